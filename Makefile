@@ -1,0 +1,66 @@
+# make            builds build/bin/heaptrend and build/lib/libheaptrend.so
+# make setup      installs what the other targets need
+# make demo, test, lint, bench, simulate, fuzz: see docs/development.md
+
+VERSION := 0.1.0
+BUILD ?= build
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wno-missing-field-initializers \
+	$(if $(WERROR),-Werror)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DHEAPTREND_VERSION='"$(VERSION)"'
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+
+# Each folder sees only what it may use.
+PRELOAD_INCLUDES := -Iinclude
+ANALYZER_INCLUDES := -Ianalyzer
+COMMAND_INCLUDES := -Iinclude -Ianalyzer -Isrc
+LIBRARIES := -ldw -lelf -lzstd -ljansson -liberty -lm
+
+# The wrappers must compile to jumps whatever CFLAGS says, and no call may be made up or checked.
+PRELOAD_FLAGS := -O2 -fPIC -fvisibility=hidden -fno-builtin-malloc -fno-builtin-calloc -fno-plt \
+	-fno-stack-protector -fcf-protection=none -fasynchronous-unwind-tables -U_FORTIFY_SOURCE \
+	-fomit-frame-pointer -fno-lto
+
+PRELOAD := $(wildcard preload/*.c)
+ANALYZER := $(wildcard analyzer/*/*.c)
+COMMAND := $(wildcard src/*.c src/*/*.c)
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
+
+PRODUCT := $(BUILD)/bin/heaptrend $(BUILD)/lib/libheaptrend.so
+
+.PHONY: all setup clean
+all: $(PRODUCT)
+
+# In `make -j setup test`, nothing may be compiled before the packages are there.
+AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
+
+setup:
+	@scripts/setup $(filter-out setup,$(MAKECMDGOALS))
+
+$(BUILD)/obj/preload/%.o: preload/%.c Makefile | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(COMPILE) $(PRELOAD_INCLUDES) $(PRELOAD_FLAGS) -c $< -o $@
+
+$(BUILD)/obj/analyzer/%.o: analyzer/%.c Makefile | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(COMPILE) $(ANALYZER_INCLUDES) -c $< -o $@
+
+$(BUILD)/obj/src/%.o: src/%.c Makefile | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(COMPILE) $(COMMAND_INCLUDES) -c $< -o $@
+
+# libgcc's unwinder is linked in and hidden, so that it is not the one that throws exceptions.
+$(BUILD)/lib/libheaptrend.so: $(call objects,$(PRELOAD))
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -shared -static-libgcc -Wl,-z,now,-z,defs,-z,nodelete,--exclude-libs,ALL $^ -o $@
+
+$(BUILD)/bin/heaptrend: $(call objects,$(COMMAND) $(ANALYZER))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/tests.mk
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

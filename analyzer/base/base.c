@@ -1,0 +1,142 @@
+#include "base/base.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <unistd.h>
+
+void out_of_memory(void)
+{
+    static const char message[] = "heaptrend: out of memory\n";
+    _exit(write(STDERR_FILENO, message, sizeof message - 1) < 0 ? 1 : 2);
+}
+
+static void *checked(void *pointer)
+{
+    if (!pointer)
+        out_of_memory();
+    return pointer;
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+    return checked(calloc(count ?: 1, size));
+}
+
+char *xstrdup(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *xstrndup(const char *text, size_t length)
+{
+    return checked(strndup(text, length));
+}
+
+char *xasprintf(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text;
+    if (vasprintf(&text, format, arguments) < 0)
+        out_of_memory();
+    va_end(arguments);
+    return text;
+}
+
+void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)
+{
+    if (wanted > INT32_MAX)
+        out_of_memory();
+    *room = (uint32_t)wanted;
+    return checked(realloc(items, wanted * item_size ?: 1));
+}
+
+void free_at(void *pointer)
+{
+    void *held;
+    memcpy(&held, pointer, sizeof held);
+    free(held);
+}
+
+void close_at(const int *descriptor)
+{
+    int saved_errno = errno;
+    if (*descriptor >= 0)
+        close(*descriptor);
+    errno = saved_errno;
+}
+
+void error_set(struct error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+}
+
+bool starts_with(const char *text, const char *prefix)
+{
+    return text[0] == prefix[0] ? strncmp(text, prefix, strlen(prefix)) == 0 : !prefix[0];
+}
+
+bool ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), tail = strlen(suffix);
+    return length >= tail && equals(text + length - tail, suffix);
+}
+
+bool equals(const char *text, const char *other)
+{
+    return strcmp(text, other) == 0;
+}
+
+bool contains(const char *text, const char *part)
+{
+    return strstr(text, part);
+}
+
+const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool matches_any(bool (*matches)(const char *, const char *), const char *text,
+                 const char *const list[])
+{
+    for (; text && *list; list++)
+        if (matches(text, *list))
+            return true;
+    return false;
+}
+
+char *read_descriptor(int descriptor, size_t limit, size_t *size)
+{
+    size_t used = 0, room = 4096;
+    char *data = checked(malloc(room + 1));
+    for (;;) {
+        ssize_t got = read(descriptor, data + used, room - used);
+        if (got == 0)
+            break;
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got < 0 || (used += (size_t)got) > limit) {
+            free(data);
+            errno = got < 0 ? errno : EFBIG;
+            return NULL;
+        }
+        if (used == room)
+            data = checked(realloc(data, (room *= 2) + 1));
+    }
+    data[used] = '\0';
+    if (size)
+        *size = used;
+    return data;
+}
+
+char *read_file(const char *path, size_t limit, size_t *size)
+{
+    AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    return descriptor < 0 ? NULL : read_descriptor(descriptor, limit, size);
+}

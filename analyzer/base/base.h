@@ -1,0 +1,98 @@
+/* Memory, arrays, scope guards and errors, for everything outside the tracker. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MUST_CHECK __attribute__((warn_unused_result))
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* Running out of memory ends the process, so check a length from input against a limit first. */
+_Noreturn void out_of_memory(void);
+void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
+char *xstrdup(const char *text) __attribute__((returns_nonnull, malloc));
+char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull, malloc));
+char *xasprintf(const char *format, ...) __attribute__((returns_nonnull, format(printf, 1, 2)));
+
+#define uthash_fatal(message) out_of_memory()
+#include <uthash.h>
+
+/* A growing array. All zero is empty; release it with free(array.items). */
+#define ARRAY(type)                                                                                \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        uint32_t count, room;                                                                      \
+    }
+
+void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)
+    __attribute__((returns_nonnull));
+
+#define ITEM_SIZE(array) sizeof(__typeof__(*(array).items))
+
+/* Appends a value, which must not refer to the array's own items. */
+#define PUSH(array, ...)                                                                           \
+    do {                                                                                           \
+        if ((array).count == (array).room)                                                         \
+            (array).items = array_resize((array).items, &(array).room,                             \
+                                         (array).count + (array).count / 2 + 2, ITEM_SIZE(array)); \
+        (array).items[(array).count] = (__VA_ARGS__);                                              \
+        (array).count++;                                                                           \
+    } while (0)
+
+/* Appends zeroed items until there are at least `wanted`. */
+#define EXTEND(array, wanted)                                                                      \
+    while ((array).count < (wanted))                                                               \
+    PUSH(array, (__typeof__(*(array).items)){0})
+
+#define SHRINK(array)                                                                              \
+    ((array).items = array_resize((array).items, &(array).room, (array).count, ITEM_SIZE(array)))
+#define LAST(array) ((array).items[(array).count - 1])
+#define FOR_EACH(item, array)                                                                      \
+    for (__auto_type item = (array).items; item && item < (array).items + (array).count; item++)
+#define SORT(array, compare)                                                                       \
+    do {                                                                                           \
+        if ((array).count > 1)                                                                     \
+            qsort((array).items, (array).count, ITEM_SIZE(array), compare);                        \
+    } while (0)
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+void free_at(void *pointer);
+void close_at(const int *descriptor);
+/* AUTO_FREE also serves an ARRAY, whose first member is its pointer. */
+#define AUTO_FREE __attribute__((cleanup(free_at)))
+#define AUTO_CLOSE __attribute__((cleanup(close_at)))
+
+/* Moves a descriptor out of a guarded variable. */
+static inline int take_descriptor(int *descriptor)
+{
+    int taken = *descriptor;
+    *descriptor = -1;
+    return taken;
+}
+
+struct error {
+    char message[1024];
+};
+
+void error_set(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Fills in the error, and is false. */
+#define fail(error, ...) (error_set(error, __VA_ARGS__), false)
+
+bool starts_with(const char *text, const char *prefix);
+bool ends_with(const char *text, const char *suffix);
+const char *base_name(const char *path);
+
+/* Tries a predicate such as starts_with against a list that ends in NULL. */
+bool matches_any(bool (*matches)(const char *, const char *), const char *text,
+                 const char *const list[]);
+bool equals(const char *text, const char *other);
+bool contains(const char *text, const char *part);
+
+/* The whole file and a final NUL, or NULL with errno set. EFBIG if it has over `limit` bytes. */
+char *read_descriptor(int descriptor, size_t limit, size_t *size);
+char *read_file(const char *path, size_t limit, size_t *size);

@@ -1,0 +1,285 @@
+#include "findings/analysis.h"
+
+#include <math.h>
+
+#include "findings/tally.h"
+
+/* A process is judged once it has lived for this share of the window, or for this long. */
+#define LEAST_LIFE_SHARE 0.25
+#define ENOUGH_LIFE_MS (20 * MINUTE_MS)
+
+struct survey {
+    struct analysis *analysis;
+    const struct selection *selection;
+    ARRAY(struct subject) subjects;
+    ARRAY(struct member) members;
+};
+
+static bool is_named(const char *wanted, int32_t number, const char *name)
+{
+    char digits[16];
+    snprintf(digits, sizeof digits, "%d", number);
+    return !wanted || equals(wanted, digits) || equals(wanted, name);
+}
+
+static bool passes_filters(const struct survey *survey, const struct track *track,
+                           const bool *threads)
+{
+    const struct selection *selection = survey->selection;
+    bool module = !selection->module, function = !selection->function, thread = !threads;
+    for (uint32_t i = 0; !thread && i < track->alive.count; i++)
+        thread = threads[track->alive.items[i].thread];
+    for (uint32_t i = 0; !thread && i < track->dead.count; i++)
+        thread = threads[track->dead.items[i].thread];
+    struct path path;
+    path.length = 0;
+    if (!module || !function)
+        places_path(&survey->analysis->places, track, &path);
+    for (uint32_t at = 0; at < path.length; at++) {
+        const struct place *place = place_at(&survey->analysis->places, &path, at);
+        module = module || contains(place->module->path, selection->module);
+        function = function || contains(place->symbol.function ?: "", selection->function);
+    }
+    return module && function && thread;
+}
+
+static void judge_member(struct member *member, struct history *history,
+                         const struct subject *subject)
+{
+    const struct timeline *timeline = &subject->timeline;
+    const struct outline *outline = &member->outline;
+    double width = timeline_end(timeline) - timeline_start(timeline);
+    if (!subject->judged || !member->track->depth)
+        return;
+    /* No window is shorter than two minutes, unless the whole is. */
+    if (outline->kept.bytes >= trend_least_bytes(fmin(width, 2 * MINUTE_MS))) {
+        history_clear(history);
+        history_add(history, member->track, subject->threads);
+        member->trend = trend_find(history, false);
+    }
+    bool warm_up = outline->early.samples >= 4 && outline->early.bytes > outline->recent.bytes;
+    /* One that had enough to be judged, and was not flagged, has had its chance. */
+    bool slight =
+        outline->recent.samples < 48 || outline->recent.bytes < 2 * trend_least_bytes(width);
+    member->thin = !verdict_is_finding(member->trend.verdict) && slight &&
+                   outline->recent.bytes > 0 && outline->old_freed <= outline->recent.bytes / 16 &&
+                   !warm_up;
+}
+
+static bool has_lived_enough(const struct analysis *analysis, const struct subject *subject)
+{
+    const struct timeline *timeline = &subject->timeline;
+    double life = timeline->run_ms[timeline->last] - timeline->run_ms[timeline->first];
+    /* One that has ended has given its memory back, so it matters only if it was much of the run.
+     */
+    return life >= LEAST_LIFE_SHARE * (double)(analysis->until_ms - analysis->from_ms) ||
+           (life >= ENOUGH_LIFE_MS &&
+            timeline->run_ms[timeline->last] + ENOUGH_LIFE_MS >= (double)analysis->until_ms);
+}
+
+static void add_subject(struct survey *survey, const struct process *process)
+{
+    const struct analysis *analysis = survey->analysis;
+    const struct selection *selection = survey->selection;
+    PUSH(survey->subjects, (struct subject){.process = process});
+    struct subject *subject = &LAST(survey->subjects);
+    timeline_init(&subject->timeline, analysis->profile, process, selection->from_ms);
+    subject->judged = trend_can_judge(&subject->timeline) && has_lived_enough(analysis, subject);
+    if (selection->thread) {
+        subject->threads = xcalloc(process->threads.count, sizeof *subject->threads);
+        for (uint32_t i = 0; i < process->threads.count; i++)
+            subject->threads[i] = is_named(selection->thread, process->threads.items[i].tid,
+                                           process->threads.items[i].name);
+    }
+    if (selection->findings_only && !subject->judged)
+        return;
+    __attribute__((cleanup(history_release))) struct history history;
+    history_init(&history, &subject->timeline);
+    for (const struct track *track = process->tracks; track; track = track->hh.next) {
+        if (!passes_filters(survey, track, subject->threads))
+            continue;
+        struct member member = {.track = track, .trend.verdict = VERDICT_TOO_EARLY};
+        member.outline = track_outline(&subject->timeline, track, subject->threads);
+        judge_member(&member, &history, subject);
+        PUSH(survey->members, member);
+        subject->member_count++;
+    }
+}
+
+static bool is_suppressed(const struct survey *survey, const struct member *member, int8_t *known)
+{
+    const struct places *places = &survey->analysis->places;
+    struct path path;
+    places_path(places, member->track, &path);
+    for (uint32_t at = 0; at < path.length; at++) {
+        int8_t *answer = &known[path.places[at]];
+        if (!*answer)
+            *answer =
+                suppressions_match(survey->selection->suppressions, place_at(places, &path, at))
+                    ? 1
+                    : -1;
+        if (*answer > 0)
+            return true;
+    }
+    return false;
+}
+
+static void suppress(struct survey *survey)
+{
+    AUTO_FREE int8_t *known = xcalloc(survey->analysis->places.all.count, sizeof *known);
+    FOR_EACH(member, survey->members) {
+        if (!is_suppressed(survey, member, known))
+            continue;
+        survey->analysis->suppressed += verdict_is_finding(member->trend.verdict);
+        member->trend = (struct trend){.verdict = VERDICT_TOO_EARLY};
+        member->thin = false;
+        member->claimed = true;
+    }
+}
+
+/* Returns the rate of the process's findings. */
+static double find(struct tally *tally, const struct places *places, const struct subject *subject)
+{
+    AUTO_FREE group_list groups = groups_find(places, subject);
+    groups_offset(subject, &groups);
+    __attribute__((cleanup(history_release))) struct history history;
+    history_init(&history, &subject->timeline);
+    double rate = 0;
+    FOR_EACH(group, groups) {
+        FOR_EACH(member, group->members)
+            (*member)->claimed = !group->replaces;
+        if (!group->replaces) {
+            members_sum(&history, subject, &group->members);
+            tally_add(tally, subject, &history, group);
+            rate += group->trend.growth.stopped_ms ? 0 : group->trend.growth.rate;
+        }
+        free(group->members.items);
+    }
+    return rate;
+}
+
+static void total_heap(struct survey *survey)
+{
+    struct analysis *analysis = survey->analysis;
+    AUTO_FREE double *highs = xcalloc(analysis->profile->ticks.count, sizeof *highs);
+    double last_ms = 0;
+    FOR_EACH(subject, survey->subjects) {
+        FOR_EACH(gauge, subject->process->gauges)
+            if (gauge->epoch > subject->timeline.origin + subject->timeline.first)
+                analysis->peak_bytes = fmax(analysis->peak_bytes,
+                                            highs[gauge->epoch] += gauge->meters[METER_HEAP].high);
+        last_ms = fmax(last_ms, subject->timeline.run_ms[subject->timeline.last]);
+    }
+    /* Those that were there at the end, give or take the order in which they shut down. */
+    for (uint32_t i = 0; i < survey->subjects.count; i++) {
+        const struct timeline *timeline = &survey->subjects.items[i].timeline;
+        if (timeline->run_ms[timeline->last] >= last_ms - fmin(timeline_end(timeline) / 10, 10e3))
+            analysis->live_bytes += analysis->balances.items[i].heap;
+    }
+}
+
+static int by_value(const void *one, const void *other)
+{
+    return ORDER(*(const double *)one, *(const double *)other);
+}
+
+/* A limit that clears nine sites in ten. The busiest few are sampled thinly, and are listed. */
+static void set_limit(struct analysis *analysis)
+{
+    AUTO_FREE ARRAY(double) limits = {0};
+    double width = (double)(analysis->until_ms - analysis->from_ms);
+    FOR_EACH(site, analysis->sites)
+        if (site->trend.limit > 0 && isfinite(site->trend.limit))
+            PUSH(limits, site->trend.limit);
+    SORT(limits, by_value);
+    analysis->limit = fmax(limits.count ? limits.items[(limits.count - 1) * 9 / 10] : 0,
+                           1.5 * trend_least_bytes(width) / fmax(width, 1) * MINUTE_MS);
+}
+
+static bool is_conclusive(const struct survey *survey)
+{
+    bool cleared = false;
+    FOR_EACH(subject, survey->subjects) {
+        const struct timeline *timeline = &subject->timeline;
+        if (subject->process->blind && has_lived_enough(survey->analysis, subject))
+            return false;
+        cleared |= subject->judged &&
+                   timeline_end(timeline) - timeline_start(timeline) >= TREND_LEAST_CLEAN_MS;
+    }
+    return cleared;
+}
+
+static enum outcome outcome_of(const struct analysis *analysis)
+{
+    bool growing = analysis->findings.count;
+    FOR_EACH(finding, analysis->findings)
+        if (finding->trend.verdict == VERDICT_LEAK)
+            return OUTCOME_LEAK;
+    FOR_EACH(balance, analysis->balances)
+        growing |= balance->grows_outside;
+    return growing ? OUTCOME_GROWING : analysis->conclusive ? OUTCOME_STEADY : OUTCOME_TOO_EARLY;
+}
+
+void analysis_run(struct analysis *analysis, const struct profile *profile,
+                  const struct selection *selection)
+{
+    uint32_t first_tick = profile_nearest_tick(profile, selection->from_ms);
+    *analysis = (struct analysis){.profile = profile,
+                                  .from_ms = profile->ticks.items[first_tick],
+                                  .until_ms = LAST(profile->ticks)};
+    places_init(&analysis->places, profile);
+    struct survey survey = {analysis, selection, {0}, {0}};
+    FOR_EACH(each, profile->processes) {
+        const struct process *process = *each;
+        if (process->gauges.count && LAST(process->gauges).epoch > first_tick &&
+            is_named(selection->process, process->pid, process->name))
+            add_subject(&survey, process);
+    }
+    analysis->selected_tracks = survey.members.count;
+    if (selection->suppressions)
+        suppress(&survey);
+    bool any_grows = false;
+    FOR_EACH(member, survey.members)
+        any_grows |= member_grows(member);
+    if (any_grows || !selection->findings_only)
+        sites_assign(&analysis->places, survey.members.items, survey.members.count);
+
+    struct tally findings = {.sites = &analysis->findings}, others = {.sites = &analysis->sites};
+    uint32_t first_member = 0;
+    FOR_EACH(subject, survey.subjects) {
+        subject->members = subject->member_count ? survey.members.items + first_member : NULL;
+        first_member += subject->member_count;
+        double rate = find(&findings, &analysis->places, subject);
+        PUSH(analysis->balances, balance_of(subject, rate));
+        /* A filter or a suppression hides findings, which then explain nothing. */
+        LAST(analysis->balances).grows_outside &=
+            !selection->module && !selection->function && !selection->thread;
+        if (!selection->findings_only && subject->member_count)
+            tally_others(&others, &analysis->places, subject, selection);
+    }
+    tally_finish(&findings, &analysis->places);
+    tally_finish(&others, &analysis->places);
+    total_heap(&survey);
+    set_limit(analysis);
+    analysis->conclusive = is_conclusive(&survey);
+    analysis->outcome = outcome_of(analysis);
+
+    FOR_EACH(subject, survey.subjects) {
+        timeline_release(&subject->timeline);
+        free(subject->threads);
+    }
+    free(survey.subjects.items);
+    free(survey.members.items);
+}
+
+void analysis_release(struct analysis *analysis)
+{
+    FOR_EACH(site, analysis->findings)
+        free(site->shares.items);
+    FOR_EACH(site, analysis->sites)
+        free(site->shares.items);
+    free(analysis->findings.items);
+    free(analysis->sites.items);
+    free(analysis->balances.items);
+    places_release(&analysis->places);
+}

@@ -1,0 +1,90 @@
+/* From a profile to the one list of findings that every command and view uses. */
+#pragma once
+
+#include "findings/places.h"
+#include "findings/suppressions.h"
+#include "trend/trend.h"
+
+/* What to look at. All zero is everything. */
+struct selection {
+    uint64_t from_ms;
+    const char *process;  /* a pid or a name */
+    const char *thread;   /* a tid or a name */
+    const char *module;   /* part of the path of some frame's module */
+    const char *function; /* part of the name of some frame's function */
+    const struct suppressions *suppressions;
+    bool findings_only; /* skips the work that only a report needs */
+    bool inclusive;     /* other sites are functions, each with all that it calls */
+};
+
+enum { SERIES_POINTS = 8, NO_PLACE = UINT32_MAX };
+
+struct share {
+    const struct track *track;
+    double rate;  /* bytes a minute */
+    double bytes; /* held */
+};
+
+/* A finding, or any other place that allocates. Times are the run's. */
+struct site {
+    uint32_t place; /* NO_PLACE for blocks that were inherited or born in a pause */
+    enum kind kind;
+    struct trend trend;
+    const struct process *process; /* the one with the largest part */
+    uint32_t process_count;
+    double held, peak,
+        allocated; /* bytes; for a finding, `peak` includes its stacks' other blocks */
+    double drift;  /* bytes a minute by which its floor moved */
+    double change; /* in live bytes, from the window's start to its end */
+    double series[SERIES_POINTS]; /* its floor, through the window */
+    bool replaces;                /* it grows only as older blocks elsewhere are freed */
+    bool script_hidden;           /* an interpreter's loop stands where the script's line would */
+    ARRAY(struct share) shares;   /* largest first */
+};
+
+/* How one process's resident memory moved. Rates are bytes a minute. */
+struct balance {
+    const struct process *process;
+    bool judged;
+    double resident, heap, peak; /* bytes */
+    double resident_rate, heap_rate, mapped_rate, held_free_rate, unexplained_rate;
+    bool grows_outside;  /* resident memory grows, and the tracked memory does not account for it */
+    double minutes_left; /* until the memory limit at the established rates; 0 if unknown */
+};
+
+enum outcome { OUTCOME_LEAK, OUTCOME_GROWING, OUTCOME_STEADY, OUTCOME_TOO_EARLY };
+
+typedef ARRAY(struct site) site_list;
+
+struct analysis {
+    const struct profile *profile;
+    struct places places;
+    enum outcome outcome;
+    bool conclusive; /* it is long enough, and saw enough, for the lack of a finding to count */
+    uint64_t from_ms, until_ms;
+    double live_bytes, peak_bytes;
+    double limit; /* bytes a minute: no site leaked faster, but for those that are not cleared */
+    site_list findings; /* fastest first */
+    site_list sites;    /* all others, most held first */
+    ARRAY(struct balance) balances;
+    uint32_t suppressed;
+    uint32_t selected_tracks;
+};
+
+/* The analysis refers to the profile, which must not change meanwhile. */
+void analysis_run(struct analysis *analysis, const struct profile *profile,
+                  const struct selection *selection);
+void analysis_release(struct analysis *analysis);
+#define AUTO_ANALYSIS __attribute__((cleanup(analysis_release)))
+
+static inline bool site_is_cleared(const struct analysis *analysis, const struct site *site)
+{
+    return site->trend.ceiling <= analysis->limit;
+}
+
+/* NULL for NO_PLACE. */
+static inline const struct place *site_place(const struct analysis *analysis,
+                                             const struct site *site)
+{
+    return site->place == NO_PLACE ? NULL : &analysis->places.all.items[site->place];
+}

@@ -1,0 +1,61 @@
+/* Sets the tracked memory against the kernel's figure for one process. */
+#include <math.h>
+
+#include "findings/survey.h"
+
+/* Resident memory creeps in most programs, so only growth of this size gets a verdict. */
+#define LEAST_OUTSIDE_BYTES 2e6
+#define LEAST_OUTSIDE_SHARE 0.05
+
+static double drift_of(struct history *history, const struct process *process, enum meter meter)
+{
+    double factors[METER_COUNT] = {0};
+    factors[meter] = 1;
+    history_set_meters(history, process, factors);
+    return trend_drift(history);
+}
+
+struct balance balance_of(const struct subject *subject, double established_rate)
+{
+    const struct process *process = subject->process;
+    const struct timeline *timeline = &subject->timeline;
+    struct balance balance = {.process = process, .judged = subject->judged};
+    FOR_EACH(gauge, process->gauges) {
+        /* The last gauge of a process that has ended shows it after its teardown. */
+        if (gauge == process->gauges.items || gauge < &LAST(process->gauges) || !process->end_ms) {
+            balance.resident = gauge->meters[METER_RESIDENT].last;
+            balance.heap = gauge->meters[METER_HEAP].last;
+        }
+        if (gauge->epoch > timeline->origin + timeline->first)
+            balance.peak = fmax(balance.peak, gauge->meters[METER_HEAP].high);
+    }
+    if (!subject->judged)
+        return balance;
+
+    __attribute__((cleanup(history_release))) struct history history;
+    history_init(&history, timeline);
+    double arena_rate = drift_of(&history, process, METER_ARENAS);
+    balance.heap_rate = drift_of(&history, process, METER_HEAP);
+    balance.mapped_rate = drift_of(&history, process, METER_MAPPED);
+    balance.resident_rate = drift_of(&history, process, METER_RESIDENT);
+    /*
+     * glibc maps large blocks outside its arenas, so arenas that grow less than the heap may mean
+     * either that or free space being used up. Only the latter leaves resident memory short too.
+     */
+    double rest = balance.resident_rate - balance.heap_rate - balance.mapped_rate;
+    double spare = arena_rate - balance.heap_rate;
+    balance.held_free_rate = process->blind ? 0 : spare > 0 ? spare : fmin(fmax(spare, rest), 0);
+    balance.unexplained_rate = rest - balance.held_free_rate;
+
+    struct trend trend = trend_find(&history, false);
+    double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
+    double outside = fmin(rest, trend.growth.rate - established_rate);
+    balance.grows_outside =
+        verdict_is_finding(trend.verdict) && outside >= trend.growth.rate / 2 &&
+        outside * minutes >= fmax(LEAST_OUTSIDE_BYTES, LEAST_OUTSIDE_SHARE * balance.resident);
+
+    double rate = fmax(established_rate, balance.grows_outside ? trend.growth.rate : 0);
+    if (rate > 0 && process->memory_limit > process->memory_used)
+        balance.minutes_left = (double)(process->memory_limit - process->memory_used) / rate;
+    return balance;
+}

@@ -1,0 +1,344 @@
+/*
+ * Gathers growing stacks by cause. Stacks with one site start as one cluster. Then, from the
+ * deepest function outwards, the clusters beneath a function are joined if there is evidence that
+ * they are parts of one object. Without it they stay apart: one leak shown as two costs the reader
+ * little, and two shown as one hide a bug.
+ */
+#include <math.h>
+
+#include "findings/survey.h"
+
+struct cluster {
+    member_list members;
+    uint32_t place;
+    enum kind kind;
+    double bytes, blocks; /* kept from the middle of the window */
+    bool flagged;         /* some member is a finding on its own */
+};
+
+/* A growing member's passage through a function, at or outside its site. */
+struct passage {
+    uint32_t member; /* within the subject */
+    uint32_t place, callee;
+    uint32_t height; /* frames above the site */
+};
+
+struct junction {
+    ARRAY(struct passage) passages;
+    double blocks, growing_blocks; /* allocated beneath the function */
+    uint32_t function, height;
+    uint32_t last_member;
+};
+
+struct grouping {
+    const struct places *places;
+    const struct subject *subject;
+    struct history history;
+    ARRAY(struct cluster) clusters;
+    uint32_t *cluster_of; /* by member */
+    ARRAY(struct junction) junctions;
+};
+
+void members_sum(struct history *history, const struct subject *subject, const member_list *members)
+{
+    history_clear(history);
+    FOR_EACH(member, *members)
+        history_add(history, (*member)->track, subject->threads);
+}
+
+static double weight_of(const struct member *member)
+{
+    return verdict_is_finding(member->trend.verdict) ? member->outline.kept.bytes
+                                                     : member->outline.recent.bytes;
+}
+
+static void enrol(struct grouping *grouping, uint32_t number, struct member *member)
+{
+    struct cluster *cluster = &grouping->clusters.items[number];
+    PUSH(cluster->members, member);
+    cluster->bytes +=
+        member->trend.verdict == VERDICT_GROWING ? weight_of(member) : member->outline.recent.bytes;
+    cluster->blocks += member->outline.recent.blocks;
+    cluster->flagged |= verdict_is_finding(member->trend.verdict);
+    grouping->cluster_of[member - grouping->subject->members] = number;
+}
+
+static void cluster_by_site(struct grouping *grouping)
+{
+    AUTO_INTERN struct intern numbers = {0};
+    for (uint32_t i = 0; i < grouping->subject->member_count; i++) {
+        struct member *member = &grouping->subject->members[i];
+        if (!member_grows(member))
+            continue;
+        uint32_t key[] = {member->site, member->track->kind};
+        uint32_t number = intern_number(&numbers, key, sizeof key);
+        if (number == grouping->clusters.count)
+            PUSH(grouping->clusters,
+                 (struct cluster){.place = member->site, .kind = member->track->kind});
+        enrol(grouping, number, member);
+    }
+}
+
+static int deepest_first(const void *one, const void *other)
+{
+    const struct junction *a = one, *b = other;
+    return ORDER(a->passages.count, b->passages.count)
+               ?: ORDER(a->height, b->height) ?: ORDER(a->function, b->function);
+}
+
+static void find_junctions(struct grouping *grouping)
+{
+    const struct places *places = grouping->places;
+    AUTO_FREE uint32_t *number_of = xcalloc(places->function_count, sizeof *number_of);
+    struct path path;
+    /* The growing members say which functions matter; then the others add their traffic. */
+    for (int growing = 1; growing >= 0; growing--) {
+        for (uint32_t i = 0; i < grouping->subject->member_count; i++) {
+            const struct member *member = &grouping->subject->members[i];
+            if (member_grows(member) != growing)
+                continue;
+            places_path(places, member->track, &path);
+            for (uint32_t at = member->position; at < path.length; at++) {
+                const struct place *place = place_at(places, &path, at);
+                if (place->roles & (ROLE_ENTRY | ROLE_INTERPRETER))
+                    break;
+                uint32_t *number = &number_of[place->function];
+                if (growing && !*number && !(place->roles & ROLE_PLUMBING)) {
+                    PUSH(grouping->junctions, (struct junction){.function = place->function});
+                    *number = grouping->junctions.count;
+                }
+                struct junction *junction =
+                    *number ? &grouping->junctions.items[*number - 1] : NULL;
+                if (!junction || junction->last_member == i + 1)
+                    continue;
+                junction->last_member = i + 1;
+                junction->blocks += member->outline.blocks;
+                if (!growing)
+                    continue;
+                uint32_t callee = at ? place_at(places, &path, at - 1)->function : UINT32_MAX;
+                PUSH(junction->passages,
+                     (struct passage){i, path.places[at], callee, at - member->position});
+                junction->growing_blocks += member->outline.blocks;
+                junction->height += at - member->position;
+            }
+        }
+    }
+    SORT(grouping->junctions, deepest_first);
+}
+
+/* The part of one cluster that lies beneath a junction. */
+struct branch {
+    uint32_t cluster;
+    uint32_t place; /* in the junction's function */
+    double bytes;
+    bool direct; /* the junction's function is its site */
+};
+
+typedef ARRAY(struct branch) branch_list;
+
+static int heaviest_first(const void *one, const void *other)
+{
+    return ORDER(((const struct branch *)other)->bytes, ((const struct branch *)one)->bytes);
+}
+
+/* The clusters that lie almost wholly beneath the junction, of the heaviest one's kind. */
+static branch_list branches_at(struct grouping *grouping, const struct junction *junction,
+                               bool thin_only)
+{
+    AUTO_INTERN struct intern numbers = {0};
+    branch_list branches = {0};
+    FOR_EACH(passage, junction->passages) {
+        uint32_t cluster = grouping->cluster_of[passage->member];
+        uint32_t number = intern_number(&numbers, &cluster, sizeof cluster);
+        if (number == branches.count)
+            PUSH(branches, (struct branch){cluster, passage->place, 0, false});
+        branches.items[number].bytes += weight_of(&grouping->subject->members[passage->member]);
+        branches.items[number].direct |= passage->height == 0;
+    }
+    SORT(branches, heaviest_first);
+    uint32_t kept = 0;
+    FOR_EACH(branch, branches) {
+        const struct cluster *cluster = &grouping->clusters.items[branch->cluster];
+        if (branch->bytes >= 0.8 * cluster->bytes && !(thin_only && cluster->flagged) &&
+            (!kept || cluster->kind == grouping->clusters.items[branches.items[0].cluster].kind))
+            branches.items[kept++] = *branch;
+    }
+    branches.count = kept;
+    return branches;
+}
+
+static int by_place(const void *one, const void *other)
+{
+    return ORDER(((const struct passage *)one)->place, ((const struct passage *)other)->place);
+}
+
+/* One call that reaches several functions goes through a table of handlers. */
+static bool dispatches(struct junction *junction)
+{
+    SORT(junction->passages, by_place);
+    for (uint32_t i = 1; i < junction->passages.count; i++) {
+        const struct passage *a = &junction->passages.items[i - 1], *b = a + 1;
+        if (a->place == b->place && a->callee != b->callee && a->height && b->height)
+            return true;
+    }
+    return false;
+}
+
+/* The parts of one object leak in equal numbers, or in a small whole ratio. */
+static bool in_step(const struct cluster *one, const struct cluster *other, double most)
+{
+    double fewer = fmin(one->blocks, other->blocks),
+           ratio = fmax(one->blocks, other->blocks) / fewer;
+    return fewer > 0 && round(ratio) <= most && fabs(ratio / round(ratio) - 1) <= 0.15;
+}
+
+static void keep_related(struct grouping *grouping, struct junction *junction,
+                         branch_list *branches)
+{
+    const struct place *place = &grouping->places->all.items[branches->items[0].place];
+    /* Without source, the reader can do no more than report the leak against the function. */
+    bool opaque = (place->roles & ROLE_SYSTEM) || !place->symbol.function;
+    double explained = junction->growing_blocks / fmax(junction->blocks, 1);
+    bool tangle = branches->count >= 3 && junction->passages.count >= 6;
+    if (explained >= 0.2 && (tangle || opaque) && (opaque || !dispatches(junction)))
+        return;
+
+    /* Otherwise they must be in step with the heaviest, which a constructor makes more likely. */
+    bool constructs = false;
+    FOR_EACH(branch, *branches)
+        constructs |= branch->direct;
+    uint32_t kept = 1;
+    const struct cluster *lead = &grouping->clusters.items[branches->items[0].cluster];
+    for (uint32_t i = 1; i < branches->count && (constructs || opaque); i++)
+        if (in_step(lead, &grouping->clusters.items[branches->items[i].cluster],
+                    constructs ? 4 : 1))
+            branches->items[kept++] = branches->items[i];
+    branches->count = kept;
+}
+
+static void join(struct grouping *grouping, const branch_list *branches)
+{
+    uint32_t number = branches->items[0].cluster;
+    struct cluster *lead = &grouping->clusters.items[number];
+    double lead_bytes = lead->bytes;
+    for (uint32_t i = 1; i < branches->count; i++) {
+        struct cluster *other = &grouping->clusters.items[branches->items[i].cluster];
+        FOR_EACH(member, other->members)
+            enrol(grouping, number, *member);
+        other->members.count = 0;
+    }
+    if (lead_bytes < 0.85 * lead->bytes)
+        lead->place = branches->items[0].place;
+}
+
+static bool pool_leaks(struct grouping *grouping, const member_list *members, struct trend *trend)
+{
+    const struct timeline *timeline = &grouping->subject->timeline;
+    double bytes = 0;
+    FOR_EACH(member, *members)
+        bytes += (*member)->outline.kept.bytes;
+    if (bytes < trend_least_bytes(timeline_end(timeline) - timeline_start(timeline)))
+        return false;
+    members_sum(&grouping->history, grouping->subject, members);
+    *trend = trend_find(&grouping->history, true);
+    return trend->verdict == VERDICT_LEAK;
+}
+
+/* Stacks too thin to flag alone are pooled under the deepest function where together they leak. */
+static void pool_thin(struct grouping *grouping, const struct junction *junction)
+{
+    AUTO_FREE branch_list branches = branches_at(grouping, junction, true);
+    AUTO_FREE member_list members = {0};
+    struct trend trend;
+    FOR_EACH(branch, branches)
+        FOR_EACH(member, grouping->clusters.items[branch->cluster].members)
+            PUSH(members, *member);
+    if (branches.count >= 2 && pool_leaks(grouping, &members, &trend)) {
+        join(grouping, &branches);
+        grouping->clusters.items[branches.items[0].cluster].flagged = true;
+    }
+}
+
+/* Ages are judged in one sum, which is the most precise. Floors only add up. */
+static bool judge(struct grouping *grouping, const struct cluster *cluster, struct trend *trend)
+{
+    AUTO_FREE member_list aged = {0};
+    struct growth leaks = {0}, floors = {0};
+    FOR_EACH(each, cluster->members) {
+        struct member *member = *each;
+        if (member->trend.verdict != VERDICT_GROWING)
+            PUSH(aged, member);
+        growth_add(member->trend.verdict == VERDICT_GROWING ? &floors : &leaks,
+                   &member->trend.growth);
+    }
+    if (aged.count > 1 && pool_leaks(grouping, &aged, trend) &&
+        trend->growth.rate >= leaks.rate / 2)
+        leaks = trend->growth;
+    *trend =
+        (struct trend){leaks.rate >= floors.rate / 4 ? VERDICT_LEAK : VERDICT_GROWING, leaks, 0, 0};
+    growth_add(&trend->growth, &floors);
+    return trend->growth.rate > 0;
+}
+
+/* An unnamed frame tells the reader nothing, so a named one just outside it stands in. */
+static uint32_t readable_place(const struct places *places, const struct cluster *cluster)
+{
+    enum { REACH = 3 };
+    const struct member *lead = cluster->members.items[0];
+    FOR_EACH(member, cluster->members)
+        lead = weight_of(*member) > weight_of(lead) ? *member : lead;
+    struct path path;
+    places_path(places, lead->track, &path);
+    uint32_t at = lead->position;
+    while (at < path.length && path.places[at] != cluster->place)
+        at++;
+    for (uint32_t end = at + REACH; at < path.length && at <= end; at++) {
+        const struct place *place = place_at(places, &path, at);
+        if ((place->roles & (ROLE_ENTRY | ROLE_INTERPRETER | ROLE_PLUMBING)) ||
+            place->module != places->all.items[cluster->place].module ||
+            !(place->roles & ROLE_SYSTEM))
+            break;
+        if (place->symbol.function)
+            return path.places[at];
+    }
+    return cluster->place;
+}
+
+group_list groups_find(const struct places *places, const struct subject *subject)
+{
+    struct grouping grouping = {.places = places, .subject = subject};
+    grouping.cluster_of = xcalloc(subject->member_count, sizeof *grouping.cluster_of);
+    history_init(&grouping.history, &subject->timeline);
+    cluster_by_site(&grouping);
+    if (grouping.clusters.count > 1)
+        find_junctions(&grouping);
+    FOR_EACH(junction, grouping.junctions) {
+        AUTO_FREE branch_list branches = branches_at(&grouping, junction, false);
+        if (branches.count < 2)
+            continue;
+        keep_related(&grouping, junction, &branches);
+        join(&grouping, &branches);
+    }
+    struct trend trend;
+    FOR_EACH(cluster, grouping.clusters)
+        cluster->flagged |=
+            cluster->members.count > 1 && pool_leaks(&grouping, &cluster->members, &trend);
+    FOR_EACH(junction, grouping.junctions) {
+        pool_thin(&grouping, junction);
+        free(junction->passages.items);
+    }
+
+    group_list groups = {0};
+    FOR_EACH(cluster, grouping.clusters) {
+        if (cluster->members.count && cluster->flagged && judge(&grouping, cluster, &trend))
+            PUSH(groups,
+                 (struct group){cluster->members, readable_place(places, cluster), trend, false});
+        else
+            free(cluster->members.items);
+    }
+    free(grouping.junctions.items);
+    free(grouping.clusters.items);
+    free(grouping.cluster_of);
+    history_release(&grouping.history);
+    return groups;
+}

@@ -1,0 +1,94 @@
+/*
+ * A leak must be net growth. A cache that one stack filled and another refreshes, or that a worker
+ * inherited full, moves from stack to stack, and the stack that it moves to looks like a leak.
+ */
+#include <math.h>
+
+#include "findings/survey.h"
+
+struct decline {
+    double rate; /* bytes a minute, not yet set against any growth */
+    double block_size;
+    enum kind kind;
+    bool unwatched;
+};
+
+static double decline_of(const struct history *history, double from_ms, double until_ms)
+{
+    const struct timeline *timeline = history->timeline;
+    double first = history->epochs[timeline_tick(timeline, from_ms)].live;
+    double last = history->epochs[timeline_tick(timeline, until_ms)].live;
+    return fmax(first - last, 0) / (until_ms - from_ms) * MINUTE_MS;
+}
+
+static double block_size_of(const struct track *track)
+{
+    struct mass freed = {0};
+    FOR_EACH(cohort, track->dead)
+        mass_add(&freed, cohort->mass, 1);
+    return freed.blocks > 0 ? freed.bytes / freed.blocks : 0;
+}
+
+/* Takes the group's rate out of the declines that fit it, if they cover most of it. */
+static bool cover(const struct group *group, struct decline *declines, size_t count, bool by_size)
+{
+    struct mass kept = {0};
+    FOR_EACH(member, group->members)
+        mass_add(&kept, (*member)->outline.kept, 1);
+    double size = kept.bytes / fmax(kept.blocks, 1), rate = group->trend.growth.rate, available = 0;
+    bool unwatched = false;
+    AUTO_FREE bool *fits = xcalloc(count, sizeof *fits);
+    for (size_t i = 0; i < count; i++) {
+        fits[i] =
+            (declines[i].kind == group->members.items[0]->track->kind || declines[i].unwatched) &&
+            (!by_size || fabs(declines[i].block_size / size - 1) <= 0.3);
+        available += fits[i] ? declines[i].rate : 0;
+        unwatched |= fits[i] && declines[i].unwatched;
+    }
+    /* Unlike blocks that go at a quite different rate are probably another matter. */
+    if (available < 0.6 * rate || (!by_size && !unwatched && available > 2 * rate))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        declines[i].rate *= fits[i] ? fmax(1 - 1.2 * rate / available, 0) : 1;
+    return true;
+}
+
+static int fastest_first(const void *one, const void *other)
+{
+    return ORDER(((const struct group *)other)->trend.growth.rate,
+                 ((const struct group *)one)->trend.growth.rate);
+}
+
+void groups_offset(const struct subject *subject, group_list *groups)
+{
+    if (!groups->count)
+        return;
+    SORT(*groups, fastest_first);
+    const struct growth *span = &groups->items[0].trend.growth;
+    double middle_ms = (span->from_ms + span->until_ms) / 2;
+    __attribute__((cleanup(history_release))) struct history history;
+    history_init(&history, &subject->timeline);
+    AUTO_FREE ARRAY(struct decline) declines = {0};
+    double halves[2] = {0};
+    /* Filters do not apply: what a stack replaces may lie outside them. */
+    for (const struct track *track = subject->process->tracks; track; track = track->hh.next) {
+        struct outline outline = track_outline(&subject->timeline, track, NULL);
+        if (outline.old_freed <= outline.recent.bytes * 2)
+            continue;
+        history_clear(&history);
+        history_add(&history, track, NULL);
+        double rate = decline_of(&history, span->from_ms, span->until_ms);
+        if (rate <= 0)
+            continue;
+        PUSH(declines, (struct decline){rate, block_size_of(track), track->kind, !track->depth});
+        halves[0] += decline_of(&history, span->from_ms, middle_ms);
+        halves[1] += decline_of(&history, middle_ms, span->until_ms);
+    }
+    /* One flush is no turnover. */
+    if (fmin(halves[0], halves[1]) < fmax(halves[0], halves[1]) / 8)
+        return;
+    for (int by_size = 1; by_size >= 0; by_size--)
+        FOR_EACH(group, *groups)
+            group->replaces =
+                group->replaces || cover(group, declines.items, declines.count, by_size);
+}

@@ -1,0 +1,154 @@
+#include "findings/places.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+static const char *const system_folders[] = {
+    "/lib/",         "/lib64/", "/usr/lib/", "/usr/lib64/",    "/usr/bin/", "/usr/sbin/",
+    "/usr/libexec/", "/bin/",   "/sbin/",    "linux-vdso.so.", NULL};
+static const char *const runtime_modules[] = {
+    "libc.so",   "ld-linux",      "libstdc++.",  "libc++.",     "libc++abi.",
+    "libgcc_s.", "libstd-",       "libjemalloc", "libtcmalloc", "libmimalloc",
+    "libasan.",  "libheaptrend.", NULL};
+static const char *const library_sources[] = {"/usr/include/", "/include/c++/", "/rustc/",
+                                              "/rustlib/",     "/rust/deps/",   NULL};
+static const char *const library_names[] = {"std::",
+                                            "__gnu_cxx::",
+                                            "operator new",
+                                            "boost::container::",
+                                            "absl::container_internal::",
+                                            "alloc::",
+                                            "core::",
+                                            "hashbrown::",
+                                            "__rust_",
+                                            "__rdl_",
+                                            "__rustc::",
+                                            NULL};
+static const char *const allocator_endings[] = {
+    "malloc", "calloc", "realloc", "zalloc",    "palloc",       "pnalloc",  "memalign",
+    "strdup", "memdup", "strndup", "mem_alloc", "reallocarray", "asprintf", NULL};
+static const char *const entry_names[] = {"main",
+                                          "_start",
+                                          "start_thread",
+                                          "clone",
+                                          "clone3",
+                                          "__clone",
+                                          "__clone3",
+                                          "__libc_start_main",
+                                          "__libc_start_call_main",
+                                          NULL};
+static const char *const interpreter_names[] = {
+    "_PyEval_EvalFrame",    "luaV_execute",      "lj_BC_",  "vm_exec_core", "rb_vm_exec",
+    "execute_ex",           "Perl_runops_",      "jq_next", "TEBCresume",   "JS_CallInternal",
+    "Builtins_Interpreter", "process_main_loop", NULL};
+
+/* xmalloc, g_malloc0, PyMem_RawRealloc, ztrymalloc_usable, and their like. */
+static bool is_allocator_name(const char *function)
+{
+    char name[64];
+    size_t length = strlen(function),
+           skipped = length >= sizeof name ? length - sizeof name + 1 : 0;
+    for (length = 0; function[skipped + length]; length++)
+        name[length] = (char)tolower((unsigned char)function[skipped + length]);
+    name[length] = '\0';
+    static const char *const extras[] = {"_usable", "_internal", "_n", "0", "_or_die", "_aligned"};
+    for (size_t i = 0; i < COUNT_OF(extras); i++)
+        if (ends_with(name, extras[i]))
+            name[strlen(name) - strlen(extras[i])] = '\0';
+    return matches_any(ends_with, name, allocator_endings);
+}
+
+static bool is_library_name(const char *function)
+{
+    /* Rust writes a trait's method as <Type as Trait>::method. */
+    if (function[0] == '<' && starts_with(function, "<T as "))
+        function += strlen("<T as ");
+    return matches_any(starts_with, function + (function[0] == '<'), library_names);
+}
+
+static uint32_t roles_of(const struct place *place)
+{
+    const char *function = place->symbol.function, *path = place->module->path;
+    uint32_t roles = 0;
+    if (!*path || matches_any(starts_with, path, system_folders))
+        roles |= ROLE_SYSTEM;
+    if (!*path || matches_any(starts_with, base_name(path), runtime_modules) ||
+        matches_any(contains, place->symbol.file, library_sources) ||
+        (function && (is_library_name(function) || is_allocator_name(function))))
+        roles |= ROLE_PLUMBING;
+    if (matches_any(equals, function, entry_names) || (function && ends_with(function, "::main")))
+        roles |= ROLE_ENTRY;
+    if (matches_any(starts_with, function, interpreter_names))
+        roles |= ROLE_INTERPRETER;
+    return roles;
+}
+
+void places_init(struct places *places, const struct profile *profile)
+{
+    AUTO_INTERN struct intern functions = {0}, lines = {0};
+    *places = (struct places){.first_step = xcalloc(profile->frames.count + 1, sizeof(uint32_t))};
+    for (uint32_t number = 0; number < profile->frames.count; number++) {
+        const struct frame *frame = &profile->frames.items[number];
+        for (uint32_t i = 0; i < (frame->symbol_count ?: 1); i++) {
+            struct place place = {&profile->modules.items[frame->module], frame->offset, {0}, 0, 0};
+            if (frame->symbol_count)
+                place.symbol = profile->symbols.items[frame->first_symbol + i];
+            /* Texts are interned, so their addresses identify them. */
+            uint64_t function_key[] = {
+                frame->module, (uintptr_t)place.symbol.function,
+                place.symbol.function ? 0 : frame->function_offset ?: frame->offset};
+            place.function = intern_number(&functions, function_key, sizeof function_key);
+            uint64_t line_key[] = {place.function, (uintptr_t)place.symbol.file,
+                                   place.symbol.line ?: frame->offset};
+            uint32_t line = intern_number(&lines, line_key, sizeof line_key);
+            if (line == places->all.count) {
+                place.roles = roles_of(&place);
+                PUSH(places->all, place);
+            }
+            PUSH(places->steps, line);
+        }
+        places->first_step[number + 1] = places->steps.count;
+    }
+    places->function_count = functions.count;
+}
+
+void places_release(struct places *places)
+{
+    free(places->all.items);
+    free(places->steps.items);
+    free(places->first_step);
+}
+
+/* Drops the path's last few places if they repeat those just before them. */
+static void fold(struct path *path)
+{
+    enum { LONGEST_CYCLE = 8 };
+    const uint32_t *end = path->places + path->length;
+    for (uint32_t cycle = 1; cycle <= LONGEST_CYCLE && 2 * cycle <= path->length; cycle++) {
+        if (end[-1] == *(end - 1 - cycle) &&
+            !memcmp(end - cycle, end - cycle - cycle, cycle * sizeof *end)) {
+            path->length -= cycle;
+            return;
+        }
+    }
+}
+
+void places_path(const struct places *places, const struct track *track, struct path *path)
+{
+    path->length = 0;
+    for (uint32_t i = 0; i < track->depth; i++) {
+        for (uint32_t step = places->first_step[track->frames[i]];
+             step < places->first_step[track->frames[i] + 1] && path->length < PATH_MAX_PLACES;
+             step++) {
+            path->places[path->length++] = places->steps.items[step];
+            fold(path);
+        }
+    }
+}
+
+char *place_key(const struct place *place)
+{
+    if (place->symbol.function)
+        return xasprintf("%s %s", place->symbol.function, base_name(place->symbol.file ?: ""));
+    return xasprintf("%s+0x%" PRIx64, base_name(place->module->path), place->offset);
+}

@@ -1,0 +1,51 @@
+/*
+ * Stacks as a reader sees them: inlined frames opened out, each a line of some function, and each
+ * known for what sort of code it is.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+enum role {
+    ROLE_PLUMBING = 1 << 0,    /* an allocator, its wrapper by name, a runtime or a container */
+    ROLE_SYSTEM = 1 << 1,      /* installed with the system, and so probably not the user's */
+    ROLE_ENTRY = 1 << 2,       /* main, or what starts a thread */
+    ROLE_INTERPRETER = 1 << 3, /* the loop that runs a script */
+};
+
+struct place {
+    const struct module *module;
+    uint64_t offset;
+    struct symbol symbol;
+    uint32_t function; /* equal for the places of one function */
+    uint32_t roles;
+};
+
+/* Refers to the profile, which must not change meanwhile. */
+struct places {
+    ARRAY(struct place) all;
+    uint32_t function_count;
+    uint32_t *first_step; /* for each frame and one more: where its places start in `steps` */
+    ARRAY(uint32_t) steps;
+};
+
+enum { PATH_MAX_PLACES = 192 };
+
+/* Innermost first, with recursion folded. */
+struct path {
+    uint32_t length;
+    uint32_t places[PATH_MAX_PLACES];
+};
+
+void places_init(struct places *places, const struct profile *profile);
+void places_release(struct places *places);
+void places_path(const struct places *places, const struct track *track, struct path *path);
+
+static inline const struct place *place_at(const struct places *places, const struct path *path,
+                                           uint32_t position)
+{
+    return &places->all.items[path->places[position]];
+}
+
+/* Names a place across builds, in which lines and offsets move. The caller frees it. */
+char *place_key(const struct place *place);

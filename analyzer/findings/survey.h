@@ -1,0 +1,57 @@
+/* The working state of one analysis, shared by its stages. */
+#pragma once
+
+#include "findings/analysis.h"
+
+/* A selected track. */
+struct member {
+    const struct track *track;
+    struct outline outline;
+    struct trend trend; /* on its own */
+    bool thin;          /* not a finding, but it keeps its blocks as a leak would */
+    bool claimed;       /* by a finding, or by a suppression of one */
+    uint32_t position;  /* of its site in its path */
+    uint32_t site;      /* a place, or NO_PLACE */
+};
+
+static inline bool member_grows(const struct member *member)
+{
+    return member->thin || verdict_is_finding(member->trend.verdict);
+}
+
+/* A selected process. */
+struct subject {
+    const struct process *process;
+    struct timeline timeline;
+    bool *threads; /* NULL for all */
+    bool judged;
+    struct member *members;
+    uint32_t member_count;
+};
+
+typedef ARRAY(struct member *) member_list;
+
+/* The members that have one cause. */
+struct group {
+    member_list members;
+    uint32_t place;
+    struct trend trend;
+    bool replaces;
+};
+
+typedef ARRAY(struct group) group_list;
+
+/* Sets each member's site: the innermost frame that is the user's and explains its fate. */
+void sites_assign(const struct places *places, struct member *members, uint32_t count);
+
+/* The findings of one process. The caller frees each group's members, and the list. */
+group_list groups_find(const struct places *places, const struct subject *subject);
+
+/* Marks the groups that grow only by taking the place of older blocks. */
+void groups_offset(const struct subject *subject, group_list *groups);
+
+/* Clears the history, and sums these members into it. */
+void members_sum(struct history *history, const struct subject *subject,
+                 const member_list *members);
+
+struct balance balance_of(const struct subject *subject, double established_rate);

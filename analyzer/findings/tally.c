@@ -1,0 +1,253 @@
+#include "findings/tally.h"
+
+#include <math.h>
+
+/* When one process added to a site. */
+struct tally_span {
+    uint32_t site;
+    double from_ms, until_ms;
+    struct growth growth;
+};
+
+static struct growth in_run_time(struct growth growth, const struct timeline *timeline)
+{
+    growth.from_ms = timeline_run_ms(timeline, growth.from_ms);
+    growth.until_ms = timeline_run_ms(timeline, growth.until_ms);
+    growth.began_ms = timeline_run_ms(timeline, growth.began_ms);
+    growth.stopped_ms = growth.stopped_ms ? timeline_run_ms(timeline, growth.stopped_ms) : 0;
+    return growth;
+}
+
+/* The floor at each point, and for a leak the blocks that were never freed, which peaks cannot
+ * hide. */
+static void add_series(struct site *site, const struct history *history, enum verdict verdict)
+{
+    const struct timeline *timeline = history->timeline;
+    double start = timeline_start(timeline), width = timeline_end(timeline) - start;
+    double rate = site->trend.growth.rate, kept = 0;
+    uint32_t epoch = 0;
+    for (int point = 0; point < SERIES_POINTS; point++) {
+        double low = INFINITY, before = kept;
+        for (uint32_t end = timeline_tick(timeline, start + width * (point + 1) / SERIES_POINTS);
+             epoch <= end; epoch++) {
+            kept += history->epochs[epoch].kept.bytes;
+            if (epoch > timeline->first)
+                low = fmin(low, history->epochs[epoch].low);
+        }
+        if (point == SERIES_POINTS - 1 && rate > 0)
+            kept = fmin(kept, before + rate * width / SERIES_POINTS / MINUTE_MS);
+        site->series[point] += verdict == VERDICT_LEAK ? kept
+                               : isinf(low)            ? history->epochs[epoch - 1].live
+                                                       : low;
+    }
+}
+
+static void add_shares(struct site *site, const struct group *group)
+{
+    double flagged = 0, thin = 0, total = group->trend.growth.rate;
+    FOR_EACH(member, group->members) {
+        flagged += (*member)->trend.growth.rate;
+        thin += (*member)->thin ? (*member)->outline.recent.bytes : 0;
+    }
+    /* The thin members share what the others leave of the group's rate. */
+    double scale = flagged > total || thin <= 0 ? total / fmax(flagged, 1e-9) : 1;
+    FOR_EACH(each, group->members) {
+        const struct member *member = *each;
+        double rate = member->thin ? (total - flagged * scale) * member->outline.recent.bytes / thin
+                                   : member->trend.growth.rate * scale;
+        PUSH(site->shares,
+             (struct share){member->track,
+                            verdict_is_finding(group->trend.verdict) ? fmax(rate, 0) : 0,
+                            member->outline.kept.bytes});
+    }
+}
+
+void tally_add(struct tally *tally, const struct subject *subject, const struct history *history,
+               const struct group *group)
+{
+    const struct timeline *timeline = &subject->timeline;
+    enum kind kind = group->members.items[0]->track->kind;
+    uint64_t key[] = {group->place, kind, (uintptr_t)subject->process->program};
+    uint32_t number = intern_number(&tally->numbers, key, sizeof key);
+    bool is_new = number == tally->sites->count;
+    if (is_new)
+        PUSH(*tally->sites, (struct site){.place = group->place, .kind = kind});
+    struct site *site = &tally->sites->items[number];
+
+    struct site part = {.trend = group->trend};
+    part.trend.growth = in_run_time(group->trend.growth, timeline);
+    add_series(&part, history, group->trend.verdict);
+    double live = history->epochs[timeline->last].live;
+    part.held = group->trend.verdict == VERDICT_LEAK ? part.series[SERIES_POINTS - 1] : live;
+    bool leads = verdict_is_finding(part.trend.verdict)
+                     ? part.trend.growth.rate > site->trend.growth.rate
+                     : part.held > site->held / fmax(site->process_count, 1);
+    double ceiling = site->trend.ceiling + part.trend.ceiling;
+    if (is_new || leads) {
+        site->trend = part.trend;
+        site->process = subject->process;
+        site->replaces = group->replaces;
+    }
+    site->trend.ceiling = ceiling;
+    site->process_count++;
+    site->held += part.held;
+    site->drift += subject->judged ? trend_drift(history) : 0;
+    site->change += live - (timeline->first ? history->epochs[timeline->first].live : 0);
+    for (int point = 0; point < SERIES_POINTS; point++)
+        site->series[point] += part.series[point];
+    double peak = 0;
+    for (uint32_t epoch = timeline->first + 1; epoch <= timeline->last; epoch++) {
+        peak = fmax(peak, history->epochs[epoch].high);
+        site->allocated += history->epochs[epoch].allocated_bytes;
+    }
+    site->peak = fmax(site->peak, peak);
+    add_shares(site, group);
+    if (part.trend.growth.rate > 0)
+        PUSH(tally->spans,
+             (struct tally_span){number, timeline->run_ms[timeline->first],
+                                 timeline->run_ms[timeline->last], part.trend.growth});
+}
+
+struct entry {
+    uint64_t key; /* kind above place, or above function */
+    uint32_t place;
+    struct member *member;
+};
+
+static int by_key(const void *one, const void *other)
+{
+    const struct entry *a = one, *b = other;
+    return ORDER(a->key, b->key) ?: ORDER(a->member, b->member);
+}
+
+void tally_others(struct tally *tally, const struct places *places, const struct subject *subject,
+                  const struct selection *selection)
+{
+    AUTO_FREE ARRAY(struct entry) entries = {0};
+    /* Inclusive figures are by function, under the first of its places. */
+    AUTO_FREE uint32_t *first_place =
+        xcalloc(selection->inclusive ? places->function_count : 0, sizeof(uint32_t));
+    for (uint32_t i = places->all.count; selection->inclusive && i--;)
+        first_place[places->all.items[i].function] = i;
+    for (struct member *member = subject->members;
+         member < subject->members + subject->member_count; member++) {
+        uint64_t kind = (uint64_t)member->track->kind << 32;
+        struct path path = {0};
+        if (selection->inclusive)
+            places_path(places, member->track, &path);
+        else if (!member->claimed)
+            PUSH(entries, (struct entry){kind | member->site, member->site, member});
+        for (uint32_t at = member->position; at < path.length; at++) {
+            uint32_t place = first_place[place_at(places, &path, at)->function];
+            if (at == member->position || !(places->all.items[place].roles & ROLE_PLUMBING))
+                PUSH(entries, (struct entry){kind | place, place, member});
+        }
+    }
+    SORT(entries, by_key);
+
+    __attribute__((cleanup(history_release))) struct history history;
+    history_init(&history, &subject->timeline);
+    struct group group = {0};
+    FOR_EACH(entry, entries) {
+        if (!group.members.count || LAST(group.members) != entry->member)
+            PUSH(group.members, entry->member);
+        if (entry < &LAST(entries) && entry[1].key == entry->key)
+            continue;
+        members_sum(&history, subject, &group.members);
+        group.place = entry->place;
+        group.trend = trend_describe(&history);
+        group.replaces = false;
+        FOR_EACH(member, group.members)
+            group.replaces |= !selection->inclusive && verdict_is_finding((*member)->trend.verdict);
+        if (group.replaces)
+            group.trend =
+                (struct trend){.verdict = VERDICT_PLATEAU, .ceiling = group.trend.ceiling};
+        /* A process that was not judged cannot be cleared, and must not keep others from it. */
+        if (!subject->judged)
+            group.trend.ceiling = 0;
+        tally_add(tally, subject, &history, &group);
+        group.members.count = 0;
+    }
+    free(group.members.items);
+}
+
+static int by_site_and_time(const void *one, const void *other)
+{
+    const struct tally_span *a = one, *b = other;
+    return ORDER(a->site, b->site) ?: ORDER(a->from_ms, b->from_ms);
+}
+
+/* Workers that ran side by side add up, and those that took turns are averaged. */
+static struct growth join_spans(const struct tally_span *spans, size_t count)
+{
+    double covered = 0, reached = 0, began = INFINITY;
+    bool running = false;
+    for (const struct tally_span *span = spans; span < spans + count; span++) {
+        covered += fmax(span->until_ms - fmax(span->from_ms, reached), 0);
+        reached = fmax(reached, span->until_ms);
+        began = fmin(began, span->growth.began_ms);
+        running |= !span->growth.stopped_ms;
+    }
+    struct growth sum = {0};
+    for (const struct tally_span *span = spans; span < spans + count; span++) {
+        struct growth part = span->growth;
+        double share = (span->until_ms - span->from_ms) / fmax(covered, 1);
+        part.rate *= share;
+        part.low *= share;
+        part.high *= share;
+        part.blocks *= share;
+        growth_add(&sum, &part);
+    }
+    sum.began_ms = began;
+    sum.stopped_ms = running ? 0 : sum.stopped_ms;
+    return sum;
+}
+
+static int largest_share_first(const void *one, const void *other)
+{
+    const struct share *a = one, *b = other;
+    return ORDER(b->rate, a->rate) ?: ORDER(b->bytes, a->bytes) ?: ORDER(a->track->depth, b->track->depth);
+}
+
+static int most_important_first(const void *one, const void *other)
+{
+    const struct site *a = one, *b = other;
+    if (verdict_is_finding(a->trend.verdict) && verdict_is_finding(b->trend.verdict))
+        return ORDER(b->trend.growth.rate, a->trend.growth.rate) ?: ORDER(a->place, b->place);
+    return ORDER(b->held, a->held) ?: ORDER(b->peak, a->peak) ?: ORDER(a->place, b->place);
+}
+
+static bool hides_script(const struct places *places, const struct site *site)
+{
+    struct path path;
+    places_path(places, site->shares.items[0].track, &path);
+    for (uint32_t at = 0; at < path.length; at++)
+        if (place_at(places, &path, at)->roles & ROLE_INTERPRETER)
+            return true;
+    /* Generated code is a script too. */
+    return path.length && !*place_at(places, &path, path.length - 1)->module->path;
+}
+
+void tally_finish(struct tally *tally, const struct places *places)
+{
+    SORT(tally->spans, by_site_and_time);
+    for (uint32_t first = 0, end; first < tally->spans.count; first = end) {
+        const struct tally_span *spans = tally->spans.items;
+        for (end = first + 1; end < tally->spans.count && spans[end].site == spans[first].site;)
+            end++;
+        tally->sites->items[spans[first].site].trend.growth =
+            join_spans(spans + first, end - first);
+    }
+    FOR_EACH(site, *tally->sites) {
+        double total = 0;
+        FOR_EACH(share, site->shares)
+            total += share->rate;
+        FOR_EACH(share, site->shares)
+            share->rate *= total > 0 ? site->trend.growth.rate / total : 0;
+        SORT(site->shares, largest_share_first);
+        site->script_hidden = hides_script(places, site);
+    }
+    SORT(*tally->sites, most_important_first);
+    intern_free(&tally->numbers);
+    free(tally->spans.items);
+}

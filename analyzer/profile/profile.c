@@ -1,0 +1,229 @@
+#include "profile/profile.h"
+
+#include <math.h>
+
+struct profile *profile_new(void)
+{
+    struct profile *profile = xcalloc(1, sizeof *profile);
+    PUSH(profile->ticks, 0);
+    profile_module(profile, "", (const uint8_t *)"", 0);
+    return profile;
+}
+
+static bool always(const struct process *process, void *context)
+{
+    (void)process, (void)context;
+    return true;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    profile_remove(profile, always, NULL, NULL);
+    free(profile->ticks.items);
+    free(profile->modules.items);
+    free(profile->frames.items);
+    free(profile->symbols.items);
+    free(profile->processes.items);
+    free(profile->tracks.items);
+    free(profile->marks.items);
+    intern_free(&profile->texts);
+    intern_free(&profile->module_numbers);
+    intern_free(&profile->frame_numbers);
+    free(profile);
+}
+
+void profile_free_at(struct profile **profile)
+{
+    profile_free(*profile);
+}
+
+const char *profile_text(struct profile *profile, const char *text)
+{
+    return intern_text(&profile->texts, text, text ? strlen(text) : 0);
+}
+
+uint32_t profile_module(struct profile *profile, const char *path, const uint8_t *build_id,
+                        size_t build_id_size)
+{
+    struct module module;
+    memset(&module, 0, sizeof module);
+    module.path = profile_text(profile, path);
+    module.build_id_size = (uint32_t)build_id_size;
+    memcpy(module.build_id, build_id, build_id_size);
+    uint32_t number = intern_number(&profile->module_numbers, &module, sizeof module);
+    if (number == profile->modules.count)
+        PUSH(profile->modules, module);
+    return number;
+}
+
+uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset)
+{
+    uint64_t key[] = {module, offset};
+    uint32_t number = intern_number(&profile->frame_numbers, key, sizeof key);
+    if (number == profile->frames.count)
+        PUSH(profile->frames, (struct frame){.module = module, .offset = offset});
+    return number;
+}
+
+struct track *profile_track(struct profile *profile, struct process *process, enum kind kind,
+                            const uint32_t *frames, uint32_t depth)
+{
+    uint32_t key[2 + PROFILE_MAX_DEPTH];
+    key[0] = kind;
+    key[1] = depth;
+    memcpy(key + 2, frames, depth * sizeof *frames);
+    size_t key_size = (2 + depth) * sizeof *key;
+    struct track *track;
+    HASH_FIND(hh, process->tracks, key, key_size, track);
+    if (!track) {
+        track = xcalloc(1, sizeof *track + depth * sizeof *frames);
+        track->process = process;
+        track->kind = kind;
+        track->depth = depth;
+        memcpy(track->frames, frames, depth * sizeof *frames);
+        HASH_ADD(hh, process->tracks, kind, key_size, track);
+        PUSH(profile->tracks, track);
+    }
+    return track;
+}
+
+struct process *profile_add_process(struct profile *profile, struct process fields)
+{
+    struct process *process = xcalloc(1, sizeof *process);
+    *process = fields;
+    process->name = profile_text(profile, fields.name ?: "");
+    process->program = profile_text(profile, fields.program ?: "");
+    process->index = profile->processes.count;
+    /* Cohorts whose thread is not known refer to this one. */
+    PUSH(process->threads, (struct thread){0, profile_text(profile, "")});
+    PUSH(profile->processes, process);
+    return process;
+}
+
+void profile_remove(struct profile *profile, bool (*drop_process)(const struct process *, void *),
+                    bool (*drop_track)(const struct track *, void *), void *context)
+{
+    uint32_t kept = 0;
+    FOR_EACH(process, profile->processes)
+        (*process)->index = drop_process && drop_process(*process, context) ? UINT32_MAX : kept++;
+    kept = 0;
+    FOR_EACH(each, profile->tracks) {
+        struct track *track = *each;
+        if (track->process->index != UINT32_MAX && !(drop_track && drop_track(track, context))) {
+            profile->tracks.items[kept++] = track;
+            continue;
+        }
+        if (track->process->tracks)
+            HASH_DEL(track->process->tracks, track);
+        free(track->alive.items);
+        free(track->dead.items);
+        free(track->levels.items);
+        free(track);
+    }
+    profile->tracks.count = kept;
+    kept = 0;
+    FOR_EACH(each, profile->processes) {
+        struct process *process = *each;
+        if (process->index != UINT32_MAX) {
+            profile->processes.items[kept++] = process;
+            continue;
+        }
+        free(process->threads.items);
+        free(process->gauges.items);
+        free(process);
+    }
+    profile->processes.count = kept;
+}
+
+uint32_t profile_epoch_at(const struct profile *profile, uint64_t time_ms)
+{
+    uint32_t low = 0, high = profile_last_tick(profile);
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        if (profile->ticks.items[middle] >= time_ms)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+uint32_t profile_nearest_tick(const struct profile *profile, uint64_t time_ms)
+{
+    uint32_t tick = profile_epoch_at(profile, time_ms);
+    const uint64_t *ticks = profile->ticks.items;
+    return tick && ticks[tick] > time_ms && time_ms - ticks[tick - 1] < ticks[tick] - time_ms
+               ? tick - 1
+               : tick;
+}
+
+struct cohort *track_alive(struct track *track, uint32_t birth, uint32_t thread)
+{
+    struct cohort wanted = {
+        .birth = (uint16_t)birth, .death = EPOCH_NEVER, .thread = (uint16_t)thread};
+    uint32_t low = 0, high = track->alive.count;
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        int order = cohort_compare(&track->alive.items[middle], &wanted);
+        if (order == 0)
+            return &track->alive.items[middle];
+        if (order > 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    PUSH(track->alive, wanted);
+    struct cohort *place = &track->alive.items[low];
+    memmove(place + 1, place, (track->alive.count - 1 - low) * sizeof *place);
+    *place = wanted;
+    return place;
+}
+
+void track_bury(struct track *track, struct cohort cohort)
+{
+    /* Looking further back would cost more than the duplicates do until they are next merged. */
+    enum { LOOK_BACK = 48 };
+    uint32_t count = track->dead.count;
+    for (uint32_t i = count; i > track->saved.second && i + LOOK_BACK > count; i--) {
+        if (cohort_compare(&track->dead.items[i - 1], &cohort) == 0) {
+            cohort_merge(&track->dead.items[i - 1], &cohort);
+            return;
+        }
+    }
+    PUSH(track->dead, cohort);
+}
+
+struct level *track_level(struct track *track, uint32_t epoch, double live_bytes)
+{
+    if (!track->levels.count || LAST(track->levels).epoch != epoch)
+        PUSH(track->levels,
+             (struct level){.epoch = epoch, .low = (float)live_bytes, .high = (float)live_bytes});
+    return &LAST(track->levels);
+}
+
+double track_live_bytes(const struct track *track)
+{
+    double bytes = 0;
+    FOR_EACH(cohort, track->alive)
+        bytes += cohort->mass.bytes;
+    return bytes;
+}
+
+int cohort_compare(const void *one, const void *other)
+{
+    const struct cohort *a = one, *b = other;
+    return ORDER(a->birth, b->birth)
+               ?: ORDER(a->death, b->death)
+                      ?: ORDER(a->thread, b->thread)
+                             ?: a->death == EPOCH_NEVER
+                                    ? 0
+                                    : ORDER(ilogbf(a->lifetime_ms + 1), ilogbf(b->lifetime_ms + 1));
+}
+
+void cohort_merge(struct cohort *into, const struct cohort *other)
+{
+    mass_add(&into->mass, other->mass, 1);
+    into->lifetime_ms = fmaxf(into->lifetime_ms, other->lifetime_ms);
+}

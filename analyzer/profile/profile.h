@@ -1,0 +1,207 @@
+/*
+ * The one model of a run: what the supervisor builds, a recording stores, and every command reads.
+ *
+ * Time is a list of ticks, in milliseconds since the run began. Tick 0 is at 0, and epoch e is the
+ * time from tick e - 1 to tick e. Epoch 0 stands for whatever came before tracking did. A track is
+ * one call stack in one process. Its sampled blocks are summed into cohorts by epoch of birth and
+ * of death, so the ages of the live blocks can be had as they stood at any tick.
+ */
+#pragma once
+
+#include "base/intern.h"
+
+enum {
+    PROFILE_MAX_TICKS = 60000,
+    PROFILE_MAX_DEPTH = 256,
+    PROFILE_MAX_INLINED = 64,
+    PROFILE_MAX_THREADS = 1024, /* told apart in one process */
+    PROFILE_BUILD_ID_BYTES = 32,
+    PROFILE_RUN_ID_BYTES = 16,
+    EPOCH_NEVER = UINT16_MAX,
+};
+
+/* The values of these enums are stored in recordings. */
+enum kind { KIND_MALLOC, KIND_MMAP, KIND_THREAD_STACK, KIND_POOL, KIND_COUNT };
+
+/* Why a process's heap is out of sight. */
+enum blind {
+    BLIND_NOT,
+    BLIND_UNKNOWN,
+    BLIND_STATIC,
+    BLIND_SETUID,
+    BLIND_32_BIT,
+    BLIND_OTHER_LIBC,
+    BLIND_GO,
+    BLIND_OWN_ALLOCATOR,
+    BLIND_SIDE_DOORS,
+    BLIND_SANDBOX,
+    BLIND_DAMAGED,
+    BLIND_COUNT,
+};
+
+enum meter {
+    METER_RESIDENT, /* anonymous resident memory, from the kernel */
+    METER_HEAP,     /* estimated live bytes from malloc */
+    METER_MAPPED,   /* resident bytes of tracked mappings and thread stacks */
+    METER_ARENAS,   /* resident bytes of the allocator's own mappings, used or not */
+    METER_COUNT,
+};
+
+struct module {
+    const char *path;
+    uint8_t build_id[PROFILE_BUILD_ID_BYTES];
+    uint32_t build_id_size;
+};
+
+/* One function of a frame. What is not known is NULL or 0. */
+struct symbol {
+    const char *function, *file;
+    uint32_t line;
+};
+
+struct frame {
+    uint32_t module;
+    uint32_t first_symbol, symbol_count; /* innermost first; all but the last were inlined */
+    uint64_t offset;                     /* of the return address */
+    uint64_t function_offset;            /* 0 if unknown */
+};
+
+/* A sum over samples, each of which stands for w bytes. */
+struct mass {
+    double bytes, squares; /* of w */
+    double blocks, samples;
+};
+
+struct cohort {
+    uint16_t birth, death; /* epochs; EPOCH_NEVER while alive */
+    uint16_t thread;
+    bool unsaved;
+    float lifetime_ms; /* the longest; those in one cohort are within a factor of two */
+    struct mass mass;
+};
+
+/* A track's extremes and traffic in one epoch. An epoch with no sampled event has none. */
+struct level {
+    uint32_t epoch;
+    float low, high;
+    float bytes, blocks, samples; /* allocated */
+};
+
+struct gauge {
+    uint32_t epoch;
+    float paused_ms; /* within this epoch */
+    struct reading {
+        float low, high, last;
+    } meters[METER_COUNT];
+};
+
+struct thread {
+    int32_t tid; /* 0 for the threads that share a name, once there are too many */
+    const char *name;
+};
+
+/* How much of an object a recording holds already. Only the writer uses these. */
+struct saved {
+    uint32_t first, second, third;
+};
+
+struct process {
+    int32_t pid, parent_pid;
+    const char *name, *program;
+    uint64_t start_ms, end_ms; /* end_ms is 0 while it runs */
+    enum blind blind;
+    uint64_t memory_limit, memory_used; /* bytes, of its cgroup or machine; 0 if unknown */
+    uint64_t samples_taken, samples_lost, spent_ns;
+    ARRAY(struct thread) threads;
+    ARRAY(struct gauge) gauges;
+    struct track *tracks; /* a hash table; follow hh.next */
+    uint32_t index;
+    struct saved saved;
+};
+
+struct track {
+    UT_hash_handle hh;
+    struct process *process;
+    ARRAY(struct cohort) alive; /* by birth, then thread */
+    ARRAY(struct cohort) dead;
+    ARRAY(struct level) levels; /* by epoch */
+    uint32_t forgotten;         /* up to this epoch only the survivors and the lifetimes are kept */
+    struct saved saved;
+    bool unsaved;
+    /* The key. A track without frames holds blocks that were inherited, or born in a pause. */
+    uint32_t kind, depth;
+    uint32_t frames[]; /* innermost first */
+};
+
+struct mark {
+    uint64_t time_ms;
+    const char *text;
+};
+
+struct profile {
+    uint8_t run_id[PROFILE_RUN_ID_BYTES];
+    uint64_t start_unix_ms;
+    bool finished;
+    uint64_t brief_processes; /* too short-lived to be kept */
+    ARRAY(uint64_t) ticks;
+    ARRAY(struct module) modules; /* the first is generated code, and has an empty path */
+    ARRAY(struct frame) frames;
+    uint32_t named_frames; /* frames are named in order */
+    ARRAY(struct symbol) symbols;
+    ARRAY(struct process *) processes;
+    ARRAY(struct track *) tracks;
+    ARRAY(struct mark) marks;
+    struct intern texts, module_numbers, frame_numbers;
+};
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+void profile_free_at(struct profile **profile);
+#define AUTO_PROFILE __attribute__((cleanup(profile_free_at)))
+
+const char *profile_text(struct profile *profile, const char *text);
+
+/* These three find the object, or add it. */
+uint32_t profile_module(struct profile *profile, const char *path, const uint8_t *build_id,
+                        size_t build_id_size);
+uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset);
+struct track *profile_track(struct profile *profile, struct process *process, enum kind kind,
+                            const uint32_t *frames, uint32_t depth);
+
+struct process *profile_add_process(struct profile *profile, struct process fields);
+
+/* Removes, and frees, the processes and tracks that the predicates pick. Either may be NULL. */
+void profile_remove(struct profile *profile, bool (*drop_process)(const struct process *, void *),
+                    bool (*drop_track)(const struct track *, void *), void *context);
+
+static inline uint32_t profile_last_tick(const struct profile *profile)
+{
+    return profile->ticks.count - 1;
+}
+
+/* The epoch that holds a moment; the last one for a moment beyond it. */
+uint32_t profile_epoch_at(const struct profile *profile, uint64_t time_ms);
+uint32_t profile_nearest_tick(const struct profile *profile, uint64_t time_ms);
+
+/* The live cohort of this birth and thread, added empty if there is none. */
+struct cohort *track_alive(struct track *track, uint32_t birth, uint32_t thread);
+
+/* Adds to a cohort that died in the latest epoch, or starts one. */
+void track_bury(struct track *track, struct cohort cohort);
+
+/* This epoch's level, added with `live_bytes` as both extremes if there is none. */
+struct level *track_level(struct track *track, uint32_t epoch, double live_bytes);
+
+double track_live_bytes(const struct track *track);
+
+/* Whether two dead cohorts may be summed, and if not which comes first. */
+int cohort_compare(const void *one, const void *other);
+void cohort_merge(struct cohort *into, const struct cohort *other);
+
+static inline void mass_add(struct mass *sum, struct mass part, double factor)
+{
+    sum->bytes += part.bytes * factor;
+    sum->squares += part.squares * factor;
+    sum->blocks += part.blocks * factor;
+    sum->samples += part.samples * factor;
+}

@@ -1,0 +1,333 @@
+/*
+ * Records go out in order of time, and each definition just before its first use, so that every
+ * prefix of whole frames is a recording. For that a whole recording lists a dead cohort under its
+ * birth, with a death that is still to come.
+ */
+#include "recording/encode.h"
+
+#include <errno.h>
+#include <math.h>
+#include <zstd.h>
+
+#include "profile/retime.h"
+#include "recording/format.h"
+
+/* Ticks are packed into one frame until it has this much, to give zstd something to work with. */
+enum { FRAME_BYTES = 32 << 10 };
+
+typedef ARRAY(uint8_t) buffer;
+
+struct encoder {
+    ZSTD_CCtx *zstd;
+    buffer frame, record;
+    struct profile *profile;
+    bool whole;
+    /* How many of each the recording holds. */
+    uint32_t ticks, modules, frames, names, processes, tracks, marks;
+};
+
+/* What the fields of `struct saved` count. */
+#define SAVED_ALIVE(track) ((track)->saved.first)
+#define SAVED_DEAD(track) ((track)->saved.second)
+#define SAVED_LEVELS(track) ((track)->saved.third)
+#define SAVED_THREADS(process) ((process)->saved.first)
+#define SAVED_GAUGES(process) ((process)->saved.second)
+
+static void put_to(buffer *bytes, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        PUSH(*bytes, (uint8_t)(number | 0x80));
+    PUSH(*bytes, (uint8_t)number);
+}
+
+static void put_bytes_to(buffer *bytes, const void *data, size_t size)
+{
+    put_to(bytes, size);
+    if (bytes->count + size > bytes->room)
+        bytes->items = array_resize(bytes->items, &bytes->room, 2 * (bytes->count + size), 1);
+    if (size)
+        memcpy(bytes->items + bytes->count, data, size);
+    bytes->count += (uint32_t)size;
+}
+
+static void put(struct encoder *encoder, uint64_t number)
+{
+    put_to(&encoder->record, number);
+}
+
+static void put_real(struct encoder *encoder, double value)
+{
+    put(encoder, value > 0 ? (uint64_t)fmin(value + 0.5, 0x1p62) : 0);
+}
+
+static void put_text(struct encoder *encoder, const char *text)
+{
+    put_bytes_to(&encoder->record, text, text ? strnlen(text, FORMAT_MAX_TEXT_BYTES) : 0);
+}
+
+static void end_record(struct encoder *encoder, enum record_type type)
+{
+    put_to(&encoder->frame, type);
+    put_bytes_to(&encoder->frame, encoder->record.items, encoder->record.count);
+    encoder->record.count = 0;
+}
+
+static void define_frames(struct encoder *encoder, uint32_t count)
+{
+    const struct profile *profile = encoder->profile;
+    for (; encoder->frames < count; encoder->frames++) {
+        const struct frame *frame = &profile->frames.items[encoder->frames];
+        for (; encoder->modules <= frame->module; encoder->modules++) {
+            const struct module *module = &profile->modules.items[encoder->modules];
+            put_text(encoder, module->path);
+            put_bytes_to(&encoder->record, module->build_id, module->build_id_size);
+            end_record(encoder, RECORD_MODULE);
+        }
+        put(encoder, frame->module);
+        put(encoder, frame->offset);
+        end_record(encoder, RECORD_FRAME);
+    }
+    for (; encoder->names < profile->named_frames && encoder->names < encoder->frames;
+         encoder->names++) {
+        const struct frame *frame = &profile->frames.items[encoder->names];
+        put(encoder, frame->function_offset ? frame->offset - frame->function_offset : 0);
+        put(encoder, frame->symbol_count);
+        for (uint32_t i = 0; i < frame->symbol_count; i++) {
+            const struct symbol *symbol = &profile->symbols.items[frame->first_symbol + i];
+            put_text(encoder, symbol->function);
+            put_text(encoder, symbol->file);
+            put(encoder, symbol->line);
+        }
+        end_record(encoder, RECORD_NAMES);
+    }
+}
+
+static void define_processes(struct encoder *encoder, uint32_t count)
+{
+    for (; encoder->processes < count; encoder->processes++) {
+        struct process *process = encoder->profile->processes.items[encoder->processes];
+        put(encoder, (uint32_t)process->pid);
+        put(encoder, (uint32_t)process->parent_pid);
+        put(encoder, process->start_ms);
+        put_text(encoder, process->name);
+        put_text(encoder, process->program);
+        end_record(encoder, RECORD_PROCESS);
+    }
+}
+
+static void define_threads(struct encoder *encoder, struct process *process)
+{
+    define_processes(encoder, process->index + 1);
+    for (; SAVED_THREADS(process) + 1 < process->threads.count; SAVED_THREADS(process)++) {
+        const struct thread *thread = &process->threads.items[SAVED_THREADS(process) + 1];
+        put(encoder, process->index);
+        put(encoder, (uint32_t)thread->tid);
+        put_text(encoder, thread->name);
+        end_record(encoder, RECORD_THREAD);
+    }
+}
+
+static void define_tracks(struct encoder *encoder, uint32_t count)
+{
+    for (; encoder->tracks < count; encoder->tracks++) {
+        const struct track *track = encoder->profile->tracks.items[encoder->tracks];
+        define_processes(encoder, track->process->index + 1);
+        for (uint32_t i = 0; i < track->depth; i++)
+            define_frames(encoder, track->frames[i] + 1);
+        put(encoder, track->process->index);
+        put(encoder, track->kind);
+        put(encoder, track->forgotten);
+        put(encoder, track->depth);
+        for (uint32_t i = 0; i < track->depth; i++)
+            put(encoder, track->frames[i]);
+        end_record(encoder, RECORD_TRACK);
+    }
+}
+
+static void put_status(struct encoder *encoder, struct process *process, uint32_t epoch)
+{
+    if (SAVED_GAUGES(process) == process->gauges.count ||
+        process->gauges.items[SAVED_GAUGES(process)].epoch > epoch)
+        return;
+    define_threads(encoder, process);
+    const struct gauge *gauge = &process->gauges.items[SAVED_GAUGES(process)++];
+    bool is_latest = SAVED_GAUGES(process) == process->gauges.count;
+    put(encoder, process->index);
+    put(encoder, is_latest ? process->end_ms : 0);
+    put(encoder, process->blind);
+    put(encoder, process->memory_limit);
+    put(encoder, process->memory_used);
+    put(encoder, process->samples_taken);
+    put(encoder, process->samples_lost);
+    put(encoder, process->spent_ns);
+    put_real(encoder, gauge->paused_ms);
+    put(encoder, METER_COUNT);
+    for (size_t i = 0; i < METER_COUNT; i++) {
+        put_real(encoder, gauge->meters[i].low);
+        put_real(encoder, gauge->meters[i].high);
+        put_real(encoder, gauge->meters[i].last);
+    }
+    end_record(encoder, RECORD_STATUS);
+}
+
+static void put_cohort(struct encoder *encoder, const struct cohort *cohort, uint32_t epoch)
+{
+    put(encoder, epoch - cohort->birth);
+    put(encoder, cohort->death == EPOCH_NEVER ? 0 : cohort->death - cohort->birth + 1U);
+    if (cohort->death != EPOCH_NEVER)
+        put_real(encoder, cohort->lifetime_ms);
+    put(encoder, cohort->thread);
+    put_real(encoder, cohort->mass.samples);
+    if (cohort->mass.samples < 0.5)
+        return;
+    put_real(encoder, cohort->mass.bytes);
+    put_real(encoder, cohort->mass.blocks * FORMAT_FRACTION);
+    if (cohort->mass.samples > 1.5)
+        put_real(encoder, sqrt(fmax(cohort->mass.squares, 0)) * FORMAT_FRACTION);
+}
+
+static bool has_news(const struct encoder *encoder, const struct track *track, uint32_t epoch)
+{
+    if (!encoder->whole)
+        return track->unsaved;
+    return (SAVED_ALIVE(track) < track->alive.count &&
+            track->alive.items[SAVED_ALIVE(track)].birth <= epoch) ||
+           (SAVED_DEAD(track) < track->dead.count &&
+            track->dead.items[SAVED_DEAD(track)].birth <= epoch) ||
+           (SAVED_LEVELS(track) < track->levels.count &&
+            track->levels.items[SAVED_LEVELS(track)].epoch <= epoch);
+}
+
+static void put_history(struct encoder *encoder, uint32_t number, uint32_t epoch)
+{
+    struct track *track = encoder->profile->tracks.items[number];
+    define_tracks(encoder, number + 1);
+    define_threads(encoder, track->process);
+    put(encoder, number);
+    bool has_level = SAVED_LEVELS(track) < track->levels.count &&
+                     track->levels.items[SAVED_LEVELS(track)].epoch <= epoch;
+    put(encoder, has_level);
+    if (has_level) {
+        const struct level *level = &track->levels.items[SAVED_LEVELS(track)++];
+        put_real(encoder, level->low);
+        put_real(encoder, (double)level->high - level->low);
+        put_real(encoder, level->bytes);
+        put_real(encoder, level->blocks);
+        put_real(encoder, level->samples);
+    }
+
+    uint32_t first = encoder->whole ? SAVED_ALIVE(track) : 0, end = first, count = 0, dead_end;
+    for (; end < track->alive.count && track->alive.items[end].birth <= epoch; end++)
+        count += encoder->whole || track->alive.items[end].unsaved;
+    for (dead_end = SAVED_DEAD(track);
+         dead_end < track->dead.count && track->dead.items[dead_end].birth <= epoch; dead_end++)
+        count++;
+    put(encoder, count);
+    for (uint32_t i = first; i < end; i++) {
+        if (encoder->whole || track->alive.items[i].unsaved)
+            put_cohort(encoder, &track->alive.items[i], epoch);
+        track->alive.items[i].unsaved = false;
+    }
+    while (SAVED_DEAD(track) < dead_end)
+        put_cohort(encoder, &track->dead.items[SAVED_DEAD(track)++], epoch);
+    SAVED_ALIVE(track) = end;
+    track->unsaved = false;
+    end_record(encoder, RECORD_HISTORY);
+}
+
+static void put_tick(struct encoder *encoder, uint32_t epoch)
+{
+    struct profile *profile = encoder->profile;
+    put(encoder, profile->ticks.items[epoch] - profile->ticks.items[epoch - 1]);
+    put(encoder, profile->brief_processes);
+    end_record(encoder, RECORD_TICK);
+    FOR_EACH(process, profile->processes)
+        put_status(encoder, *process, epoch);
+    for (uint32_t number = 0; number < profile->tracks.count; number++)
+        if (has_news(encoder, profile->tracks.items[number], epoch))
+            put_history(encoder, number, epoch);
+    for (; encoder->marks < profile->marks.count &&
+           profile->marks.items[encoder->marks].time_ms <= profile->ticks.items[epoch];
+         encoder->marks++) {
+        put(encoder, profile->marks.items[encoder->marks].time_ms);
+        put_text(encoder, profile->marks.items[encoder->marks].text);
+        end_record(encoder, RECORD_MARK);
+    }
+}
+
+static bool flush(struct encoder *encoder, encoder_sink *sink, void *context)
+{
+    if (!encoder->frame.count)
+        return true;
+    size_t room = ZSTD_compressBound(encoder->frame.count);
+    AUTO_FREE void *packed = xcalloc(room, 1);
+    size_t size =
+        ZSTD_compress2(encoder->zstd, packed, room, encoder->frame.items, encoder->frame.count);
+    encoder->frame.count = 0;
+    if (ZSTD_isError(size))
+        out_of_memory();
+    return sink(context, packed, size);
+}
+
+static bool put_news(struct encoder *encoder, encoder_sink *sink, void *context)
+{
+    struct profile *profile = encoder->profile;
+    for (; encoder->ticks < profile->ticks.count; encoder->ticks++) {
+        if (encoder->frame.count >= FRAME_BYTES && !flush(encoder, sink, context))
+            return false;
+        put_tick(encoder, encoder->ticks);
+    }
+    define_frames(encoder, encoder->frames);
+    if (profile->finished)
+        end_record(encoder, RECORD_END);
+    return flush(encoder, sink, context);
+}
+
+struct encoder *encoder_new(void)
+{
+    struct encoder *encoder = xcalloc(1, sizeof *encoder);
+    encoder->zstd = ZSTD_createCCtx();
+    if (!encoder->zstd)
+        out_of_memory();
+    ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_checksumFlag, 1);
+    ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_compressionLevel, 1);
+    return encoder;
+}
+
+void encoder_free(struct encoder *encoder)
+{
+    if (!encoder)
+        return;
+    ZSTD_freeCCtx(encoder->zstd);
+    free(encoder->frame.items);
+    free(encoder->record.items);
+    free(encoder);
+}
+
+bool encoder_begin(struct encoder *encoder, struct profile *profile, encoder_sink *sink,
+                   void *context)
+{
+    *encoder = (struct encoder){encoder->zstd, encoder->frame, encoder->record, profile,
+                                .whole = true, .ticks = 1,     .modules = 1};
+    profile_tidy(profile);
+    FOR_EACH(process, profile->processes)
+        (*process)->saved = (struct saved){0};
+    uint8_t header[FORMAT_HEADER_BYTES] = FORMAT_MAGIC;
+    header[FORMAT_MAGIC_BYTES] = FORMAT_VERSION;
+    put_bytes_to(&encoder->record, profile->run_id, sizeof profile->run_id);
+    put(encoder, profile->start_unix_ms);
+    end_record(encoder, RECORD_RUN);
+    return sink(context, header, sizeof header) && put_news(encoder, sink, context);
+}
+
+bool encoder_continue(struct encoder *encoder, struct profile *profile, encoder_sink *sink,
+                      void *context)
+{
+    /* Changes are not kept by tick, so each tick must go out before the next is added. */
+    if (profile->ticks.count > encoder->ticks + 1) {
+        errno = EINVAL;
+        return false;
+    }
+    encoder->whole = false;
+    return put_news(encoder, sink, context);
+}

@@ -1,0 +1,25 @@
+/* Reads a recording or a snapshot, which is a recording too. */
+#pragma once
+
+#include "profile/profile.h"
+
+#define RECORDING_MAX_FILE_BYTES ((size_t)1 << 30)
+
+/*
+ * Returns NULL and an error if not even one tick can be read. If only the end is cut off or
+ * damaged, returns what comes before it, with *whole false and the cause in `error`. `name` is for
+ * messages.
+ */
+struct profile *recording_parse(const void *data, size_t size, const char *name, bool *whole,
+                                struct error *error);
+struct profile *recording_read(int descriptor, const char *name, bool *whole, struct error *error);
+
+/* Applies the records of one unpacked frame. After a failure the profile is only fit to be freed.
+ */
+bool recording_apply(struct profile *profile, const void *records, size_t size, struct error *error)
+    MUST_CHECK;
+
+/* Follows the last recording_apply: settles what the records promised of times not yet reached. */
+void recording_settle(struct profile *profile);
+
+bool recording_has_magic(const void *data, size_t size);

@@ -1,0 +1,94 @@
+#include "symbols/functions.h"
+
+#include <dwarf.h>
+
+#include "symbols/ranges.h"
+
+struct functions {
+    Dwfl_Module *module;
+    ranges symbols; /* valued by index */
+    /* The sorted table of .eh_frame_hdr: pairs of offsets from `index_base`, function first. */
+    const int32_t *index;
+    uint32_t index_count;
+    uint64_t index_base;
+};
+
+static void find_index(struct functions *functions)
+{
+    static const uint8_t usual_header[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+                                           DW_EH_PE_datarel | DW_EH_PE_sdata4};
+    Dwarf_Addr bias;
+    Elf *elf = dwfl_module_getelf(functions->module, &bias);
+    GElf_Phdr part;
+    for (int i = 0; elf && gelf_getphdr(elf, i, &part); i++) {
+        if (part.p_type != PT_GNU_EH_FRAME || part.p_filesz < 12)
+            continue;
+        Elf_Data *data =
+            elf_getdata_rawchunk(elf, (int64_t)part.p_offset, part.p_filesz, ELF_T_WORD);
+        if (!data || memcmp(data->d_buf, usual_header, sizeof usual_header) != 0)
+            continue;
+        const uint32_t *words = data->d_buf;
+        functions->index = (const int32_t *)words + 3;
+        functions->index_count = words[2] <= (part.p_filesz - 12) / 8 ? words[2] : 0;
+        functions->index_base = part.p_vaddr;
+    }
+}
+
+struct functions *functions_new(Dwfl_Module *module)
+{
+    struct functions *functions = xcalloc(1, sizeof *functions);
+    functions->module = module;
+    Dwarf_Addr bias = 0;
+    dwfl_module_getelf(module, &bias);
+    /* dwfl_module_addrinfo scans the whole table on every call, and settles for a nearby label. */
+    for (int i = 1, count = dwfl_module_getsymtab(module); i < count; i++) {
+        GElf_Sym symbol;
+        GElf_Addr address;
+        const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+        if (!name || !*name || !symbol.st_size || symbol.st_shndx == SHN_UNDEF ||
+            GELF_ST_TYPE(symbol.st_info) == STT_OBJECT || GELF_ST_TYPE(symbol.st_info) == STT_TLS)
+            continue;
+        /* Of aliases, the public name is the one that people know. */
+        uint32_t rank = 2 * (name[0] != '_') + (GELF_ST_BIND(symbol.st_info) != STB_LOCAL);
+        address -= bias;
+        PUSH(functions->symbols,
+             (struct range){address, address + symbol.st_size, (uint64_t)i, rank});
+    }
+    ranges_sort(&functions->symbols);
+    find_index(functions);
+    return functions;
+}
+
+void functions_free(struct functions *functions)
+{
+    if (functions)
+        free(functions->symbols.items);
+    free(functions);
+}
+
+static uint64_t indexed_start(const struct functions *functions, size_t entry)
+{
+    return functions->index_base + (uint64_t)(int64_t)functions->index[2 * entry];
+}
+
+const char *functions_at(const struct functions *functions, uint64_t address, uint64_t *start)
+{
+    const struct range *range = ranges_find(&functions->symbols, address);
+    if (range) {
+        GElf_Sym symbol;
+        GElf_Addr ignored;
+        *start = range->start;
+        return dwfl_module_getsym_info(functions->module, (int)range->value, &symbol, &ignored,
+                                       NULL, NULL, NULL);
+    }
+    size_t low = 0, high = functions->index_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (indexed_start(functions, middle) > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    *start = low ? indexed_start(functions, low - 1) : 0;
+    return NULL;
+}

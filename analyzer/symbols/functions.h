@@ -1,0 +1,13 @@
+/* A module's functions, from its symbol table and, where that is stripped, its unwind index. */
+#pragma once
+
+#include <elfutils/libdwfl.h>
+#include <stdint.h>
+
+struct functions;
+
+struct functions *functions_new(Dwfl_Module *module);
+void functions_free(struct functions *functions);
+
+/* The symbol that covers the address, or NULL. *start is where the function begins, or 0. */
+const char *functions_at(const struct functions *functions, uint64_t address, uint64_t *start);

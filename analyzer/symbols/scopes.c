@@ -1,0 +1,197 @@
+/*
+ * The DIEs are walked here, because dwarf_getscopes rescans the unit on every call and finds
+ * nothing in clang's namespaces, in rustc's output, under LTO or with split DWARF. Units are
+ * indexed by their own ranges, because clang writes no .debug_aranges.
+ */
+#include "symbols/scopes.h"
+
+#include <dwarf.h>
+
+#include "symbols/ranges.h"
+
+enum { MAX_NESTING = 64 };
+
+struct unit {
+    Dwarf_Die die; /* has the line table */
+    bool indexed;
+    ranges functions; /* valued by position in `dies` */
+    ARRAY(Dwarf_Die) dies;
+};
+
+struct scopes {
+    ARRAY(struct unit) units;
+    ranges unit_ranges; /* valued by position in `units` */
+    uint64_t shift;     /* from an address in the main file to one in the DWARF */
+};
+
+static bool add_ranges(ranges *table, Dwarf_Die *die, uint64_t value)
+{
+    Dwarf_Addr base, start, end;
+    uint32_t before = table->count;
+    /* Code that the linker dropped is left at address 0. */
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+        if (start && start < end)
+            PUSH(*table, (struct range){start, end, value, 0});
+    return table->count > before;
+}
+
+struct scopes *scopes_new(Dwfl_Module *module)
+{
+    Dwarf_Addr dwarf_bias, elf_bias;
+    Dwarf *dwarf = dwfl_module_getdwarf(module, &dwarf_bias);
+    if (!dwarf || !dwfl_module_getelf(module, &elf_bias))
+        return NULL;
+    struct scopes *scopes = xcalloc(1, sizeof *scopes);
+    scopes->shift = elf_bias - dwarf_bias;
+    Dwarf_Die die;
+    for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
+        if (die.addr && add_ranges(&scopes->unit_ranges, &die, scopes->units.count))
+            PUSH(scopes->units, (struct unit){.die = die});
+    ranges_sort(&scopes->unit_ranges);
+    return scopes;
+}
+
+void scopes_free(struct scopes *scopes)
+{
+    if (!scopes)
+        return;
+    FOR_EACH(unit, scopes->units) {
+        free(unit->functions.items);
+        free(unit->dies.items);
+    }
+    free(scopes->units.items);
+    free(scopes->unit_ranges.items);
+    free(scopes);
+}
+
+/* Functions hide in namespaces and types, and lambdas and nested functions in other functions. */
+static void index_children(struct unit *unit, Dwarf_Die *parent, int nesting)
+{
+    Dwarf_Die die;
+    if (nesting > MAX_NESTING || dwarf_child(parent, &die) != 0)
+        return;
+    do {
+        switch (dwarf_tag(&die)) {
+        case DW_TAG_subprogram:
+            if (add_ranges(&unit->functions, &die, unit->dies.count))
+                PUSH(unit->dies, die);
+            __attribute__((fallthrough));
+        case DW_TAG_namespace:
+        case DW_TAG_module:
+        case DW_TAG_class_type:
+        case DW_TAG_structure_type:
+        case DW_TAG_union_type:
+        case DW_TAG_enumeration_type:
+        case DW_TAG_lexical_block:
+            if (!dwarf_hasattr(&die, DW_AT_declaration) || dwarf_tag(&die) != DW_TAG_subprogram)
+                index_children(unit, &die, nesting + 1);
+            break;
+        default:
+            break;
+        }
+    } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static void index_unit(struct unit *unit)
+{
+    Dwarf_Die split = {0};
+    uint8_t type = 0;
+    dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+    index_children(unit, type == DW_UT_skeleton && split.addr ? &split : &unit->die, 0);
+    ranges_sort(&unit->functions);
+    unit->indexed = true;
+}
+
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static Dwarf_Word number_of(Dwarf_Die *die, unsigned name, Dwarf_Word otherwise)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : otherwise;
+}
+
+/* In C a linkage name is only an internal alias, such as glibc's __GI_ names. */
+static const char *name_of(Dwarf_Die *die)
+{
+    const char *linked = text_of(die, DW_AT_linkage_name) ?: text_of(die, DW_AT_MIPS_linkage_name);
+    const char *plain = text_of(die, DW_AT_name);
+    return linked && (!plain || starts_with(linked, "_Z") || starts_with(linked, "_R")) ? linked
+                                                                                        : plain;
+}
+
+/* Moves `die` to the inlined call within it that holds the address. */
+static bool descend(Dwarf_Die *die, uint64_t address, int nesting)
+{
+    Dwarf_Die child;
+    if (nesting > MAX_NESTING || dwarf_child(die, &child) != 0)
+        return false;
+    do {
+        int tag = dwarf_tag(&child);
+        Dwarf_Die inner = child;
+        bool is_block =
+            tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+        if ((tag == DW_TAG_inlined_subroutine && dwarf_haspc(&child, address) > 0) ||
+            (is_block && dwarf_haspc(&child, address) != 0 &&
+             descend(&inner, address, nesting + 1))) {
+            *die = inner;
+            return true;
+        }
+    } while (dwarf_siblingof(&child, &child) == 0);
+    return false;
+}
+
+static void set_position(struct scope *scope, struct unit *unit, const char *file, uint64_t line)
+{
+    if (!file || !line)
+        return;
+    const char *folder = text_of(&unit->die, DW_AT_comp_dir);
+    scope->file = file;
+    scope->line = (uint32_t)line;
+    scope->folder = file[0] != '/' && folder && folder[0] == '/' ? folder : NULL;
+}
+
+static const char *call_file(Dwarf_Die *call)
+{
+    Dwarf_Die unit;
+    Dwarf_Files *files;
+    size_t count;
+    if (!dwarf_diecu(call, &unit, NULL, NULL) || dwarf_getsrcfiles(&unit, &files, &count) != 0)
+        return NULL;
+    return dwarf_filesrc(files, number_of(call, DW_AT_call_file, count), NULL, NULL);
+}
+
+size_t scopes_at(struct scopes *scopes, uint64_t address, struct scope *chain, size_t room)
+{
+    const struct range *range =
+        scopes ? ranges_find(&scopes->unit_ranges, address += scopes->shift) : NULL;
+    if (!range)
+        return 0;
+    struct unit *unit = &scopes->units.items[range->value];
+    if (!unit->indexed)
+        index_unit(unit);
+
+    /* Filled from the back, outermost first. */
+    struct scope *inner = &chain[room - 1];
+    *inner = (struct scope){0};
+    range = ranges_find(&unit->functions, address);
+    if (range) {
+        Dwarf_Die die = unit->dies.items[range->value];
+        inner->name = name_of(&die);
+        while (inner > chain && descend(&die, address, 0)) {
+            set_position(inner, unit, call_file(&die), number_of(&die, DW_AT_call_line, 0));
+            *--inner = (struct scope){.name = name_of(&die)};
+        }
+    }
+    Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
+    int line = 0;
+    if (row && dwarf_lineno(row, &line) == 0 && line > 0)
+        set_position(inner, unit, dwarf_linesrc(row, NULL, NULL), (uint64_t)line);
+    size_t count = range || inner->line ? (size_t)(chain + room - inner) : 0;
+    memmove(chain, inner, count * sizeof *chain);
+    return count;
+}

@@ -1,0 +1,28 @@
+/* Names a profile's frames from the modules' files and their separate debug files. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct symbols_search {
+    const char *const *folders; /* searched by build id, besides /usr/lib/debug */
+    size_t folder_count;
+    bool debuginfod; /* ask the servers in DEBUGINFOD_URLS */
+};
+
+struct symbols;
+
+struct symbols *symbols_new(struct symbols_search search);
+void symbols_free(struct symbols *symbols);
+
+/*
+ * Opens a module's file now, since it may be replaced before its frames are named. A file with
+ * another build id is refused. Returns whether the module has a file, from this call or before.
+ */
+bool symbols_offer(struct symbols *symbols, const struct profile *profile, uint32_t module,
+                   const char *path);
+
+/* Names the first frame that has not been named. */
+void symbols_name_next(struct symbols *symbols, struct profile *profile);
+
+/* Looks again at the frames that have no line, in whatever files can be found now. */
+void symbols_improve(struct symbols *symbols, struct profile *profile);

@@ -1,0 +1,177 @@
+/*
+ * The floor rule, for growth whose blocks are replaced, and for series without ages. It follows the
+ * least live bytes of each sixteenth of the window. The steps between them carry the error, and not
+ * the levels, which are far from independent.
+ */
+#include <math.h>
+
+#include "trend/rules.h"
+
+enum {
+    /* The windows that make up the warm-up. */
+    SKIPPED = FLOOR_WINDOWS / 8,
+    STEPS = FLOOR_WINDOWS - 1 - SKIPPED,
+    TOP = FLOOR_WINDOWS - 1,
+};
+
+struct floors floors_of(const struct history *history, double start_ms, double end_ms)
+{
+    const struct timeline *timeline = history->timeline;
+    struct floors floors;
+    uint32_t tick = timeline_tick(timeline, start_ms);
+    for (int j = 0; j < FLOOR_WINDOWS; j++) {
+        uint32_t end =
+            timeline_tick(timeline, start_ms + (end_ms - start_ms) * (j + 1) / FLOOR_WINDOWS);
+        floors.start_ms[j] = timeline->ms[tick];
+        floors.low[j] = history->epochs[tick].live;
+        for (; tick < end; tick++)
+            floors.low[j] = fmin(floors.low[j], history->epochs[tick + 1].low);
+    }
+    return floors;
+}
+
+double history_noise(const struct history *history, double start_ms)
+{
+    const struct timeline *timeline = history->timeline;
+    struct mass kept = {0}, allocated = {0};
+    for (uint32_t epoch = timeline_tick(timeline, start_ms) + 1; epoch <= timeline->last; epoch++) {
+        const struct moment *moment = &history->epochs[epoch];
+        mass_add(&kept, moment->kept, 1);
+        allocated.bytes += moment->allocated_bytes;
+        allocated.blocks += moment->allocated_blocks;
+        allocated.samples += moment->samples;
+    }
+    /* Thinning shows only in the kept samples, and a stack that keeps nothing only in its traffic.
+     */
+    double noise = 0;
+    for (const struct mass *mass = &kept; mass; mass = mass == &kept ? &allocated : NULL)
+        if (mass->samples > 0 && mass->blocks > mass->samples)
+            noise = fmax(noise, mass->bytes / mass->samples * (1 - mass->samples / mass->blocks));
+    return noise;
+}
+
+struct rise {
+    double bytes, ms, error;
+    double centre; /* of the steps in time, from 0 to 1 */
+    double fallen, largest;
+    int steps_up;
+};
+
+static struct rise rise_of(const struct floors *floors)
+{
+    struct rise rise = {floors->low[TOP] - floors->low[SKIPPED],
+                        floors->start_ms[TOP] - floors->start_ms[SKIPPED],
+                        0,
+                        0,
+                        0,
+                        0,
+                        0};
+    for (int j = SKIPPED; j < TOP && rise.ms > 0 && rise.bytes > 0; j++) {
+        double step = floors->low[j + 1] - floors->low[j];
+        double width = fmax(floors->start_ms[j + 1] - floors->start_ms[j], rise.ms / STEPS / 4);
+        rise.error += pow(step - rise.bytes * width / rise.ms, 2) / width * rise.ms / (STEPS - 1);
+        rise.centre += step / rise.bytes *
+                       (floors->start_ms[j] + width / 2 - floors->start_ms[SKIPPED]) / rise.ms;
+        rise.fallen += fmax(-step, 0);
+        rise.largest = fmax(rise.largest, step);
+        rise.steps_up += step > 0;
+    }
+    rise.error = sqrt(rise.error);
+    return rise;
+}
+
+double trend_drift(const struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    struct floors floors = floors_of(history, timeline_start(timeline), timeline_end(timeline));
+    /* Quarters, since a sixteenth may lie wholly within a peak. */
+    double early = INFINITY, late = INFINITY;
+    for (int j = 0; j < FLOOR_WINDOWS / 4; j++) {
+        early = fmin(early, floors.low[SKIPPED + j]);
+        late = fmin(late, floors.low[TOP - j]);
+    }
+    double ms = floors.start_ms[FLOOR_WINDOWS * 3 / 4] - floors.start_ms[SKIPPED];
+    return ms > 0 ? (late - early) / ms * MINUTE_MS : 0;
+}
+
+static bool rises_steadily(const struct floors *floors, double least, struct growth *growth)
+{
+    struct rise rise = rise_of(floors);
+    if (rise.bytes < least || rise.centre < 0.4 ||
+        floors->low[TOP] - floors->low[TOP - FLOOR_WINDOWS / 4] < rise.bytes / 8)
+        return false;
+    bool clear = rise.bytes >= 7 * rise.error;
+    bool stairs = rise.fallen <= 0 && rise.largest <= rise.bytes / 3 && rise.steps_up >= 5;
+    if (!clear && !stairs)
+        return false;
+    double minutes = rise.ms / MINUTE_MS;
+    *growth = (struct growth){
+        .rate = rise.bytes / minutes,
+        .low = fmax(rise.bytes - 2.2 * rise.error, 0) / minutes,
+        .high = (rise.bytes + 2.2 * rise.error) / minutes,
+        .from_ms = floors->start_ms[SKIPPED],
+        .until_ms = floors->start_ms[TOP],
+    };
+    return true;
+}
+
+/* A vector that doubles grows in a few steps, each later than the last. */
+static bool doubles(const struct floors *floors, double least, struct growth *growth)
+{
+    int count = 0, last = 0, before = 0;
+    for (int j = 1; j < FLOOR_WINDOWS; j++) {
+        if (floors->low[j] < floors->low[j - 1])
+            return false;
+        if (j >= 2 && floors->low[j - 1] > 0 && floors->low[j] >= 1.4 * floors->low[j - 1]) {
+            count++;
+            before = last;
+            last = j;
+        }
+    }
+    if (count < 3 || last < FLOOR_WINDOWS / 2 || last < before + 3 ||
+        floors->low[last] - floors->low[last - 1] < least)
+        return false;
+    /* It was full when it last doubled, at some time in the window before. */
+    double used = floors->low[last - 1] * MINUTE_MS, start = floors->start_ms[0];
+    double soonest = floors->start_ms[last - 1] - start, latest = floors->start_ms[last] - start;
+    *growth = (struct growth){
+        .rate = 2 * used / (soonest + latest),
+        .low = used / latest * 0.9,
+        .high = used / soonest * 1.1,
+        .from_ms = start,
+        .until_ms = floors->start_ms[last],
+    };
+    return soonest > 0;
+}
+
+/* Whether the stack has been this high before, apart from its warm-up. */
+static bool is_new_ground(const struct history *history, struct look look,
+                          const struct growth *growth)
+{
+    const struct timeline *timeline = history->timeline;
+    double width = timeline_end(timeline) - look.start_ms, least = INFINITY, most = 0;
+    double earlier_end = fmax(look.start_ms - width, look.start_ms / 2);
+    for (uint32_t epoch = timeline_tick(timeline, earlier_end / 4) + 1;
+         epoch <= timeline_tick(timeline, earlier_end); epoch++) {
+        least = fmin(least, history->epochs[epoch].low);
+        most = fmax(most, history->epochs[epoch].live);
+    }
+    return most - least <= growth->rate * width / MINUTE_MS / 8;
+}
+
+bool floor_rule(const struct history *history, struct look look, struct growth *growth)
+{
+    const struct timeline *timeline = history->timeline;
+    double width = timeline_end(timeline) - look.start_ms;
+    if (history->forgotten > timeline_tick(timeline, look.start_ms) ||
+        timeline->busy_ms - look.start_ms < width / 2)
+        return false;
+    struct floors floors = floors_of(history, look.start_ms, timeline->busy_ms);
+    /* Without the ages' evidence, growth has to be larger to be worth an alarm. */
+    double least = fmax(32 * history_noise(history, look.start_ms), 4 * trend_least_bytes(width));
+    if (!rises_steadily(&floors, least, growth) &&
+        (look.trailing || !doubles(&floors, least, growth)))
+        return false;
+    growth->began_ms = look.trailing ? look.start_ms : 0;
+    return !look.trailing || is_new_ground(history, look, growth);
+}

@@ -1,0 +1,237 @@
+#include "trend/history.h"
+
+#include <math.h>
+
+/* Service managers allow 90 seconds for a shutdown. */
+#define MAX_SHUTDOWN_MS 120e3
+#define MAX_SHUTDOWN_SHARE 0.25
+#define MAX_IDLE_SHARE 0.3
+
+static uint32_t local(const struct timeline *timeline, uint32_t epoch)
+{
+    uint32_t own = epoch > timeline->origin ? epoch - timeline->origin : 0;
+    return own < timeline->last ? own : timeline->last;
+}
+
+/*
+ * A soak test's load often ends before its daemon does. The leak then stops too, but it has not
+ * levelled off, so the rules leave out a short idle tail.
+ */
+static void find_idle_tail(struct timeline *timeline, const struct process *process)
+{
+    AUTO_FREE double *blocks = xcalloc(timeline->last + 1, sizeof *blocks);
+    for (const struct track *track = process->tracks; track; track = track->hh.next)
+        FOR_EACH(level, track->levels)
+            blocks[local(timeline, level->epoch)] += level->blocks;
+    double start = timeline_start(timeline), end = timeline_end(timeline), middle = 0, tail = 0;
+    uint32_t from = timeline_tick(timeline, start + (end - start) / 8);
+    uint32_t until = timeline_tick(timeline, end - (end - start) * MAX_IDLE_SHARE);
+    for (uint32_t epoch = from + 1; epoch <= until; epoch++)
+        middle += blocks[epoch];
+    double usual = middle / (timeline->ms[until] - timeline->ms[from] + 1);
+    timeline->busy_ms = end;
+    /* The last epoch may hold a burst of work for the shutdown. */
+    for (uint32_t tick = timeline->last; tick-- > until;) {
+        tail += tick + 1 < timeline->last ? blocks[tick + 1] : 0;
+        if (tail > usual * (end - timeline->ms[tick]) / 16)
+            break;
+        timeline->busy_ms = tick > until ? timeline->ms[tick] : end;
+    }
+}
+
+void timeline_init(struct timeline *timeline, const struct profile *profile,
+                   const struct process *process, uint64_t from_ms)
+{
+    uint32_t origin = process->gauges.count ? process->gauges.items[0].epoch - 1 : 0;
+    uint32_t last = process->gauges.count ? LAST(process->gauges).epoch - origin : 0;
+    *timeline = (struct timeline){.origin = origin, .last = last, .closing = last + 1};
+    timeline->ms = xcalloc(last + 1, sizeof *timeline->ms);
+    timeline->run_ms = xcalloc(last + 1, sizeof *timeline->run_ms);
+    FOR_EACH(gauge, process->gauges)
+        timeline->ms[gauge->epoch - origin] = -gauge->paused_ms;
+    for (uint32_t tick = 0; tick <= last; tick++) {
+        double at = fmax((double)profile->ticks.items[origin + tick], (double)process->start_ms);
+        timeline->run_ms[tick] = process->end_ms ? fmin(at, (double)process->end_ms) : at;
+        if (tick)
+            timeline->ms[tick] =
+                timeline->ms[tick - 1] +
+                fmax(timeline->ms[tick] + timeline->run_ms[tick] - timeline->run_ms[tick - 1], 0);
+    }
+    timeline->first = local(timeline, profile_nearest_tick(profile, from_ms));
+    double end = timeline_end(timeline);
+    if (process->end_ms)
+        timeline->closing =
+            timeline_tick(timeline, end - fmin(end * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS)) + 1;
+    find_idle_tail(timeline, process);
+}
+
+void timeline_release(struct timeline *timeline)
+{
+    free(timeline->ms);
+    free(timeline->run_ms);
+}
+
+uint32_t timeline_tick(const struct timeline *timeline, double ms)
+{
+    uint32_t low = 0, high = timeline->last;
+    while (low < high) {
+        uint32_t middle = (low + high + 1) / 2;
+        if (timeline->ms[middle] <= ms)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+double timeline_run_ms(const struct timeline *timeline, double ms)
+{
+    uint32_t tick = timeline_tick(timeline, ms);
+    return timeline->run_ms[tick] + ms - timeline->ms[tick];
+}
+
+void history_init(struct history *history, const struct timeline *timeline)
+{
+    *history = (struct history){.timeline = timeline};
+    history->epochs = xcalloc(timeline->last + 1, sizeof *history->epochs);
+    history->scratch = xcalloc(timeline->last + 1, sizeof *history->scratch);
+}
+
+void history_release(struct history *history)
+{
+    free(history->epochs);
+    free(history->scratch);
+    free(history->deaths.items);
+}
+
+void history_clear(struct history *history)
+{
+    memset(history->epochs, 0, (history->timeline->last + 1) * sizeof *history->epochs);
+    history->deaths.count = 0;
+    history->forgotten = 0;
+}
+
+/*
+ * Frees near the end of a process, once the track has stopped allocating, are its teardown. They
+ * would hide a leak that the program cleans up on exit, so from this epoch on they do not count.
+ */
+static uint32_t teardown_of(const struct timeline *timeline, const struct track *track)
+{
+    for (uint32_t i = track->levels.count; i--;) {
+        uint32_t epoch = local(timeline, track->levels.items[i].epoch);
+        if (epoch < timeline->closing)
+            break;
+        if (track->levels.items[i].samples > 0)
+            return epoch;
+    }
+    return timeline->closing;
+}
+
+static bool is_kept(const struct timeline *timeline, const struct cohort *cohort, uint32_t teardown)
+{
+    return cohort->death == EPOCH_NEVER || local(timeline, cohort->death) >= teardown;
+}
+
+/* The alive cohorts and then the dead ones, of the chosen threads. */
+#define FOR_EACH_COHORT(cohort, track, threads)                                                    \
+    for (uint32_t i_ = 0; i_ < (track)->alive.count + (track)->dead.count; i_++)                   \
+        for (const struct cohort *cohort = i_ < (track)->alive.count                               \
+                                               ? &(track)->alive.items[i_]                         \
+                                               : &(track)->dead.items[i_ - (track)->alive.count];  \
+             cohort && (!(threads) || (threads)[cohort->thread]); cohort = NULL)
+
+void history_add(struct history *history, const struct track *track, const bool *threads)
+{
+    const struct timeline *timeline = history->timeline;
+    uint32_t teardown = teardown_of(timeline, track);
+    double *change = memset(history->scratch, 0, (timeline->last + 1) * sizeof *change);
+    FOR_EACH_COHORT(cohort, track, threads)
+    {
+        uint32_t birth = local(timeline, cohort->birth), death = local(timeline, cohort->death);
+        change[birth] += cohort->mass.bytes;
+        if (is_kept(timeline, cohort, teardown)) {
+            mass_add(&history->epochs[birth].kept, cohort->mass, 1);
+        } else {
+            change[death] -= cohort->mass.bytes;
+            PUSH(history->deaths, (struct death){death, cohort->lifetime_ms, cohort->mass});
+        }
+    }
+    if (local(timeline, track->forgotten) > history->forgotten)
+        history->forgotten = local(timeline, track->forgotten);
+
+    uint32_t next = 0;
+    double live = 0;
+    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
+        struct moment *moment = &history->epochs[epoch];
+        live = fmax(live + change[epoch], 0);
+        double low = live, high = live;
+        for (; next < track->levels.count &&
+               local(timeline, track->levels.items[next].epoch) <= epoch;
+             next++) {
+            const struct level *level = &track->levels.items[next];
+            /* Levels are not kept by thread. */
+            if (!threads) {
+                low = epoch < teardown && level->low < low ? level->low : low;
+                high = level->high > high ? level->high : high;
+            }
+            moment->allocated_bytes += level->bytes;
+            moment->allocated_blocks += level->blocks;
+            moment->samples += level->samples;
+        }
+        moment->live += live;
+        moment->low += low;
+        moment->high += high;
+    }
+}
+
+void history_set_meters(struct history *history, const struct process *process,
+                        const double factors[METER_COUNT])
+{
+    const struct timeline *timeline = history->timeline;
+    history_clear(history);
+    FOR_EACH(gauge, process->gauges) {
+        struct moment *moment = &history->epochs[local(timeline, gauge->epoch)];
+        for (size_t i = 0; i < METER_COUNT; i++) {
+            moment->low += factors[i] * gauge->meters[i].low;
+            moment->high += factors[i] * gauge->meters[i].high;
+            moment->live += factors[i] * gauge->meters[i].last;
+        }
+    }
+    /* A total cannot show where its teardown begins, so its floor may not fall near the end. */
+    for (uint32_t epoch = timeline->closing; epoch && epoch <= timeline->last; epoch++) {
+        struct moment *moment = &history->epochs[epoch];
+        moment->low = fmax(moment->low, fmin(moment[-1].low, moment[-1].live));
+        moment->live = fmax(moment->live, moment->low);
+    }
+}
+
+struct outline track_outline(const struct timeline *timeline, const struct track *track,
+                             const bool *threads)
+{
+    struct outline outline = {0};
+    double start = timeline_start(timeline), width = timeline_end(timeline) - start;
+    uint32_t teardown = teardown_of(timeline, track);
+    FOR_EACH_COHORT(cohort, track, threads)
+    {
+        double born = timeline->ms[local(timeline, cohort->birth)];
+        if (!is_kept(timeline, cohort, teardown)) {
+            outline.old_freed += cohort->lifetime_ms >= width / 6 ? cohort->mass.bytes : 0;
+            continue;
+        }
+        mass_add(&outline.kept, cohort->mass, 1);
+        if (born <= start + width / 8)
+            mass_add(&outline.early, cohort->mass, born > start);
+        else if (born <= start + width * 7 / 8)
+            mass_add(&outline.recent, cohort->mass, 1);
+    }
+    outline.peak = outline.kept.bytes;
+    FOR_EACH(level, track->levels) {
+        if (local(timeline, level->epoch) <= timeline->first)
+            continue;
+        outline.bytes += level->bytes;
+        outline.blocks += level->blocks;
+        outline.samples += level->samples;
+        outline.peak = fmax(outline.peak, level->high);
+    }
+    return outline;
+}

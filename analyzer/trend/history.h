@@ -1,0 +1,79 @@
+/* Tracks of one process, summed into the dense series that the rules read. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* One process's time. Its ticks are numbered from 0, the last one before the process began. */
+struct timeline {
+    uint32_t origin; /* the profile's number for tick 0 */
+    uint32_t first;  /* the window under judgement runs from this tick to the last */
+    uint32_t last;
+    double *ms;       /* at each tick: time since the process began, less its pauses */
+    double *run_ms;   /* at each tick: time since the run began */
+    uint32_t closing; /* frees from this epoch on may be the shutdown; beyond `last` if it runs */
+    double busy_ms;   /* when the process all but stopped allocating, if that was near the end */
+};
+
+/* The window starts at the tick nearest to `from_ms` of the run. */
+void timeline_init(struct timeline *timeline, const struct profile *profile,
+                   const struct process *process, uint64_t from_ms);
+void timeline_release(struct timeline *timeline);
+
+/* The last tick at or before a moment. */
+uint32_t timeline_tick(const struct timeline *timeline, double ms);
+double timeline_run_ms(const struct timeline *timeline, double ms);
+
+static inline double timeline_start(const struct timeline *timeline)
+{
+    return timeline->ms[timeline->first];
+}
+
+static inline double timeline_end(const struct timeline *timeline)
+{
+    return timeline->ms[timeline->last];
+}
+
+struct death {
+    uint32_t epoch;
+    float lifetime_ms;
+    struct mass mass;
+};
+
+struct moment {
+    struct mass kept; /* born in this epoch, and still alive at the end */
+    double live;      /* bytes at its closing tick */
+    double low, high;
+    double allocated_bytes, allocated_blocks, samples;
+};
+
+struct history {
+    const struct timeline *timeline;
+    struct moment *epochs; /* 0 to timeline->last */
+    ARRAY(struct death) deaths;
+    uint32_t forgotten; /* up to this epoch the series lacks the blocks that died */
+    double *scratch;
+};
+
+void history_init(struct history *history, const struct timeline *timeline);
+void history_release(struct history *history);
+void history_clear(struct history *history);
+
+/* `threads` picks the process's threads to count, by index; NULL picks all. */
+void history_add(struct history *history, const struct track *track, const bool *threads);
+
+/* Fills the history with a series that has no ages: a sum of meters, each times its factor. */
+void history_set_meters(struct history *history, const struct process *process,
+                        const double factors[METER_COUNT]);
+
+/* What a track comes to, at a cost that does not depend on the number of ticks. */
+struct outline {
+    struct mass kept;              /* alive at the end */
+    struct mass recent;            /* of those, born in the middle of the window */
+    struct mass early;             /* of those, born before that */
+    double old_freed;              /* bytes that were freed after a long life */
+    double bytes, blocks, samples; /* allocated within the window */
+    double peak;
+};
+
+struct outline track_outline(const struct timeline *timeline, const struct track *track,
+                             const bool *threads);

@@ -1,0 +1,115 @@
+#include "trend/trend.h"
+
+#include <math.h>
+
+#include "trend/rules.h"
+
+/* The survivors that the age rule needs to find 19 leaks in 20, with room to spare. */
+#define SAMPLES_TO_FIND 40
+
+void growth_add(struct growth *sum, const struct growth *part)
+{
+    struct growth total = part->rate > sum->rate ? *part : *sum;
+    total.rate = sum->rate + part->rate;
+    total.low = sum->low + part->low;
+    total.high = sum->high + part->high;
+    total.blocks = sum->blocks + part->blocks;
+    *sum = total;
+}
+
+static bool is_fine_enough(const struct timeline *timeline, double start_ms)
+{
+    uint32_t first = timeline_tick(timeline, start_ms);
+    double widest = 0;
+    for (uint32_t tick = first; tick < timeline->last; tick++)
+        widest = fmax(widest, timeline->ms[tick + 1] - timeline->ms[tick]);
+    return timeline->last - first >= 16 && widest <= (timeline_end(timeline) - start_ms) / 3;
+}
+
+bool trend_can_judge(const struct timeline *timeline)
+{
+    return timeline_end(timeline) - timeline_start(timeline) >= TREND_LEAST_MS &&
+           is_fine_enough(timeline, timeline_start(timeline));
+}
+
+/* 8 kB in 20 seconds, 45 kB in an hour, 400 kB in a month. */
+double trend_least_bytes(double window_ms)
+{
+    return 8000 * cbrt(window_ms / 20e3);
+}
+
+struct trend trend_find(const struct history *history, bool pooled)
+{
+    const struct timeline *timeline = history->timeline;
+    struct trend trend = {.verdict = VERDICT_TOO_EARLY};
+    if (!trend_can_judge(timeline))
+        return trend;
+    __attribute__((cleanup(survivors_release))) struct survivors survivors;
+    survivors_init(&survivors, history);
+
+    /* A job that runs for minutes is no leak in a daemon that has run for weeks. */
+    double now = timeline_end(timeline);
+    double shortest = fmin(fmax(now / 16, 2 * MINUTE_MS), 20 * MINUTE_MS);
+    struct look look = {timeline_start(timeline), false, pooled};
+    do {
+        if (age_rule(&survivors, look, &trend.growth))
+            trend.verdict = VERDICT_LEAK;
+        else if (!pooled && floor_rule(history, look, &trend.growth))
+            trend.verdict = VERDICT_GROWING;
+        look.start_ms = (look.start_ms + now) / 2;
+        look.trailing = true;
+    } while (!verdict_is_finding(trend.verdict) && now - look.start_ms >= shortest &&
+             is_fine_enough(timeline, look.start_ms));
+    if (!verdict_is_finding(trend.verdict))
+        trend.growth = (struct growth){0};
+    return trend;
+}
+
+static enum verdict shape_of(const struct history *history, double noise)
+{
+    enum { HALF = FLOOR_WINDOWS / 2, TOP = FLOOR_WINDOWS - 1 };
+    const struct timeline *timeline = history->timeline;
+    double start = timeline_start(timeline), now = timeline_end(timeline);
+    struct floors floors = floors_of(history, start, now);
+    const double *low = floors.low;
+    double tolerance = fmax(fmax(2 * noise, low[TOP] / 50), trend_least_bytes(now - start) / 4);
+    double least = low[TOP], most = 0;
+    for (int j = HALF; j < TOP; j++) {
+        tolerance = fmax(tolerance, 2 * (low[j] - low[j + 1]));
+        least = fmin(least, low[j]);
+    }
+    for (uint32_t epoch = timeline->first + 1; epoch <= timeline->last; epoch++)
+        most = fmax(most, history->epochs[epoch].high);
+    double late = low[TOP] - low[HALF], early = low[HALF] - low[2];
+    if (late <= tolerance)
+        return least <= most / 4 ? VERDICT_TRANSIENT : VERDICT_PLATEAU;
+    if (low[TOP] - low[TOP - 3] < fmax(late, early) / 4 &&
+        (late < early || low[TOP] == low[TOP - 2]))
+        return VERDICT_LEVELLING;
+    return VERDICT_TOO_EARLY;
+}
+
+struct trend trend_describe(const struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    struct trend trend = {.verdict = VERDICT_TOO_EARLY, .ceiling = INFINITY, .limit = INFINITY};
+    if (!trend_can_judge(timeline))
+        return trend;
+    __attribute__((cleanup(survivors_release))) struct survivors survivors;
+    survivors_init(&survivors, history);
+    double start = timeline_start(timeline), width = timeline_end(timeline) - start;
+    double noise = history_noise(history, start), minutes = width / MINUTE_MS;
+    trend.verdict = shape_of(history, noise);
+    trend.limit = fmax(SAMPLES_TO_FIND * noise, 1.5 * trend_least_bytes(width)) / minutes;
+
+    /* A leak that ran throughout left survivors in even the emptiest quarter. */
+    for (int quarter = 0; quarter < 4; quarter++) {
+        struct mass born = survivors_between(&survivors, start + width * quarter / 4,
+                                             start + width * (quarter + 1) / 4);
+        double most = born.bytes + 2.3 * sqrt(fmax(born.squares, 0)) + 4.6 * noise;
+        trend.ceiling = fmin(trend.ceiling, most / (minutes / 4));
+    }
+    if (age_rule_past(&survivors, &trend.growth) && trend.verdict == VERDICT_TOO_EARLY)
+        trend.verdict = VERDICT_LEVELLING;
+    return trend;
+}

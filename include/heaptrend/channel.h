@@ -1,0 +1,100 @@
+/*
+ * How a process reaches a supervisor: one message on an abstract SOCK_SEQPACKET socket.
+ *
+ * Anybody can see and bind abstract names, so each end checks the other. A tracker proves that it
+ * belongs to the run with the token from its environment, and hands its segment only to the user
+ * who started the run. A segment's memfd bears the socket's name, which is how a command finds the
+ * supervisor of a pid.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* Holds "NAME:TOKEN:UID". */
+#define CHANNEL_VARIABLE "HEAPTREND_RUN"
+#define CHANNEL_PREFIX "heaptrend."
+
+enum {
+    CHANNEL_NAME_CHARS = sizeof CHANNEL_PREFIX - 1 + 16,
+    CHANNEL_TOKEN_CHARS = 32,
+};
+
+enum channel_request {
+    CHANNEL_CHECK_IN = 1, /* carries the segment's descriptor; no reply */
+    CHANNEL_SNAPSHOT,     /* the reply carries the recording's descriptor */
+};
+
+struct channel_message {
+    uint32_t request;
+    char token[CHANNEL_TOKEN_CHARS];
+};
+
+union channel_rights {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+};
+
+/* `name` has CHANNEL_NAME_CHARS characters. Returns the address's length. */
+static inline socklen_t channel_address(struct sockaddr_un *address, const char *name)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    memcpy(address->sun_path + 1, name, CHANNEL_NAME_CHARS);
+    return offsetof(struct sockaddr_un, sun_path) + 1 + CHANNEL_NAME_CHARS;
+}
+
+/* Returns the connected socket and who listens on it, or -1. */
+static inline int channel_connect(const char *name, int flags, struct ucred *peer)
+{
+    struct sockaddr_un address;
+    socklen_t length = channel_address(&address, name), peer_size = sizeof *peer;
+    int channel = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0);
+    if (channel < 0)
+        return -1;
+    if (connect(channel, (struct sockaddr *)&address, length) != 0 ||
+        getsockopt(channel, SOL_SOCKET, SO_PEERCRED, peer, &peer_size) != 0) {
+        close(channel);
+        return -1;
+    }
+    return channel;
+}
+
+/* Never blocks and never raises SIGPIPE. `descriptor` may be -1. */
+static inline bool channel_send(int channel, struct channel_message message, int descriptor)
+{
+    struct iovec body = {&message, sizeof message};
+    struct msghdr envelope = {.msg_iov = &body, .msg_iovlen = 1};
+    union channel_rights rights = {.space = {0}};
+    if (descriptor >= 0) {
+        rights.header.cmsg_len = CMSG_LEN(sizeof descriptor);
+        rights.header.cmsg_level = SOL_SOCKET;
+        rights.header.cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(&rights.header), &descriptor, sizeof descriptor);
+        envelope.msg_control = &rights;
+        envelope.msg_controllen = sizeof rights;
+    }
+    return sendmsg(channel, &envelope, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof message;
+}
+
+/* Returns as recvmsg does. The caller owns *descriptor, which is -1 if none came. */
+static inline ssize_t channel_receive(int channel, struct channel_message *message, int *descriptor)
+{
+    struct iovec body = {message, sizeof *message};
+    union channel_rights rights = {.space = {0}};
+    /* Room for exactly one descriptor: the kernel discards any others. */
+    struct msghdr envelope = {.msg_iov = &body,
+                              .msg_iovlen = 1,
+                              .msg_control = &rights,
+                              .msg_controllen = CMSG_LEN(sizeof *descriptor)};
+    ssize_t size = recvmsg(channel, &envelope, MSG_CMSG_CLOEXEC);
+    *descriptor = -1;
+    if (size >= 0 && rights.header.cmsg_type == SCM_RIGHTS &&
+        rights.header.cmsg_len == CMSG_LEN(sizeof *descriptor))
+        memcpy(descriptor, CMSG_DATA(&rights.header), sizeof *descriptor);
+    return size;
+}

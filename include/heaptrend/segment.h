@@ -1,0 +1,153 @@
+/*
+ * The segment: the memory that one tracked process shares with its supervisor.
+ *
+ * It holds state, not events, so the supervisor may read it at any time, or never, or after the
+ * process has died. Neither side trusts it. The supervisor checks every index and length that it
+ * reads, and the tracker keeps its addresses and links in private memory.
+ *
+ * Fields are relaxed atomics or plain data unless a comment names an order. A record that can be
+ * reused has a serial: the tracker zeroes it, fills the record, and stores the new serial with
+ * release order. A reader keeps its copy only if the serial was the same before and after.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+enum {
+    SEGMENT_VERSION = 1,
+    SEGMENT_LANES = 1024,
+    SEGMENT_MODULES = 1024,
+    SEGMENT_SAMPLES = 20480,
+    /* As many as samples, so that a sample which has a slot always gets one for its stack. */
+    SEGMENT_STACKS = SEGMENT_SAMPLES,
+    SEGMENT_REGIONS = 4096,
+    SEGMENT_MARKS = 64,
+    SEGMENT_DEPTH = 64,
+    /* Eight bits of hash, plus the size class. */
+    SEGMENT_STRATA = 256 + 64,
+    SEGMENT_BUILD_ID_BYTES = 32,
+    /* The stack, with no frames, of blocks inherited at a fork or allocated during a pause. */
+    SEGMENT_UNWATCHED_STACK = 0,
+};
+
+enum segment_kind {
+    SEGMENT_MALLOC,
+    SEGMENT_MMAP,
+    SEGMENT_THREAD_STACK,
+    SEGMENT_POOL,
+    SEGMENT_ARENA, /* a mapping that the allocator made for itself; it has no stack */
+};
+
+/* A frame is a module's slot above the offset of a return address within that module. */
+#define SEGMENT_OFFSET_BITS 48
+#define SEGMENT_NO_MODULE 0
+#define SEGMENT_FRAME(module, offset) ((uint64_t)(module) << SEGMENT_OFFSET_BITS | (offset))
+#define SEGMENT_FRAME_MODULE(frame) ((uint32_t)((frame) >> SEGMENT_OFFSET_BITS))
+#define SEGMENT_FRAME_OFFSET(frame) ((frame) & ((UINT64_C(1) << SEGMENT_OFFSET_BITS) - 1))
+
+/* Added to each size charged to a countdown, so that empty blocks are sampled too. */
+#define SEGMENT_OVERHEAD UINT64_C(16)
+/* An overhead above any countdown. It sends a thread's next allocation down the slow path. */
+#define SEGMENT_POKE (UINT64_C(1) << 62)
+
+/* The countdowns of one thread. Threads beyond SEGMENT_LANES share. */
+struct segment_lane {
+    /* The supervisor stores SEGMENT_POKE, so that a long countdown cannot outlive its burst. */
+    _Alignas(64) _Atomic uint64_t overhead;
+    uint32_t salt;
+    uint32_t generation;
+    uint64_t countdown[SEGMENT_STRATA];
+    /* One more than the rung of the interval that each countdown was drawn from; 0 if undrawn. */
+    uint8_t drawn[SEGMENT_STRATA];
+};
+
+struct segment_module {
+    _Atomic uint32_t ready; /* release */
+    uint32_t build_id_size;
+    uint64_t start; /* where it was mapped when first seen */
+    uint8_t build_id[SEGMENT_BUILD_ID_BYTES];
+    char path[464]; /* as given to the loader, perhaps cut; empty for the executable */
+};
+
+/* Estimated live bytes, and their extremes since the supervisor last reset them. */
+struct segment_level {
+    _Atomic int64_t live, low, high;
+};
+
+struct segment_stack {
+    _Atomic uint64_t serial;
+    struct segment_level level;
+    /* Totals since the serial was stored. Bytes and blocks are estimates. */
+    _Atomic uint64_t allocated_bytes, allocated_blocks, samples;
+    uint32_t depth;
+    uint32_t kind;
+    uint64_t frames[SEGMENT_DEPTH]; /* innermost first */
+};
+
+/* How the last sample that the supervisor saw in a slot left it. */
+enum segment_fate { SEGMENT_FREED, SEGMENT_SEEN, SEGMENT_THINNED };
+
+struct segment_sample {
+    _Atomic uint64_t birth_ns; /* CLOCK_MONOTONIC; the serial */
+    _Atomic uint64_t weight;   /* the bytes that it stands for; thinning raises it */
+    float size;                /* usable bytes */
+    uint32_t stack;
+    int32_t tid;
+    _Atomic uint32_t fate;
+};
+
+/* A range of anonymous memory. The supervisor finds out how much of it is resident. */
+struct segment_region {
+    _Atomic uint64_t serial;
+    _Atomic uint64_t start, end;
+    uint64_t birth_ns;
+    /* The supervisor stores the serial in these: on sight, and once libc has unmapped it. */
+    _Atomic uint64_t seen, gone;
+    _Atomic uint64_t thinned; /* the serial of the last region that was seen, then thinned out */
+    _Atomic float multiple;   /* the regions that it stands for */
+    uint32_t stack;
+    uint32_t kind;
+    int32_t tid;
+    uint64_t thread; /* for a thread's stack, its pthread_t, which points to itself */
+};
+
+struct segment_mark {
+    _Atomic uint64_t time_ns; /* the serial */
+    char text[56];
+};
+
+/* Reasons why some or all of a process's heap is out of sight. */
+enum segment_blind {
+    SEGMENT_BLIND_OWN_ALLOCATOR = 1 << 0, /* malloc is defined ahead of the tracker */
+    SEGMENT_BLIND_SIDE_DOORS = 1 << 1,    /* the allocator's own interface could not be wrapped */
+};
+
+struct segment {
+    /* Written by the tracker. */
+    uint32_t version;
+    _Atomic uint32_t blind;
+    _Atomic uint32_t lanes_used, stacks_used, samples_used, regions_used; /* high-water marks */
+    _Atomic uint32_t marks_made;
+    _Atomic uint32_t paused;
+    _Atomic uint64_t samples_taken, samples_lost, spent_ns;
+    struct segment_level level;
+    char program[4096]; /* the executable's path */
+    char name[256];     /* the file name that it was started by */
+
+    /* Written by the supervisor. */
+    _Alignas(64) _Atomic uint32_t budget_ppm; /* of one core, for sampling; 0 for the default */
+    _Atomic uint32_t sandboxed;               /* a seccomp filter has appeared */
+
+    struct segment_mark marks[SEGMENT_MARKS]; /* a ring */
+    struct segment_lane lanes[SEGMENT_LANES];
+    struct segment_module modules[SEGMENT_MODULES];
+    struct segment_sample samples[SEGMENT_SAMPLES];
+    struct segment_region regions[SEGMENT_REGIONS];
+    struct segment_stack stacks[SEGMENT_STACKS];
+};
+
+_Static_assert(sizeof(struct segment_lane) <= 4096, "a thread costs at most 4 kB");
+_Static_assert(sizeof(struct segment_sample) == 32, "two samples to a cache line");
+_Static_assert(sizeof(struct segment) - sizeof(struct segment_lane[SEGMENT_LANES]) < 13500000,
+               "with the private tables, a process costs under 16 MB");

@@ -1,0 +1,29 @@
+/* The allocator that the program would have without the tracker. */
+#pragma once
+
+#include "interpose.h"
+
+extern HIDDEN entry_function *allocator_entries[ENTRY_COUNT];
+
+/*
+ * Whether the object that has malloc has this entry too. If not, as with pvalloc under jemalloc,
+ * the block is not the allocator's to measure.
+ */
+extern HIDDEN bool allocator_owns[ENTRY_COUNT];
+
+/* Looks up libc's entries. The first allocation may come before any constructor. */
+entry_function *allocator_resolve(enum entry entry);
+
+static inline entry_function *allocator_entry(enum entry entry)
+{
+    return allocator_entries[entry] ?: allocator_resolve(entry);
+}
+
+/* Wraps the allocator's side doors. Returns segment_blind flags for what it could not reach. */
+uint32_t allocator_take_over(void);
+
+/* What the block costs, and at least 1. */
+uint64_t allocator_usable_size(void *block, uint64_t requested);
+
+/* Whether this code is the allocator's own. Never true for glibc, whose calls are not seen. */
+bool allocator_contains(const void *address);

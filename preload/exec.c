@@ -1,0 +1,145 @@
+/*
+ * Follows the program through exec, even with a cleared environment, and keeps the tracker out of
+ * programs that it would harm. libc's exec functions call one another unseen, so each is wrapped.
+ * They may run after vfork, so nothing here allocates or changes any state.
+ */
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "environment.h"
+#include "heaptrend/program.h"
+#include "next.h"
+#include "session.h"
+
+/* The most stack that a rewritten environment may take. A larger one goes through as it is. */
+enum { MAX_REWRITE_BYTES = 64 << 10 };
+
+struct launch {
+    enum next_function function;
+    const char *path;
+    char *const *argv;
+    int descriptor, flags;
+    pid_t *child;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+static int call(const struct launch *how, char *const envp[])
+{
+    switch (how->function) {
+    case NEXT_execve:
+        return NEXT(execve)(how->path, how->argv, envp);
+    case NEXT_execvpe:
+        return NEXT(execvpe)(how->path, how->argv, envp);
+    case NEXT_fexecve:
+        return NEXT(fexecve)(how->descriptor, how->argv, envp);
+    case NEXT_execveat:
+        return NEXT(execveat)(how->descriptor, how->path, how->argv, envp, how->flags);
+    case NEXT_posix_spawn:
+        return NEXT(posix_spawn)(how->child, how->path, how->actions, how->attributes, how->argv,
+                                 envp);
+    default:
+        return NEXT(posix_spawnp)(how->child, how->path, how->actions, how->attributes, how->argv,
+                                  envp);
+    }
+}
+
+static __attribute__((noinline)) bool can_follow(const struct launch *how)
+{
+    /* After a chroot or a change of user the loader might not find the library, and would say so.
+     */
+    if (session_is_sandboxed() || access(environment.library, R_OK) != 0)
+        return false;
+    char found[PATH_MAX];
+    const char *path = how->path;
+    if (path && (how->function == NEXT_execvpe || how->function == NEXT_posix_spawnp))
+        path = program_locate(path, getenv("PATH"), found);
+    return !path || !program_rejects_tracker(program_type_of(path));
+}
+
+static int launch(struct launch how, char *const envp[])
+{
+    if (!environment.library)
+        return call(&how, envp);
+    int saved_errno = errno;
+    bool tracked = can_follow(&how);
+    errno = saved_errno;
+    size_t text_bytes, pointers = environment_room(envp, &text_bytes);
+    if (tracked == environment_has_tracker(envp) ||
+        pointers * sizeof *envp + text_bytes > MAX_REWRITE_BYTES)
+        return call(&how, envp);
+    char *copy[pointers], text[text_bytes];
+    environment_rewrite(envp, tracked, copy, text);
+    return call(&how, copy);
+}
+
+EXPORT int execve(const char *path, char *const argv[], char *const envp[])
+{
+    return launch((struct launch){.function = NEXT_execve, .path = path, .argv = argv}, envp);
+}
+
+EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
+{
+    return launch((struct launch){.function = NEXT_execvpe, .path = file, .argv = argv}, envp);
+}
+
+EXPORT int execv(const char *path, char *const argv[])
+{
+    return launch((struct launch){.function = NEXT_execve, .path = path, .argv = argv}, environ);
+}
+
+EXPORT int execvp(const char *file, char *const argv[])
+{
+    return launch((struct launch){.function = NEXT_execvpe, .path = file, .argv = argv}, environ);
+}
+
+EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
+{
+    return launch((struct launch){.function = NEXT_fexecve, .argv = argv, .descriptor = fd}, envp);
+}
+
+EXPORT int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
+{
+    return launch((struct launch){NEXT_execveat, path, argv, fd, flags, NULL, NULL, NULL}, envp);
+}
+
+#define DEFINE_SPAWN(name)                                                                         \
+    EXPORT int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,       \
+                    const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])   \
+    {                                                                                              \
+        return launch((struct launch){NEXT_##name, path, argv, -1, 0, pid, actions, attributes},   \
+                      envp);                                                                       \
+    }
+DEFINE_SPAWN(posix_spawn)
+DEFINE_SPAWN(posix_spawnp)
+
+static int launch_list(struct launch how, const char *first, va_list rest, bool ends_with_envp)
+{
+    va_list counted;
+    va_copy(counted, rest);
+    size_t count = 1;
+    for (const char *word = first; word; word = va_arg(counted, const char *))
+        count++;
+    va_end(counted);
+    char *argv[count];
+    argv[0] = (char *)first;
+    for (size_t i = 1; i < count; i++)
+        argv[i] = va_arg(rest, char *);
+    how.argv = argv;
+    return launch(how, ends_with_envp ? va_arg(rest, char *const *) : environ);
+}
+
+#define DEFINE_LIST(name, next, ends_with_envp)                                                    \
+    EXPORT int name(const char *path, const char *first, ...)                                      \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        int result = launch_list((struct launch){.function = (next), .path = path}, first, rest,   \
+                                 ends_with_envp);                                                  \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+DEFINE_LIST(execl, NEXT_execve, false)
+DEFINE_LIST(execlp, NEXT_execvpe, false)
+DEFINE_LIST(execle, NEXT_execve, true)

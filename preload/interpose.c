@@ -1,0 +1,143 @@
+/*
+ * A wrapper's fast path is a test and a jump to the real function. The slow paths hold no lock and
+ * no flag while they call it, so an exception or a longjmp may pass through them.
+ */
+#include "interpose.h"
+
+#include <string.h>
+
+#include "allocator.h"
+#include "tracker.h"
+
+enum {
+    /*
+     * A sampled block of this size stays sampled through realloc. Otherwise a buffer that grows
+     * by many small steps would drop out of sight at random, and its floor would read as zero.
+     */
+    FOLLOWED_BYTES = 32 << 10,
+    /* It is sampled anew when it moves, or when it has changed by this fraction. */
+    FOLLOWED_STEP = 64,
+};
+
+/* The slow paths take the request apart, so that they are reached by a jump. */
+#define SLOW_PATH(function)                                                                        \
+    static __attribute__((noinline)) uintptr_t function(                                           \
+        uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uint64_t size, enum entry entry)
+
+static inline uint64_t array_size(uint64_t count, uint64_t each)
+{
+    uint64_t size;
+    return __builtin_mul_overflow(count, each, &size) ? UINT64_MAX / 4 : size;
+}
+
+static void record(enum entry entry, const struct request *request, uintptr_t address,
+                   double chance, uint32_t replaced)
+{
+    if (address && chance > 0 && allocator_owns[entry]) {
+        struct live_block block = {.address = (void *)address, .chance = chance};
+        block.size = allocator_usable_size((void *)address, request->size);
+        tracker_record(request, SEGMENT_MALLOC, block, replaced);
+    } else if (replaced) {
+        tracker_retire(replaced);
+    }
+}
+
+SLOW_PATH(slow_allocate)
+{
+    struct request request = REQUEST(size);
+    double chance = tracker_decide(&request);
+    uintptr_t block = allocator_entry(entry)(a, b, c, d);
+    record(entry, &request, block, chance, 0);
+    return block;
+}
+
+SLOW_PATH(slow_align)
+{
+    struct request request = REQUEST(size);
+    double chance = tracker_decide(&request);
+    uintptr_t error = allocator_entry(entry)(a, b, c, d);
+    record(entry, &request, (int)error ? 0 : *(uintptr_t *)a, chance, 0);
+    return error;
+}
+
+/* Whether the old block was sampled is known beforehand, so choosing by it biases nothing. */
+static inline uintptr_t resize(const struct request *request, const uintptr_t arguments[4],
+                               enum entry entry, bool in_place)
+{
+    uintptr_t old = arguments[0];
+    uint32_t slot = old ? tracker_claim((void *)old) : 0;
+    bool followed = slot && request->size >= FOLLOWED_BYTES;
+    double chance = followed ? 1 : tracker_decide(request);
+    uintptr_t result = allocator_entry(entry)(old, arguments[1], arguments[2], arguments[3]);
+    uintptr_t block = in_place ? old : result;
+
+    bool failed = in_place ? result < request->size : !result && request->size;
+    bool unchanged = false;
+    if (followed && block == old) {
+        uint64_t weight = load_relaxed(&tracker_live.nodes[slot].weight);
+        uint64_t size = allocator_usable_size((void *)block, request->size);
+        unchanged = (size > weight ? size - weight : weight - size) <= weight / FOLLOWED_STEP;
+    }
+    if (!failed && !unchanged)
+        record(entry, request, block, chance, slot);
+    else if (slot)
+        live_restore(&tracker_live, slot);
+    return result;
+}
+
+SLOW_PATH(slow_resize)
+{
+    return resize(&REQUEST(size), (uintptr_t[]){a, b, c, d}, entry, false);
+}
+
+SLOW_PATH(slow_expand)
+{
+    return resize(&REQUEST(size), (uintptr_t[]){a, b, c, d}, entry, true);
+}
+
+SLOW_PATH(slow_release)
+{
+    (void)size;
+    uint32_t slot = a ? tracker_claim((void *)a) : 0;
+    if (slot)
+        tracker_retire(slot);
+    return allocator_entry(entry)(a, b, c, d);
+}
+
+#define UNSAMPLED(block) (!live_may_hold(&tracker_live, (void *)(block)))
+
+#define ALLOCATE_IS_FAST(size) PASSES(size)
+#define ALIGN_IS_FAST(size) PASSES(size)
+#define RESIZE_IS_FAST(size) ((UNSAMPLED(a) || !a) && PASSES(size))
+#define EXPAND_IS_FAST(size) (UNSAMPLED(a) && PASSES(size))
+#define RELEASE_IS_FAST(size) UNSAMPLED(a)
+#define ALLOCATE_SLOWLY slow_allocate
+#define ALIGN_SLOWLY slow_align
+#define RESIZE_SLOWLY slow_resize
+#define EXPAND_SLOWLY slow_expand
+#define RELEASE_SLOWLY slow_release
+
+/*
+ * Neither test passes before the real functions are known: a thread's first lane has no bytes
+ * left, and the filter starts all zero.
+ */
+#define DEFINE_WRAPPER(name, shape, size)                                                          \
+    static __attribute__((aligned(64)))                                                            \
+    uintptr_t wrap_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)                      \
+    {                                                                                              \
+        if (likely(shape##_IS_FAST(size)))                                                         \
+            return allocator_entries[ENTRY_##name](a, b, c, d);                                    \
+        return shape##_SLOWLY(a, b, c, d, size, ENTRY_##name);                                     \
+    }
+LIBC_ENTRIES(DEFINE_WRAPPER)
+DOOR_ENTRIES(DEFINE_WRAPPER)
+
+#define EXPORT_WRAPPER(name, shape, size)                                                          \
+    EXPORT entry_function export_##name __asm__(#name) __attribute__((alias("wrap_" #name)));
+LIBC_ENTRIES(EXPORT_WRAPPER)
+
+entry_function *const interpose_wrappers[ENTRY_COUNT] = {
+#define X(name, shape, size) wrap_##name,
+    LIBC_ENTRIES(X) DOOR_ENTRIES(X)
+#undef X
+};

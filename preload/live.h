@@ -1,0 +1,87 @@
+/*
+ * The sampled blocks that have not been freed: a private table by address, mirrored in the segment.
+ *
+ * A free must never be lost, or it would read as a leak, and must never wait, since it may come
+ * from a signal handler or from a collector that has stopped the other threads. So live_claim,
+ * live_restore and live_retire take no lock. The functions marked "serialised" need the caller's.
+ */
+#pragma once
+
+#include "stacks.h"
+
+enum {
+    LIVE_BUCKET_BITS = 15,
+    LIVE_BUCKETS = 1 << LIVE_BUCKET_BITS,
+    /* Above this many samples the table is thinned. Under 1% of frees then pass the filter. */
+    LIVE_TARGET = 12288,
+};
+
+struct live_node {
+    _Atomic uint64_t address; /* 0 if the slot is vacant; see live.c for the top bits */
+    _Atomic uint64_t weight;
+    float size;
+    uint32_t incarnation; /* an older one than the table's: inherited, and not in the segment */
+    _Atomic uint16_t next;
+    uint16_t stack;
+};
+
+struct live {
+    /*
+     * For each bucket, the bits that none of its addresses has among the low 32. An address with
+     * one of them is not in the table. All zero, as before live_init, lets everything through.
+     */
+    _Atomic uint32_t filter[LIVE_BUCKETS];
+    _Atomic uint16_t heads[LIVE_BUCKETS];
+    _Atomic uint32_t reuses; /* lets a reader notice that a node has moved under it */
+    struct segment *segment;
+    uint32_t incarnation;
+    uint32_t used, count, vacant, hand;
+    uint32_t quota;        /* samples that one stack may keep */
+    uint64_t least_weight; /* for every stack; above 0 only when quotas are not enough */
+    uint64_t random;
+    bool adopted;
+    struct stacks stacks;
+    struct live_node nodes[SEGMENT_SAMPLES];
+};
+
+struct live_block {
+    const void *address;
+    uint64_t size; /* usable */
+    double chance; /* of having been sampled */
+    uint64_t birth_ns;
+    int32_t tid;
+};
+
+static inline uint32_t live_bucket(uint64_t address)
+{
+    return (uint32_t)address * UINT32_C(0x9e3779b1) >> (32 - LIVE_BUCKET_BITS);
+}
+
+/* The fast path of free. */
+static inline bool live_may_hold(struct live *live, const void *address)
+{
+    return !(load_relaxed(&live->filter[live_bucket((uintptr_t)address)]) &
+             (uint32_t)(uintptr_t)address);
+}
+
+/* Starts on an empty segment. In a forked child, the parent's samples stay as inherited ones. */
+void live_init(struct live *live, struct segment *segment, uint64_t seed);
+
+/* Serialised. Shows the inherited samples in the segment; only the first call does any work. */
+void live_adopt(struct live *live, uint64_t now_ns);
+
+/* Serialised. Takes over from `replaced`, a claimed slot or 0, without a dip in the level. */
+void live_insert(struct live *live, const struct live_block *block, const struct call_stack *stack,
+                 uint32_t replaced);
+
+/* Takes the block out of sight, before it is released. Returns its slot, or 0 if it has none. */
+uint32_t live_claim(struct live *live, const void *address);
+
+/* For a claimed block that is still there after all. */
+void live_restore(struct live *live, uint32_t slot);
+
+/* For a claimed block that is gone. Its slot is vacated by live_tidy, or by a later sweep. */
+void live_retire(struct live *live, uint32_t slot);
+
+/* Serialised. */
+void live_tidy(struct live *live, uint32_t slot);

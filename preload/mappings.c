@@ -1,0 +1,128 @@
+/*
+ * Wrappers for memory that does not come from malloc. They record address ranges only. What is
+ * resident, and hence what madvise gave back or a reservation never used, is the supervisor's to
+ * read from the kernel.
+ */
+#include "allocator.h"
+#include "next.h"
+#include "tracker.h"
+
+static uintptr_t page_end(const void *start, size_t size)
+{
+    return ((uintptr_t)start + size + PAGE_BYTES - 1) & -PAGE_BYTES;
+}
+
+static void note(const struct request *request, struct region region)
+{
+    double chance = 0;
+    if (allocator_contains(request->return_address)) {
+        region.kind = SEGMENT_ARENA;
+        tracker_map(NULL, region, 1);
+    } else if (!sampler_pass(tracker_thread.lane, request->site, request->size) &&
+               (chance = tracker_decide(request)) > 0) {
+        tracker_map(request, region, chance);
+    } else {
+        tracker_unmap(region.start, region.end);
+    }
+}
+
+static void note_range(const struct request *request, uintptr_t start, uintptr_t end)
+{
+    note(request, (struct region){.start = start, .end = end, .kind = SEGMENT_MMAP});
+}
+
+EXPORT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+{
+    void *start = NEXT(mmap)(addr, len, prot, flags, fd, offset);
+    if (start == MAP_FAILED)
+        return start;
+    if (flags & MAP_ANONYMOUS)
+        note_range(&REQUEST(len), (uintptr_t)start, page_end(start, len));
+    else
+        tracker_unmap((uintptr_t)start, page_end(start, len));
+    return start;
+}
+
+EXPORT __typeof__(mmap) mmap64 __attribute__((alias("mmap")));
+
+EXPORT int munmap(void *addr, size_t len)
+{
+    /* Afterwards the range may be another thread's already. */
+    if ((uintptr_t)addr % PAGE_BYTES == 0)
+        tracker_unmap((uintptr_t)addr, page_end(addr, len));
+    return NEXT(munmap)(addr, len);
+}
+
+EXPORT void *wrap_mremap(void *old, size_t old_size, size_t size, int flags,
+                         void *wanted) __asm__("mremap");
+void *wrap_mremap(void *old, size_t old_size, size_t size, int flags, void *wanted)
+{
+    void *start = NEXT(mremap)(old, old_size, size, flags, wanted);
+    if (start != MAP_FAILED)
+        tracker_remap((uintptr_t)old, page_end(old, old_size), (uintptr_t)start,
+                      page_end(start, size));
+    return start;
+}
+
+/* A page counts for the call that first reaches into it. */
+static void note_break(struct request request, const void *before, const void *after)
+{
+    uintptr_t old_end = page_end(before, 0), new_end = page_end(after, 0);
+    request.size = new_end - old_end;
+    if (new_end > old_end)
+        note_range(&request, old_end, new_end);
+    else
+        tracker_unmap(new_end, old_end);
+}
+
+EXPORT void *sbrk(intptr_t delta)
+{
+    char *before = NEXT(sbrk)(delta);
+    if (before != MAP_FAILED)
+        note_break(REQUEST(0), before, before + delta);
+    return before;
+}
+
+EXPORT int brk(void *addr)
+{
+    void *before = NEXT(sbrk)(0);
+    int result = NEXT(brk)(addr);
+    if (result == 0 && addr)
+        note_break(REQUEST(0), before, addr);
+    return result;
+}
+
+/* 0 if the caller brings its own stack, which is then tracked already. */
+static size_t stack_size(const pthread_attr_t *attributes)
+{
+    pthread_attr_t defaults;
+    pthread_attr_init(&defaults);
+    void *low;
+    size_t given, size;
+    pthread_attr_getstack(attributes ?: &defaults, &low, &given);
+    pthread_attr_getstacksize(attributes ?: &defaults, &size);
+    pthread_attr_destroy(&defaults);
+    /* glibc keeps the top address, null if unset, and reports that less the size. */
+    return (uintptr_t)low + given ? 0 : size;
+}
+
+/*
+ * glibc maps, caches and unmaps stacks unseen, so the region is worked out from the thread's
+ * descriptor, which lies in the top page. It lasts until the stack is reused, or until the
+ * supervisor finds the descriptor gone.
+ */
+EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
+                          void *(*start_routine)(void *), void *arg)
+{
+    /* The new thread may free `attr`, or the memory that holds *newthread, at once. */
+    size_t size = stack_size(attr) & -PAGE_BYTES;
+    int error = NEXT(pthread_create)(newthread, attr, start_routine, arg);
+    if (!error && size && tracker_segment() && is_readable((uintptr_t)newthread)) {
+        pthread_t thread = *newthread;
+        uintptr_t end = page_end((void *)thread, 1);
+        note(&REQUEST(size),
+             (struct region){
+                 .start = end - size, .end = end, .thread = thread, .kind = SEGMENT_THREAD_STACK});
+    }
+    return error;
+}

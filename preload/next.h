@@ -1,0 +1,45 @@
+/* The functions outside the allocator that the tracker's wrappers stand in front of. */
+#pragma once
+
+#include <pthread.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base.h"
+
+/* glibc has had every one since 2.34, so looking them up never fails and never allocates. */
+#define NEXT_FUNCTIONS(X)                                                                          \
+    X(_Fork)                                                                                       \
+    X(brk)                                                                                         \
+    X(execve)                                                                                      \
+    X(execveat)                                                                                    \
+    X(execvpe)                                                                                     \
+    X(fexecve)                                                                                     \
+    X(mmap)                                                                                        \
+    X(mremap)                                                                                      \
+    X(munmap)                                                                                      \
+    X(posix_spawn)                                                                                 \
+    X(posix_spawnp)                                                                                \
+    X(prctl)                                                                                       \
+    X(pthread_create)                                                                              \
+    X(sbrk)                                                                                        \
+    X(syscall)
+
+enum next_function {
+#define X(name) NEXT_##name,
+    NEXT_FUNCTIONS(X)
+#undef X
+        NEXT_COUNT
+};
+
+extern HIDDEN void *next_functions[NEXT_COUNT];
+
+/* For a call that comes before the constructor. */
+void *next_resolve(enum next_function function);
+
+/* At start-up: dlsym takes a lock, so it cannot wait until a vfork or a signal handler. */
+void next_resolve_all(void);
+
+#define NEXT(name) ((__typeof__(&(name)))(next_functions[NEXT_##name] ?: next_resolve(NEXT_##name)))

@@ -1,0 +1,168 @@
+/*
+ * References that are bound already are patched where they lie. For those that will be bound later
+ * (lazily, by dlopen or by dlsym) the object's own symbol is pointed at the wrapper.
+ */
+#include "rebind.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+struct job {
+    const struct link_map *owner;
+    const struct rebinding *changes;
+    size_t count;
+    bool complete;
+};
+
+static uintptr_t dynamic_value(const Elf64_Dyn *dynamic, Elf64_Sxword tag)
+{
+    for (; dynamic && dynamic->d_tag != DT_NULL; dynamic++)
+        if (dynamic->d_tag == tag)
+            return dynamic->d_un.d_val;
+    return 0;
+}
+
+/* The loader adds the bias to these entries, unless the section is read-only, as in the vdso. */
+static void *dynamic_table(const Elf64_Dyn *dynamic, uintptr_t bias, Elf64_Sxword tag)
+{
+    uintptr_t value = dynamic_value(dynamic, tag);
+    return (void *)(value && value < bias ? value + bias : value);
+}
+
+static bool defines(const Elf64_Sym *symbol, const char *strings, const char *name)
+{
+    return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+           !strcmp(strings + symbol->st_name, name);
+}
+
+static Elf64_Sym *find_symbol(const struct link_map *object, const char *name)
+{
+    Elf64_Sym *symbols = dynamic_table(object->l_ld, object->l_addr, DT_SYMTAB);
+    const char *strings = dynamic_table(object->l_ld, object->l_addr, DT_STRTAB);
+    const uint32_t *table = dynamic_table(object->l_ld, object->l_addr, DT_GNU_HASH);
+    if (!table) {
+        /* The older hash table's second word is the number of symbols. */
+        table = dynamic_table(object->l_ld, object->l_addr, DT_HASH);
+        for (uint32_t i = 0; table && i < table[1]; i++)
+            if (defines(&symbols[i], strings, name))
+                return &symbols[i];
+        return NULL;
+    }
+    /* Bucket count, first hashed symbol, 64-bit filter words, shift, filter, buckets, chains. */
+    const uint32_t *buckets = table + 4 + 2 * (size_t)table[2], *chains = buckets + table[0];
+    uint32_t hash = 5381;
+    for (const char *letter = name; *letter; letter++)
+        hash = hash * 33 + (uint8_t)*letter;
+    for (uint32_t i = table[0] ? buckets[hash % table[0]] : 0; i && i >= table[1]; i++) {
+        if (defines(&symbols[i], strings, name))
+            return &symbols[i];
+        if (chains[i - table[1]] & 1)
+            break;
+    }
+    return NULL;
+}
+
+uintptr_t rebind_find(const struct link_map *object, const char *name)
+{
+    const Elf64_Sym *symbol = find_symbol(object, name);
+    return symbol ? object->l_addr + symbol->st_value : 0;
+}
+
+static int protection_of(const struct dl_phdr_info *object, uintptr_t address)
+{
+    int protection = 0;
+    for (const Elf64_Phdr *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum;
+         part++) {
+        uintptr_t start = object->dlpi_addr + part->p_vaddr, end = start + part->p_memsz;
+        if (part->p_type == PT_GNU_RELRO && address >= (start & -PAGE_BYTES) &&
+            address < (end & -PAGE_BYTES))
+            return PROT_READ;
+        if (part->p_type == PT_LOAD && address >= start && address < end)
+            protection = PROT_READ | (part->p_flags & PF_W ? PROT_WRITE : 0) |
+                         (part->p_flags & PF_X ? PROT_EXEC : 0);
+    }
+    return protection;
+}
+
+static void patch(struct job *job, const struct dl_phdr_info *object, uintptr_t *word,
+                  uintptr_t value)
+{
+    void *page = (void *)((uintptr_t)word & -PAGE_BYTES);
+    int protection = protection_of(object, (uintptr_t)word);
+    if (protection & PROT_WRITE) {
+        *word = value;
+    } else if (protection && mprotect(page, PAGE_BYTES, protection | PROT_WRITE) == 0) {
+        *word = value;
+        mprotect(page, PAGE_BYTES, protection);
+    } else {
+        job->complete = false;
+    }
+}
+
+/*
+ * If an earlier object defines the name too, as a program may define operator new, the owner's
+ * calls must still go there.
+ */
+static bool is_overridden(const struct job *job, const struct rebinding *change)
+{
+    const struct link_map *earlier = job->owner;
+    int definitions = 0;
+    while ((earlier = earlier->l_prev))
+        definitions += rebind_find(earlier, change->name) != 0;
+    return definitions > (change->wrapper ? 0 : 1);
+}
+
+static void patch_references(struct job *job, const struct dl_phdr_info *object,
+                             const Elf64_Dyn *dynamic, const Elf64_Rela *first, size_t bytes)
+{
+    const Elf64_Sym *symbols = dynamic_table(dynamic, object->dlpi_addr, DT_SYMTAB);
+    const char *strings = dynamic_table(dynamic, object->dlpi_addr, DT_STRTAB);
+    bool is_owner = dynamic == job->owner->l_ld;
+    for (const Elf64_Rela *entry = first; first && entry < first + bytes / sizeof *first; entry++) {
+        uint64_t type = ELF64_R_TYPE(entry->r_info);
+        uintptr_t *word = (uintptr_t *)(object->dlpi_addr + entry->r_offset);
+        if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) ||
+            (uintptr_t)word % sizeof *word || entry->r_addend)
+            continue;
+        const char *name = strings + symbols[ELF64_R_SYM(entry->r_info)].st_name;
+        for (const struct rebinding *change = job->changes; change < job->changes + job->count;
+             change++) {
+            bool matches = is_owner || (change->wrapper && *word == change->real);
+            if (matches && !strcmp(name, change->name) && !(is_owner && is_overridden(job, change)))
+                patch(job, object, word, is_owner ? change->real : change->wrapper);
+        }
+    }
+}
+
+static int patch_object(struct dl_phdr_info *object, size_t size, void *context)
+{
+    (void)size;
+    struct job *job = context;
+    uintptr_t bias = object->dlpi_addr;
+    const Elf64_Dyn *dynamic = NULL;
+    for (size_t i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            dynamic = (const Elf64_Dyn *)(bias + object->dlpi_phdr[i].p_vaddr);
+
+    /* Relative relocations come first, and in a large program they are nearly all. */
+    const Elf64_Rela *data = dynamic_table(dynamic, bias, DT_RELA);
+    size_t relative = dynamic_value(dynamic, DT_RELACOUNT);
+    if (data)
+        patch_references(job, object, dynamic, data + relative,
+                         dynamic_value(dynamic, DT_RELASZ) - relative * sizeof *data);
+    patch_references(job, object, dynamic, dynamic_table(dynamic, bias, DT_JMPREL),
+                     dynamic_value(dynamic, DT_PLTRELSZ));
+
+    for (size_t i = 0; dynamic == job->owner->l_ld && i < job->count; i++)
+        if (job->changes[i].wrapper)
+            patch(job, object, &find_symbol(job->owner, job->changes[i].name)->st_value,
+                  job->changes[i].wrapper - bias);
+    return 0;
+}
+
+bool rebind(const struct link_map *object, const struct rebinding *changes, size_t count)
+{
+    struct job job = {object, changes, count, true};
+    dl_iterate_phdr(patch_object, &job);
+    return job.complete;
+}

@@ -1,0 +1,196 @@
+/*
+ * Why the estimates are unbiased. A block whose charge is s meets a countdown drawn with mean R
+ * with probability p = 1 - exp(-s / R), whatever was charged before, because the exponential
+ * distribution has no memory. Rounding the countdown down changes nothing, as s is whole. Its
+ * sample stands for 1 / p blocks. For the same reason a countdown may be thrown away at any moment
+ * that does not depend on its value, so intervals and the salt are free to change.
+ *
+ * How the budget is shared. Every level falls by one in each period, and each sample raises its
+ * stratum's level by its cost over the stratum's share of one period's budget. A busy stratum thus
+ * settles where it spends its share, whatever its traffic. A stratum at level 0 takes no share, so
+ * what it leaves goes to the others. The levels below a block's own size are a token bucket: a
+ * burst fills it before any block is missed.
+ */
+#include "sampler.h"
+
+#include <string.h>
+
+#define LN2 0.6931471805599453
+#define TOP_LEVEL 44.0F
+
+enum {
+    RUNGS_PER_LEVEL = 4,
+    DEFAULT_BUDGET_PPM = 1000,
+    /* Start-up allocates from many cold sites, and a short command never gets a verdict. */
+    START_LEVEL = 16,
+    START_HALVING_NS = 32000000,
+    PERIODS_PER_SALT = 8,
+    /* An overdraft of this many periods doubles the price of a sample. */
+    OVERDRAFT_PERIODS = 16,
+};
+
+/* Within 2e-9 for x in (0, 1]. */
+static double natural_log(double x)
+{
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    int64_t exponent = (int64_t)(bits - UINT64_C(0x3fe6a09e667f3bcd)) >> 52;
+    bits -= (uint64_t)exponent << 52;
+    memcpy(&x, &bits, sizeof x);
+    /* Now x is within a factor of sqrt(2) of 1, and ln x = 2 artanh z. */
+    double z = (x - 1) / (x + 1), z2 = z * z;
+    double series = 1 + z2 * (1. / 3 + z2 * (1. / 5 + z2 * (1. / 7 + z2 / 9)));
+    return (double)exponent * LN2 + 2 * z * series;
+}
+
+/* 1 - exp(-x), without the cancellation that the formula suffers for small x. */
+static double hit_chance(double x)
+{
+    if (x > 24)
+        return 1;
+    int halvings = 0;
+    for (; x > 1. / 32; halvings++)
+        x /= 2;
+    double chance = x * (1 - x / 2 * (1 - x / 3 * (1 - x / 4 * (1 - x / 5))));
+    while (halvings--)
+        chance *= 2 - chance;
+    return chance;
+}
+
+static double rung_interval(unsigned rung)
+{
+    static const double steps[RUNGS_PER_LEVEL] = {1, 1.189207115, 1.414213562, 1.681792831};
+    return steps[rung % RUNGS_PER_LEVEL] * (double)(UINT64_C(1) << rung / RUNGS_PER_LEVEL);
+}
+
+static double period_ns(uint64_t age_ns)
+{
+    double period = (double)age_ns / 128;
+    return period < 60e6 ? 60e6 : period > 10e9 ? 10e9 : period;
+}
+
+static void draw(const struct sampler *sampler, struct segment_lane *lane, uint64_t *random,
+                 uint64_t stratum)
+{
+    float level = sampler->level[stratum];
+    unsigned rung =
+        (unsigned)((level > sampler->least_level ? level : sampler->least_level) * RUNGS_PER_LEVEL);
+    double countdown = -natural_log(random_unit(random)) * rung_interval(rung);
+    lane->countdown[stratum] = (uint64_t)(int64_t)countdown;
+    lane->drawn[stratum] = (uint8_t)(rung + 1);
+}
+
+void sampler_init(struct sampler *sampler, uint64_t now_ns, uint64_t seed)
+{
+    *sampler = (struct sampler){
+        .least_level = START_LEVEL,
+        .generation = 1,
+        .start_ns = now_ns,
+        .advanced_ns = now_ns,
+        .salted_ns = now_ns,
+        .share_ns = period_ns(0) * DEFAULT_BUDGET_PPM / 1e6,
+        .random = seed,
+    };
+    sampler->salt = (uint32_t)random_next(&sampler->random) | 1;
+}
+
+double sampler_decide(const struct sampler *sampler, struct segment_lane *lane, uint64_t *random,
+                      uint32_t site, uint64_t size)
+{
+    if (!lane->generation)
+        sampler_refresh(sampler, lane);
+    uint64_t charge = size + SEGMENT_OVERHEAD;
+    uint64_t stratum = sampler_stratum(lane->salt, site, sampler_size_class(charge));
+    if (!lane->drawn[stratum])
+        draw(sampler, lane, random, stratum);
+    if (lane->countdown[stratum] >= charge) {
+        lane->countdown[stratum] -= charge;
+        return 0;
+    }
+    /* A thread that shares the lane may have just cleared it. */
+    unsigned drawn = lane->drawn[stratum];
+    draw(sampler, lane, random, stratum);
+    return drawn ? hit_chance((double)charge / rung_interval(drawn - 1)) : 0;
+}
+
+void sampler_charge(struct sampler *sampler, uint32_t site, uint64_t size, uint64_t cost_ns)
+{
+    uint64_t size_class = sampler_size_class(size + SEGMENT_OVERHEAD);
+    uint64_t stratum = sampler_stratum(sampler->salt, site, size_class);
+    float level = sampler->level[stratum];
+    sampler->busy += level == 0;
+    sampler->overdraft_ns += (double)cost_ns;
+
+    double overdrawn = sampler->overdraft_ns / (OVERDRAFT_PERIODS * sampler->share_ns);
+    double rise = (double)cost_ns * sampler->busy / sampler->share_ns * (1 + overdrawn * overdrawn);
+    /* One sample must not starve its stratum, however small the budget. */
+    level += rise < 1 ? (float)rise : 1;
+    sampler->level[stratum] = level < TOP_LEVEL ? level : TOP_LEVEL;
+    sampler->site[stratum] = site;
+    sampler->size_class[stratum] = (uint8_t)size_class;
+}
+
+/* A quiet site that shares a stratum with a busy one is starved, so no two share for long. */
+static void change_salt(struct sampler *sampler)
+{
+    static struct {
+        float level;
+        uint32_t site;
+        uint8_t size_class;
+    } before[SEGMENT_STRATA]; /* too large for a fiber's stack */
+    for (size_t i = 0; i < SEGMENT_STRATA; i++) {
+        before[i].level = sampler->level[i];
+        before[i].site = sampler->site[i];
+        before[i].size_class = sampler->size_class[i];
+        sampler->level[i] = 0;
+    }
+    sampler->salt = (uint32_t)random_next(&sampler->random) | 1;
+    for (size_t i = 0; i < SEGMENT_STRATA; i++) {
+        uint64_t stratum = sampler_stratum(sampler->salt, before[i].site, before[i].size_class);
+        if (before[i].level > sampler->level[stratum]) {
+            sampler->level[stratum] = before[i].level;
+            sampler->site[stratum] = before[i].site;
+            sampler->size_class[stratum] = before[i].size_class;
+        }
+    }
+}
+
+void sampler_advance(struct sampler *sampler, uint64_t now_ns, uint32_t budget_ppm)
+{
+    if (now_ns <= sampler->advanced_ns)
+        return;
+    uint64_t age_ns = now_ns - sampler->start_ns;
+    double period = period_ns(age_ns), periods = (double)(now_ns - sampler->advanced_ns) / period;
+    if (periods < 0.5)
+        return;
+    sampler->advanced_ns = now_ns;
+    sampler->share_ns = period * (budget_ppm ? budget_ppm : DEFAULT_BUDGET_PPM) / 1e6;
+    sampler->overdraft_ns -= periods * sampler->share_ns;
+    if (sampler->overdraft_ns < 0)
+        sampler->overdraft_ns = 0;
+    uint64_t halvings = age_ns / START_HALVING_NS;
+    sampler->least_level = halvings < START_LEVEL ? (float)(START_LEVEL - halvings) : 0;
+
+    if ((double)(now_ns - sampler->salted_ns) >= PERIODS_PER_SALT * period) {
+        sampler->salted_ns = now_ns;
+        change_salt(sampler);
+    }
+    sampler->busy = 0;
+    for (size_t i = 0; i < SEGMENT_STRATA; i++) {
+        float level = sampler->level[i] - (float)periods;
+        sampler->level[i] = level > 0 ? level : 0;
+        sampler->busy += level > 0;
+    }
+    sampler->generation = sampler->generation + 1 ?: 1;
+}
+
+void sampler_refresh(const struct sampler *sampler, struct segment_lane *lane)
+{
+    store_relaxed(&lane->overhead, SEGMENT_OVERHEAD);
+    if (lane->generation == sampler->generation)
+        return;
+    lane->generation = sampler->generation;
+    lane->salt = sampler->salt;
+    memset(lane->countdown, 0, sizeof lane->countdown);
+    memset(lane->drawn, 0, sizeof lane->drawn);
+}

@@ -1,0 +1,44 @@
+/* Notices a seccomp filter being installed, so that no child checks in from behind it. */
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+
+#include "next.h"
+#include "session.h"
+#include "tracker.h"
+
+/* The filter counts from before the call, because another thread may fork at any moment. */
+static COLD long install_filter(long number, long a, long b, long c, long d, long e)
+{
+    bool strict =
+        number == SYS_seccomp ? (int)a == SECCOMP_SET_MODE_STRICT : (int)b == SECCOMP_MODE_STRICT;
+    session_is_current();
+    add_relaxed(&session_filters, 1);
+    long result = NEXT(syscall)(number, a, b, c, d, e);
+    if (result < 0)
+        add_relaxed(&session_filters, -1);
+    else if (strict)
+        tracker_stop(); /* even the clock is forbidden now */
+    return result;
+}
+
+EXPORT int wrap_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
+int wrap_prctl(int option, long a, long b, long c, long d)
+{
+    if (option == PR_SET_SECCOMP)
+        return (int)install_filter(SYS_prctl, option, a, b, c, d);
+    return NEXT(prctl)(option, a, b, c, d);
+}
+
+/*
+ * On x86-64 a variadic call passes integers as any other does. Naming them all makes the last line
+ * a jump, which it must be: a clone may return on another stack.
+ */
+EXPORT long wrap_syscall(long number, long a, long b, long c, long d, long e,
+                         long f) __asm__("syscall");
+long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    if (unlikely((number == SYS_seccomp && (unsigned)a <= SECCOMP_SET_MODE_FILTER) ||
+                 (number == SYS_prctl && (int)a == PR_SET_SECCOMP)))
+        return install_filter(number, a, b, c, d, e);
+    return NEXT(syscall)(number, a, b, c, d, e, f);
+}

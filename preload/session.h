@@ -1,0 +1,26 @@
+/* A process's place in a run: its segment, its check-in, and what becomes of both at a fork. */
+#pragma once
+
+#include "base.h"
+
+/* Points at a byte that the kernel zeroes in every forked child. NULL before start-up. */
+extern HIDDEN volatile bool *session_unforked;
+
+/* The seccomp filters that are installed, or being installed. */
+extern HIDDEN _Atomic int session_filters;
+
+/* Gives a forked child its own segment. */
+void session_renew(void);
+
+/* False before start-up. Afterwards it makes sure that the segment is this process's own. */
+static inline bool session_is_current(void)
+{
+    if (unlikely(!session_unforked))
+        return false;
+    if (unlikely(!*session_unforked))
+        session_renew();
+    return true;
+}
+
+/* Whether a seccomp filter may kill the process for a call that sampling does not make. */
+bool session_is_sandboxed(void);

@@ -1,0 +1,268 @@
+#include "tracker.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include "session.h"
+
+enum {
+    /* What a sample costs outside the part that is timed: its free, and the supervisor's share. */
+    UNTIMED_NS = 120,
+    /* A sample that took longer was preempted, or met a page fault or a new frame. */
+    MAX_TIMED_NS = 2000,
+    MXCSR_DEFAULT = 0x1f80,
+};
+
+/* Its countdowns are all zero, so the fast path never writes to it. */
+static struct segment_lane first_lane = {.overhead = SEGMENT_POKE};
+
+__thread struct tracker_thread tracker_thread = {.lane = &first_lane};
+struct live tracker_live;
+
+static struct {
+    struct segment *segment;
+    bool sampling;
+    _Atomic uint32_t lanes_taken;
+    /* Guards the sampler and the tables' serialised calls. No other lock is taken under it. */
+    _Alignas(64) _Atomic uint32_t lock;
+    struct sampler sampler;
+    _Atomic uintptr_t lane_owners[SEGMENT_LANES];
+    struct regions regions;
+} tracker;
+
+static bool try_lock(void)
+{
+    return !load_relaxed(&tracker.lock) &&
+           !atomic_exchange_explicit(&tracker.lock, 1, memory_order_acquire);
+}
+
+/* Gives up after some 20 ms, since the holder may have been stopped by the thread that waits. */
+static bool lock(void)
+{
+    for (int tries = 0; tries < 300; tries++) {
+        if (likely(try_lock()))
+            return true;
+        struct timespec nap = {.tv_nsec = 50000};
+        if (tries < 100)
+            __builtin_ia32_pause();
+        else
+            raw_syscall(SYS_futex, (long)&tracker.lock, FUTEX_WAIT_PRIVATE, 1, (long)&nap, 0, 0);
+    }
+    add_relaxed(&tracker.segment->samples_lost, 1);
+    return false;
+}
+
+static void unlock(void)
+{
+    store_release(&tracker.lock, 0);
+}
+
+/*
+ * A lane belongs to an address of thread-local storage. libc reuses those, so threads that come
+ * and go reuse lanes, with no hook at their exit.
+ */
+static COLD void welcome_thread(struct tracker_thread *self)
+{
+    uint32_t taken = load_relaxed(&tracker.lanes_taken), lane = 0;
+    while (lane < taken && lane < SEGMENT_LANES &&
+           load_relaxed(&tracker.lane_owners[lane]) != (uintptr_t)self)
+        lane++;
+    if (lane == taken || lane == SEGMENT_LANES) {
+        taken = add_relaxed(&tracker.lanes_taken, 1);
+        lane = taken % SEGMENT_LANES;
+        store_relaxed(&tracker.lane_owners[lane], (uintptr_t)self);
+        if (taken < SEGMENT_LANES)
+            add_relaxed(&tracker.segment->lanes_used, 1);
+    }
+    self->lane = &tracker.segment->lanes[lane];
+    self->incarnation = tracker_live.incarnation;
+    self->tid = (int32_t)raw_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0);
+    self->random = hash_mix(tracker.sampler.random, (uint64_t)self->tid);
+}
+
+/* Returns the floating-point state for `leave`, or 0 if there is nothing to be done here. */
+static inline uint64_t enter(void)
+{
+    struct tracker_thread *self = &tracker_thread;
+    if (self->busy || !tracker_segment())
+        return 0;
+    self->busy = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    uint32_t state = __builtin_ia32_stmxcsr();
+    if (unlikely((state & MXCSR_DEFAULT) != MXCSR_DEFAULT))
+        __builtin_ia32_ldmxcsr(MXCSR_DEFAULT);
+    if (unlikely(self->incarnation != tracker_live.incarnation))
+        welcome_thread(self);
+    return UINT64_C(1) << 32 | state;
+}
+
+static inline void leave(uint64_t state)
+{
+    if (__builtin_ia32_stmxcsr() != (uint32_t)state)
+        __builtin_ia32_ldmxcsr((uint32_t)state);
+    atomic_signal_fence(memory_order_seq_cst);
+    tracker_thread.busy = false;
+}
+
+void tracker_start(struct segment *segment, bool shared)
+{
+    uint64_t now_ns = shared ? clock_now_ns() : 0;
+    uint64_t seed = hash_mix(now_ns, (uintptr_t)segment);
+    store_relaxed(&tracker.lock, 0);
+    store_relaxed(&tracker.lanes_taken, 0);
+    live_init(&tracker_live, segment, random_next(&seed));
+    regions_init(&tracker.regions, segment, &tracker_live.stacks, random_next(&seed));
+    if (shared)
+        sampler_init(&tracker.sampler, now_ns, random_next(&seed));
+    tracker_thread.lane = &first_lane;
+    tracker.segment = segment;
+    tracker.sampling = shared;
+}
+
+void tracker_stop(void)
+{
+    tracker.sampling = false;
+}
+
+struct segment *tracker_segment(void)
+{
+    return session_is_current() && tracker.sampling ? tracker.segment : NULL;
+}
+
+/* An untracked process still has lanes, with countdowns that keep it on the fast path. */
+static COLD void rest_lane(void)
+{
+    struct tracker_thread *self = &tracker_thread;
+    if (self->incarnation != tracker_live.incarnation)
+        welcome_thread(self);
+    store_relaxed(&self->lane->overhead, SEGMENT_OVERHEAD);
+    for (size_t i = 0; i < SEGMENT_STRATA; i++)
+        self->lane->countdown[i] = SEGMENT_POKE - 1;
+}
+
+static void advance(uint64_t now_ns)
+{
+    sampler_advance(&tracker.sampler, now_ns, load_relaxed(&tracker.segment->budget_ppm));
+}
+
+double tracker_decide(const struct request *request)
+{
+    uint64_t state = enter();
+    if (!state) {
+        if (tracker.segment && !tracker.sampling)
+            rest_lane();
+        return 0;
+    }
+    struct segment_lane *lane = tracker_thread.lane;
+    double chance = sampler_decide(&tracker.sampler, lane, &tracker_thread.random, request->site,
+                                   request->size);
+    if (load_relaxed(&lane->overhead) != SEGMENT_OVERHEAD && try_lock()) {
+        uint64_t now_ns = clock_now_ns();
+        advance(now_ns);
+        /* By the first poke it is clear that this child is not just about to exec. */
+        live_adopt(&tracker_live, now_ns);
+        unlock();
+    }
+    sampler_refresh(&tracker.sampler, lane);
+    leave(state);
+    return chance;
+}
+
+static const struct call_stack *capture(const struct request *request, enum segment_kind kind,
+                                        struct call_stack *stack)
+{
+    if (!request || load_relaxed(&tracker.segment->paused))
+        return NULL;
+    stack->kind = kind;
+    walk_stack(tracker.segment, &tracker_thread.bounds, request->return_address, stack);
+    return stack;
+}
+
+/* Under the lock. */
+static void pay(const struct request *request, uint64_t began_ns)
+{
+    uint64_t now_ns = clock_now_ns(), timed_ns = now_ns - began_ns;
+    add_alone(&tracker.segment->samples_taken, 1);
+    add_alone(&tracker.segment->spent_ns, timed_ns + UNTIMED_NS);
+    sampler_charge(&tracker.sampler, request->site, request->size,
+                   (timed_ns < MAX_TIMED_NS ? timed_ns : MAX_TIMED_NS) + UNTIMED_NS);
+    advance(now_ns);
+}
+
+void tracker_record(const struct request *request, enum segment_kind kind, struct live_block block,
+                    uint32_t replaced)
+{
+    uint64_t state = enter();
+    if (state) {
+        struct call_stack buffer;
+        block.birth_ns = clock_now_ns();
+        block.tid = tracker_thread.tid;
+        const struct call_stack *stack = capture(request, kind, &buffer);
+        if (lock()) {
+            live_insert(&tracker_live, &block, stack, replaced);
+            replaced = 0;
+            pay(request, block.birth_ns);
+            unlock();
+        }
+        leave(state);
+    }
+    if (replaced)
+        tracker_retire(replaced);
+}
+
+uint32_t tracker_claim(const void *address)
+{
+    uint32_t slot = live_claim(&tracker_live, address);
+    /* In a child that no fork handler saw, the segment is still the parent's until this call. */
+    if (slot)
+        session_is_current();
+    return slot;
+}
+
+void tracker_retire(uint32_t slot)
+{
+    live_retire(&tracker_live, slot);
+    if (!tracker_thread.busy && try_lock()) {
+        live_tidy(&tracker_live, slot);
+        unlock();
+    }
+}
+
+void tracker_map(const struct request *request, struct region region, double chance)
+{
+    uint64_t state = enter();
+    if (!state)
+        return;
+    struct call_stack buffer;
+    region.birth_ns = clock_now_ns();
+    region.tid = tracker_thread.tid;
+    region.multiple = (float)(1 / chance);
+    const struct call_stack *stack = capture(request, region.kind, &buffer);
+    if (lock()) {
+        regions_add(&tracker.regions, region, stack);
+        if (request)
+            pay(request, region.birth_ns);
+        unlock();
+    }
+    leave(state);
+}
+
+void tracker_remap(uintptr_t start, uintptr_t end, uintptr_t new_start, uintptr_t new_end)
+{
+    uint64_t state = tracker.regions.count ? enter() : 0;
+    if (!state)
+        return;
+    if (lock()) {
+        if (new_end)
+            regions_move(&tracker.regions, start, end, new_start, new_end);
+        else
+            regions_cut(&tracker.regions, start, end);
+        unlock();
+    }
+    leave(state);
+}
+
+void tracker_unmap(uintptr_t start, uintptr_t end)
+{
+    tracker_remap(start, end, 0, 0);
+}

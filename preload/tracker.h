@@ -1,0 +1,63 @@
+/*
+ * The tracker's one instance: the sampler and the tables, with the locking and the per-thread
+ * state that make them safe to call from a wrapper. Nothing here changes errno or the
+ * floating-point flags, and nothing waits for longer than a few milliseconds.
+ */
+#pragma once
+
+#include "live.h"
+#include "regions.h"
+#include "sampler.h"
+#include "walk.h"
+
+/* Small, because a library that is loaded late draws on a scarce surplus of static TLS. */
+struct tracker_thread {
+    struct segment_lane *lane;
+    uint64_t random;
+    struct walk_bounds bounds;
+    uint32_t incarnation;
+    int32_t tid;
+    bool busy; /* a signal handler that allocates must not come in a second time */
+};
+
+extern HIDDEN __thread struct tracker_thread tracker_thread
+    __attribute__((tls_model("initial-exec")));
+extern HIDDEN struct live tracker_live;
+
+/* An allocation as its wrapper saw it. */
+struct request {
+    const void *return_address;
+    uint32_t site;
+    uint64_t size;
+};
+
+/* These three belong in the function that the program called. */
+#define CALLER_SITE() sampler_site(__builtin_return_address(0), __builtin_dwarf_cfa())
+#define PASSES(size) sampler_pass(tracker_thread.lane, CALLER_SITE(), size)
+#define REQUEST(size) ((struct request){__builtin_return_address(0), CALLER_SITE(), size})
+
+/* Starts afresh on this segment. With `shared` false nobody reads it, so nothing is sampled. */
+void tracker_start(struct segment *segment, bool shared);
+
+/* Stops sampling for good. */
+void tracker_stop(void);
+
+/* The process's own segment, or NULL if it is not tracked. */
+struct segment *tracker_segment(void);
+
+/* Follows a failed PASSES. Returns the chance with which the request was sampled, or 0. */
+double tracker_decide(const struct request *request);
+
+/* `replaced` is a slot from tracker_claim, or 0. */
+void tracker_record(const struct request *request, enum segment_kind kind, struct live_block block,
+                    uint32_t replaced);
+
+/* Call before the block is released, and settle a slot other than 0 by retire, restore or record.
+ */
+uint32_t tracker_claim(const void *address);
+void tracker_retire(uint32_t slot);
+
+/* A NULL request records the region without a stack. */
+void tracker_map(const struct request *request, struct region region, double chance);
+void tracker_unmap(uintptr_t start, uintptr_t end);
+void tracker_remap(uintptr_t start, uintptr_t end, uintptr_t new_start, uintptr_t new_end);

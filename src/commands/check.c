@@ -1,0 +1,92 @@
+#include <math.h>
+
+#include "base/units.h"
+#include "commands/commands.h"
+#include "commands/outlet.h"
+#include "commands/study.h"
+#include "views/notices.h"
+
+static double outside_rate(const struct analysis *analysis)
+{
+    double rate = 0;
+    FOR_EACH(balance, analysis->balances)
+        rate += balance->grows_outside ? balance->held_free_rate + balance->unexplained_rate : 0;
+    return rate;
+}
+
+/* Bytes a minute of established growth, less what the baseline has too. */
+static double excess_of(const struct analysis *analysis, const struct analysis *baseline)
+{
+    AUTO_FREE pairing_list pairings = compare_findings(baseline, analysis);
+    double outside = outside_rate(analysis), known = outside_rate(baseline);
+    double excess = outside > 1.5 * known ? outside - known : 0;
+    FOR_EACH(pairing, pairings)
+        excess += pairing->change <= CHANGE_FASTER ? pairing->difference : 0;
+    return excess;
+}
+
+/* The fastest growth that the run may have missed: below its limit, or at a site that still rises.
+ */
+static double doubt_of(const struct analysis *analysis)
+{
+    double doubt = analysis->limit;
+    FOR_EACH(site, analysis->sites)
+        if (site->trend.verdict == VERDICT_TOO_EARLY && site->place != NO_PLACE)
+            doubt = fmax(doubt, fmin(site->drift, site->trend.ceiling));
+    return doubt;
+}
+
+static int judge(const struct study *study, const struct analysis *baseline, double max_rate)
+{
+    const struct analysis *analysis = &study->analysis;
+    double excess = excess_of(analysis, baseline);
+    if (excess > max_rate) {
+        notice("%s FAILS: %s of %sgrowth, over the limit of %s", study->path, say_rate(excess).text,
+               baseline->profile ? "new " : "", say_rate(max_rate).text);
+        return STATUS_OVER_LIMIT;
+    }
+    if (!analysis->conclusive || !study->whole) {
+        notice("%s is too early to say: %s", study->path,
+               study->whole ? "it is too short, or a process was not tracked"
+                            : "its end is missing");
+        return STATUS_TOO_EARLY;
+    }
+    if (max_rate > 0 && doubt_of(analysis) > max_rate) {
+        notice(
+            "%s is too early to say: it could have missed %s, and the limit is %s; run for longer",
+            study->path, say_rate(doubt_of(analysis)).text, say_rate(max_rate).text);
+        return STATUS_TOO_EARLY;
+    }
+    notice("%s passes: %s of %sgrowth", study->path, say_rate(excess).text,
+           baseline->profile ? "new " : "");
+    return STATUS_OK;
+}
+
+int command_check(const struct settings *settings, struct error *error)
+{
+    struct outlet outlet;
+    double max_rate = 0;
+    AUTO_STUDY struct study baseline = {0};
+    if (!settings->operand_count)
+        return refuse(error, "check needs a recording; see heaptrend check --help");
+    if (!outlet_init(&outlet, settings, error) ||
+        (settings->max_rate && !parse_rate(settings->max_rate, &max_rate, error)))
+        return STATUS_ERROR;
+    if (settings->baseline) {
+        if (!study_open(&baseline, settings->baseline, error) ||
+            !study_analyse(&baseline, settings, 0, error))
+            return STATUS_ERROR;
+        outlet.options.baseline = &baseline.analysis;
+    }
+    int worst = STATUS_OK;
+    for (char **path = settings->operands; *path; path++) {
+        AUTO_STUDY struct study study = {0};
+        if (!study_open(&study, *path, error) || !study_analyse(&study, settings, 0, error) ||
+            !outlet_write(&outlet, &study.analysis, error))
+            return STATUS_ERROR;
+        fflush(stdout);
+        int status = judge(&study, &baseline.analysis, max_rate);
+        worst = worst == STATUS_OVER_LIMIT || status == STATUS_OK ? worst : status;
+    }
+    return worst;
+}

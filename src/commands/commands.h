@@ -1,0 +1,16 @@
+/* Each command returns its exit status, and leaves a message in `error` if there is one to print.
+ */
+#pragma once
+
+#include "settings.h"
+
+enum status_code { STATUS_OK, STATUS_OVER_LIMIT, STATUS_ERROR, STATUS_TOO_EARLY };
+
+int command_run(const struct settings *settings, struct error *error);
+int command_report(const struct settings *settings, struct error *error);
+int command_snapshot(const struct settings *settings, struct error *error);
+int command_diff(const struct settings *settings, struct error *error);
+int command_check(const struct settings *settings, struct error *error);
+
+/* Fills in the error, and is STATUS_ERROR. */
+#define refuse(error, ...) (error_set(error, __VA_ARGS__), STATUS_ERROR)

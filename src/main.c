@@ -1,0 +1,94 @@
+#include <errno.h>
+
+#include "commands/commands.h"
+#include "views/notices.h"
+
+#define TIME_HELP "TIME is a time since the run began (90s, 1h30m), or the text of a mark.\n"
+
+static const struct command {
+    const char *name;
+    unsigned id;
+    int (*run)(const struct settings *settings, struct error *error);
+    const char *usage, *summary, *details, *example;
+} commands[] = {
+    {"run", FOR_RUN, command_run, "[OPTION...] [--] COMMAND...",
+     "run a program, and name what leaks in it",
+     "Says on stderr when a leak is confirmed, and reports there when COMMAND and all that it\n"
+     "started have ended. Exits with COMMAND's status.\n",
+     "run -o soak.ht ./daemon --port 8080"},
+    {"report", FOR_REPORT, command_report, "[OPTION...] FILE...",
+     "show the findings in a recording", "FILE may still be being written. " TIME_HELP,
+     "report --last 1h --sort peak soak.ht"},
+    {"snapshot", FOR_SNAPSHOT, command_snapshot, "[--at TIME] -o SNAP PID|FILE",
+     "save a run as it stands now, or stood earlier",
+     "PID is a tracked process or its supervisor. " TIME_HELP, "snapshot -o before.ht 4121"},
+    {"diff", FOR_DIFF, command_diff, "[OPTION...] SNAP1 SNAP2",
+     "rank what grew between two snapshots, or compare two runs",
+     "Of one run, it judges the blocks born between the snapshots, so a peak does not fool it.\n"
+     "Of two runs or builds, it matches their findings by name.\n",
+     "diff before.ht after.ht"},
+    {"check", FOR_CHECK, command_check, "[OPTION...] FILE...", "pass or fail a soak test",
+     "Exits with 0 within the limit, 1 over it, 2 on an error, and 3 if it is too early to say.\n"
+     "Without --max-rate any finding is over the limit. " TIME_HELP,
+     "check --max-rate 100kB/min --from 5m soak.ht"},
+};
+
+static void write_overview(FILE *out)
+{
+    fputs("Usage: heaptrend COMMAND [OPTION...] ARGUMENT...\n\n"
+          "Finds slow memory leaks in running programs, beneath their peaks and caches.\n\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nEach command has --help.\n\nExample:\n  heaptrend run ./daemon\n", out);
+}
+
+static void write_help(const struct command *command)
+{
+    printf("Usage: heaptrend %s %s\n\nTo %s.\n%s\n", command->name, command->usage,
+           command->summary, command->details);
+    settings_write_help(stdout, command->id);
+    printf("\nExample:\n  heaptrend %s\n", command->example);
+}
+
+static int dispatch(int argc, char **argv, struct error *error)
+{
+    bool wants_help =
+        argc > 1 && matches_any(equals, argv[1], (const char *[]){"help", "--help", "-h", NULL});
+    if (argc < 2 + wants_help) {
+        write_overview(wants_help ? stdout : stderr);
+        return wants_help ? STATUS_OK : STATUS_ERROR;
+    }
+    if (equals(argv[1], "--version")) {
+        puts("heaptrend " HEAPTREND_VERSION);
+        return STATUS_OK;
+    }
+    const char *name = argv[1 + wants_help];
+    for (const struct command *command = commands; command < commands + COUNT_OF(commands);
+         command++) {
+        if (!equals(command->name, name))
+            continue;
+        __attribute__((cleanup(settings_release))) struct settings settings = {0};
+        if (!wants_help && !settings_parse(&settings, command->id, argc - 1, argv + 1, error))
+            return STATUS_ERROR;
+        if (!wants_help && !settings.help)
+            return command->run(&settings, error);
+        write_help(command);
+        return STATUS_OK;
+    }
+    error_set(error, "there is no command \"%s\"; see heaptrend --help", name);
+    return STATUS_ERROR;
+}
+
+int main(int argc, char **argv)
+{
+    struct error error = {""};
+    int status = dispatch(argc, argv, &error);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && !*error.message) {
+        error_set(&error, "cannot write the output: %s", strerror(errno));
+        status = STATUS_ERROR;
+    }
+    if (*error.message)
+        notice("%s", error.message);
+    return status;
+}

@@ -1,0 +1,87 @@
+#include "supervisor/alarms.h"
+
+#include <math.h>
+
+#include "views/names.h"
+
+#define HOLD 1.5
+
+uint64_t alarms_period_ms(uint64_t age_ms)
+{
+    return (uint64_t)fmin(fmax((double)age_ms / 24, 500), 120e3);
+}
+
+static uint64_t hash_of(const struct track *track)
+{
+    unsigned hash;
+    HASH_VALUE(&track->kind, (2 + track->depth) * sizeof *track->frames, hash);
+    return hash;
+}
+
+static struct alarm *find(struct alarms *alarms, const struct site *site, const char *key)
+{
+    FOR_EACH(alarm, alarms->all) {
+        if (equals(alarm->key, key))
+            return alarm;
+        FOR_EACH(share, site->shares)
+            if (hash_of(share->track) == alarm->stack)
+                return alarm;
+    }
+    return NULL;
+}
+
+static void see(struct alarms *alarms, const struct analysis *analysis, const struct site *site)
+{
+    double now = (double)analysis->until_ms, age = now - site->trend.growth.began_ms;
+    AUTO_FREE char *label = name_place(site_place(analysis, site), false);
+    AUTO_FREE char *key = xasprintf("%u %s %s", site->kind, site->process->program, label);
+    struct alarm *alarm = find(alarms, site, key);
+    if (!alarm) {
+        if (site->trend.growth.stopped_ms)
+            return;
+        PUSH(alarms->all, (struct alarm){.key = xstrdup(key),
+                                         .label = xstrdup(label),
+                                         .stack = hash_of(site->shares.items[0].track),
+                                         .confirm_ms = now + age * (HOLD - 1)});
+        alarm = &LAST(alarms->all);
+    }
+    alarm->seen_ms = now;
+    /* A process that has ended has not levelled off, and its finding will only age out of sight. */
+    alarm->patience_ms = site->process->end_ms ? -1 : fmin(age / 8, 10 * MINUTE_MS);
+    if (!alarm->confirmed && now >= alarm->confirm_ms && !site->trend.growth.stopped_ms &&
+        !site->process->end_ms) {
+        alarm->confirmed = true;
+        alarms->confirmed(alarms->context, analysis, site);
+    }
+}
+
+static void free_alarm(struct alarm *alarm)
+{
+    free(alarm->key);
+    free(alarm->label);
+}
+
+void alarms_update(struct alarms *alarms, const struct analysis *analysis)
+{
+    FOR_EACH(site, analysis->findings)
+        see(alarms, analysis, site);
+    uint32_t kept = 0;
+    FOR_EACH(alarm, alarms->all) {
+        double absent_ms = (double)analysis->until_ms - alarm->seen_ms;
+        if (absent_ms <= 0 || (alarm->confirmed && absent_ms <= alarm->patience_ms)) {
+            alarms->all.items[kept++] = *alarm;
+            continue;
+        }
+        if (alarm->confirmed && alarm->patience_ms >= 0)
+            alarms->withdrawn(alarms->context, alarm->label);
+        free_alarm(alarm);
+    }
+    alarms->all.count = kept;
+}
+
+void alarms_release(struct alarms *alarms)
+{
+    FOR_EACH(alarm, alarms->all)
+        free_alarm(alarm);
+    free(alarms->all.items);
+}

@@ -1,0 +1,313 @@
+#include "supervisor/collect.h"
+
+#include <math.h>
+
+#include "profile/holding.h"
+
+enum {
+    /* Later threads are told apart by name only. */
+    THREADS_BY_TID = 64,
+    MAX_CACHED_TIDS = 8192,
+    /* Beyond any real program's call sites. It bounds what a hostile segment can cost. */
+    MAX_FRAMES = 1 << 20,
+};
+
+#define MAX_WEIGHT (UINT64_C(1) << 52)
+
+struct stack_shadow {
+    uint64_t serial;
+    struct track *track; /* NULL until it is needed */
+    int64_t live;
+    uint64_t bytes, blocks, samples;
+};
+
+struct sample_shadow {
+    uint64_t birth_ns; /* 0 if the slot was empty */
+    double born_ms;
+    struct holding holding;
+};
+
+struct collector {
+    struct profile *profile;
+    struct process *process;
+    struct segment *segment;
+    uint64_t origin_ns;
+    struct collector_host host;
+    bool damaged;
+    uint32_t marks_read;
+    uint32_t modules[SEGMENT_MODULES]; /* 0 until it is needed */
+    ARRAY(struct stack_shadow) stacks;
+    ARRAY(struct sample_shadow) samples;
+    struct intern tids;
+    ARRAY(uint16_t) thread_of_tid;
+};
+
+#define load(p) atomic_load_explicit(p, memory_order_acquire)
+
+struct collector *collector_new(struct profile *profile, struct process *process,
+                                struct segment *segment, uint64_t origin_ns,
+                                struct collector_host host)
+{
+    struct collector *collector = xcalloc(1, sizeof *collector);
+    collector->profile = profile;
+    collector->process = process;
+    collector->segment = segment;
+    collector->origin_ns = origin_ns;
+    collector->host = host;
+    return collector;
+}
+
+void collector_free(struct collector *collector)
+{
+    if (!collector)
+        return;
+    free(collector->stacks.items);
+    free(collector->samples.items);
+    free(collector->thread_of_tid.items);
+    intern_free(&collector->tids);
+    free(collector);
+}
+
+static bool check(struct collector *collector, bool plausible)
+{
+    collector->damaged |= !plausible;
+    return plausible;
+}
+
+static uint32_t frame_of(struct collector *collector, uint64_t frame)
+{
+    uint32_t slot = SEGMENT_FRAME_MODULE(frame);
+    if (slot == SEGMENT_NO_MODULE || collector->profile->frames.count >= MAX_FRAMES ||
+        !check(collector, slot < SEGMENT_MODULES))
+        return profile_frame(collector->profile, 0, 0);
+    if (!collector->modules[slot]) {
+        struct segment_module module;
+        memcpy(&module, &collector->segment->modules[slot], sizeof module);
+        module.path[sizeof module.path - 1] = '\0';
+        if (!check(collector, module.ready == 1 && module.build_id_size <= SEGMENT_BUILD_ID_BYTES))
+            return profile_frame(collector->profile, 0, 0);
+        collector->modules[slot] = collector->host.module(collector->host.context, &module);
+    }
+    return profile_frame(collector->profile, collector->modules[slot], SEGMENT_FRAME_OFFSET(frame));
+}
+
+static struct stack_shadow *shadow_of(struct collector *collector, uint32_t slot)
+{
+    EXTEND(collector->stacks, slot + 1);
+    struct stack_shadow *shadow = &collector->stacks.items[slot];
+    uint64_t serial = load(&collector->segment->stacks[slot].serial);
+    if (serial != shadow->serial)
+        *shadow = (struct stack_shadow){.serial = serial};
+    return shadow;
+}
+
+struct track *collector_track(struct collector *collector, uint32_t slot)
+{
+    static const enum kind kinds[] = {[SEGMENT_MALLOC] = KIND_MALLOC,
+                                      [SEGMENT_MMAP] = KIND_MMAP,
+                                      [SEGMENT_THREAD_STACK] = KIND_THREAD_STACK,
+                                      [SEGMENT_POOL] = KIND_POOL};
+    if (!check(collector, slot < SEGMENT_STACKS))
+        return NULL;
+    struct stack_shadow *shadow = shadow_of(collector, slot);
+    if (shadow->track || !shadow->serial)
+        return shadow->track;
+
+    struct segment_stack stack;
+    memcpy(&stack, &collector->segment->stacks[slot], sizeof stack);
+    atomic_thread_fence(memory_order_acquire);
+    if (load(&collector->segment->stacks[slot].serial) != shadow->serial ||
+        !check(collector, stack.depth <= SEGMENT_DEPTH && stack.kind < COUNT_OF(kinds)))
+        return NULL;
+    uint32_t frames[SEGMENT_DEPTH];
+    for (uint32_t i = 0; i < stack.depth && !collector->damaged; i++)
+        frames[i] = frame_of(collector, stack.frames[i]);
+    if (!collector->damaged)
+        shadow->track = profile_track(collector->profile, collector->process, kinds[stack.kind],
+                                      frames, stack.depth);
+    return shadow->track;
+}
+
+static uint16_t add_thread(struct collector *collector, int32_t tid)
+{
+    struct process *process = collector->process;
+    const char *name = collector->host.thread_name(collector->host.context, tid);
+    struct thread thread = {process->threads.count <= THREADS_BY_TID ? tid : 0,
+                            name ?: process->threads.items[0].name};
+    for (uint32_t i = 0; i < process->threads.count; i++)
+        if (process->threads.items[i].tid == thread.tid &&
+            process->threads.items[i].name == thread.name)
+            return (uint16_t)i;
+    if (process->threads.count == PROFILE_MAX_THREADS)
+        return 0;
+    PUSH(process->threads, thread);
+    return (uint16_t)(process->threads.count - 1);
+}
+
+uint16_t collector_thread(struct collector *collector, int32_t tid)
+{
+    if (tid <= 0)
+        return 0;
+    if (collector->tids.count == MAX_CACHED_TIDS) {
+        intern_free(&collector->tids);
+        collector->thread_of_tid.count = 0;
+    }
+    uint32_t number = intern_number(&collector->tids, &tid, sizeof tid);
+    if (number == collector->thread_of_tid.count)
+        PUSH(collector->thread_of_tid, add_thread(collector, tid));
+    return collector->thread_of_tid.items[number];
+}
+
+double collector_time_ms(const struct collector *collector, uint64_t time_ns)
+{
+    /* A process in another time namespace has another clock. */
+    return fmin(fmax((double)(int64_t)(time_ns - collector->origin_ns) / 1e6,
+                     (double)collector->process->start_ms),
+                (double)LAST(collector->profile->ticks));
+}
+
+static struct reading take_reading(struct segment_level *level)
+{
+    int64_t live = load(&level->live);
+    int64_t low = atomic_exchange(&level->low, live), high = atomic_exchange(&level->high, live);
+    return (struct reading){fmaxf((float)(low < live ? low : live), 0),
+                            fmaxf((float)(high > live ? high : live), 0), fmaxf((float)live, 0)};
+}
+
+static void collect_stack(struct collector *collector, uint32_t slot)
+{
+    struct segment_stack *stack = &collector->segment->stacks[slot];
+    struct stack_shadow *shadow = shadow_of(collector, slot), now = *shadow;
+    now.live = load(&stack->level.live);
+    now.samples = load(&stack->samples);
+    if (now.live == shadow->live && now.samples == shadow->samples)
+        return;
+    now.bytes = load(&stack->allocated_bytes);
+    now.blocks = load(&stack->allocated_blocks);
+    now.track = collector_track(collector, slot);
+    struct reading reading = take_reading(&stack->level);
+    if (!now.track || load(&stack->serial) != now.serial ||
+        !check(collector, now.bytes >= shadow->bytes && now.samples >= shadow->samples &&
+                              now.blocks >= shadow->blocks && reading.high < MAX_WEIGHT))
+        return;
+    struct level *level = track_level(now.track, profile_last_tick(collector->profile), 0);
+    level->low += reading.low;
+    level->high += reading.high;
+    level->bytes += (float)(now.bytes - shadow->bytes);
+    level->blocks += (float)(now.blocks - shadow->blocks);
+    level->samples += (float)(now.samples - shadow->samples);
+    now.track->unsaved = true;
+    *shadow = now;
+}
+
+static struct mass mass_of(uint64_t weight, double size)
+{
+    double bytes = (double)weight;
+    return (struct mass){bytes, bytes * bytes, bytes / size, 1};
+}
+
+static void collect_sample(struct collector *collector, uint32_t slot, double epoch_middle_ms)
+{
+    struct profile *profile = collector->profile;
+    struct segment_sample *sample = &collector->segment->samples[slot];
+    struct sample_shadow *shadow = &collector->samples.items[slot];
+    struct holding *holding = &shadow->holding;
+    uint64_t birth_ns = load(&sample->birth_ns), weight = load(&sample->weight);
+    if (birth_ns == shadow->birth_ns) {
+        if (birth_ns && (double)weight != holding->mass.bytes &&
+            load(&sample->birth_ns) == birth_ns && check(collector, weight && weight < MAX_WEIGHT))
+            holding_reweigh(profile, holding,
+                            mass_of(weight, holding->mass.bytes / holding->mass.blocks));
+        return;
+    }
+    if (shadow->birth_ns) {
+        /* A sample that was thinned out did not die. It counts as never having been taken. */
+        if (load(&sample->fate) == SEGMENT_THINNED)
+            holding_reweigh(profile, holding, (struct mass){0});
+        else
+            holding_release(profile, holding, holding->mass.bytes,
+                            epoch_middle_ms - shadow->born_ms);
+        shadow->birth_ns = 0;
+    }
+    if (!birth_ns)
+        return;
+
+    float size = sample->size;
+    int32_t tid = sample->tid;
+    struct track *track = collector_track(collector, sample->stack);
+    atomic_store(&sample->fate, SEGMENT_SEEN);
+    if (!track || load(&sample->birth_ns) != birth_ns ||
+        !check(collector,
+               size >= 1 && weight && weight < MAX_WEIGHT && size <= 2.0F * (float)weight))
+        return;
+    /* Only an inherited sample has no thread. */
+    *shadow = (struct sample_shadow){
+        birth_ns,
+        collector_time_ms(collector, birth_ns),
+        {track, tid ? LAST(profile->ticks) : 0, collector_thread(collector, tid), {0}}};
+    holding_reweigh(profile, holding, mass_of(weight, size));
+}
+
+static void collect_marks(struct collector *collector)
+{
+    struct profile *profile = collector->profile;
+    uint32_t made = load(&collector->segment->marks_made);
+    if (made - collector->marks_read > SEGMENT_MARKS)
+        collector->marks_read = made - SEGMENT_MARKS;
+    for (; collector->marks_read != made; collector->marks_read++) {
+        const struct segment_mark *mark =
+            &collector->segment->marks[collector->marks_read % SEGMENT_MARKS];
+        uint64_t time_ns = load(&mark->time_ns);
+        if (!time_ns)
+            break;
+        AUTO_FREE char *text = xstrndup(mark->text, sizeof mark->text - 1);
+        uint64_t time_ms = (uint64_t)collector_time_ms(collector, time_ns);
+        if (profile->marks.count && time_ms < LAST(profile->marks).time_ms)
+            time_ms = LAST(profile->marks).time_ms;
+        PUSH(profile->marks, (struct mark){time_ms, profile_text(profile, text)});
+    }
+}
+
+bool collector_tick(struct collector *collector, struct gauge *gauge)
+{
+    struct segment *segment = collector->segment;
+    struct process *process = collector->process;
+    const uint64_t *now_ms = &LAST(collector->profile->ticks);
+    double epoch_ms = (double)(now_ms[0] - now_ms[-1]);
+    uint32_t stacks = load(&segment->stacks_used), samples = load(&segment->samples_used);
+    if (!check(collector, segment->version == SEGMENT_VERSION && stacks <= SEGMENT_STACKS &&
+                              samples <= SEGMENT_SAMPLES && samples >= collector->samples.count))
+        return false;
+
+    struct reading heap = take_reading(&segment->level);
+    if (!check(collector, heap.high < MAX_WEIGHT))
+        return false;
+    gauge->meters[METER_HEAP] = heap;
+    gauge->paused_ms = load(&segment->paused) ? (float)epoch_ms : 0;
+    process->samples_taken = load(&segment->samples_taken);
+    process->samples_lost = load(&segment->samples_lost);
+    process->spent_ns = load(&segment->spent_ns);
+    for (uint32_t slot = 0; slot < stacks && !collector->damaged; slot++)
+        collect_stack(collector, slot);
+    EXTEND(collector->samples, samples);
+    for (uint32_t slot = 0; slot < samples && !collector->damaged; slot++)
+        collect_sample(collector, slot, (double)*now_ms - epoch_ms / 2);
+    if (!collector->damaged)
+        collect_marks(collector);
+    return !collector->damaged;
+}
+
+void collector_steer(struct collector *collector, uint32_t budget_ppm)
+{
+    struct segment *segment = collector->segment;
+    atomic_store_explicit(&segment->budget_ppm, budget_ppm, memory_order_relaxed);
+    uint32_t lanes = load(&segment->lanes_used);
+    for (uint32_t lane = 0; lane < lanes && lane < SEGMENT_LANES; lane++)
+        atomic_store_explicit(&segment->lanes[lane].overhead, SEGMENT_POKE, memory_order_relaxed);
+}
+
+void collector_forget_tracks(struct collector *collector)
+{
+    FOR_EACH(shadow, collector->stacks)
+        shadow->track = NULL;
+}

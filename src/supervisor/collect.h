@@ -1,0 +1,44 @@
+/*
+ * Reads a segment's stacks and samples into a profile, by comparing them with what it saw at the
+ * last tick. It makes no system call, so a simulation can drive it on a clock of its own.
+ */
+#pragma once
+
+#include "heaptrend/segment.h"
+#include "profile/profile.h"
+
+/* What only the caller can find out about the process. */
+struct collector_host {
+    /* Returns the profile's module for a copy of the segment's entry. */
+    uint32_t (*module)(void *context, const struct segment_module *module);
+    /* Returns a text of the profile's, or NULL. */
+    const char *(*thread_name)(void *context, int32_t tid);
+    void *context;
+};
+
+struct collector;
+
+/* `origin_ns` is the segment's clock at the profile's time 0. */
+struct collector *collector_new(struct profile *profile, struct process *process,
+                                struct segment *segment, uint64_t origin_ns,
+                                struct collector_host host);
+void collector_free(struct collector *collector);
+
+/*
+ * Accounts for the profile's latest epoch, and fills in the gauge's heap meter and paused time.
+ * Returns false if the segment holds what no tracker writes; it should not be read again.
+ */
+bool collector_tick(struct collector *collector, struct gauge *gauge) MUST_CHECK;
+
+/* Sets the process's budget, and has each thread that allocates look at it. */
+void collector_steer(struct collector *collector, uint32_t budget_ppm);
+
+/* Call after coarsening, which frees tracks that have nothing alive. */
+void collector_forget_tracks(struct collector *collector);
+
+/* The track of a stack slot that is held, or NULL. */
+struct track *collector_track(struct collector *collector, uint32_t slot);
+uint16_t collector_thread(struct collector *collector, int32_t tid);
+
+/* A time on the segment's clock, as the profile's time. */
+double collector_time_ms(const struct collector *collector, uint64_t time_ns);

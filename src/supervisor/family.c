@@ -1,0 +1,163 @@
+#include "supervisor/family.h"
+
+#include <math.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "supervisor/procfs.h"
+
+/* Of a process's own CPU time. */
+#define BUDGET_SHARE 0.003
+
+enum {
+    /* A process that has not checked in by now is not going to. */
+    PATIENCE_MS = 1000,
+};
+
+double family_least_budget(uint64_t age_ms)
+{
+    /* A long run needs less density for the same power. */
+    return fmax(0.0025 / (1 + (double)age_ms / 120e3), 0.0002);
+}
+
+uint32_t family_budget_ppm(double cpu_share, double least_budget)
+{
+    return (uint32_t)ceil(1e6 * fmax(BUDGET_SHARE * fmin(cpu_share, 4096), least_budget));
+}
+
+static struct follower *find_living(const struct family *family, pid_t pid)
+{
+    FOR_EACH(follower, family->followers)
+        if ((*follower)->pid == pid && !(*follower)->end_ms)
+            return *follower;
+    return NULL;
+}
+
+static void drop(struct family *family, struct follower *follower)
+{
+    FOR_EACH(each, family->followers) {
+        if (*each == follower) {
+            memmove(each, each + 1, (size_t)(&LAST(family->followers) - each) * sizeof *each);
+            family->followers.count--;
+            break;
+        }
+    }
+    follower_free(follower);
+}
+
+/* One that no tick has seen leaves no trace but a count, so that a busy script costs little. */
+static void retire(struct family *family, struct follower *follower, uint64_t now_ms, bool keep)
+{
+    epoll_ctl(family->epoll, EPOLL_CTL_DEL, follower->pidfd, NULL);
+    follower->end_ms = now_ms ?: 1;
+    if (!follower->process && !keep)
+        drop(family, follower);
+}
+
+void family_end(struct family *family, struct follower *follower, uint64_t now_ms)
+{
+    bool is_root = follower->pid == family->root;
+    family->run.profile->brief_processes += !follower->process && !is_root;
+    retire(family, follower, now_ms, is_root);
+}
+
+void family_add(struct family *family, pid_t pid, int segment_file, uint64_t now_ms)
+{
+    struct follower *follower = follower_new(&family->run, pid, segment_file, now_ms);
+    if (!follower) {
+        family->run.profile->brief_processes += segment_file >= 0;
+        return;
+    }
+    struct follower *earlier = find_living(family, pid);
+    if (earlier)
+        retire(family, earlier, now_ms, false);
+    PUSH(family->followers, follower);
+    struct epoll_event event = {EPOLLIN, {.ptr = follower}};
+    epoll_ctl(family->epoll, EPOLL_CTL_ADD, follower->pidfd, &event);
+}
+
+/* Finds the descendants that the tracker never reached, so that they are reported and not missed.
+ */
+static void take_census(struct family *family, uint64_t now_ms)
+{
+    AUTO_FREE pid_list found = {0}, left = {0};
+    uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    FOR_EACH(each, family->followers) {
+        if ((*each)->end_ms)
+            continue;
+        procfs_children((*each)->pid, &found);
+        if (follower_has_left(*each))
+            PUSH(left, (*each)->pid);
+    }
+    procfs_children(getpid(), &found);
+    FOR_EACH(pid, left)
+        family_add(family, *pid, -1, now_ms);
+    FOR_EACH(pid, found)
+        if (*pid != family->witness && !find_living(family, *pid) && procfs_status(*pid).alive)
+            family_add(family, *pid, -1, now_ms);
+    /* At most a ten-thousandth of a core, once the start is past. */
+    uint64_t pause_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 100;
+    family->census_after_ms = now_ms + (pause_ms < now_ms / 2 ? pause_ms : now_ms / 2);
+}
+
+static void share_budget(struct family *family, uint64_t now_ms)
+{
+    unsigned allocating = 0;
+    FOR_EACH(follower, family->followers)
+        allocating += (*follower)->allocating;
+    FOR_EACH(each, family->followers) {
+        struct follower *follower = *each;
+        double least = family_least_budget(now_ms) / (allocating + !follower->allocating);
+        if (follower->collector)
+            collector_steer(follower->collector, family_budget_ppm(follower->cpu_share, least));
+    }
+}
+
+void family_tick(struct family *family)
+{
+    uint64_t now_ms = LAST(family->run.profile->ticks);
+    double spare_share = 2 * family_least_budget(now_ms) / (family->followers.count ?: 1);
+    uint32_t kept = 0;
+    FOR_EACH(each, family->followers) {
+        struct follower *follower = *each;
+        bool is_root = follower->pid == family->root;
+        if (!follower->process &&
+            (follower->segment || follower->end_ms || now_ms >= follower->start_ms + PATIENCE_MS ||
+             (is_root && family->root_is_blind)))
+            follower_enrol(follower, is_root ? family->root_program : "");
+        if (follower->process)
+            follower_tick(follower, spare_share);
+        if (follower->end_ms)
+            follower_free(follower);
+        else
+            family->followers.items[kept++] = follower;
+    }
+    family->followers.count = kept;
+    share_budget(family, now_ms);
+    if (now_ms >= family->census_after_ms)
+        take_census(family, now_ms);
+}
+
+void family_forget_tracks(struct family *family)
+{
+    FOR_EACH(follower, family->followers)
+        if ((*follower)->collector)
+            collector_forget_tracks((*follower)->collector);
+}
+
+bool family_has_living(const struct family *family)
+{
+    FOR_EACH(follower, family->followers)
+        if (!(*follower)->end_ms)
+            return true;
+    return false;
+}
+
+void family_release(struct family *family)
+{
+    FOR_EACH(follower, family->followers)
+        follower_free(*follower);
+    free(family->followers.items);
+    free(family->run.program_blindness.items);
+    intern_free(&family->run.programs);
+}

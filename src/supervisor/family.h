@@ -1,0 +1,36 @@
+/* The processes of a run: who is in it, and how they share the cost of watching them. */
+#pragma once
+
+#include "supervisor/follower.h"
+
+struct family {
+    struct run_context run;
+    int epoll; /* each follower's pidfd is added, with the follower as its data */
+    pid_t root;
+    const char *root_program;
+    bool root_is_blind; /* its file shows that it will not check in */
+    pid_t witness;      /* a child of the supervisor's that is no part of the run */
+    ARRAY(struct follower *) followers;
+    uint64_t census_after_ms;
+};
+
+/* `segment_file` is -1 for a process that has not checked in. A pid that is known has exec'd. */
+void family_add(struct family *family, pid_t pid, int segment_file, uint64_t now_ms);
+
+/* Follows an event on the follower's pidfd. It may free the follower. */
+void family_end(struct family *family, struct follower *follower, uint64_t now_ms);
+
+/* Accounts for the profile's latest epoch in every process. */
+void family_tick(struct family *family);
+
+/* Call after coarsening. */
+void family_forget_tracks(struct family *family);
+
+bool family_has_living(const struct family *family);
+void family_release(struct family *family);
+
+/* The share of one core that sampling may take in a whole run, however idle its processes are. */
+double family_least_budget(uint64_t age_ms);
+
+/* What a process may spend on sampling, given its share of one core and of the least budget. */
+uint32_t family_budget_ppm(double cpu_share, double least_budget);

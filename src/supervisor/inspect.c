@@ -1,0 +1,62 @@
+#include "supervisor/inspect.h"
+
+#include <gelf.h>
+#include <sys/xattr.h>
+
+#include "heaptrend/program.h"
+
+/* An allocator that is linked in under other names leaves malloc to libc, but hardly uses it. */
+static bool has_private_allocator(Elf *elf, Elf_Scn *table, const GElf_Shdr *header)
+{
+    static const char *const names[] = {"_rjem_malloc", "_rjem_mallocx", "je_malloc", NULL};
+    Elf_Data *data = elf_getdata(table, NULL);
+    bool mimalloc = false, rust = false;
+    GElf_Sym symbol;
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        const char *name = elf_strptr(elf, header->sh_link, symbol.st_name);
+        if (!name || symbol.st_shndx == SHN_UNDEF)
+            continue;
+        if (matches_any(equals, name, names))
+            return true;
+        mimalloc |= equals(name, "mi_malloc_aligned");
+        rust |= equals(name, "rust_eh_personality");
+    }
+    /* CPython embeds mimalloc too, but does not route malloc's work to it. */
+    return mimalloc && rust;
+}
+
+static enum blind inspect_sections(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return BLIND_NOT;
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    elf_version(EV_CURRENT);
+    Elf *elf = file < 0 ? NULL : elf_begin(file, ELF_C_READ_MMAP, NULL);
+    enum blind blind = BLIND_NOT;
+    size_t names;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; !blind && elf && elf_getshdrstrndx(elf, &names) == 0 &&
+                                  (section = elf_nextscn(elf, section)) &&
+                                  gelf_getshdr(section, &header);) {
+        if (equals(elf_strptr(elf, names, header.sh_name) ?: "", ".go.buildinfo"))
+            blind = BLIND_GO;
+        else if (header.sh_type == SHT_SYMTAB && has_private_allocator(elf, section, &header))
+            blind = BLIND_OWN_ALLOCATOR;
+    }
+    elf_end(elf);
+    return blind;
+}
+
+enum blind inspect_program(const char *path)
+{
+    static const enum blind by_type[] = {[PROGRAM_ORDINARY] = BLIND_NOT,
+                                         [PROGRAM_STATIC] = BLIND_STATIC,
+                                         [PROGRAM_SETUID] = BLIND_SETUID,
+                                         [PROGRAM_32_BIT] = BLIND_32_BIT,
+                                         [PROGRAM_OTHER_LIBC] = BLIND_OTHER_LIBC};
+    enum blind inner = inspect_sections(path), outer = by_type[program_type_of(path)];
+    if (!outer && getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)
+        outer = BLIND_SETUID;
+    return inner == BLIND_GO ? inner : outer ?: inner;
+}

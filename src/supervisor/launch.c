@@ -1,0 +1,130 @@
+#include "supervisor/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "heaptrend/channel.h"
+#include "supervisor/procfs.h"
+
+char *launch_find_library(struct error *error)
+{
+    AUTO_FREE char *self = procfs_link(getpid(), "exe");
+    if (!self) {
+        error_set(error, "cannot find the tracker without /proc");
+        return NULL;
+    }
+    AUTO_FREE char *wanted =
+        xasprintf("%.*s../lib/libheaptrend.so", (int)(base_name(self) - self), self);
+    char *library = realpath(wanted, NULL);
+    if (!library)
+        error_set(error, "cannot find the tracker at %s: %s", wanted, strerror(errno));
+    if (library && strpbrk(library, ": ")) {
+        error_set(error, "LD_PRELOAD cannot name %s, which has a space or a colon", library);
+        free(library);
+        return NULL;
+    }
+    return library;
+}
+
+static int status_for(int cause)
+{
+    return cause == ENOENT ? 127 : 126;
+}
+
+/* Returns only on failure, with its cause. */
+static int become_program(const struct launch *launch, const sigset_t *mask, sighandler_t on_child)
+{
+    if (launch->library) {
+        /* First in the list, so that a preloaded allocator is the next in line. */
+        const char *others = getenv("LD_PRELOAD");
+        AUTO_FREE char *list =
+            xasprintf("%s%s%s", launch->library, others ? ":" : "", others ?: "");
+        setenv("LD_PRELOAD", list, 1);
+        setenv(CHANNEL_VARIABLE, launch->variable, 1);
+    }
+    signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    execvp(launch->argv[0], launch->argv);
+    return errno;
+}
+
+/* The program must not find a child that it did not make, so the supervisor is a grandchild. */
+static bool fork_beside(void)
+{
+    pid_t middle = fork();
+    if (middle == 0 && (setsid() < 0 || fork() != 0))
+        _exit(0);
+    if (middle > 0)
+        waitpid(middle, NULL, 0);
+    return middle == 0;
+}
+
+pid_t launch_program(const struct launch *launch, int *status, struct error *error)
+{
+    sigset_t all, mask;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &mask);
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    /* A daemon that forks away from its parent stays a descendant, and so can be waited for. */
+    if (!launch->detach)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    int report[2], cause = 0;
+    pid_t program = getpid();
+    if (pipe2(report, O_CLOEXEC) != 0 || (!launch->detach && (program = fork()) < 0)) {
+        cause = errno;
+    } else if (launch->detach ? !fork_beside() : program == 0) {
+        cause = become_program(launch, &mask, on_child);
+        if (write(report[1], &cause, sizeof cause) < 0 || !launch->detach)
+            _exit(status_for(cause));
+    } else {
+        close(report[1]);
+        bool failed = read(report[0], &cause, sizeof cause) > 0;
+        close(report[0]);
+        if (failed && launch->detach)
+            _exit(0);
+    }
+    if (!cause)
+        return program;
+    *status = status_for(cause);
+    error_set(error, "cannot run %s: %s", launch->argv[0], strerror(cause));
+    return -1;
+}
+
+void launch_release_descriptors(int keep)
+{
+    /* Standard error may have been closed from the start. */
+    int null = open("/dev/null", O_RDWR);
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (descriptor != STDERR_FILENO || fcntl(descriptor, F_GETFD) < 0)
+            dup2(null, descriptor);
+    if (keep > STDERR_FILENO + 1)
+        close_range(STDERR_FILENO + 1, (unsigned)keep - 1, 0);
+    close_range((unsigned)keep + 1, ~0U, 0);
+
+    /* The supervisor holds one for each process and each module. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+void launch_exit_like(int wait_status)
+{
+    if (WIFSIGNALED(wait_status)) {
+        /* The program's core dump is the one that matters, and may have the same name. */
+        prctl(PR_SET_DUMPABLE, 0);
+        sigset_t only;
+        sigemptyset(&only);
+        sigaddset(&only, WTERMSIG(wait_status));
+        signal(WTERMSIG(wait_status), SIG_DFL);
+        sigprocmask(SIG_UNBLOCK, &only, NULL);
+        raise(WTERMSIG(wait_status));
+    }
+    exit(WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+}

@@ -1,0 +1,179 @@
+#include "supervisor/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "supervisor/procfs.h"
+
+enum {
+    /*
+     * Descriptors in flight count against their sender's limit on open files, often 1,024. While
+     * the supervisor is stopped, the queue must leave the program room to pass its own.
+     */
+    BACKLOG = 512,
+    MAX_WAITING = 256,
+    REPLY_SECONDS = 60,
+};
+
+static bool random_hex(char *text, size_t digits)
+{
+    uint8_t bytes[CHANNEL_TOKEN_CHARS];
+    if (getrandom(bytes, digits, 0) != (ssize_t)digits)
+        return false;
+    for (size_t i = 0; i < digits; i++)
+        text[i] = "0123456789abcdef"[bytes[i] % 16];
+    return true;
+}
+
+bool listener_open(struct listener *listener, struct error *error)
+{
+    *listener = (struct listener){.name = CHANNEL_PREFIX};
+    /* It must not take the number of a standard stream that is closed. */
+    AUTO_CLOSE int low = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    listener->socket = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    struct sockaddr_un address;
+    size_t prefix = strlen(CHANNEL_PREFIX);
+    if (listener->socket < 0 || !random_hex(listener->name + prefix, CHANNEL_NAME_CHARS - prefix) ||
+        !random_hex(listener->token, CHANNEL_TOKEN_CHARS) ||
+        bind(listener->socket, (struct sockaddr *)&address,
+             channel_address(&address, listener->name)) != 0 ||
+        listen(listener->socket, BACKLOG) != 0)
+        return fail(error, "cannot open a socket for the tracker: %s", strerror(errno));
+    /* Puts the name among this process's mappings, even while it holds no segment. */
+    AUTO_CLOSE int sign = memfd_create(listener->name, MFD_CLOEXEC);
+    (void)mmap(NULL, 1, PROT_NONE, MAP_SHARED, sign, 0);
+    return true;
+}
+
+void listener_close(struct listener *listener)
+{
+    FOR_EACH(connection, listener->waiting)
+        close(*connection);
+    free(listener->waiting.items);
+    close_at(&listener->socket);
+}
+
+char *listener_variable(const struct listener *listener)
+{
+    return xasprintf("%s:%s:%u", listener->name, listener->token, geteuid());
+}
+
+static bool knows_token(const struct listener *listener, const struct channel_message *message)
+{
+    unsigned difference = 0;
+    for (size_t i = 0; i < CHANNEL_TOKEN_CHARS; i++)
+        difference |= (uint8_t)(listener->token[i] ^ message->token[i]);
+    return !difference;
+}
+
+enum hearing { SILENT, REFUSED, HEARD };
+
+/* Unless the connection is silent, it is closed or has passed to the visit. */
+static enum hearing hear(const struct listener *listener, int epoll, int connection,
+                         struct visit *visit)
+{
+    struct channel_message message = {0};
+    struct ucred peer = {0};
+    socklen_t peer_size = sizeof peer;
+    AUTO_CLOSE int attached = -1;
+    ssize_t size = channel_receive(connection, &message, &attached);
+    if (size < 0 && errno == EAGAIN)
+        return SILENT;
+    bool valid = size == sizeof message &&
+                 getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) == 0;
+    /* A worker that has dropped its privileges has the token, but may not look at the others. */
+    if (valid && message.request == CHANNEL_SNAPSHOT && (peer.uid == geteuid() || peer.uid == 0)) {
+        epoll_ctl(epoll, EPOLL_CTL_DEL, connection, NULL);
+        *visit = (struct visit){CHANNEL_SNAPSHOT, peer.pid, connection};
+        return HEARD;
+    }
+    close(connection);
+    if (!valid || message.request != CHANNEL_CHECK_IN || attached < 0 ||
+        !knows_token(listener, &message))
+        return REFUSED;
+    *visit = (struct visit){CHANNEL_CHECK_IN, peer.pid, take_descriptor(&attached)};
+    return HEARD;
+}
+
+static void stop_waiting(struct listener *listener, uint32_t index)
+{
+    int *at = &listener->waiting.items[index];
+    memmove(at, at + 1, (--listener->waiting.count - index) * sizeof *at);
+}
+
+bool listener_next(struct listener *listener, int epoll, struct visit *visit)
+{
+    /* The order matters: a process checks in once after its fork, and again after its exec. */
+    for (int accepted = 0; accepted < BACKLOG; accepted++) {
+        int connection = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (connection >= 0) {
+            struct epoll_event event = {EPOLLIN, {.ptr = listener}};
+            epoll_ctl(epoll, EPOLL_CTL_ADD, connection, &event);
+            PUSH(listener->waiting, connection);
+        }
+        for (uint32_t i = 0; i < listener->waiting.count;) {
+            enum hearing hearing = hear(listener, epoll, listener->waiting.items[i], visit);
+            if (hearing == SILENT) {
+                i++;
+                continue;
+            }
+            stop_waiting(listener, i);
+            if (hearing == HEARD)
+                return true;
+        }
+        if (listener->waiting.count > MAX_WAITING) {
+            close(listener->waiting.items[0]);
+            stop_waiting(listener, 0);
+        }
+        if (connection < 0)
+            break;
+    }
+    return false;
+}
+
+static bool find_channel(pid_t pid, char *name, struct error *error)
+{
+    AUTO_MAPPINGS struct mappings mappings = procfs_mappings(pid, "maps");
+    if (!mappings.text)
+        return errno == ENOENT ? fail(error, "there is no process %d", pid)
+                               : fail(error, "cannot look at process %d: %s", pid, strerror(errno));
+    FOR_EACH(mapping, mappings.all) {
+        if (starts_with(mapping->path, "/memfd:" CHANNEL_PREFIX) &&
+            strlen(mapping->path) == strlen("/memfd:") + CHANNEL_NAME_CHARS) {
+            memcpy(name, mapping->path + strlen("/memfd:"), CHANNEL_NAME_CHARS);
+            return true;
+        }
+    }
+    return fail(error, "process %d is not tracked by a heaptrend run", pid);
+}
+
+int listener_request_snapshot(pid_t pid, struct error *error)
+{
+    char name[CHANNEL_NAME_CHARS];
+    if (!find_channel(pid, name, error))
+        return -1;
+    struct ucred peer;
+    AUTO_CLOSE int connection = channel_connect(name, 0, &peer);
+    if (connection < 0) {
+        error_set(error,
+                  "the supervisor of process %d has gone; take the snapshot from its recording",
+                  pid);
+        return -1;
+    }
+    if (peer.uid != geteuid() && geteuid() != 0) {
+        error_set(error, "the run of process %d belongs to user %u", pid, peer.uid);
+        return -1;
+    }
+    struct timeval patience = {.tv_sec = REPLY_SECONDS};
+    struct channel_message message = {.request = CHANNEL_SNAPSHOT};
+    int recording = -1;
+    if (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
+        channel_send(connection, message, -1))
+        channel_receive(connection, &message, &recording);
+    if (recording < 0)
+        error_set(error, "the supervisor of process %d (pid %d) did not answer", pid, peer.pid);
+    return recording;
+}

@@ -1,0 +1,33 @@
+/* The supervisor's end of heaptrend/channel.h, and a command's way to it. */
+#pragma once
+
+#include "base/base.h"
+#include "heaptrend/channel.h"
+
+struct listener {
+    int socket;
+    char name[CHANNEL_NAME_CHARS + 1];
+    char token[CHANNEL_TOKEN_CHARS + 1];
+    ARRAY(int) waiting; /* connections that have not spoken yet, oldest first */
+};
+
+struct visit {
+    enum channel_request request;
+    pid_t pid;
+    int descriptor; /* the segment of a check-in, or the connection that awaits a reply */
+};
+
+bool listener_open(struct listener *listener, struct error *error) MUST_CHECK;
+void listener_close(struct listener *listener);
+
+/* The value of CHANNEL_VARIABLE. The caller frees it. */
+char *listener_variable(const struct listener *listener);
+
+/*
+ * Returns the next request from someone entitled to make it, without blocking. Connections that are
+ * yet to speak are added to `epoll`, with the listener as their data.
+ */
+bool listener_next(struct listener *listener, int epoll, struct visit *visit);
+
+/* Asks the supervisor of a process, or a supervisor itself, for its recording as of now. */
+int listener_request_snapshot(pid_t pid, struct error *error);

@@ -1,0 +1,159 @@
+#include "supervisor/procfs.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MAX_TEXT_BYTES ((size_t)128 << 20)
+
+char *procfs_read(pid_t pid, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
+    return read_file(path, MAX_TEXT_BYTES, NULL);
+}
+
+static void drop_deleted(char *path)
+{
+    if (ends_with(path, " (deleted)"))
+        path[strlen(path) - strlen(" (deleted)")] = '\0';
+}
+
+char *procfs_link(pid_t pid, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof target - 1);
+    if (length < 0)
+        return NULL;
+    target[length] = '\0';
+    drop_deleted(target);
+    return xstrdup(target);
+}
+
+/* The number after a label that starts a line, or 0. */
+static uint64_t field(const char *text, const char *label)
+{
+    for (const char *at = text; at && (at = strstr(at, label)); at++)
+        if (at == text || at[-1] == '\n')
+            return strtoull(at + strlen(label), NULL, 10);
+    return 0;
+}
+
+struct status procfs_status(pid_t pid)
+{
+    AUTO_FREE char *text = procfs_read(pid, "status");
+    return (struct status){
+        /* A main thread that has called pthread_exit reads as a zombie too. */
+        .alive = text && (!contains(text, "\nState:\tZ") || field(text, "Threads:") > 1),
+        .parent = (pid_t)field(text, "PPid:"),
+        .anonymous_bytes = (field(text, "RssAnon:") + field(text, "VmSwap:")) * 1024,
+        .seccomp_filters =
+            (unsigned)(field(text, "Seccomp_filters:") ?: field(text, "Seccomp:") > 0),
+    };
+}
+
+void procfs_children(pid_t pid, pid_list *children)
+{
+    /* Children are listed by thread, and in a very large pool it is seldom the workers that fork.
+     */
+    enum { MAX_THREADS = 32 };
+    AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
+    DIR *tasks = opendir(path);
+    if (!tasks)
+        return;
+    int seen = 0;
+    for (struct dirent *task; seen < MAX_THREADS && (task = readdir(tasks));) {
+        if (task->d_name[0] == '.')
+            continue;
+        seen++;
+        AUTO_FREE char *name = xasprintf("task/%s/children", task->d_name);
+        AUTO_FREE char *text = procfs_read(pid, name);
+        char *at = text;
+        for (long child; at && (child = strtol(at, &at, 10)) > 0;)
+            PUSH(*children, (pid_t)child);
+    }
+    closedir(tasks);
+}
+
+static struct mapping parse_mapping(char *line)
+{
+    struct mapping mapping = {0};
+    mapping.start = strtoull(line, &line, 16);
+    mapping.end = strtoull(line + (*line != '\0'), &line, 16);
+    mapping.accessible = !starts_with(line, " ---");
+    /* The permissions, offset, device and inode come before the path. */
+    for (int skipped = 0; skipped < 4; skipped++) {
+        line += strspn(line, " ");
+        line += strcspn(line, " ");
+    }
+    line += strspn(line, " ");
+    drop_deleted(line);
+    mapping.path = line;
+    return mapping;
+}
+
+struct mappings procfs_mappings(pid_t pid, const char *name)
+{
+    struct mappings mappings = {.text = procfs_read(pid, name)};
+    for (char *rest = mappings.text, *line; (line = strsep(&rest, "\n")) && *line;) {
+        /* A figure's label starts with a capital, and an address never does. */
+        if (*line < 'A' || *line > 'Z')
+            PUSH(mappings.all, parse_mapping(line));
+        else if (mappings.all.count && (starts_with(line, "Rss:") || starts_with(line, "Swap:")))
+            LAST(mappings.all).used_bytes += strtoull(strchr(line, ':') + 1, NULL, 10) * 1024;
+        else if (mappings.all.count && starts_with(line, "LazyFree:"))
+            LAST(mappings.all).used_bytes -= field(line, "LazyFree:") * 1024;
+    }
+    return mappings;
+}
+
+void mappings_release(struct mappings *mappings)
+{
+    free(mappings->all.items);
+    free(mappings->text);
+}
+
+static uint64_t read_number(const char *folder, const char *name, const char *label)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+    AUTO_FREE char *text = read_file(path, MAX_TEXT_BYTES, NULL);
+    return field(text, label);
+}
+
+void procfs_memory_limit(pid_t pid, uint64_t *limit, uint64_t *used)
+{
+    /* Page cache is left out of what is used, since it gives way. */
+    static const struct {
+        const char *marker, *root, *limit, *used;
+    } versions[] = {{"0::", "/sys/fs/cgroup", "memory.max", "anon "},
+                    {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss "}};
+    AUTO_FREE char *machine = read_file("/proc/meminfo", MAX_TEXT_BYTES, NULL);
+    AUTO_FREE char *groups = procfs_read(pid, "cgroup");
+    *limit = field(machine, "MemTotal:") * 1024;
+    *used = *limit - field(machine, "MemAvailable:") * 1024;
+    for (size_t i = 0; groups && i < COUNT_OF(versions); i++) {
+        const char *group = strstr(groups, versions[i].marker);
+        if (!group)
+            continue;
+        group += strlen(versions[i].marker);
+        AUTO_FREE char *folder =
+            xasprintf("%s%.*s", versions[i].root, (int)strcspn(group, "\n"), group);
+        for (; strlen(folder) >= strlen(versions[i].root); *strrchr(folder, '/') = '\0') {
+            uint64_t most = read_number(folder, versions[i].limit, "");
+            uint64_t taken =
+                most && most < *limit ? read_number(folder, "memory.stat", versions[i].used) : 0;
+            if (taken && taken < most && most - taken < *limit - *used) {
+                *limit = most;
+                *used = taken;
+            }
+        }
+    }
+}
+
+uint64_t clock_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}

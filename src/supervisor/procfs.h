@@ -1,0 +1,48 @@
+/* What the kernel says of a process. A file that cannot be read gives zeros, or nothing. */
+#pragma once
+
+#include <sys/types.h>
+#include <time.h>
+
+#include "base/base.h"
+
+struct status {
+    bool alive; /* neither a zombie nor gone */
+    pid_t parent;
+    uint64_t anonymous_bytes; /* resident or swapped out; 0 once it is exiting */
+    unsigned seccomp_filters;
+};
+
+struct status procfs_status(pid_t pid);
+
+/* The text of /proc/PID/NAME, or NULL. The caller frees it. */
+char *procfs_read(pid_t pid, const char *name);
+
+/* The target of the link /proc/PID/NAME, without " (deleted)"; or NULL. The caller frees it. */
+char *procfs_link(pid_t pid, const char *name);
+
+typedef ARRAY(pid_t) pid_list;
+
+void procfs_children(pid_t pid, pid_list *children);
+
+struct mapping {
+    uint64_t start, end;
+    bool accessible;
+    const char *path;    /* empty if anonymous */
+    uint64_t used_bytes; /* only from smaps: resident or swapped out, and not given up lazily */
+};
+
+struct mappings {
+    ARRAY(struct mapping) all;
+    char *text;
+};
+
+/* `name` is "maps" or "smaps". */
+struct mappings procfs_mappings(pid_t pid, const char *name);
+void mappings_release(struct mappings *mappings);
+#define AUTO_MAPPINGS __attribute__((cleanup(mappings_release)))
+
+/* The tightest of its cgroups' limits and the machine's memory, and how much of that is in use. */
+void procfs_memory_limit(pid_t pid, uint64_t *limit, uint64_t *used);
+
+uint64_t clock_ns(clockid_t clock);

@@ -1,0 +1,136 @@
+#include "supervisor/relay.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "supervisor/procfs.h"
+
+enum {
+    /* A service manager signals a cgroup's processes one after another. */
+    WITNESS_WAIT_MS = 10,
+    ANSWER_WAIT_MS = 1000,
+};
+
+static _Noreturn void bear_witness(int line)
+{
+    /* Under the supervisor's name, `pkill heaptrend` would look like a signal to the group. */
+    prctl(PR_SET_NAME, "signal-witness");
+    memset(program_invocation_name, 0, strlen(program_invocation_name));
+    dup2(line, STDIN_FILENO);
+    close_range(STDIN_FILENO + 1, ~0U, 0);
+    for (uint8_t number; read(STDIN_FILENO, &number, 1) == 1;) {
+        sigset_t only;
+        sigemptyset(&only);
+        sigaddset(&only, number);
+        struct timespec patience = {.tv_nsec = WITNESS_WAIT_MS * 1000000L};
+        uint8_t answer = sigtimedwait(&only, NULL, &patience) > 0 ? number : 0;
+        if (write(STDIN_FILENO, &answer, 1) != 1)
+            break;
+    }
+    _exit(0);
+}
+
+void relay_open(struct relay *relay, pid_t program, bool detached)
+{
+    *relay = (struct relay){.line = -1, .program = program, .detached = detached};
+    int pair[2];
+    if (!detached && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0) {
+        /* A child with no exit signal is passed over by wait, so it does not keep the run going. */
+        relay->witness = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, 0);
+        if (relay->witness == 0)
+            bear_witness(pair[1]);
+        close(pair[1]);
+        relay->line = pair[0];
+    }
+
+    /* Job control stops the whole group together, and faults are the supervisor's own. */
+    static const int own[] = {SIGTSTP, SIGTTIN, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS, SIGTRAP};
+    static const int ignored[] = {SIGPIPE, SIGXFSZ, SIGTTOU};
+    sigset_t taken;
+    sigfillset(&taken);
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        sigdelset(&taken, own[i]);
+    for (size_t i = 0; i < COUNT_OF(ignored); i++) {
+        signal(ignored[i], SIG_IGN);
+        sigdelset(&taken, ignored[i]);
+    }
+    sigprocmask(SIG_SETMASK, &taken, NULL);
+    relay->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+void relay_close(struct relay *relay)
+{
+    close_at(&relay->signals);
+    close_at(&relay->line);
+    if (relay->witness > 0 && kill(relay->witness, SIGKILL) == 0)
+        waitpid(relay->witness, NULL, __WALL);
+}
+
+static bool went_to_group(const struct relay *relay, const struct signalfd_siginfo *info)
+{
+    uint8_t number = (uint8_t)info->ssi_signo, answer;
+    struct pollfd ready = {relay->line, POLLIN, 0};
+    /* An answer that came too late for an earlier question. */
+    while (recv(relay->line, &answer, 1, MSG_DONTWAIT) == 1)
+        continue;
+    if (write(relay->line, &number, 1) == 1 && poll(&ready, 1, ANSWER_WAIT_MS) == 1 &&
+        read(relay->line, &answer, 1) == 1)
+        return answer == number;
+    return info->ssi_code == SI_KERNEL;
+}
+
+static void pass_on(const struct relay *relay, const struct signalfd_siginfo *info)
+{
+    int number = (int)info->ssi_signo;
+    bool to_group = went_to_group(relay, info);
+    /* A program that signals its parent, as X servers do when ready, means the one above. */
+    if (!to_group && info->ssi_code <= 0 && (pid_t)info->ssi_pid == relay->program) {
+        if (getppid() > 1)
+            kill(getppid(), number);
+        return;
+    }
+    /* Once the program has forked away and ended, the daemons that it left stand for it. */
+    AUTO_FREE pid_list targets = {0};
+    if (relay->program_ended)
+        procfs_children(getpid(), &targets);
+    else
+        PUSH(targets, relay->program);
+    /* One that has left the group did so to escape the terminal's hangup, but Ctrl-C must work. */
+    bool ends_run = number == SIGINT || number == SIGTERM || number == SIGQUIT;
+    FOR_EACH(target, targets) {
+        if (*target == relay->witness || (to_group && (!ends_run || getpgid(*target) == getpgrp())))
+            continue;
+        if (info->ssi_code == SI_QUEUE)
+            sigqueue(*target, number, (union sigval){.sival_ptr = (void *)info->ssi_ptr});
+        else
+            kill(*target, number);
+    }
+}
+
+void relay_serve(struct relay *relay)
+{
+    int status;
+    pid_t child = 0;
+    for (struct signalfd_siginfo info; read(relay->signals, &info, sizeof info) == sizeof info;) {
+        if (relay->detached) {
+            relay->told_to_stop |= info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT;
+            continue;
+        }
+        while ((child = waitpid(-1, &status, WNOHANG)) > 0) {
+            if (child == relay->program && !relay->program_ended) {
+                relay->program_ended = true;
+                relay->wait_status = status;
+            }
+        }
+        relay->childless = child < 0;
+        if (info.ssi_signo != SIGCHLD)
+            pass_on(relay, &info);
+    }
+}

@@ -1,0 +1,284 @@
+#include "supervisor/residency.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "profile/holding.h"
+#include "supervisor/procfs.h"
+
+#define PAGE UINT64_C(4096)
+/* glibc's arenas for threads are reservations of this size and alignment. */
+#define GLIBC_HEAP (UINT64_C(64) << 20)
+/* A larger part of a mapping gets its share by size, and is not looked up page by page. */
+#define MAX_PAGEMAP_BYTES (UINT64_C(2) << 30)
+
+struct shadow {
+    uint64_t serial; /* 0 if the slot is empty */
+    uint64_t start, end, thread;
+    double multiple, born_ms;
+    uint32_t kind, stack;
+    int32_t tid;
+    bool measured;
+    double resident;              /* bytes, of this one region */
+    ARRAY(struct holding) pieces; /* oldest first; their bytes are resident times multiple */
+};
+
+struct residency {
+    struct profile *profile;
+    struct collector *collector;
+    struct segment *segment;
+    pid_t pid;
+    ARRAY(struct shadow) shadows;
+    double arena_bytes;
+};
+
+struct residency *residency_new(struct profile *profile, struct collector *collector,
+                                struct segment *segment, pid_t pid)
+{
+    struct residency *residency = xcalloc(1, sizeof *residency);
+    *residency = (struct residency){profile, collector, segment, pid, {0}, 0};
+    return residency;
+}
+
+void residency_free(struct residency *residency)
+{
+    if (!residency)
+        return;
+    FOR_EACH(shadow, residency->shadows)
+        free(shadow->pieces.items);
+    free(residency->shadows.items);
+    free(residency);
+}
+
+/* Levels are exact at ticks only, since nothing is known of the time between them. */
+static void note_level(const struct profile *profile, struct track *track, struct mass added)
+{
+    struct level *level = track_level(track, profile_last_tick(profile), 0);
+    level->low = level->high = (float)track_live_bytes(track);
+    level->bytes += (float)added.bytes;
+    level->blocks += (float)added.blocks;
+    level->samples += (float)added.samples;
+}
+
+/* Pieces that coarsening has brought into one epoch need not be told apart. */
+static void merge_pieces(const struct profile *profile, struct shadow *shadow)
+{
+    uint32_t kept = 0;
+    FOR_EACH(piece, shadow->pieces) {
+        struct holding *into = &shadow->pieces.items[kept ? kept - 1 : 0];
+        if (kept &&
+            profile_epoch_at(profile, into->birth_ms) == profile_epoch_at(profile, piece->birth_ms))
+            mass_add(&into->mass, piece->mass, 1);
+        else
+            shadow->pieces.items[kept++] = *piece;
+    }
+    shadow->pieces.count = kept;
+}
+
+static void grow(struct residency *residency, struct shadow *shadow, double bytes)
+{
+    struct profile *profile = residency->profile;
+    struct track *track = collector_track(residency->collector, shadow->stack);
+    if (!track)
+        return;
+    /* What is found at the first look came with the mapping, however late that look is. */
+    uint64_t birth_ms = shadow->measured ? LAST(profile->ticks) : (uint64_t)shadow->born_ms + 1;
+    struct mass mass = {bytes, bytes * bytes, shadow->pieces.count ? 0 : shadow->multiple, 1};
+    if (shadow->pieces.count == shadow->pieces.room)
+        merge_pieces(profile, shadow);
+    PUSH(shadow->pieces,
+         (struct holding){track,
+                          birth_ms < LAST(profile->ticks) ? birth_ms : LAST(profile->ticks),
+                          collector_thread(residency->collector, shadow->tid),
+                          {0}});
+    holding_reweigh(profile, &LAST(shadow->pieces), mass);
+    note_level(profile, track, mass);
+}
+
+static void shrink(struct residency *residency, struct shadow *shadow, double bytes)
+{
+    struct profile *profile = residency->profile;
+    while (bytes > 0.5 && shadow->pieces.count) {
+        struct holding *piece = &LAST(shadow->pieces);
+        double part = bytes > piece->mass.bytes - 1 ? piece->mass.bytes : bytes;
+        holding_release(profile, piece, part, (double)(LAST(profile->ticks) - piece->birth_ms));
+        note_level(profile, piece->track, (struct mass){0});
+        shadow->pieces.count -= piece->mass.samples <= 0;
+        bytes -= part;
+    }
+}
+
+static void set_resident(struct residency *residency, struct shadow *shadow, double resident)
+{
+    double change = (resident - shadow->resident) * shadow->multiple;
+    if (change > 0 && shadow->kind != SEGMENT_ARENA && shadow->stack != SEGMENT_UNWATCHED_STACK)
+        grow(residency, shadow, change);
+    else if (change < 0)
+        shrink(residency, shadow, resident > 0 ? -change : INFINITY);
+    shadow->resident = resident;
+    shadow->measured = true;
+}
+
+/* Thinning holds for the past as well. */
+static void set_multiple(struct residency *residency, struct shadow *shadow, double multiple)
+{
+    double factor = multiple / shadow->multiple;
+    FOR_EACH(piece, shadow->pieces) {
+        struct mass mass = piece->mass;
+        holding_reweigh(residency->profile, piece,
+                        (struct mass){mass.bytes * factor, mass.squares * factor * factor,
+                                      mass.blocks * factor, factor > 0 ? mass.samples : 0});
+    }
+    shadow->pieces.count = factor > 0 ? shadow->pieces.count : 0;
+    shadow->multiple = multiple;
+}
+
+static void follow_slot(struct residency *residency, struct shadow *shadow,
+                        struct segment_region *shared)
+{
+    struct segment_region region;
+    uint64_t serial = atomic_load(&shared->serial);
+    memcpy(&region, shared, sizeof region);
+    atomic_thread_fence(memory_order_acquire);
+    bool plausible = region.start < region.end && region.multiple >= 1 && region.multiple < 1e9F &&
+                     region.kind <= SEGMENT_ARENA;
+    if (!plausible || atomic_load(&shared->serial) != serial || region.gone == serial)
+        serial = 0;
+    if (shadow->serial && serial != shadow->serial) {
+        if (region.thinned == shadow->serial)
+            set_multiple(residency, shadow, 0);
+        set_resident(residency, shadow, 0);
+        free(shadow->pieces.items);
+        *shadow = (struct shadow){0};
+    }
+    if (!serial)
+        return;
+    if (!shadow->serial) {
+        *shadow =
+            (struct shadow){.serial = serial,
+                            .thread = region.thread,
+                            .multiple = region.multiple,
+                            .kind = region.kind,
+                            .stack = region.stack,
+                            .tid = region.tid,
+                            .born_ms = collector_time_ms(residency->collector, region.birth_ns)};
+        atomic_store(&shared->seen, serial);
+    }
+    if (region.multiple != shadow->multiple)
+        set_multiple(residency, shadow, region.multiple);
+    shadow->start = region.start;
+    shadow->end = region.end;
+}
+
+/* The ABI has a thread's descriptor start with its own address. */
+static bool stack_is_gone(pid_t pid, uint64_t thread)
+{
+    uint64_t word = 0;
+    struct iovec here = {&word, sizeof word}, there = {(void *)thread, sizeof word};
+    return process_vm_readv(pid, &here, 1, &there, 1, 0) < 0 ? errno == EFAULT : word != thread;
+}
+
+static double count_pages(int pagemap, uint64_t start, uint64_t end)
+{
+    uint64_t entries[4096], pages = 0;
+    for (uint64_t page = start / PAGE; page < end / PAGE;) {
+        size_t wanted =
+            end / PAGE - page < COUNT_OF(entries) ? end / PAGE - page : COUNT_OF(entries);
+        ssize_t got = pread(pagemap, entries, wanted * 8, (off_t)(page * 8)) / 8;
+        if (got <= 0)
+            break;
+        /* Bit 63 is set for a page that is present, and bit 62 for one that is swapped out. */
+        for (ssize_t i = 0; i < got; i++)
+            pages += entries[i] >> 62 != 0;
+        page += (uint64_t)got;
+    }
+    return (double)(pages * PAGE);
+}
+
+/* The kernel merges neighbouring mappings, so one of its entries may span many regions. */
+static double used_within(const struct mapping *mapping, const struct shadow *shadow, int pagemap)
+{
+    uint64_t start = mapping->start > shadow->start ? mapping->start : shadow->start;
+    uint64_t end = mapping->end < shadow->end ? mapping->end : shadow->end;
+    uint64_t size = mapping->end - mapping->start;
+    if (!mapping->used_bytes || mapping->used_bytes == size || end - start == size ||
+        end - start > MAX_PAGEMAP_BYTES || pagemap < 0)
+        return round((double)mapping->used_bytes * (double)(end - start) / (double)size);
+    return fmin(count_pages(pagemap, start, end), (double)mapping->used_bytes);
+}
+
+static bool is_glibc_arena(const struct mappings *mappings, const struct mapping *mapping)
+{
+    if (equals(mapping->path, "[heap]"))
+        return true;
+    const struct mapping *next = mapping < &LAST(mappings->all) ? mapping + 1 : NULL;
+    return !*mapping->path && mapping->start % GLIBC_HEAP == 0 &&
+           (mapping->end % GLIBC_HEAP == 0 || (next && next->start == mapping->end &&
+                                               !next->accessible && next->end % GLIBC_HEAP == 0));
+}
+
+static int by_start(const void *one, const void *other)
+{
+    return ORDER((*(struct shadow *const *)one)->start, (*(struct shadow *const *)other)->start);
+}
+
+static void measure_all(struct residency *residency)
+{
+    AUTO_MAPPINGS struct mappings mappings = procfs_mappings(residency->pid, "smaps");
+    AUTO_FREE char *path = xasprintf("/proc/%d/pagemap", residency->pid);
+    AUTO_CLOSE int pagemap = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_FREE ARRAY(struct shadow *) order = {0};
+    AUTO_FREE ARRAY(double) found = {0};
+    FOR_EACH(shadow, residency->shadows)
+        if (shadow->serial)
+            PUSH(order, shadow);
+    SORT(order, by_start);
+
+    double arena_bytes = 0;
+    FOR_EACH(mapping, mappings.all)
+        arena_bytes += is_glibc_arena(&mappings, mapping) ? (double)mapping->used_bytes : 0;
+    uint32_t first = 0;
+    FOR_EACH(each, order) {
+        struct shadow *shadow = *each;
+        double resident = 0;
+        while (first < mappings.all.count && mappings.all.items[first].end <= shadow->start)
+            first++;
+        for (uint32_t i = first;
+             i < mappings.all.count && mappings.all.items[i].start < shadow->end; i++) {
+            double used = used_within(&mappings.all.items[i], shadow, pagemap);
+            resident += used;
+            arena_bytes -= is_glibc_arena(&mappings, &mappings.all.items[i]) ? used : 0;
+        }
+        if (shadow->thread && stack_is_gone(residency->pid, shadow->thread)) {
+            atomic_store(&residency->segment->regions[shadow - residency->shadows.items].gone,
+                         shadow->serial);
+            resident = 0;
+        }
+        arena_bytes += shadow->kind == SEGMENT_ARENA ? resident * shadow->multiple : 0;
+        PUSH(found, resident);
+    }
+    /* A process that is exiting loses its pages while they are being counted. */
+    if (!mappings.all.count || !procfs_status(residency->pid).anonymous_bytes)
+        return;
+    residency->arena_bytes = arena_bytes;
+    for (uint32_t i = 0; i < found.count; i++)
+        set_resident(residency, order.items[i], found.items[i]);
+}
+
+void residency_tick(struct residency *residency, struct gauge *gauge, bool measure)
+{
+    uint32_t used = atomic_load(&residency->segment->regions_used);
+    EXTEND(residency->shadows, used < SEGMENT_REGIONS ? used : SEGMENT_REGIONS);
+    for (uint32_t slot = 0; slot < residency->shadows.count; slot++)
+        follow_slot(residency, &residency->shadows.items[slot], &residency->segment->regions[slot]);
+    if (measure)
+        measure_all(residency);
+    float mapped = 0, arenas = (float)residency->arena_bytes;
+    FOR_EACH(shadow, residency->shadows)
+        mapped += shadow->kind == SEGMENT_ARENA ? 0 : (float)(shadow->resident * shadow->multiple);
+    gauge->meters[METER_MAPPED] = (struct reading){mapped, mapped, mapped};
+    gauge->meters[METER_ARENAS] = (struct reading){arenas, arenas, arenas};
+}

@@ -1,0 +1,230 @@
+#include "supervisor/supervisor.h"
+
+#include <math.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/random.h>
+#include <time.h>
+
+#include "profile/retime.h"
+#include "supervisor/alarms.h"
+#include "supervisor/family.h"
+#include "supervisor/procfs.h"
+#include "supervisor/relay.h"
+#include "views/notices.h"
+
+enum {
+    /* Naming stops for the next tick after this long, so that a huge binary delays none for long.
+     */
+    NAMING_NS = 30000000,
+    /* Looking for leaks takes at most one part in this many of a core. */
+    LOOK_THRIFT = 400,
+    /* With no children to wait for, this is how long a daemon has to check in after its parent. */
+    LINGER_MS = 500,
+    /* After a failed write, the whole file is tried again at this interval. */
+    RETRY_MS = 30000,
+};
+
+struct supervisor {
+    const struct supervision *setup;
+    struct profile *profile;
+    struct family family;
+    struct relay relay;
+    struct alarms alarms;
+    struct intern told; /* programs, with why they cannot be tracked */
+    uint64_t tick_after_ms, look_after_ms, retry_after_ms;
+    bool failing;
+};
+
+uint64_t supervisor_period_ms(uint64_t age_ms)
+{
+    return (uint64_t)fmin(fmax((double)age_ms / 128, 100), 10e3);
+}
+
+static uint64_t now_ms(const struct supervisor *supervisor)
+{
+    return (clock_ns(CLOCK_MONOTONIC) - supervisor->setup->origin_ns) / 1000000;
+}
+
+static void name_frames(struct supervisor *supervisor, bool all)
+{
+    struct profile *profile = supervisor->profile;
+    uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + NAMING_NS;
+    while (profile->named_frames < profile->frames.count &&
+           (all || clock_ns(CLOCK_MONOTONIC) < deadline_ns))
+        symbols_name_next(supervisor->family.run.symbols, profile);
+}
+
+static void tell_of_blindness(struct supervisor *supervisor)
+{
+    FOR_EACH(each, supervisor->profile->processes) {
+        const struct process *process = *each;
+        uint64_t key[] = {(uintptr_t)process->program, process->blind};
+        uint32_t told = supervisor->told.count;
+        bool said_at_start = process->pid == supervisor->setup->pid && supervisor->setup->blind;
+        if (process->blind && intern_number(&supervisor->told, key, sizeof key) == told &&
+            !said_at_start)
+            notice_blind(stderr, "heaptrend: ", process->name, process->blind);
+    }
+}
+
+static void save(struct supervisor *supervisor, bool renumbered, bool urgent)
+{
+    struct error error;
+    uint64_t now = LAST(supervisor->profile->ticks);
+    if (!supervisor->setup->recorder ||
+        (supervisor->failing && !urgent && now < supervisor->retry_after_ms))
+        return;
+    bool saved =
+        recorder_save(supervisor->setup->recorder, supervisor->profile, renumbered, &error);
+    if (!saved && !supervisor->failing)
+        notice("%s; the program runs on, and the recording catches up when it can", error.message);
+    supervisor->failing = !saved;
+    supervisor->retry_after_ms = now + (now < RETRY_MS ? now : RETRY_MS);
+}
+
+static void look(struct supervisor *supervisor)
+{
+    uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), now = LAST(supervisor->profile->ticks);
+    AUTO_ANALYSIS struct analysis analysis;
+    analysis_run(&analysis, supervisor->profile, &(struct selection){.findings_only = true});
+    alarms_update(&supervisor->alarms, &analysis);
+    uint64_t rest_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * LOOK_THRIFT / 1000000;
+    /* A young run cannot afford to be thrifty, or its alarms would come after its end. */
+    supervisor->look_after_ms =
+        now + (uint64_t)fmax((double)alarms_period_ms(now), fmin((double)rest_ms, (double)now / 8));
+}
+
+/* An urgent tick is for somebody who is waiting to read it. */
+static void tick(struct supervisor *supervisor, bool urgent)
+{
+    struct profile *profile = supervisor->profile;
+    bool renumbered = profile_needs_coarsening(profile);
+    if (renumbered) {
+        profile_coarsen(profile);
+        family_forget_tracks(&supervisor->family);
+    }
+    uint64_t now = now_ms(supervisor);
+    now = now > LAST(profile->ticks) ? now : LAST(profile->ticks) + 1;
+    PUSH(profile->ticks, now);
+    family_tick(&supervisor->family);
+    tell_of_blindness(supervisor);
+    name_frames(supervisor, urgent);
+    save(supervisor, renumbered, urgent);
+    if (!urgent && now >= supervisor->look_after_ms &&
+        profile->named_frames == profile->frames.count)
+        look(supervisor);
+    supervisor->tick_after_ms = now + supervisor_period_ms(now);
+}
+
+static void answer_snapshot(struct supervisor *supervisor, int connection)
+{
+    tick(supervisor, true);
+    struct recorder *recorder = supervisor->setup->recorder;
+    AUTO_CLOSE int recording = recorder ? recorder_reopen(recorder) : -1;
+    if (recording < 0)
+        recording = recording_in_memory(supervisor->profile);
+    channel_send(connection, (struct channel_message){.request = CHANNEL_SNAPSHOT}, recording);
+    close(connection);
+}
+
+static void serve_visits(struct supervisor *supervisor)
+{
+    struct visit visit;
+    for (int served = 0; served < 1024 && listener_next(supervisor->setup->listener,
+                                                        supervisor->family.epoll, &visit);
+         served++) {
+        if (visit.request == CHANNEL_CHECK_IN)
+            family_add(&supervisor->family, visit.pid, visit.descriptor, now_ms(supervisor));
+        else
+            answer_snapshot(supervisor, visit.descriptor);
+    }
+}
+
+/* One event at a time, since handling one may free the follower that another refers to. */
+static bool serve_event(struct supervisor *supervisor, int timeout_ms)
+{
+    struct epoll_event event;
+    /* A process's check-in must be heard before its end is. */
+    struct pollfd ready = {supervisor->family.epoll, POLLIN, 0};
+    if (poll(&ready, 1, timeout_ms) != 1)
+        return false;
+    serve_visits(supervisor);
+    if (epoll_wait(supervisor->family.epoll, &event, 1, 0) != 1 ||
+        event.data.ptr == supervisor->setup->listener)
+        return true;
+    if (event.data.ptr == &supervisor->relay)
+        relay_serve(&supervisor->relay);
+    else
+        family_end(&supervisor->family, event.data.ptr, now_ms(supervisor));
+    return true;
+}
+
+static void run_loop(struct supervisor *supervisor)
+{
+    uint64_t alive_ms = 0;
+    while (!supervisor->relay.childless && !supervisor->relay.told_to_stop) {
+        uint64_t now = now_ms(supervisor), wake = supervisor->tick_after_ms;
+        if (!supervisor->setup->detached || family_has_living(&supervisor->family))
+            alive_ms = 0;
+        else if (!alive_ms)
+            alive_ms = now + 1;
+        if (alive_ms && now >= alive_ms + LINGER_MS)
+            break;
+        if (alive_ms)
+            wake = alive_ms + LINGER_MS;
+        if (now >= wake)
+            tick(supervisor, false);
+        else
+            serve_event(supervisor, (int)(wake - now));
+    }
+    for (uint32_t left = 2 * supervisor->family.followers.count + 8;
+         left && serve_event(supervisor, 0); left--)
+        continue;
+}
+
+struct profile *supervise(const struct supervision *supervision, int *wait_status, bool *saved)
+{
+    struct profile *profile = profile_new();
+    struct supervisor supervisor = {
+        .setup = supervision,
+        .profile = profile,
+        .alarms = {.confirmed = notice_confirmed, .withdrawn = notice_withdrawn},
+        .tick_after_ms = supervisor_period_ms(0),
+        .look_after_ms = (uint64_t)TREND_LEAST_MS,
+    };
+    relay_open(&supervisor.relay, supervision->pid, supervision->detached);
+    supervisor.family = (struct family){
+        .run = {.profile = profile,
+                .symbols = symbols_new((struct symbols_search){0}),
+                .origin_ns = supervision->origin_ns,
+                .channel_name = supervision->listener->name},
+        .epoll = epoll_create1(EPOLL_CLOEXEC),
+        .root = supervision->pid,
+        .root_program = supervision->program,
+        .root_is_blind = supervision->blind,
+        .witness = supervisor.relay.witness,
+    };
+    profile->start_unix_ms = clock_ns(CLOCK_REALTIME) / 1000000 - now_ms(&supervisor);
+    if (getrandom(profile->run_id, sizeof profile->run_id, 0) < 0)
+        memcpy(profile->run_id, &profile->start_unix_ms, sizeof profile->start_unix_ms);
+    struct epoll_event visits = {EPOLLIN, {.ptr = supervision->listener}};
+    struct epoll_event signals = {EPOLLIN, {.ptr = &supervisor.relay}};
+    epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervision->listener->socket, &visits);
+    epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervisor.relay.signals, &signals);
+    family_add(&supervisor.family, supervision->pid, -1, 0);
+
+    run_loop(&supervisor);
+    profile->finished = true;
+    tick(&supervisor, true);
+
+    *wait_status = supervisor.relay.wait_status;
+    *saved = supervision->recorder && !supervisor.failing;
+    relay_close(&supervisor.relay);
+    alarms_release(&supervisor.alarms);
+    family_release(&supervisor.family);
+    symbols_free(supervisor.family.run.symbols);
+    intern_free(&supervisor.told);
+    close(supervisor.family.epoll);
+    return profile;
+}

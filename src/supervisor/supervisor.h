@@ -1,0 +1,24 @@
+/* The loop that records a run. */
+#pragma once
+
+#include "recording/write.h"
+#include "supervisor/listener.h"
+
+struct supervision {
+    pid_t pid;
+    const char *program;
+    bool blind; /* the program will not check in, and the user has been told why */
+    bool detached;
+    uint64_t origin_ns; /* CLOCK_MONOTONIC when it was started */
+    struct listener *listener;
+    struct recorder *recorder; /* may be NULL */
+};
+
+/*
+ * Returns when the program and all its descendants have ended, with the finished profile and the
+ * program's wait status. It prints alarms and troubles on stderr as they come.
+ */
+struct profile *supervise(const struct supervision *supervision, int *wait_status, bool *saved);
+
+/* The time between ticks, for a run of this age. */
+uint64_t supervisor_period_ms(uint64_t age_ms);

@@ -1,0 +1,200 @@
+/* The JSON report. docs/commands.md lists its keys, which may be added to but never changed. */
+#include <jansson.h>
+#include <math.h>
+
+#include "views/names.h"
+#include "views/view.h"
+
+/* More would only repeat the site's own frames, in a list of sites that are no findings. */
+enum { STACKS_PER_OTHER_SITE = 1 };
+
+struct writer {
+    const struct analysis *analysis;
+    json_t **frames; /* by place; each is shared by every stack that has it */
+};
+
+static void writer_release(struct writer *writer)
+{
+    for (uint32_t i = 0; i < writer->analysis->places.all.count; i++)
+        json_decref(writer->frames[i]);
+    free(writer->frames);
+}
+
+static json_t *text(const char *value)
+{
+    AUTO_FREE char *safe = value ? safe_text(value, true) : NULL;
+    return safe ? json_string(safe) : json_null();
+}
+
+static json_t *whole(double value)
+{
+    return isfinite(value) ? json_integer((json_int_t)fmax(fmin(round(value), 0x1p62), -0x1p62))
+                           : json_null();
+}
+
+static json_t *seconds(double ms)
+{
+    return json_real(round(ms) / 1000);
+}
+
+static json_t *frame(struct writer *writer, uint32_t number)
+{
+    if (number == NO_PLACE)
+        return json_null();
+    const struct place *place = &writer->analysis->places.all.items[number];
+    if (!writer->frames[number])
+        writer->frames[number] =
+            json_pack("{so so sI so so}", "function", text(place->symbol.function), "module",
+                      text(place->module->path), "offset", (json_int_t)(place->offset & INT64_MAX),
+                      "file", text(place->symbol.file), "line",
+                      place->symbol.line ? json_integer(place->symbol.line) : json_null());
+    return json_incref(writer->frames[number]);
+}
+
+/* Workers' shares of one stack are written as one. */
+static json_t *stacks(struct writer *writer, const struct site *site, size_t most)
+{
+    AUTO_INTERN struct intern numbers = {0};
+    json_t *list = json_array();
+    FOR_EACH(share, site->shares) {
+        struct path path;
+        places_path(&writer->analysis->places, share->track, &path);
+        uint32_t number = intern_number(&numbers, path.places, path.length * sizeof *path.places);
+        if (number >= most)
+            break;
+        if (number == json_array_size(list)) {
+            json_t *frames = json_array();
+            for (uint32_t i = 0; i < path.length; i++)
+                json_array_append_new(frames, frame(writer, path.places[i]));
+            json_array_append_new(list, json_pack("{si si so}", "bytes_per_minute", 0, "live_bytes",
+                                                  0, "frames", frames));
+        }
+        json_t *rate = json_object_get(json_array_get(list, number), "bytes_per_minute");
+        json_t *bytes = json_object_get(json_array_get(list, number), "live_bytes");
+        json_integer_set(rate,
+                         json_integer_value(rate) + (json_int_t)fmin(round(share->rate), 0x1p40));
+        json_integer_set(bytes,
+                         json_integer_value(bytes) + (json_int_t)fmin(round(share->bytes), 0x1p46));
+    }
+    return list;
+}
+
+static json_t *growth(const struct growth *growth)
+{
+    return json_pack("{so s[oo] sf s[oo] so so sb}", "bytes_per_minute", whole(growth->rate),
+                     "interval", whole(growth->low), whole(growth->high), "blocks_per_minute",
+                     round(growth->blocks * 100) / 100, "span_seconds", seconds(growth->from_ms),
+                     seconds(growth->until_ms), "began_seconds", seconds(growth->began_ms),
+                     "stopped_seconds",
+                     growth->stopped_ms ? seconds(growth->stopped_ms) : json_null(), "running",
+                     !growth->stopped_ms);
+}
+
+static json_t *site_object(struct writer *writer, const struct site *site, bool with_growth)
+{
+    bool is_finding = verdict_is_finding(site->trend.verdict);
+    json_t *object = json_pack("{ss ss si so si}", "verdict", name_verdict(site->trend.verdict),
+                               "kind", name_kind(site->kind), "pid", site->process->pid, "process",
+                               text(site->process->name), "processes", site->process_count);
+    json_object_update_new(object, with_growth
+                                       ? growth(&site->trend.growth)
+                                       : json_pack("{so so sb sb}", "drift_bytes_per_minute",
+                                                   whole(site->drift), "at_most_bytes_per_minute",
+                                                   whole(site->trend.ceiling), "cleared",
+                                                   site_is_cleared(writer->analysis, site),
+                                                   "replaces_older", site->replaces));
+    json_object_update_new(
+        object, json_pack("{so so so so sb so so}", "live_bytes", whole(site->held), "peak_bytes",
+                          whole(site->peak), "allocated_bytes", whole(site->allocated),
+                          "change_bytes", whole(site->change), "script_hidden", site->script_hidden,
+                          "site", frame(writer, site->place), "stacks",
+                          stacks(writer, site, is_finding ? SIZE_MAX : STACKS_PER_OTHER_SITE)));
+    return object;
+}
+
+static json_t *process_object(const struct balance *balance)
+{
+    const struct process *process = balance->process;
+    json_t *rates = json_null();
+    if (balance->judged)
+        rates = json_pack("{so so so so so}", "total", whole(balance->resident_rate), "heap",
+                          whole(balance->heap_rate), "mappings", whole(balance->mapped_rate),
+                          "allocator_free", whole(balance->held_free_rate), "unexplained",
+                          whole(balance->unexplained_rate));
+    return json_pack(
+        "{si so so so so ss? so so so so sb so so so so so}", "pid", process->pid, "name",
+        text(process->name), "program", text(process->program), "start_seconds",
+        seconds((double)process->start_ms), "end_seconds",
+        process->end_ms ? seconds((double)process->end_ms) : json_null(), "untracked",
+        name_blindness(process->blind)->key, "live_bytes", whole(balance->heap), "peak_bytes",
+        whole(balance->peak), "rss_bytes", whole(balance->resident), "rss_bytes_per_minute", rates,
+        "rss_grows_without_heap", balance->grows_outside, "memory_limit_bytes",
+        process->memory_limit ? whole((double)process->memory_limit) : json_null(),
+        "minutes_to_limit", balance->minutes_left > 0 ? whole(balance->minutes_left) : json_null(),
+        "samples", whole((double)process->samples_taken), "samples_lost",
+        whole((double)process->samples_lost), "sampling_seconds",
+        seconds((double)process->spent_ns / 1e6));
+}
+
+static void add_comparison(json_t *report, const struct analysis *analysis,
+                           const struct analysis *baseline)
+{
+    AUTO_FREE pairing_list pairings = compare_findings(baseline, analysis);
+    struct writer earlier = {baseline, xcalloc(baseline->places.all.count, sizeof(json_t *))};
+    json_t *gone = json_array();
+    FOR_EACH(pairing, pairings) {
+        if (!pairing->after) {
+            json_array_append_new(gone, site_object(&earlier, pairing->before, true));
+            continue;
+        }
+        size_t index = (size_t)(pairing->after - analysis->findings.items);
+        json_object_update_new(
+            json_array_get(json_object_get(report, "findings"), index),
+            json_pack("{ss so}", "change", name_change(pairing->change),
+                      "baseline_bytes_per_minute",
+                      whole(pairing->before ? pairing->before->trend.growth.rate : 0)));
+    }
+    json_object_set_new(report, "baseline_verdict", json_string(name_outcome(baseline->outcome)));
+    json_object_set_new(report, "gone", gone);
+    writer_release(&earlier);
+}
+
+void json_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
+{
+    struct writer writer = {analysis, xcalloc(analysis->places.all.count, sizeof(json_t *))};
+    json_t *findings = json_array(), *stopped = json_array(), *sites = json_array();
+    json_t *processes = json_array(), *marks = json_array();
+    FOR_EACH(site, analysis->findings)
+        json_array_append_new(findings, site_object(&writer, site, true));
+    AUTO_FREE site_ranking order = view_rank(analysis, options->ranking, false);
+    FOR_EACH(site, order) {
+        if ((*site)->trend.growth.rate > 0)
+            json_array_append_new(stopped, site_object(&writer, *site, true));
+        if (!options->limit || json_array_size(sites) < options->limit)
+            json_array_append_new(sites, site_object(&writer, *site, false));
+    }
+    FOR_EACH(balance, analysis->balances)
+        json_array_append_new(processes, process_object(balance));
+    FOR_EACH(mark, analysis->profile->marks)
+        json_array_append_new(marks, json_pack("{so so}", "seconds", seconds((double)mark->time_ms),
+                                               "text", text(mark->text)));
+
+    json_t *report =
+        json_pack("{si ss so so so s[oo] so si so so so si so so}", "schema", 1, "verdict",
+                  name_outcome(analysis->outcome), "peak_bytes", whole(analysis->peak_bytes),
+                  "live_bytes", whole(analysis->live_bytes), "started_unix_seconds",
+                  seconds((double)analysis->profile->start_unix_ms), "window_seconds",
+                  seconds((double)analysis->from_ms), seconds((double)analysis->until_ms),
+                  "detection_limit_bytes_per_minute",
+                  analysis->conclusive ? whole(analysis->limit) : json_null(), "suppressed",
+                  analysis->suppressed, "findings", findings, "stopped", stopped, "sites", sites,
+                  "site_count", order.count, "processes", processes, "marks", marks);
+    if (!report)
+        out_of_memory();
+    if (options->baseline)
+        add_comparison(report, analysis, options->baseline);
+    json_dumpf(report, out, JSON_COMPACT | JSON_REAL_PRECISION(14));
+    fputc('\n', out);
+    json_decref(report);
+    writer_release(&writer);
+}

@@ -1,0 +1,150 @@
+#include "views/names.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <wchar.h>
+#include <wctype.h>
+
+/* Controls, and the marks that reorder the text around them. */
+static bool is_control(wchar_t letter)
+{
+    return iswcntrl((wint_t)letter) || (letter >= 0x202a && letter <= 0x202e) ||
+           (letter >= 0x2066 && letter <= 0x2069);
+}
+
+char *safe_text(const char *text, bool keep_controls)
+{
+    static locale_t utf8;
+    utf8 = utf8 ?: newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    locale_t before = uselocale(utf8);
+    size_t left = strlen(text);
+    char *safe = xcalloc(4 * left + 1, 1), *end = safe;
+    while (left) {
+        wchar_t letter = (unsigned char)*text;
+        size_t length = letter < 0x80 ? 1 : mbrtowc(&letter, text, left, &(mbstate_t){0});
+        bool plain = letter >= ' ' && letter < 0x7f;
+        if (plain ||
+            (length <= left && letter <= 0x10ffff && (keep_controls || !is_control(letter)))) {
+            end = mempcpy(end, text, length);
+        } else {
+            length = 1;
+            end += snprintf(end, 5, "\\x%02x", (unsigned char)*text);
+        }
+        text += length;
+        left -= length;
+    }
+    uselocale(before);
+    return safe;
+}
+
+/* Rust's <Type as Trait>::method starts with a bracket, and operator< is no bracket at all. */
+static void shorten_templates(char *name)
+{
+    char *to = name;
+    for (const char *from = name; *from;) {
+        size_t before = (size_t)(to - name), depth = 0;
+        bool opens = *from == '<' && before &&
+                     (isalnum((unsigned char)to[-1]) || strchr("_:]", to[-1])) &&
+                     !(before >= 8 && !memcmp(to - 8, "operator", 8));
+        const char *end = from;
+        for (; opens && *end && (end == from || depth); end++)
+            depth += (size_t)((*end == '<') - (*end == '>' && end[-1] != '-'));
+        if (opens && !depth && end - from > 12) {
+            to = mempcpy(to, "<...>", 5);
+            from = end;
+        } else {
+            *to++ = *from++;
+        }
+    }
+    *to = '\0';
+}
+
+char *name_function(const struct place *place, bool full)
+{
+    if (!place)
+        return xstrdup("(inherited, or allocated while paused)");
+    if (!*place->module->path)
+        return xstrdup("(generated code)");
+    AUTO_FREE char *name =
+        place->symbol.function
+            ? xstrdup(place->symbol.function)
+            : xasprintf("%s+0x%" PRIx64, base_name(place->module->path), place->offset);
+    if (!full)
+        shorten_templates(name);
+    return safe_text(name, false);
+}
+
+char *name_place(const struct place *place, bool full)
+{
+    AUTO_FREE char *function = name_function(place, full);
+    if (!place || (!place->symbol.file && !place->symbol.function))
+        return xstrdup(function);
+    const char *path = place->symbol.file ?: place->module->path;
+    AUTO_FREE char *file = safe_text(full ? path : base_name(path), false);
+    return place->symbol.file ? xasprintf("%s %s:%u", function, file, place->symbol.line)
+                              : xasprintf("%s (%s)", function, file);
+}
+
+const char *name_kind(enum kind kind)
+{
+    static const char *const names[KIND_COUNT] = {"malloc", "mmap", "thread-stack", "pool"};
+    return names[kind];
+}
+
+const char *name_verdict(enum verdict verdict)
+{
+    static const char *const names[VERDICT_COUNT] = {"leak",          "growing", "too-early",
+                                                     "levelling-off", "plateau", "transient"};
+    return names[verdict];
+}
+
+const char *name_outcome(enum outcome outcome)
+{
+    static const char *const names[] = {"leak", "growing", "steady", "too-early"};
+    return names[outcome];
+}
+
+const char *name_change(enum change change)
+{
+    static const char *const names[] = {"new", "faster", "same", "slower", "gone"};
+    return names[change];
+}
+
+const struct blindness *name_blindness(enum blind blind)
+{
+    static const struct blindness all[BLIND_COUNT] = {
+        [BLIND_NOT] = {NULL, "", ""},
+        [BLIND_UNKNOWN] =
+            {"unreached", "did not load the tracker, or could not reach heaptrend",
+             "start heaptrend inside its chroot or namespace, with the library readable"},
+        [BLIND_STATIC] = {"static", "is statically linked", "link it dynamically"},
+        [BLIND_SETUID] = {"setuid", "is setuid, setgid or has file capabilities",
+                          "run a copy without them, as the user that it needs"},
+        [BLIND_32_BIT] = {"32-bit", "is a 32-bit program", "build it for x86-64"},
+        [BLIND_OTHER_LIBC] = {"musl", "uses musl or another libc than glibc",
+                              "build it against glibc"},
+        [BLIND_GO] = {"go", "is a Go program, whose heap does not use malloc",
+                      "use Go's own heap profile (runtime/pprof)"},
+        [BLIND_OWN_ALLOCATOR] = {"own-allocator", "has an allocator linked into its executable",
+                                 "link the allocator as a shared library, or use the system's"},
+        [BLIND_SIDE_DOORS] = {"side-doors", "does not let its allocator's own interface be wrapped",
+                              "allow it mprotect, or use the system's allocator"},
+        [BLIND_SANDBOX] = {"sandbox", "was started inside a seccomp sandbox",
+                           "start it before the filter is installed, or without one"},
+        [BLIND_DAMAGED] = {"damaged", "has overwritten the tracker's memory",
+                           "look for a wild write, with AddressSanitizer or Valgrind"},
+    };
+    return &all[blind];
+}
+
+const char *name_outside_cure(const struct balance *balance)
+{
+    if (balance->process->blind)
+        return "Its heap is not tracked, so no site can be named.";
+    if (balance->held_free_rate >= balance->unexplained_rate)
+        return "The allocator holds freed memory that it cannot return (fragmentation). Try "
+               "MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";
+    return "It comes from neither malloc nor a tracked mapping. Look for raw system calls, a "
+           "static table or an old block that is slowly being filled, or a deepening stack.";
+}

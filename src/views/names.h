@@ -1,0 +1,31 @@
+/* How places, verdicts and users' text are written, in every view. */
+#pragma once
+
+#include "findings/compare.h"
+
+/*
+ * Valid UTF-8 with nothing that a terminal would act on: such bytes become \xNN. With
+ * `keep_controls` only the invalid ones do, for a format that has escapes of its own. The caller
+ * frees the result of this and of the two below.
+ */
+char *safe_text(const char *text, bool keep_controls);
+
+/* Safe text. Unless `full`, template arguments are cut down to <...>. */
+char *name_function(const struct place *place, bool full);
+
+/* "function file:line", as far as those are known. NULL stands for NO_PLACE. */
+char *name_place(const struct place *place, bool full);
+
+const char *name_kind(enum kind kind);
+const char *name_verdict(enum verdict verdict);
+const char *name_outcome(enum outcome outcome);
+const char *name_change(enum change change);
+
+struct blindness {
+    const char *key, *cause, *cure;
+};
+
+const struct blindness *name_blindness(enum blind blind);
+
+/* What to try when resident memory grows and the tracked memory does not. */
+const char *name_outside_cure(const struct balance *balance);

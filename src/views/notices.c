@@ -1,0 +1,40 @@
+#include "views/notices.h"
+
+#include <stdarg.h>
+
+#include "base/units.h"
+#include "views/names.h"
+
+void notice(const char *format, ...)
+{
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    AUTO_FREE char *safe = safe_text(message, false);
+    fprintf(stderr, "heaptrend: %s\n", safe);
+}
+
+void notice_blind(FILE *out, const char *prefix, const char *program, enum blind blind)
+{
+    AUTO_FREE char *name = safe_text(program, false);
+    fprintf(out, "%s%s %s, so its heap is not tracked, only its RSS. To track it, %s.\n", prefix,
+            name, name_blindness(blind)->cause, name_blindness(blind)->cure);
+}
+
+void notice_confirmed(void *context, const struct analysis *analysis, const struct site *site)
+{
+    (void)context;
+    AUTO_FREE char *place = name_place(site_place(analysis, site), false);
+    notice("%s confirmed in %s (pid %d) after %s: %s at %s",
+           site->trend.verdict == VERDICT_LEAK ? "leak" : "growth", site->process->name,
+           site->process->pid, say_duration((double)analysis->until_ms).text,
+           say_rate(site->trend.growth.rate).text, place);
+}
+
+void notice_withdrawn(void *context, const char *label)
+{
+    (void)context;
+    notice("alarm withdrawn: %s has levelled off", label);
+}

@@ -1,0 +1,195 @@
+#include "views/remarks.h"
+
+#include <math.h>
+
+#include "base/units.h"
+#include "views/names.h"
+#include "views/notices.h"
+#include "views/view.h"
+
+/* Of each sort of remark. */
+enum { MOST_LINES = 3 };
+
+void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct site *site)
+{
+    const struct growth *growth = &site->trend.growth;
+    fprintf(out, "     %s ",
+            site->trend.verdict == VERDICT_LEAK ? "Leaking"
+                                                : "Growing, though its blocks are replaced,");
+    if (growth->began_ms <= (double)site->process->start_ms)
+        fputs("from the start", out);
+    else
+        fprintf(out, "from %s", say_duration(growth->began_ms).text);
+    if (growth->stopped_ms)
+        fprintf(out, "; stopped at %s", say_duration(growth->stopped_ms).text);
+    else
+        fputs(site->process->end_ms ? " to the end" : ", and still going", out);
+    AUTO_FREE char *name = safe_text(site->process->name, false);
+    if (site->process_count > 1)
+        fprintf(out, ", in %u %s processes", site->process_count, name);
+    else if (site->process != analysis->findings.items[0].process)
+        fprintf(out, ", in %s (pid %d)", name, site->process->pid);
+    if (site->shares.count > site->process_count)
+        fprintf(out, ", over %u stacks", site->shares.count);
+    fputc('.', out);
+    if (site->peak > 3 * site->held)
+        fprintf(out, " The same code peaks at %s, which it frees.", say_bytes(site->peak).text);
+    fputc('\n', out);
+    if (site->script_hidden)
+        fputs("     It runs under an interpreter, so the script's own line is not visible.\n", out);
+}
+
+bool remarks_any_blind(const struct analysis *analysis)
+{
+    FOR_EACH(balance, analysis->balances)
+        if (balance->process->blind)
+            return true;
+    return false;
+}
+
+static void write_large(FILE *out, const struct analysis *analysis, bool full_names)
+{
+    AUTO_FREE site_ranking order = view_rank(analysis, RANK_PEAK, false);
+    unsigned lines = 0;
+    FOR_EACH(each, order) {
+        const struct site *site = *each;
+        if (lines == MOST_LINES || site->peak < fmax(analysis->peak_bytes / 8, 1e6))
+            break;
+        if (site->trend.verdict == VERDICT_TOO_EARLY || site->trend.growth.rate > 0 ||
+            site->place == NO_PLACE)
+            continue;
+        AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
+        fprintf(out, "Large but not growing: %s (", name);
+        if (site->trend.verdict == VERDICT_TRANSIENT)
+            fprintf(out, "peaks at %s, always freed)\n", say_bytes(site->peak).text);
+        else
+            fprintf(out, "holds %s, %s)\n", say_bytes(site->held).text,
+                    site->replaces                           ? "in place of older blocks"
+                    : site->trend.verdict == VERDICT_PLATEAU ? "on a plateau"
+                                                             : "levelling off");
+        lines++;
+    }
+}
+
+static void write_stopped(FILE *out, const struct analysis *analysis, bool full_names)
+{
+    unsigned lines = 0;
+    FOR_EACH(site, analysis->sites) {
+        const struct growth *growth = &site->trend.growth;
+        if (growth->rate <= 0 || lines++ >= MOST_LINES)
+            continue;
+        AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
+        fprintf(out, "Stopped growing: %s (%s from %s to %s, holds %s)\n", name,
+                say_rate(growth->rate).text, say_duration(growth->began_ms).text,
+                say_duration(growth->stopped_ms).text, say_bytes(site->held).text);
+    }
+}
+
+static int highest_ceiling_first(const void *one, const void *other)
+{
+    return ORDER((*(const struct site *const *)other)->trend.ceiling,
+                 (*(const struct site *const *)one)->trend.ceiling);
+}
+
+static void write_limit(FILE *out, const struct analysis *analysis, bool full_names)
+{
+    AUTO_FREE site_ranking doubts = {0};
+    FOR_EACH(site, analysis->sites)
+        if (!site_is_cleared(analysis, site) && site->place != NO_PLACE)
+            PUSH(doubts, site);
+    SORT(doubts, highest_ceiling_first);
+    fprintf(out, "Nothing%s leaked faster than %s%s\n", analysis->findings.count ? " else" : "",
+            say_rate(analysis->limit).text, doubts.count ? ", except possibly:" : ".");
+    for (uint32_t i = 0; i < doubts.count && i < MOST_LINES; i++) {
+        const struct site *site = doubts.items[i];
+        AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
+        fprintf(out, "  %s (%s, at most %s)\n", name, name_verdict(site->trend.verdict),
+                say_rate(site->trend.ceiling).text);
+    }
+    if (doubts.count > MOST_LINES)
+        fprintf(out, "  and %u more, each at most %s\n", doubts.count - MOST_LINES,
+                say_rate(doubts.items[MOST_LINES]->trend.ceiling).text);
+}
+
+static void write_balance(FILE *out, const struct balance *balance, bool named)
+{
+    AUTO_FREE char *name = safe_text(balance->process->name, false);
+    fputs("RSS", out);
+    if (named)
+        fprintf(out, " of %s (pid %d)", name, balance->process->pid);
+    fprintf(out, " is %s and moves by %s", say_bytes(balance->resident).text,
+            say_rate(balance->resident_rate).text);
+    if (!balance->process->blind && fabs(balance->resident_rate) >= 1)
+        fprintf(out, ": heap %s, mappings %s, free in the allocator %s, unexplained %s",
+                say_bytes(balance->heap_rate).text, say_bytes(balance->mapped_rate).text,
+                say_bytes(balance->held_free_rate).text, say_bytes(balance->unexplained_rate).text);
+    fputs(".\n", out);
+    if (balance->grows_outside)
+        fprintf(out, "RSS grows, and the tracked heap does not account for it. %s\n",
+                name_outside_cure(balance));
+    if (balance->minutes_left > 0)
+        fprintf(out, "At this rate, the memory limit of %s is %s away.\n",
+                say_bytes((double)balance->process->memory_limit).text,
+                say_duration(balance->minutes_left * MINUTE_MS).text);
+}
+
+static int most_pressing_first(const void *one, const void *other)
+{
+    const struct balance *a = one, *b = other;
+    return ORDER(b->grows_outside, a->grows_outside) ?: ORDER(b->minutes_left > 0, a->minutes_left > 0)
+        ?: ORDER(b->resident_rate, a->resident_rate) ?: ORDER(b->resident, a->resident);
+}
+
+static void write_balances(FILE *out, const struct analysis *analysis)
+{
+    AUTO_FREE ARRAY(struct balance) judged = {0};
+    FOR_EACH(balance, analysis->balances)
+        if (balance->judged)
+            PUSH(judged, *balance);
+    SORT(judged, most_pressing_first);
+    for (uint32_t i = 0; i < judged.count && i < MOST_LINES; i++)
+        if (!i || judged.items[i].grows_outside || judged.items[i].process->blind)
+            write_balance(out, &judged.items[i], judged.count > 1);
+}
+
+static void write_gaps(FILE *out, const struct analysis *analysis)
+{
+    AUTO_INTERN struct intern told = {0};
+    double lost = 0, taken = 0;
+    FOR_EACH(balance, analysis->balances) {
+        const struct process *process = balance->process;
+        uint64_t key[] = {(uintptr_t)process->program, process->blind};
+        uint32_t known = told.count;
+        if (process->blind && intern_number(&told, key, sizeof key) == known)
+            notice_blind(out, "Not tracked: ", process->name, process->blind);
+        lost += (double)process->samples_lost;
+        taken += (double)process->samples_taken;
+    }
+    if (lost > taken / 100)
+        fprintf(out, "%s samples were lost to a full or busy table, so rates may read low.\n",
+                say_count(lost).text);
+    if (analysis->suppressed)
+        fprintf(out, "Suppressed: %u growing stack%s.\n", analysis->suppressed,
+                analysis->suppressed == 1 ? "" : "s");
+}
+
+void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
+{
+    write_stopped(out, analysis, full_names);
+    write_large(out, analysis, full_names);
+    if (analysis->conclusive)
+        write_limit(out, analysis, full_names);
+    else if (analysis->outcome == OUTCOME_TOO_EARLY && !remarks_any_blind(analysis))
+        fprintf(
+            out,
+            "A verdict needs a process that runs for %s, and for a quarter of the time shown.\n",
+            say_duration(TREND_LEAST_CLEAN_MS).text);
+    write_balances(out, analysis);
+    write_gaps(out, analysis);
+    const struct mark *first = analysis->profile->marks.items;
+    FOR_EACH(mark, analysis->profile->marks) {
+        AUTO_FREE char *text = safe_text(mark->text, false);
+        if (mark - first + MOST_LINES >= analysis->profile->marks.count)
+            fprintf(out, "Mark at %s: %s\n", say_duration((double)mark->time_ms).text, text);
+    }
+}

@@ -1,0 +1,252 @@
+/* The report for a terminal: the headline, the findings, and the tables that can be asked for. */
+#include <math.h>
+
+#include "base/units.h"
+#include "views/names.h"
+#include "views/remarks.h"
+#include "views/source.h"
+#include "views/view.h"
+
+enum { CALLERS_SHOWN = 4, PARTS_SHOWN = 3, LINE_COLUMNS = 100 };
+
+struct table {
+    FILE *out;
+    const struct analysis *analysis;
+    const struct view_options *options;
+};
+
+static const struct process *main_process(const struct analysis *analysis)
+{
+    if (analysis->findings.count)
+        return analysis->findings.items[0].process;
+    const struct balance *best = analysis->balances.items;
+    FOR_EACH(balance, analysis->balances)
+        if ((ORDER(balance->grows_outside, best->grows_outside) ?: ORDER(balance->judged, best->judged)
+             ?: ORDER(balance->peak, best->peak)) > 0)
+            best = balance;
+    return best ? best->process : NULL;
+}
+
+static void write_verdict(const struct table *table)
+{
+    const struct analysis *analysis = table->analysis;
+    unsigned leaks = 0;
+    FOR_EACH(site, analysis->findings)
+        leaks += site->trend.verdict == VERDICT_LEAK;
+    unsigned growing = analysis->findings.count - leaks;
+    if (leaks)
+        fprintf(table->out, "%u leak%s%s", leaks, leaks == 1 ? "" : "s", growing ? " and " : "");
+    if (growing)
+        fprintf(table->out, "%u growing site%s", growing, growing == 1 ? "" : "s");
+    if (!analysis->findings.count)
+        fputs(analysis->outcome == OUTCOME_GROWING  ? "RSS grows but the heap does not"
+              : analysis->outcome == OUTCOME_STEADY ? "no leak"
+              : remarks_any_blind(analysis)         ? "no verdict"
+                                                    : "too early to say",
+              table->out);
+}
+
+static void write_headline(const struct table *table)
+{
+    const struct analysis *analysis = table->analysis;
+    const struct process *process = main_process(analysis);
+    fputs("heaptrend: ", table->out);
+    write_verdict(table);
+    if (process) {
+        AUTO_FREE char *name = safe_text(process->name, false);
+        fprintf(table->out, " in %s (pid %d)", name, process->pid);
+    }
+    if (analysis->from_ms)
+        fprintf(table->out, ", %s to %s", say_duration((double)analysis->from_ms).text,
+                say_duration((double)analysis->until_ms).text);
+    else
+        fprintf(table->out, ", %s", say_duration((double)analysis->until_ms).text);
+    if (analysis->peak_bytes > 0 || !remarks_any_blind(analysis))
+        fprintf(table->out, ", heap %s now, %s at peak", say_bytes(analysis->live_bytes).text,
+                say_bytes(analysis->peak_bytes).text);
+    fputc('\n', table->out);
+}
+
+static void write_sparkline(FILE *out, const double *series)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    double most = 1;
+    for (int i = 0; i < SERIES_POINTS; i++)
+        most = fmax(most, series[i]);
+    for (int i = 0; i < SERIES_POINTS; i++)
+        fputs(bars[(int)fmin(fmax(round(series[i] / most * 8) - 1, 0), 7)], out);
+}
+
+static void write_site_name(const struct table *table, const struct analysis *analysis,
+                            const struct site *site)
+{
+    const struct place *place = site_place(analysis, site);
+    AUTO_FREE char *function = name_function(place, table->options->full_names);
+    AUTO_FREE char *whole = name_place(place, table->options->full_names);
+    const char *position = whole + strlen(function);
+    if (table->options->inclusive && !verdict_is_finding(site->trend.verdict))
+        position = "";
+    fprintf(table->out, "%s%s%s", function, *position ? " " : "", position);
+    if (site->kind != KIND_MALLOC)
+        fprintf(table->out, "  [%s]", name_kind(site->kind));
+    fputc('\n', table->out);
+}
+
+/* Writes up to `most` of the path's places from `first` on, wrapping the line. */
+static void write_chain(const struct table *table, const struct path *path, uint32_t first,
+                        unsigned most, bool with_plumbing)
+{
+    size_t column = 0;
+    for (uint32_t at = first; at < path->length && most; at++) {
+        const struct place *place = place_at(&table->analysis->places, path, at);
+        if ((place->roles & ROLE_PLUMBING) && !with_plumbing)
+            continue;
+        AUTO_FREE char *name = name_place(place, table->options->full_names);
+        if (!column || column + strlen(name) + 3 > LINE_COLUMNS) {
+            fputs(column ? "\n    " : "    ", table->out);
+            column = 4;
+        }
+        column += (size_t)fprintf(table->out, " < %s", name);
+        most = (place->roles & ROLE_ENTRY) && !with_plumbing ? 0 : most - 1;
+    }
+    if (column)
+        fputc('\n', table->out);
+}
+
+static uint32_t position_of(const struct analysis *analysis, const struct site *site,
+                            const struct path *path)
+{
+    uint32_t at = 0;
+    while (at < path->length &&
+           place_at(&analysis->places, path, at)->function != site_place(analysis, site)->function)
+        at++;
+    return at;
+}
+
+/* The innermost lines of the user's, or of a library, at which the finding's blocks are made. */
+static void write_parts(const struct table *table, const struct site *site)
+{
+    const struct places *places = &table->analysis->places;
+    AUTO_INTERN struct intern seen = {0};
+    bool any = false;
+    FOR_EACH(share, site->shares) {
+        struct path path;
+        places_path(places, share->track, &path);
+        uint32_t at = 0, end = position_of(table->analysis, site, &path), known = seen.count;
+        while (at < end && (place_at(places, &path, at)->roles & ROLE_PLUMBING))
+            at++;
+        if (at >= path.length || path.places[at] == site->place ||
+            intern_number(&seen, &path.places[at], sizeof(uint32_t)) != known)
+            continue;
+        AUTO_FREE char *name = name_place(place_at(places, &path, at), table->options->full_names);
+        fprintf(table->out, "%s%s", any ? ", " : "     Through ",
+                seen.count > PARTS_SHOWN ? "..." : name);
+        any = true;
+        if (seen.count > PARTS_SHOWN)
+            break;
+    }
+    if (any)
+        fputc('\n', table->out);
+}
+
+static void write_details(const struct table *table, const struct site *site)
+{
+    const struct analysis *analysis = table->analysis;
+    struct path path;
+    if (table->options->all_stacks) {
+        FOR_EACH(share, site->shares) {
+            fprintf(table->out, "     %s from\n", say_rate(share->rate).text);
+            places_path(&analysis->places, share->track, &path);
+            write_chain(table, &path, 0, PATH_MAX_PLACES, true);
+        }
+    } else {
+        places_path(&analysis->places, site->shares.items[0].track, &path);
+        uint32_t at = position_of(analysis, site, &path);
+        if (!(site_place(analysis, site)->roles & ROLE_ENTRY))
+            write_chain(table, &path, at + 1, CALLERS_SHOWN, false);
+        write_parts(table, site);
+    }
+    remarks_on_finding(table->out, analysis, site);
+    source_write(table->out, site_place(analysis, site), table->options->context,
+                 analysis->profile->start_unix_ms);
+}
+
+static void write_findings(const struct table *table)
+{
+    const struct analysis *analysis = table->analysis;
+    if (analysis->findings.count)
+        fputs("\n   RATE         95% RANGE   BLOCKS/MIN  HELD    TREND     SITE\n", table->out);
+    for (uint32_t i = 0; i < analysis->findings.count; i++) {
+        if (i && i == table->options->limit) {
+            fprintf(table->out, "   and %u more; --limit 0 shows all\n",
+                    analysis->findings.count - i);
+            break;
+        }
+        const struct site *site = &analysis->findings.items[i];
+        const struct growth *growth = &site->trend.growth;
+        fprintf(table->out, "%-2u %-12s %-11s %-11s %-7s ", i + 1, say_rate(growth->rate).text,
+                say_range(growth->low, growth->rate, growth->high).text,
+                growth->blocks > 0 ? say_count(growth->blocks).text : "-",
+                say_bytes(site->held).text);
+        write_sparkline(table->out, site->series);
+        fputs("  ", table->out);
+        write_site_name(table, analysis, site);
+        write_details(table, site);
+    }
+}
+
+static void write_sites(const struct table *table)
+{
+    const struct view_options *options = table->options;
+    AUTO_FREE site_ranking order =
+        view_rank(table->analysis, options->ranking, !options->inclusive);
+    fprintf(table->out, "\nVERDICT        GROWTH        %s     PEAK     ALLOCATED  TREND     %s\n",
+            options->is_difference ? "CHANGE" : "LIVE  ",
+            options->inclusive ? "FUNCTION AND ITS CALLEES" : "SITE");
+    for (uint32_t i = 0; i < order.count && (!options->limit || i < options->limit); i++) {
+        const struct site *site = order.items[i];
+        bool is_finding = verdict_is_finding(site->trend.verdict);
+        fprintf(table->out, "%-14s %-13s %-10s %-8s %-10s ", name_verdict(site->trend.verdict),
+                say_rate(is_finding ? site->trend.growth.rate : site->drift).text,
+                say_bytes(options->is_difference ? site->change : site->held).text,
+                say_bytes(site->peak).text, say_bytes(site->allocated).text);
+        write_sparkline(table->out, site->series);
+        fputs("  ", table->out);
+        write_site_name(table, table->analysis, site);
+    }
+    if (options->limit && order.count > options->limit)
+        fprintf(table->out, "and %u more; --limit 0 shows all\n", order.count - options->limit);
+}
+
+static void write_comparison(const struct table *table)
+{
+    const struct analysis *baseline = table->options->baseline;
+    AUTO_FREE pairing_list pairings = compare_findings(baseline, table->analysis);
+    if (baseline->outcome == OUTCOME_TOO_EARLY)
+        fputs("\nThe first run has no verdict, so what reads as new may have been there.\n",
+              table->out);
+    fputs(pairings.count ? "\nCHANGE   BEFORE       AFTER        SITE\n"
+                         : "\nNeither run has a finding.\n",
+          table->out);
+    FOR_EACH(pairing, pairings) {
+        bool unknown = !pairing->after && table->analysis->outcome == OUTCOME_TOO_EARLY;
+        fprintf(table->out, "%-8s %-12s %-12s ", unknown ? "unknown" : name_change(pairing->change),
+                pairing->before ? say_rate(pairing->before->trend.growth.rate).text : "-",
+                pairing->after ? say_rate(pairing->after->trend.growth.rate).text : "-");
+        write_site_name(table, pairing->after ? table->analysis : baseline,
+                        pairing->after ?: pairing->before);
+    }
+}
+
+void table_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
+{
+    struct table table = {out, analysis, options};
+    write_headline(&table);
+    if (options->baseline)
+        write_comparison(&table);
+    write_findings(&table);
+    if (options->lists_sites)
+        write_sites(&table);
+    fputc('\n', out);
+    remarks_on_run(out, analysis, options->full_names);
+}
