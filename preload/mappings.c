@@ -12,10 +12,13 @@ static uintptr_t page_end(const void *start, size_t size)
     return ((uintptr_t)start + size + PAGE_BYTES - 1) & -PAGE_BYTES;
 }
 
-static void note(const struct request *request, struct region region)
+/* The stack starts at the wrapper, whose name says by which call the memory came. */
+static __attribute__((noinline)) void note(struct request *request, struct region region)
 {
     double chance = 0;
-    if (allocator_contains(request->return_address)) {
+    const void *caller = request->return_address;
+    request->return_address = __builtin_return_address(0);
+    if (allocator_contains(caller)) {
         region.kind = SEGMENT_ARENA;
         tracker_map(NULL, region, 1);
     } else if (!sampler_pass(tracker_thread.lane, request->site, request->size) &&
@@ -26,7 +29,7 @@ static void note(const struct request *request, struct region region)
     }
 }
 
-static void note_range(const struct request *request, uintptr_t start, uintptr_t end)
+static inline __attribute__((always_inline)) void note_range(struct request *request, uintptr_t start, uintptr_t end)
 {
     note(request, (struct region){.start = start, .end = end, .kind = SEGMENT_MMAP});
 }
@@ -65,7 +68,7 @@ void *wrap_mremap(void *old, size_t old_size, size_t size, int flags, void *want
 }
 
 /* A page counts for the call that first reaches into it. */
-static void note_break(struct request request, const void *before, const void *after)
+static inline __attribute__((always_inline)) void note_break(struct request request, const void *before, const void *after)
 {
     uintptr_t old_end = page_end(before, 0), new_end = page_end(after, 0);
     request.size = new_end - old_end;

@@ -17,6 +17,7 @@
 
 #define LN2 0.6931471805599453
 #define TOP_LEVEL 44.0F
+#define HEAVY_LEVEL 14.0F
 
 enum {
     RUNGS_PER_LEVEL = 4,
@@ -69,6 +70,20 @@ static double period_ns(uint64_t age_ns)
     return period < 60e6 ? 60e6 : period > 10e9 ? 10e9 : period;
 }
 
+/*
+ * A stratum's claim on the budget. With equal shares, one that moves gigabytes would get samples of
+ * many megabytes, which would make peaks read high and swamp a leak that shared the stratum. So
+ * above HEAVY_LEVEL the claim grows as the square root of the interval.
+ */
+static float claim_of(float level)
+{
+    float above = level - HEAVY_LEVEL;
+    if (above <= 0)
+        return level > 0;
+    unsigned doublings = (unsigned)(above / 2);
+    return (float)(1U << doublings) * (1 + above / 2 - (float)doublings);
+}
+
 static void draw(const struct sampler *sampler, struct segment_lane *lane, uint64_t *random,
                  uint64_t stratum)
 {
@@ -118,15 +133,18 @@ void sampler_charge(struct sampler *sampler, uint32_t site, uint64_t size, uint6
     uint64_t size_class = sampler_size_class(size + SEGMENT_OVERHEAD);
     uint64_t stratum = sampler_stratum(sampler->salt, site, size_class);
     float level = sampler->level[stratum];
-    sampler->busy += level == 0;
+    float claim = level > 0 ? claim_of(level) : 1;
+sampler->claims += level > 0 ? 0 : claim;
     sampler->overdraft_ns += (double)cost_ns;
 
     double overdrawn = sampler->overdraft_ns / (OVERDRAFT_PERIODS * sampler->share_ns);
-    double rise = (double)cost_ns * sampler->busy / sampler->share_ns * (1 + overdrawn * overdrawn);
+    double share_ns = sampler->share_ns * claim / sampler->claims;
+double rise = (double)cost_ns / share_ns * (1 + overdrawn * overdrawn);
     /* One sample must not starve its stratum, however small the budget. */
     level += rise < 1 ? (float)rise : 1;
     sampler->level[stratum] = level < TOP_LEVEL ? level : TOP_LEVEL;
-    sampler->site[stratum] = site;
+    sampler->claims += claim_of(sampler->level[stratum]) - claim;
+sampler->site[stratum] = site;
     sampler->size_class[stratum] = (uint8_t)size_class;
 }
 
@@ -175,11 +193,11 @@ void sampler_advance(struct sampler *sampler, uint64_t now_ns, uint32_t budget_p
         sampler->salted_ns = now_ns;
         change_salt(sampler);
     }
-    sampler->busy = 0;
+    sampler->claims = 0;
     for (size_t i = 0; i < SEGMENT_STRATA; i++) {
         float level = sampler->level[i] - (float)periods;
         sampler->level[i] = level > 0 ? level : 0;
-        sampler->busy += level > 0;
+        sampler->claims += claim_of(level);
     }
     sampler->generation = sampler->generation + 1 ?: 1;
 }

@@ -19,7 +19,7 @@ struct sampler {
     uint32_t site[SEGMENT_STRATA];
     uint8_t size_class[SEGMENT_STRATA];
     float least_level; /* falls to zero in the first half second */
-    uint32_t busy;     /* strata whose level is above zero */
+    float claims; /* on the budget, of the strata whose level is above zero */
     uint32_t salt, generation;
     uint64_t start_ns, advanced_ns, salted_ns;
     double share_ns;     /* the budget for the time in which a level falls by one */

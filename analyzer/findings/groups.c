@@ -8,12 +8,15 @@
 
 #include "findings/survey.h"
 
+enum { LEAST_POOLED_STEPS = 20 };
+
 struct cluster {
     member_list members;
     uint32_t place;
     enum kind kind;
     double bytes, blocks; /* kept from the middle of the window */
-    bool flagged;         /* some member is a finding on its own */
+    bool flagged; /* some member is a finding on its own */
+ bool apart; /* it is a handler of its own, beneath a dispatcher */
 };
 
 /* A growing member's passage through a function, at or outside its site. */
@@ -28,13 +31,15 @@ struct junction {
     double blocks, growing_blocks; /* allocated beneath the function */
     uint32_t function, height;
     uint32_t last_member;
+ bool is_api; /* every growing member enters its module here */
 };
 
 struct grouping {
     const struct places *places;
     const struct subject *subject;
     struct history history;
-    ARRAY(struct cluster) clusters;
+    ARRAY(struct cluster) clusters; /* numbered as their sites are */
+struct intern site_numbers;
     uint32_t *cluster_of; /* by member */
     ARRAY(struct junction) junctions;
 };
@@ -63,15 +68,19 @@ static void enrol(struct grouping *grouping, uint32_t number, struct member *mem
     grouping->cluster_of[member - grouping->subject->members] = number;
 }
 
+static uint32_t site_number(struct grouping *grouping, const struct member *member)
+{
+    uint32_t key[] = {member->site, member->track->kind};
+    return intern_number(&grouping->site_numbers, key, sizeof key);
+}
+
 static void cluster_by_site(struct grouping *grouping)
 {
-    AUTO_INTERN struct intern numbers = {0};
     for (uint32_t i = 0; i < grouping->subject->member_count; i++) {
         struct member *member = &grouping->subject->members[i];
         if (!member_grows(member))
             continue;
-        uint32_t key[] = {member->site, member->track->kind};
-        uint32_t number = intern_number(&numbers, key, sizeof key);
+        uint32_t number = site_number(grouping, member);
         if (number == grouping->clusters.count)
             PUSH(grouping->clusters,
                  (struct cluster){.place = member->site, .kind = member->track->kind});
@@ -104,7 +113,7 @@ static void find_junctions(struct grouping *grouping)
                     break;
                 uint32_t *number = &number_of[place->function];
                 if (growing && !*number && !(place->roles & ROLE_PLUMBING)) {
-                    PUSH(grouping->junctions, (struct junction){.function = place->function});
+                    PUSH(grouping->junctions, (struct junction){.function = place->function, .is_api = true});
                     *number = grouping->junctions.count;
                 }
                 struct junction *junction =
@@ -118,7 +127,8 @@ static void find_junctions(struct grouping *grouping)
                 uint32_t callee = at ? place_at(places, &path, at - 1)->function : UINT32_MAX;
                 PUSH(junction->passages,
                      (struct passage){i, path.places[at], callee, at - member->position});
-                junction->growing_blocks += member->outline.blocks;
+                junction->is_api &= at + 1 < path.length && place_at(places, &path, at + 1)->module != place->module;
+junction->growing_blocks += member->outline.blocks;
                 junction->height += at - member->position;
             }
         }
@@ -173,12 +183,12 @@ static int by_place(const void *one, const void *other)
 }
 
 /* One call that reaches several functions goes through a table of handlers. */
-static bool dispatches(struct junction *junction)
+static bool dispatches(const struct grouping *grouping, struct junction *junction)
 {
     SORT(junction->passages, by_place);
     for (uint32_t i = 1; i < junction->passages.count; i++) {
         const struct passage *a = &junction->passages.items[i - 1], *b = a + 1;
-        if (a->place == b->place && a->callee != b->callee && a->height && b->height)
+        if (a->place == b->place && a->callee != b->callee && a->height && b->height && grouping->cluster_of[a->member] != grouping->cluster_of[b->member])
             return true;
     }
     return false;
@@ -192,6 +202,17 @@ static bool in_step(const struct cluster *one, const struct cluster *other, doub
     return fewer > 0 && round(ratio) <= most && fabs(ratio / round(ratio) - 1) <= 0.15;
 }
 
+/* A library's event loop has the user's code beneath it. */
+static bool all_system(const struct grouping *grouping, const branch_list *branches)
+{
+    FOR_EACH(branch, *branches) {
+        uint32_t place = grouping->clusters.items[branch->cluster].place;
+        if (!(grouping->places->all.items[place].roles & ROLE_SYSTEM))
+            return false;
+    }
+    return true;
+}
+
 static void keep_related(struct grouping *grouping, struct junction *junction,
                          branch_list *branches)
 {
@@ -200,7 +221,14 @@ static void keep_related(struct grouping *grouping, struct junction *junction,
     bool opaque = (place->roles & ROLE_SYSTEM) || !place->symbol.function;
     double explained = junction->growing_blocks / fmax(junction->blocks, 1);
     bool tangle = branches->count >= 3 && junction->passages.count >= 6;
-    if (explained >= 0.2 && (tangle || opaque) && (opaque || !dispatches(junction)))
+    bool dispatcher = dispatches(grouping, junction), apart = false;
+    if (opaque && junction->is_api && !dispatcher && all_system(grouping, branches))
+        return;
+    FOR_EACH(branch, *branches) {
+        struct cluster *cluster = &grouping->clusters.items[branch->cluster];
+        apart |= cluster->apart |= dispatcher;
+    }
+    if (explained >= 0.2 && (opaque || tangle) && !apart)
         return;
 
     /* Otherwise they must be in step with the heaviest, which a constructor makes more likely. */
@@ -209,7 +237,7 @@ static void keep_related(struct grouping *grouping, struct junction *junction,
         constructs |= branch->direct;
     uint32_t kept = 1;
     const struct cluster *lead = &grouping->clusters.items[branches->items[0].cluster];
-    for (uint32_t i = 1; i < branches->count && (constructs || opaque); i++)
+    for (uint32_t i = 1; i < branches->count && (constructs || (opaque && !apart)); i++)
         if (in_step(lead, &grouping->clusters.items[branches->items[i].cluster],
                     constructs ? 4 : 1))
             branches->items[kept++] = branches->items[i];
@@ -231,17 +259,40 @@ static void join(struct grouping *grouping, const branch_list *branches)
         lead->place = branches->items[0].place;
 }
 
-static bool pool_leaks(struct grouping *grouping, const member_list *members, struct trend *trend)
+static bool sum_leaks(struct grouping *grouping, const member_list *members, bool pooled, struct trend *trend)
 {
     const struct timeline *timeline = &grouping->subject->timeline;
     double bytes = 0;
-    FOR_EACH(member, *members)
+    struct mass recent = {0};
+    FOR_EACH(member, *members) {
         bytes += (*member)->outline.kept.bytes;
-    if (bytes < trend_least_bytes(timeline_end(timeline) - timeline_start(timeline)))
+        mass_add(&recent, (*member)->outline.recent, 1);
+    }
+    /* Stacks that each took one step add up to a slope, so in a pool a step counts only once. */
+    if (bytes < trend_least_bytes(timeline_end(timeline) - timeline_start(timeline)) ||
+        (pooled && recent.bytes * recent.bytes < LEAST_POOLED_STEPS * recent.squares))
         return false;
     members_sum(&grouping->history, grouping->subject, members);
-    *trend = trend_find(&grouping->history, true);
+    *trend = trend_find(&grouping->history, pooled);
     return trend->verdict == VERDICT_LEAK;
+}
+
+/* All of a site's stacks together, picked by nothing but the site, count as one stack does. */
+static void flag_whole_sites(struct grouping *grouping)
+{
+    const struct subject *subject = grouping->subject;
+    AUTO_FREE member_list *wholes = xcalloc(grouping->clusters.count, sizeof *wholes);
+    for (struct member *member = subject->members; member < subject->members + subject->member_count; member++) {
+        uint32_t number = site_number(grouping, member);
+        if (number < grouping->clusters.count)
+            PUSH(wholes[number], member);
+    }
+    struct trend trend;
+    for (uint32_t i = 0; i < grouping->clusters.count; i++) {
+        struct cluster *cluster = &grouping->clusters.items[i];
+        cluster->flagged = cluster->flagged || (cluster->members.count > 1 && sum_leaks(grouping, &wholes[i], false, &trend));
+        free(wholes[i].items);
+    }
 }
 
 /* Stacks too thin to flag alone are pooled under the deepest function where together they leak. */
@@ -253,7 +304,7 @@ static void pool_thin(struct grouping *grouping, const struct junction *junction
     FOR_EACH(branch, branches)
         FOR_EACH(member, grouping->clusters.items[branch->cluster].members)
             PUSH(members, *member);
-    if (branches.count >= 2 && pool_leaks(grouping, &members, &trend)) {
+    if (branches.count >= 2 && sum_leaks(grouping, &members, true, &trend)) {
         join(grouping, &branches);
         grouping->clusters.items[branches.items[0].cluster].flagged = true;
     }
@@ -271,7 +322,7 @@ static bool judge(struct grouping *grouping, const struct cluster *cluster, stru
         growth_add(member->trend.verdict == VERDICT_GROWING ? &floors : &leaks,
                    &member->trend.growth);
     }
-    if (aged.count > 1 && pool_leaks(grouping, &aged, trend) &&
+    if (aged.count > 1 && sum_leaks(grouping, &aged, false, trend) &&
         trend->growth.rate >= leaks.rate / 2)
         leaks = trend->growth;
     *trend =
@@ -304,12 +355,58 @@ static uint32_t readable_place(const struct places *places, const struct cluster
     return cluster->place;
 }
 
+static bool passes_through(const struct places *places, const struct member *member, uint32_t function)
+{
+    struct path path;
+    places_path(places, member->track, &path);
+    for (uint32_t at = member->position; at < path.length; at++)
+        if (place_at(places, &path, at)->function == function)
+            return true;
+    return false;
+}
+
+/*
+ * Leaked objects are often held in a table or in chunks, which grow by too few steps to be flagged,
+ * and on whichever stack happens to fill them. Beneath the leak's function, they are part of it.
+ */
+static void add_holders(struct grouping *grouping, struct group *group)
+{
+    enum { MOST_TABLE_BLOCKS = 8 };
+    const struct place *place = &grouping->places->all.items[group->place];
+    const struct subject *subject = grouping->subject;
+    AUTO_FREE member_list holders = {0};
+    for (uint32_t i = 0; i < subject->member_count && !(place->roles & (ROLE_ENTRY | ROLE_INTERPRETER)); i++) {
+        struct member *member = &subject->members[i];
+        bool grouped = member_grows(member) && grouping->clusters.items[grouping->cluster_of[i]].flagged;
+        bool is_table = member->outline.blocks > 0 && member->outline.blocks <= MOST_TABLE_BLOCKS;
+        if (!grouped && !member->claimed && (member->thin || is_table) &&
+            member->track->kind == group->members.items[0]->track->kind &&
+            passes_through(grouping->places, member, place->function))
+            PUSH(holders, member);
+    }
+    members_sum(&grouping->history, subject, &holders);
+    double rate = holders.count ? trend_drift(&grouping->history) : 0;
+    if (rate <= 0 || rate > 2 * group->trend.growth.rate)
+        return;
+    /* Between steps the true rate is known only roughly. */
+    struct growth *growth = &group->trend.growth;
+    growth->rate += rate;
+    growth->low += rate / 2;
+    growth->high += rate * 3 / 2;
+    FOR_EACH(member, holders) {
+        (*member)->claimed = true;
+        PUSH(group->members, *member);
+    }
+}
+
 group_list groups_find(const struct places *places, const struct subject *subject)
 {
     struct grouping grouping = {.places = places, .subject = subject};
     grouping.cluster_of = xcalloc(subject->member_count, sizeof *grouping.cluster_of);
     history_init(&grouping.history, &subject->timeline);
     cluster_by_site(&grouping);
+flag_whole_sites(&grouping);
+intern_free(&grouping.site_numbers);
     if (grouping.clusters.count > 1)
         find_junctions(&grouping);
     FOR_EACH(junction, grouping.junctions) {
@@ -321,8 +418,7 @@ group_list groups_find(const struct places *places, const struct subject *subjec
     }
     struct trend trend;
     FOR_EACH(cluster, grouping.clusters)
-        cluster->flagged |=
-            cluster->members.count > 1 && pool_leaks(&grouping, &cluster->members, &trend);
+        cluster->flagged = cluster->flagged || (cluster->members.count > 1 && sum_leaks(&grouping, &cluster->members, true, &trend));
     FOR_EACH(junction, grouping.junctions) {
         pool_thin(&grouping, junction);
         free(junction->passages.items);
@@ -336,7 +432,9 @@ group_list groups_find(const struct places *places, const struct subject *subjec
         else
             free(cluster->members.items);
     }
-    free(grouping.junctions.items);
+    FOR_EACH(group, groups)
+ add_holders(&grouping, group);
+free(grouping.junctions.items);
     free(grouping.clusters.items);
     free(grouping.cluster_of);
     history_release(&grouping.history);

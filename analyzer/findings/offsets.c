@@ -13,12 +13,22 @@ struct decline {
     bool unwatched;
 };
 
-static double decline_of(const struct history *history, double from_ms, double until_ms)
+/* Bytes a minute by which it shrinks. Its fall in each quarter of the span is added to `quarters`. */
+static double decline_of(const struct history *history, const struct growth *span, double quarters[4])
 {
     const struct timeline *timeline = history->timeline;
-    double first = history->epochs[timeline_tick(timeline, from_ms)].live;
-    double last = history->epochs[timeline_tick(timeline, until_ms)].live;
-    return fmax(first - last, 0) / (until_ms - from_ms) * MINUTE_MS;
+    uint32_t ticks[5];
+    for (int i = 0; i <= 4; i++)
+        ticks[i] = timeline_tick(timeline, span->from_ms + (span->until_ms - span->from_ms) * i / 4);
+    double fall = history->epochs[ticks[0]].live - history->epochs[ticks[4]].live, added = 0;
+    for (uint32_t epoch = ticks[0] + 1; epoch <= ticks[4]; epoch++)
+        added += history->epochs[epoch].allocated_bytes;
+    /* A stack that is still at work rises and falls for reasons of its own. */
+    if (fall <= 4 * added)
+        return 0;
+    for (int i = 0; i < 4; i++)
+        quarters[i] += history->epochs[ticks[i]].live - history->epochs[ticks[i + 1]].live;
+    return fall / (span->until_ms - span->from_ms) * MINUTE_MS;
 }
 
 static double block_size_of(const struct track *track)
@@ -65,28 +75,26 @@ void groups_offset(const struct subject *subject, group_list *groups)
         return;
     SORT(*groups, fastest_first);
     const struct growth *span = &groups->items[0].trend.growth;
-    double middle_ms = (span->from_ms + span->until_ms) / 2;
+    
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
     AUTO_FREE ARRAY(struct decline) declines = {0};
-    double halves[2] = {0};
+    double quarters[4] = {0};
     /* Filters do not apply: what a stack replaces may lie outside them. */
     for (const struct track *track = subject->process->tracks; track; track = track->hh.next) {
         struct outline outline = track_outline(&subject->timeline, track, NULL);
-        if (outline.old_freed <= outline.recent.bytes * 2)
+        if (outline.old_freed <= outline.recent.bytes)
             continue;
         history_clear(&history);
         history_add(&history, track, NULL);
-        double rate = decline_of(&history, span->from_ms, span->until_ms);
-        if (rate <= 0)
-            continue;
-        PUSH(declines, (struct decline){rate, block_size_of(track), track->kind, !track->depth});
-        halves[0] += decline_of(&history, span->from_ms, middle_ms);
-        halves[1] += decline_of(&history, middle_ms, span->until_ms);
+        double rate = decline_of(&history, span, quarters);
+        if (rate > 0)
+            PUSH(declines, (struct decline){rate, block_size_of(track), track->kind, !track->depth});
     }
     /* One flush is no turnover. */
-    if (fmin(halves[0], halves[1]) < fmax(halves[0], halves[1]) / 8)
-        return;
+    for (int i = 0; i < 3; i++)
+        if (quarters[i] < (quarters[0] + quarters[1] + quarters[2] + quarters[3]) / 16)
+            return;
     for (int by_size = 1; by_size >= 0; by_size--)
         FOR_EACH(group, *groups)
             group->replaces =

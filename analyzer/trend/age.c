@@ -104,6 +104,7 @@ struct fit {
     double centre;  /* of the births, from 0 to 1; a steady leak has 0.5 */
     double variance;
     bool spread; /* each quarter has its share */
+int empty_parts;
 };
 
 static struct fit fit_span(const struct survivors *survivors, double from_ms, double until_ms)
@@ -118,7 +119,8 @@ static struct fit fit_span(const struct survivors *survivors, double from_ms, do
     fit.spread = true;
     for (int i = 0; i < PARTS; i++) {
         fit.centre += (upto[i + 1] - upto[i]) / total * (i + 0.5) / PARTS;
-        if (i % 2 == 0)
+        fit.empty_parts += upto[i + 1] - upto[i] < total / PARTS / 16;
+if (i % 2 == 0)
             scatter += pow(upto[i + 2] - upto[i] - total / 8, 2) * 8 / 7;
         if (i % 4 == 0)
             fit.spread &= upto[i + 4] - upto[i] >= total / 20;
@@ -129,12 +131,13 @@ static struct fit fit_span(const struct survivors *survivors, double from_ms, do
     return fit;
 }
 
-/* Bytes freed at an age of at least `lifetime_ms`, scaled to the window's length. */
+/* Bytes freed at an age of at least `lifetime_ms`, those before the window at a discount. */
 static double freed_old(const struct history *history, double start_ms, double lifetime_ms,
                         bool forgive_one)
 {
     const struct timeline *timeline = history->timeline;
-    double earlier = fmin((timeline_end(timeline) - start_ms) / (start_ms + 1), 1);
+    /* In proportion, a stack's rare long peaks would not count against the start of its next one. */
+double earlier = sqrt(fmin((timeline_end(timeline) - start_ms) / (start_ms + 1), 1));
     double bytes = 0, worst = 0;
     FOR_EACH(death, history->deaths) {
         if (death->lifetime_ms < lifetime_ms)
@@ -237,15 +240,19 @@ static double find_end(const struct survivors *survivors, struct fit *fit)
 }
 
 static bool is_convincing(const struct survivors *survivors, struct look look,
-                          const struct fit *fit, double cutoff_ms)
+                          const struct fit *fit)
 {
     const struct history *history = survivors->history;
     double width = timeline_end(history->timeline) - look.start_ms;
     double settled = settled_ms(look.start_ms, timeline_end(history->timeline));
     double early_samples = survivors_between(survivors, look.start_ms, settled).samples;
+    /* A stack that rises and falls at random leaves survivors too, but in clumps. */
+    bool wanders = freed_old(history, look.start_ms, width / 128, false) > fit->mass.bytes / 8;
+    if (wanders && (pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance || fit->empty_parts > 1 + 96 / fit->samples))
+        return false;
     bool doubted = look.pooled || look.trailing || fit->from_ms > settled ||
                    early_samples > fit->samples / 2 ||
-                   freed_old(history, look.start_ms, cutoff_ms / 4, false) > fit->mass.bytes / 4;
+                   wanders;
     /* A cache that fills ever more slowly has its births early. */
     return fit->spread && fit->samples >= (doubted ? LEAST_DOUBTED_SAMPLES : LEAST_SAMPLES) &&
            fit->centre >= 0.35 + 1.2 / fit->samples && fit->mass.bytes >= trend_least_bytes(width);
@@ -267,7 +274,7 @@ static bool judge(const struct survivors *survivors, struct look look, double cu
         freed_old(survivors->history, look.start_ms, old_ms, fit.samples >= 2 * FREED_SHARE) *
                 FREED_SHARE >
             fit.mass.bytes ||
-        !is_convincing(survivors, look, &fit, cutoff_ms))
+        !is_convincing(survivors, look, &fit))
         return false;
 
     double began = find_onset(survivors, &fit), stopped = find_end(survivors, &fit);
@@ -320,7 +327,7 @@ bool age_rule_past(const struct survivors *survivors, struct growth *growth)
         timeline_tick(timeline, stop) < timeline_tick(timeline, fit.from_ms) + 4 ||
         fit.mass.bytes < trend_least_bytes(now - start) ||
         !is_lull(survivors, &fit, stop, now, 1. / 8) ||
-        freed_old(survivors->history, start, (now - start) / 5, true) * FREED_SHARE >
+        now - stop < (now - start) / 8 || freed_old(survivors->history, start, (now - stop) / 2, true) * FREED_SHARE >
             fit.mass.bytes)
         return false;
     *growth = measure(survivors, &fit);

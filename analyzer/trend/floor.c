@@ -12,6 +12,7 @@ enum {
     SKIPPED = FLOOR_WINDOWS / 8,
     STEPS = FLOOR_WINDOWS - 1 - SKIPPED,
     TOP = FLOOR_WINDOWS - 1,
+LEAST_BLOCKS = 40,
 };
 
 struct floors floors_of(const struct history *history, double start_ms, double end_ms)
@@ -94,13 +95,13 @@ double trend_drift(const struct history *history)
     return ms > 0 ? (late - early) / ms * MINUTE_MS : 0;
 }
 
-static bool rises_steadily(const struct floors *floors, double least, struct growth *growth)
+static bool rises_steadily(const struct floors *floors, double least, double errors, struct growth *growth)
 {
-    struct rise rise = rise_of(floors);
+ struct rise rise = rise_of(floors);
     if (rise.bytes < least || rise.centre < 0.4 ||
         floors->low[TOP] - floors->low[TOP - FLOOR_WINDOWS / 4] < rise.bytes / 8)
         return false;
-    bool clear = rise.bytes >= 7 * rise.error;
+    bool clear = rise.bytes >= errors * rise.error;
     bool stairs = rise.fallen <= 0 && rise.largest <= rise.bytes / 3 && rise.steps_up >= 5;
     if (!clear && !stairs)
         return false;
@@ -144,6 +145,30 @@ static bool doubles(const struct floors *floors, double least, struct growth *gr
     return soonest > 0;
 }
 
+struct blocks {
+    double size;  /* the mean, of late */
+    bool resized; /* the floor rises because the blocks grow, and not because their number does */
+};
+
+static struct blocks blocks_of(const struct history *history, const struct floors *floors)
+{
+    const struct timeline *timeline = history->timeline;
+    struct mass halves[2] = {0};
+    double held = 0, sizes[2];
+    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
+        const struct moment *moment = &history->epochs[epoch];
+        held += moment->kept.blocks;
+        if (timeline->ms[epoch] > floors->start_ms[0])
+            mass_add(&halves[timeline->ms[epoch] > floors->start_ms[FLOOR_WINDOWS / 2]],
+                     (struct mass){moment->allocated_bytes, 0, moment->allocated_blocks, moment->samples}, 1);
+    }
+    for (int half = 0; half < 2; half++)
+        sizes[half] = halves[half].bytes / fmax(halves[half].blocks, 1);
+    bool explains = (sizes[1] - sizes[0]) * held >= (floors->low[TOP] - floors->low[SKIPPED]) / 4;
+    bool credible = fmin(halves[0].samples, halves[1].samples) >= 16 || held < 2.5;
+    return (struct blocks){fmax(sizes[0], sizes[1]), explains && credible};
+}
+
 /* Whether the stack has been this high before, apart from its warm-up. */
 static bool is_new_ground(const struct history *history, struct look look,
                           const struct growth *growth)
@@ -168,9 +193,12 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
         return false;
     struct floors floors = floors_of(history, look.start_ms, timeline->busy_ms);
     /* Without the ages' evidence, growth has to be larger to be worth an alarm. */
-    double least = fmax(32 * history_noise(history, look.start_ms), 4 * trend_least_bytes(width));
-    if (!rises_steadily(&floors, least, growth) &&
-        (look.trailing || !doubles(&floors, least, growth)))
+    double least = fmax(32 * history_noise(history, floors.start_ms[SKIPPED]), 4 * trend_least_bytes(width));
+    struct blocks blocks = blocks_of(history, &floors);
+    /* A count of blocks that goes from 3 to 12 may well be chance. */
+    bool steady = rises_steadily(&floors, fmax(least, LEAST_BLOCKS * blocks.size), 8, growth) ||
+                  (blocks.resized && rises_steadily(&floors, least, 12, growth));
+    if (!steady && (look.trailing || !blocks.resized || !doubles(&floors, least, growth)))
         return false;
     growth->began_ms = look.trailing ? look.start_ms : 0;
     return !look.trailing || is_new_ground(history, look, growth);

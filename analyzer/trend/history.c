@@ -112,19 +112,24 @@ void history_clear(struct history *history)
 }
 
 /*
- * Frees near the end of a process, once the track has stopped allocating, are its teardown. They
- * would hide a leak that the program cleans up on exit, so from this epoch on they do not count.
+ * Near the end of a process, a track that has stopped allocating and frees its old blocks is being
+ * torn down. That would hide a leak which the program cleans up on exit, so from the epoch that
+ * this returns its frees do not count.
  */
 static uint32_t teardown_of(const struct timeline *timeline, const struct track *track)
 {
-    for (uint32_t i = track->levels.count; i--;) {
+    uint32_t first = timeline->closing;
+    for (uint32_t i = track->levels.count; i-- && first == timeline->closing;) {
         uint32_t epoch = local(timeline, track->levels.items[i].epoch);
-        if (epoch < timeline->closing)
+        if (epoch <= timeline->closing)
             break;
-        if (track->levels.items[i].samples > 0)
-            return epoch;
+        first = track->levels.items[i].samples > 0 ? epoch : first;
     }
-    return timeline->closing;
+    double old_ms = fmin(timeline_end(timeline) * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS);
+    for (uint32_t i = 0; first <= timeline->last && i < track->dead.count; i++)
+        if (local(timeline, track->dead.items[i].death) >= first && track->dead.items[i].lifetime_ms >= old_ms)
+            return first;
+    return timeline->last + 1;
 }
 
 static bool is_kept(const struct timeline *timeline, const struct cohort *cohort, uint32_t teardown)
@@ -184,6 +189,28 @@ void history_add(struct history *history, const struct track *track, const bool 
     }
 }
 
+static double lowest(const struct history *history, uint32_t last)
+{
+    double low = INFINITY;
+    for (uint32_t epoch = last - last / 5; epoch <= last; epoch++)
+        low = fmin(low, history->epochs[epoch].low);
+    return low;
+}
+
+/* In a total, the teardown is the fall with which it ends, as far as that goes below its floor. */
+static void hide_teardown(struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    uint32_t top = timeline->last;
+    while (top && top >= timeline->closing && history->epochs[top].low <= history->epochs[top - 1].live)
+        top--;
+    double floor = lowest(history, top);
+    for (struct moment *moment = history->epochs + top + 1; moment <= history->epochs + timeline->last; moment++) {
+        moment->low = fmax(moment->low, floor);
+        moment->live = fmax(moment->live, floor);
+    }
+}
+
 void history_set_meters(struct history *history, const struct process *process,
                         const double factors[METER_COUNT])
 {
@@ -197,12 +224,7 @@ void history_set_meters(struct history *history, const struct process *process,
             moment->live += factors[i] * gauge->meters[i].last;
         }
     }
-    /* A total cannot show where its teardown begins, so its floor may not fall near the end. */
-    for (uint32_t epoch = timeline->closing; epoch && epoch <= timeline->last; epoch++) {
-        struct moment *moment = &history->epochs[epoch];
-        moment->low = fmax(moment->low, fmin(moment[-1].low, moment[-1].live));
-        moment->live = fmax(moment->live, moment->low);
-    }
+    hide_teardown(history);
 }
 
 struct outline track_outline(const struct timeline *timeline, const struct track *track,
@@ -215,14 +237,14 @@ struct outline track_outline(const struct timeline *timeline, const struct track
     {
         double born = timeline->ms[local(timeline, cohort->birth)];
         if (!is_kept(timeline, cohort, teardown)) {
-            outline.old_freed += cohort->lifetime_ms >= width / 6 ? cohort->mass.bytes : 0;
+            outline.old_freed += cohort->lifetime_ms >= width / 10 ? cohort->mass.bytes : 0;
             continue;
         }
         mass_add(&outline.kept, cohort->mass, 1);
         if (born <= start + width / 8)
             mass_add(&outline.early, cohort->mass, born > start);
         else if (born <= start + width * 7 / 8)
-            mass_add(&outline.recent, cohort->mass, 1);
+ mass_add(&outline.recent, (struct mass){cohort->mass.bytes, pow(cohort->mass.bytes, 2), cohort->mass.blocks, cohort->mass.samples}, 1);
     }
     outline.peak = outline.kept.bytes;
     FOR_EACH(level, track->levels) {

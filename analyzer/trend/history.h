@@ -68,7 +68,7 @@ void history_set_meters(struct history *history, const struct process *process,
 /* What a track comes to, at a cost that does not depend on the number of ticks. */
 struct outline {
     struct mass kept;              /* alive at the end */
-    struct mass recent;            /* of those, born in the middle of the window */
+    struct mass recent;            /* of those, born mid-window; its squares are of whole cohorts */
     struct mass early;             /* of those, born before that */
     double old_freed;              /* bytes that were freed after a long life */
     double bytes, blocks, samples; /* allocated within the window */

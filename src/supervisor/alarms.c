@@ -18,39 +18,41 @@ static uint64_t hash_of(const struct track *track)
     return hash;
 }
 
-static struct alarm *find(struct alarms *alarms, const struct site *site, const char *key)
+static bool is_about(const struct alarm *alarm, const struct site *site, const char *key)
 {
-    FOR_EACH(alarm, alarms->all) {
-        if (equals(alarm->key, key))
-            return alarm;
-        FOR_EACH(share, site->shares)
-            if (hash_of(share->track) == alarm->stack)
-                return alarm;
-    }
-    return NULL;
+    FOR_EACH(share, site->shares)
+        if (hash_of(share->track) == alarm->stack)
+            return true;
+    return equals(alarm->key, key);
 }
 
+/* Findings join as evidence comes in, so several alarms may be about this one. */
 static void see(struct alarms *alarms, const struct analysis *analysis, const struct site *site)
 {
     double now = (double)analysis->until_ms, age = now - site->trend.growth.began_ms;
     AUTO_FREE char *label = name_place(site_place(analysis, site), false);
     AUTO_FREE char *key = xasprintf("%u %s %s", site->kind, site->process->program, label);
-    struct alarm *alarm = find(alarms, site, key);
-    if (!alarm) {
-        if (site->trend.growth.stopped_ms)
-            return;
-        PUSH(alarms->all, (struct alarm){.key = xstrdup(key),
-                                         .label = xstrdup(label),
-                                         .stack = hash_of(site->shares.items[0].track),
-                                         .confirm_ms = now + age * (HOLD - 1)});
-        alarm = &LAST(alarms->all);
+    struct alarm *oldest = NULL;
+    bool confirmed = false;
+    FOR_EACH(alarm, alarms->all) {
+        if (!is_about(alarm, site, key))
+            continue;
+        oldest = oldest ?: alarm;
+        confirmed |= alarm->confirmed;
+        alarm->seen_ms = now;
+        /* A process that has ended has not levelled off; its finding only ages out of sight. */
+        alarm->patience_ms = site->process->end_ms ? -1 : fmin(age / 8, 10 * MINUTE_MS);
     }
-    alarm->seen_ms = now;
-    /* A process that has ended has not levelled off, and its finding will only age out of sight. */
-    alarm->patience_ms = site->process->end_ms ? -1 : fmin(age / 8, 10 * MINUTE_MS);
-    if (!alarm->confirmed && now >= alarm->confirm_ms && !site->trend.growth.stopped_ms &&
-        !site->process->end_ms) {
-        alarm->confirmed = true;
+    if (confirmed || site->trend.growth.stopped_ms || site->process->end_ms)
+        return;
+    if (!oldest) {
+        PUSH(alarms->all, (struct alarm){.key = xstrdup(key),
+                                         .stack = hash_of(site->shares.items[0].track),
+                                         .confirm_ms = now + age * (HOLD - 1),
+                                         .seen_ms = now});
+    } else if (now >= oldest->confirm_ms) {
+        oldest->confirmed = true;
+        oldest->label = xstrdup(label);
         alarms->confirmed(alarms->context, analysis, site);
     }
 }

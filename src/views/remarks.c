@@ -117,7 +117,7 @@ static void write_balance(FILE *out, const struct balance *balance, bool named)
     fputs("RSS", out);
     if (named)
         fprintf(out, " of %s (pid %d)", name, balance->process->pid);
-    fprintf(out, " is %s and moves by %s", say_bytes(balance->resident).text,
+    fprintf(out, " is %s, and its floor moved by %s", say_bytes(balance->resident).text,
             say_rate(balance->resident_rate).text);
     if (!balance->process->blind && fabs(balance->resident_rate) >= 1)
         fprintf(out, ": heap %s, mappings %s, free in the allocator %s, unexplained %s",

@@ -123,6 +123,14 @@ static uint32_t position_of(const struct analysis *analysis, const struct site *
     return at;
 }
 
+/* Without line numbers, the calls within one function all read alike. */
+static bool is_repeat(struct intern *seen, const struct place *place, const struct place *site)
+{
+    uint32_t key[] = {place->function, place->symbol.line}, known = seen->count;
+    return (place->function == site->function && place->symbol.line == site->symbol.line) ||
+           intern_number(seen, key, sizeof key) != known;
+}
+
 /* The innermost lines of the user's, or of a library, at which the finding's blocks are made. */
 static void write_parts(const struct table *table, const struct site *site)
 {
@@ -132,11 +140,11 @@ static void write_parts(const struct table *table, const struct site *site)
     FOR_EACH(share, site->shares) {
         struct path path;
         places_path(places, share->track, &path);
-        uint32_t at = 0, end = position_of(table->analysis, site, &path), known = seen.count;
+        uint32_t at = 0, end = position_of(table->analysis, site, &path);
         while (at < end && (place_at(places, &path, at)->roles & ROLE_PLUMBING))
             at++;
-        if (at >= path.length || path.places[at] == site->place ||
-            intern_number(&seen, &path.places[at], sizeof(uint32_t)) != known)
+        if (at >= path.length || 
+            is_repeat(&seen, place_at(places, &path, at), site_place(table->analysis, site)))
             continue;
         AUTO_FREE char *name = name_place(place_at(places, &path, at), table->options->full_names);
         fprintf(table->out, "%s%s", any ? ", " : "     Through ",

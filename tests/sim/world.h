@@ -1,0 +1,55 @@
+/*
+ * A run on a virtual clock. The product's own sampler, live table, collector and coarsening do the
+ * work; only the clock, the addresses and the stacks are made up.
+ */
+#pragma once
+
+#include "live.h"
+#include "sampler.h"
+#include "supervisor/collect.h"
+
+/* What a sample costs on real programs, with cold caches. */
+enum { WORLD_SAMPLE_NS = 800 };
+
+struct actor {
+    struct world *world;
+    struct process *process;
+    struct collector *collector;
+    struct segment *segment;
+    struct live *live;
+    struct sampler sampler;
+    uint64_t random;
+};
+
+struct world {
+    struct profile *profile;
+    uint64_t now_ns, seed;
+    uint32_t budget_ppm; /* 0 for what the supervisor gives an idle program */
+    bool keeps_every_tick, coarsened;
+    ARRAY(struct actor *) actors;
+};
+
+/* Stacks whose numbers are equal after division by this have one caller. */
+enum { WORLD_STACKS_PER_CALLER = 100 };
+
+struct world *world_new(uint64_t seed);
+void world_free(struct world *world);
+
+struct actor *world_spawn(struct world *world);
+void world_end(struct actor *actor);
+
+/* `block` numbers the block within its process. Both happen at world->now_ns. */
+void actor_allocate(struct actor *actor, uint64_t block, uint32_t stack, uint64_t size);
+void actor_free(struct actor *actor, uint64_t block);
+
+/* As the supervisor's tick. `coarsened` then says whether epochs were renumbered. */
+void world_tick(struct world *world);
+
+/*
+ * The supervisor's period, but for the stretch that coarsening would merge before `end_ms`, where
+ * a quarter of a million ticks a month would only take time.
+ */
+uint64_t world_period_ms(uint64_t now_ms, uint64_t end_ms);
+
+/* The number that actor_allocate was given. */
+uint32_t world_stack_of(const struct profile *profile, const struct track *track);
