@@ -19,10 +19,14 @@ enum {
     FOLLOWED_STEP = 64,
 };
 
-/* The slow paths take the request apart, so that they are reached by a jump. */
-#define SLOW_PATH(function)                                                                        \
-    static __attribute__((noinline)) uintptr_t function(                                           \
-        uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uint64_t size, enum entry entry)
+/*
+ * A slow path must be reached by a jump, to see the program's return address, so its arguments
+ * have to fit in six registers. The last holds the countdown, and above that the entry.
+ */
+#define SLOW_PATH(function) static __attribute__((noinline)) uintptr_t function(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uint64_t size, uint64_t both)
+#define BOTH(entry, countdown) ((uint64_t)(entry) << 16 | (countdown))
+#define ENTRY_IN(both) ((enum entry)((both) >> 16))
+#define REQUEST_IN(both) REQUEST(size, (uint16_t)(both))
 
 static inline uint64_t array_size(uint64_t count, uint64_t each)
 {
@@ -44,7 +48,8 @@ static void record(enum entry entry, const struct request *request, uintptr_t ad
 
 SLOW_PATH(slow_allocate)
 {
-    struct request request = REQUEST(size);
+    struct request request = REQUEST_IN(both);
+    enum entry entry = ENTRY_IN(both);
     double chance = tracker_decide(&request);
     uintptr_t block = allocator_entry(entry)(a, b, c, d);
     record(entry, &request, block, chance, 0);
@@ -53,7 +58,8 @@ SLOW_PATH(slow_allocate)
 
 SLOW_PATH(slow_align)
 {
-    struct request request = REQUEST(size);
+    struct request request = REQUEST_IN(both);
+    enum entry entry = ENTRY_IN(both);
     double chance = tracker_decide(&request);
     uintptr_t error = allocator_entry(entry)(a, b, c, d);
     record(entry, &request, (int)error ? 0 : *(uintptr_t *)a, chance, 0);
@@ -61,13 +67,13 @@ SLOW_PATH(slow_align)
 }
 
 /* Whether the old block was sampled is known beforehand, so choosing by it biases nothing. */
-static inline uintptr_t resize(const struct request *request, const uintptr_t arguments[4],
+static inline uintptr_t resize(struct request *request, const uintptr_t arguments[4],
                                enum entry entry, bool in_place)
 {
     uintptr_t old = arguments[0];
     uint32_t slot = old ? tracker_claim((void *)old) : 0;
     bool followed = slot && request->size >= FOLLOWED_BYTES;
-    double chance = followed ? 1 : tracker_decide(request);
+    double chance = followed ? 1 : request->countdown == SAMPLER_UNCHARGED ? tracker_sample(request) : tracker_decide(request);
     uintptr_t result = allocator_entry(entry)(old, arguments[1], arguments[2], arguments[3]);
     uintptr_t block = in_place ? old : result;
 
@@ -87,12 +93,12 @@ static inline uintptr_t resize(const struct request *request, const uintptr_t ar
 
 SLOW_PATH(slow_resize)
 {
-    return resize(&REQUEST(size), (uintptr_t[]){a, b, c, d}, entry, false);
+    return resize(&REQUEST_IN(both), (uintptr_t[]){a, b, c, d}, ENTRY_IN(both), false);
 }
 
 SLOW_PATH(slow_expand)
 {
-    return resize(&REQUEST(size), (uintptr_t[]){a, b, c, d}, entry, true);
+    return resize(&REQUEST_IN(both), (uintptr_t[]){a, b, c, d}, ENTRY_IN(both), true);
 }
 
 SLOW_PATH(slow_release)
@@ -101,10 +107,24 @@ SLOW_PATH(slow_release)
     uint32_t slot = a ? tracker_claim((void *)a) : 0;
     if (slot)
         tracker_retire(slot);
-    return allocator_entry(entry)(a, b, c, d);
+    return allocator_entry(ENTRY_IN(both))(a, b, c, d);
 }
 
 #define UNSAMPLED(block) (!live_may_hold(&tracker_live, (void *)(block)))
+
+/*
+ * Each instruction here costs 1% of a jemalloc pair, and left to itself the compiler adds four. Any
+ * stack pointer will do, and the registers named are not those of the arguments.
+ */
+static inline __attribute__((always_inline)) bool passes(const uint32_t *return_address, uint64_t size, size_t *countdown)
+{
+    register struct segment_lane *lane __asm__("r10") = tracker_thread.lane;
+    register uint32_t mix __asm__("eax") = (uint32_t)sampler_size_class(size);
+    __asm__("add %%esp, %0\n\tadd %2, %0" : "+r"(mix), "+r"(lane) : "m"(*return_address) : "cc");
+    return sampler_pass(lane, mix, size, countdown);
+}
+
+#define PASSES(size) passes((const uint32_t *)__builtin_dwarf_cfa() - 2, size, &countdown)
 
 #define ALLOCATE_IS_FAST(size) PASSES(size)
 #define ALIGN_IS_FAST(size) PASSES(size)
@@ -121,13 +141,13 @@ SLOW_PATH(slow_release)
  * Neither test passes before the real functions are known: a thread's first lane has no bytes
  * left, and the filter starts all zero.
  */
-#define DEFINE_WRAPPER(name, shape, size)                                                          \
-    static __attribute__((aligned(64)))                                                            \
-    uintptr_t wrap_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)                      \
-    {                                                                                              \
-        if (likely(shape##_IS_FAST(size)))                                                         \
-            return allocator_entries[ENTRY_##name](a, b, c, d);                                    \
-        return shape##_SLOWLY(a, b, c, d, size, ENTRY_##name);                                     \
+#define DEFINE_WRAPPER(name, shape, size) \
+    static __attribute__((aligned(64))) uintptr_t wrap_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d) \
+    { \
+        size_t countdown = SAMPLER_UNCHARGED; \
+        if (likely(shape##_IS_FAST(size))) \
+            return allocator_entries[ENTRY_##name](a, b, c, d); \
+        return shape##_SLOWLY(a, b, c, d, size, BOTH(ENTRY_##name, countdown)); \
     }
 LIBC_ENTRIES(DEFINE_WRAPPER)
 DOOR_ENTRIES(DEFINE_WRAPPER)

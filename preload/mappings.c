@@ -15,14 +15,13 @@ static uintptr_t page_end(const void *start, size_t size)
 /* The stack starts at the wrapper, whose name says by which call the memory came. */
 static __attribute__((noinline)) void note(struct request *request, struct region region)
 {
-    double chance = 0;
     const void *caller = request->return_address;
-    request->return_address = __builtin_return_address(0);
+double chance = allocator_contains(caller) ? 0 : tracker_sample(request);
+    request->first_frame = __builtin_return_address(0);
     if (allocator_contains(caller)) {
         region.kind = SEGMENT_ARENA;
         tracker_map(NULL, region, 1);
-    } else if (!sampler_pass(tracker_thread.lane, request->site, request->size) &&
-               (chance = tracker_decide(request)) > 0) {
+    } else if (chance > 0) {
         tracker_map(request, region, chance);
     } else {
         tracker_unmap(region.start, region.end);
@@ -40,7 +39,7 @@ EXPORT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t off
     if (start == MAP_FAILED)
         return start;
     if (flags & MAP_ANONYMOUS)
-        note_range(&REQUEST(len), (uintptr_t)start, page_end(start, len));
+        note_range(&REQUEST(len, SAMPLER_UNCHARGED), (uintptr_t)start, page_end(start, len));
     else
         tracker_unmap((uintptr_t)start, page_end(start, len));
     return start;
@@ -82,7 +81,7 @@ EXPORT void *sbrk(intptr_t delta)
 {
     char *before = NEXT(sbrk)(delta);
     if (before != MAP_FAILED)
-        note_break(REQUEST(0), before, before + delta);
+        note_break(REQUEST(0, SAMPLER_UNCHARGED), before, before + delta);
     return before;
 }
 
@@ -91,7 +90,7 @@ EXPORT int brk(void *addr)
     void *before = NEXT(sbrk)(0);
     int result = NEXT(brk)(addr);
     if (result == 0 && addr)
-        note_break(REQUEST(0), before, addr);
+        note_break(REQUEST(0, SAMPLER_UNCHARGED), before, addr);
     return result;
 }
 
@@ -123,7 +122,7 @@ EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
     if (!error && size && tracker_segment() && is_readable((uintptr_t)newthread)) {
         pthread_t thread = *newthread;
         uintptr_t end = page_end((void *)thread, 1);
-        note(&REQUEST(size),
+        note(&REQUEST(size, SAMPLER_UNCHARGED),
              (struct region){
                  .start = end - size, .end = end, .thread = thread, .kind = SEGMENT_THREAD_STACK});
     }

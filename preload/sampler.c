@@ -18,6 +18,7 @@
 #define LN2 0.6931471805599453
 #define TOP_LEVEL 44.0F
 #define HEAVY_LEVEL 14.0F
+#define MAX_RISE 2.0F
 
 enum {
     RUNGS_PER_LEVEL = 4,
@@ -84,15 +85,21 @@ static float claim_of(float level)
     return (float)(1U << doublings) * (1 + above / 2 - (float)doublings);
 }
 
-static void draw(const struct sampler *sampler, struct segment_lane *lane, uint64_t *random,
-                 uint64_t stratum)
+/* Only the stack pointer's offset within its page counts, since that is the same in every thread. */
+static uint32_t key_of(const struct request *request)
 {
-    float level = sampler->level[stratum];
-    unsigned rung =
-        (unsigned)((level > sampler->least_level ? level : sampler->least_level) * RUNGS_PER_LEVEL);
-    double countdown = -natural_log(random_unit(random)) * rung_interval(rung);
-    lane->countdown[stratum] = (uint64_t)(int64_t)countdown;
-    lane->drawn[stratum] = (uint8_t)(rung + 1);
+    uint64_t depth = (uintptr_t)request->stack_pointer % PAGE_BYTES;
+    return (uint32_t)hash_mix((uintptr_t)request->return_address, depth << 52 | sampler_size_class(request->size) << 46);
+}
+
+static uint32_t stratum_of(const struct sampler *sampler, uint32_t key)
+{
+    return key * sampler->salt >> (32 - SAMPLER_STRATUM_BITS);
+}
+
+static int64_t draw(unsigned rung, uint64_t *random)
+{
+    return (int64_t)(-natural_log(random_unit(random)) * rung_interval(rung));
 }
 
 void sampler_init(struct sampler *sampler, uint64_t now_ns, uint64_t seed)
@@ -110,28 +117,35 @@ void sampler_init(struct sampler *sampler, uint64_t now_ns, uint64_t seed)
 }
 
 double sampler_decide(const struct sampler *sampler, struct segment_lane *lane, uint64_t *random,
-                      uint32_t site, uint64_t size)
+                      const struct request *request)
 {
+    uint32_t key = key_of(request);
+    bool charged = request->countdown != SAMPLER_UNCHARGED && lane->generation;
+    size_t number = charged ? request->countdown : key * lane->salt >> 24;
     if (!lane->generation)
-        sampler_refresh(sampler, lane);
-    uint64_t charge = size + SEGMENT_OVERHEAD;
-    uint64_t stratum = sampler_stratum(lane->salt, site, sampler_size_class(charge));
-    if (!lane->drawn[stratum])
-        draw(sampler, lane, random, stratum);
-    if (lane->countdown[stratum] >= charge) {
-        lane->countdown[stratum] -= charge;
+        sampler_refresh(sampler, lane, random);
+    /* No such block exists, and its size would overflow the sums. */
+    if (request->size >> 56) {
+        lane->countdown[number] = SEGMENT_UNDRAWN;
         return 0;
     }
-    /* A thread that shares the lane may have just cleared it. */
-    unsigned drawn = lane->drawn[stratum];
-    draw(sampler, lane, random, stratum);
-    return drawn ? hit_chance((double)charge / rung_interval(drawn - 1)) : 0;
+    int64_t charge = (int64_t)request->size + SAMPLER_OVERHEAD;
+    int64_t left = (int64_t)((uint64_t)lane->countdown[number] + (charged ? (uint64_t)charge : 0));
+
+    float level = sampler->level[stratum_of(sampler, key)];
+    unsigned rung = (unsigned)((level > sampler->least_level ? level : sampler->least_level) * RUNGS_PER_LEVEL);
+    unsigned drawn_rung = left < 0 ? rung : lane->rung[number];
+    if (left < 0)
+        left = draw(rung, random);
+    bool hit = left < charge;
+    lane->rung[number] = (uint8_t)(hit ? rung : drawn_rung);
+    lane->countdown[number] = hit ? draw(rung, random) : left - charge;
+    return hit ? hit_chance((double)charge / rung_interval(drawn_rung)) : 0;
 }
 
-void sampler_charge(struct sampler *sampler, uint32_t site, uint64_t size, uint64_t cost_ns)
+void sampler_charge(struct sampler *sampler, const struct request *request, uint64_t cost_ns)
 {
-    uint64_t size_class = sampler_size_class(size + SEGMENT_OVERHEAD);
-    uint64_t stratum = sampler_stratum(sampler->salt, site, size_class);
+    uint32_t key = key_of(request), stratum = stratum_of(sampler, key);
     float level = sampler->level[stratum];
     float claim = level > 0 ? claim_of(level) : 1;
 sampler->claims += level > 0 ? 0 : claim;
@@ -141,34 +155,27 @@ sampler->claims += level > 0 ? 0 : claim;
     double share_ns = sampler->share_ns * claim / sampler->claims;
 double rise = (double)cost_ns / share_ns * (1 + overdrawn * overdrawn);
     /* One sample must not starve its stratum, however small the budget. */
-    level += rise < 1 ? (float)rise : 1;
+    level += rise < MAX_RISE ? (float)rise : MAX_RISE;
     sampler->level[stratum] = level < TOP_LEVEL ? level : TOP_LEVEL;
     sampler->claims += claim_of(sampler->level[stratum]) - claim;
-sampler->site[stratum] = site;
-    sampler->size_class[stratum] = (uint8_t)size_class;
+sampler->key[stratum] = key;
 }
 
 /* A quiet site that shares a stratum with a busy one is starved, so no two share for long. */
 static void change_salt(struct sampler *sampler)
 {
-    static struct {
-        float level;
-        uint32_t site;
-        uint8_t size_class;
-    } before[SEGMENT_STRATA]; /* too large for a fiber's stack */
-    for (size_t i = 0; i < SEGMENT_STRATA; i++) {
-        before[i].level = sampler->level[i];
-        before[i].site = sampler->site[i];
-        before[i].size_class = sampler->size_class[i];
-        sampler->level[i] = 0;
-    }
+    /* Too large for a fiber's stack. */
+    static float levels[SAMPLER_STRATA];
+    static uint32_t keys[SAMPLER_STRATA];
+    memcpy(levels, sampler->level, sizeof levels);
+    memcpy(keys, sampler->key, sizeof keys);
+    memset(sampler->level, 0, sizeof sampler->level);
     sampler->salt = (uint32_t)random_next(&sampler->random) | 1;
-    for (size_t i = 0; i < SEGMENT_STRATA; i++) {
-        uint64_t stratum = sampler_stratum(sampler->salt, before[i].site, before[i].size_class);
-        if (before[i].level > sampler->level[stratum]) {
-            sampler->level[stratum] = before[i].level;
-            sampler->site[stratum] = before[i].site;
-            sampler->size_class[stratum] = before[i].size_class;
+    for (size_t i = 0; i < SAMPLER_STRATA; i++) {
+        uint32_t stratum = stratum_of(sampler, keys[i]);
+        if (levels[i] > sampler->level[stratum]) {
+            sampler->level[stratum] = levels[i];
+            sampler->key[stratum] = keys[i];
         }
     }
 }
@@ -194,7 +201,7 @@ void sampler_advance(struct sampler *sampler, uint64_t now_ns, uint32_t budget_p
         change_salt(sampler);
     }
     sampler->claims = 0;
-    for (size_t i = 0; i < SEGMENT_STRATA; i++) {
+    for (size_t i = 0; i < SAMPLER_STRATA; i++) {
         float level = sampler->level[i] - (float)periods;
         sampler->level[i] = level > 0 ? level : 0;
         sampler->claims += claim_of(level);
@@ -202,13 +209,12 @@ void sampler_advance(struct sampler *sampler, uint64_t now_ns, uint32_t budget_p
     sampler->generation = sampler->generation + 1 ?: 1;
 }
 
-void sampler_refresh(const struct sampler *sampler, struct segment_lane *lane)
+void sampler_refresh(const struct sampler *sampler, struct segment_lane *lane, uint64_t *random)
 {
-    store_relaxed(&lane->overhead, SEGMENT_OVERHEAD);
     if (lane->generation == sampler->generation)
         return;
     lane->generation = sampler->generation;
-    lane->salt = sampler->salt;
-    memset(lane->countdown, 0, sizeof lane->countdown);
-    memset(lane->drawn, 0, sizeof lane->drawn);
+    lane->salt = (uint32_t)random_next(random) | 1;
+    for (size_t i = 0; i < SEGMENT_COUNTDOWNS; i++)
+        lane->countdown[i] = SEGMENT_UNDRAWN;
 }

@@ -1,9 +1,10 @@
 /*
  * Decides which allocations are sampled.
  *
- * A stratum is a hash of the call site, the stack depth and the size class. Each thread has a byte
- * countdown per stratum, drawn from an exponential distribution whose mean is the stratum's
- * interval. Busy strata back off and quiet ones, where slow leaks live, are sampled in full.
+ * A stratum is a hash of the call site, the stack depth and the size class, and has an interval of
+ * its own. Busy strata back off and quiet ones, where slow leaks live, are sampled in full. Each
+ * thread has byte countdowns, picked by a cheaper hash of the same three, and draws each from an
+ * exponential distribution whose mean is the interval of the stratum that last ran it out.
  *
  * The sampler has no clock and takes no lock. Callers serialise sampler_charge and
  * sampler_advance; the rest may run beside them.
@@ -13,13 +14,21 @@
 #include "base.h"
 #include "heaptrend/segment.h"
 
+enum {
+    SAMPLER_STRATUM_BITS = 10,
+    SAMPLER_STRATA = 1 << SAMPLER_STRATUM_BITS,
+    /* Added to each size that is charged, so that empty blocks are sampled too. */
+    SAMPLER_OVERHEAD = 16,
+    /* In place of a countdown's number, for a request that has not been through sampler_pass. */
+    SAMPLER_UNCHARGED = SEGMENT_COUNTDOWNS,
+};
+
 struct sampler {
-    float level[SEGMENT_STRATA]; /* log2 of the interval in bytes */
-    /* The last site sampled in each stratum, so that its level can follow it to a new salt. */
-    uint32_t site[SEGMENT_STRATA];
-    uint8_t size_class[SEGMENT_STRATA];
+    float level[SAMPLER_STRATA]; /* log2 of the interval in bytes */
+    /* The last key sampled in each stratum, so that its level can follow it to a new salt. */
+    uint32_t key[SAMPLER_STRATA];
     float least_level; /* falls to zero in the first half second */
-    float claims; /* on the budget, of the strata whose level is above zero */
+    float claims;      /* on the budget, of the strata whose level is above zero */
     uint32_t salt, generation;
     uint64_t start_ns, advanced_ns, salted_ns;
     double share_ns;     /* the budget for the time in which a level falls by one */
@@ -27,55 +36,56 @@ struct sampler {
     uint64_t random;
 };
 
-/*
- * Only the stack pointer's offset within its page counts, since that is the same in every thread.
- * It tells apart the callers of a wrapper such as xmalloc.
- */
-static inline uint32_t sampler_site(const void *return_address, const void *stack_pointer)
-{
-    return (uint32_t)(uintptr_t)return_address + ((uint32_t)(uintptr_t)stack_pointer << 20);
-}
+/* An allocation as its wrapper saw it. */
+struct request {
+    const void *return_address, *stack_pointer;
+    uint64_t size;
+    size_t countdown; /* the one that it ran out, or SAMPLER_UNCHARGED */
+const void *first_frame; /* where its stack starts, if not at the return address */
+};
 
-static inline uint64_t sampler_size_class(uint64_t charge)
+static inline uint64_t sampler_size_class(uint64_t size)
 {
-    /*
-     * A processor without LZCNT runs this as BSR, whose result is as good a class. A charge of 0
-     * comes only from a size that wrapped around; BSR then leaves the register's 0, and LZCNT
-     * gives 64, for which the table has room. BSR itself takes four cycles on AMD.
-     */
+    /* A processor without LZCNT runs this as BSR, whose result is as good a class. */
     uint64_t size_class;
-    __asm__("lzcnt %1, %0" : "=r"(size_class) : "0"(charge) : "cc");
+    __asm__("lzcnt %1, %0" : "=r"(size_class) : "r"(size + SAMPLER_OVERHEAD) : "cc");
     return size_class;
 }
 
-static inline uint64_t sampler_stratum(uint32_t salt, uint32_t site, uint64_t size_class)
+/*
+ * The fast path: ten instructions with the load of the lane. `mix` is the sum of the size class,
+ * the return address and the stack pointer, which tells apart the callers of a wrapper such as
+ * xmalloc. If it returns false, sampler_decide must follow with *countdown.
+ */
+static inline bool sampler_pass(struct segment_lane *lane, uint32_t mix, uint64_t size, size_t *countdown)
 {
-    return (site * salt >> 24) + size_class;
+    bool expired;
+    *countdown = mix * lane->salt >> 24;
+    /* As a separate load and store, this costs AMD's processors a nanosecond more. */
+    __asm__("sub %2, %0"
+            : "+m"(lane->countdown[*countdown]), "=@ccl"(expired)
+            : "r"(size + SAMPLER_OVERHEAD));
+    return !expired;
 }
 
-/* The fast path. If it returns false it has changed nothing, and sampler_decide must follow. */
-static inline bool sampler_pass(struct segment_lane *lane, uint32_t site, uint64_t size)
+/* The same for a request that is at hand. */
+static inline bool sampler_pass_request(struct segment_lane *lane, struct request *request)
 {
-    uint64_t charge = size + load_relaxed(&lane->overhead), left;
-    uint64_t *countdown =
-        &lane->countdown[sampler_stratum(lane->salt, site, sampler_size_class(charge))];
-    if (unlikely(__builtin_sub_overflow(*countdown, charge, &left)))
-        return false;
-    *countdown = left;
-    return true;
+    uint64_t mix = sampler_size_class(request->size) + (uintptr_t)request->return_address + (uintptr_t)request->stack_pointer;
+    return sampler_pass(lane, (uint32_t)mix, request->size, &request->countdown);
 }
 
 void sampler_init(struct sampler *sampler, uint64_t now_ns, uint64_t seed);
 
 /* Returns the probability with which this allocation was sampled, or 0 if it was not. */
 double sampler_decide(const struct sampler *sampler, struct segment_lane *lane, uint64_t *random,
-                      uint32_t site, uint64_t size);
+                      const struct request *request);
 
-/* Makes the site's stratum pay for a sample. */
-void sampler_charge(struct sampler *sampler, uint32_t site, uint64_t size, uint64_t cost_ns);
+/* Makes the request's stratum pay for a sample. */
+void sampler_charge(struct sampler *sampler, const struct request *request, uint64_t cost_ns);
 
 /* Lets intervals fall and the salt change, as far as the time allows. */
 void sampler_advance(struct sampler *sampler, uint64_t now_ns, uint32_t budget_ppm);
 
 /* Ends each slow path: discards the lane's countdowns if the intervals have fallen since. */
-void sampler_refresh(const struct sampler *sampler, struct segment_lane *lane);
+void sampler_refresh(const struct sampler *sampler, struct segment_lane *lane, uint64_t *random);

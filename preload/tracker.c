@@ -13,8 +13,8 @@ enum {
     MXCSR_DEFAULT = 0x1f80,
 };
 
-/* Its countdowns are all zero, so the fast path never writes to it. */
-static struct segment_lane first_lane = {.overhead = SEGMENT_POKE};
+/* Its countdowns are never above zero, so a new thread takes the slow path. */
+static struct segment_lane first_lane;
 
 __thread struct tracker_thread tracker_thread = {.lane = &first_lane};
 struct live tracker_live;
@@ -75,6 +75,8 @@ static COLD void welcome_thread(struct tracker_thread *self)
             add_relaxed(&tracker.segment->lanes_used, 1);
     }
     self->lane = &tracker.segment->lanes[lane];
+/* The request in hand was charged to another lane. This also renews one that is reused. */
+self->lane->generation = 0;
     self->incarnation = tracker_live.incarnation;
     self->tid = (int32_t)raw_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0);
     self->random = hash_mix(tracker.sampler.random, (uint64_t)self->tid);
@@ -135,9 +137,9 @@ static COLD void rest_lane(void)
     struct tracker_thread *self = &tracker_thread;
     if (self->incarnation != tracker_live.incarnation)
         welcome_thread(self);
-    store_relaxed(&self->lane->overhead, SEGMENT_OVERHEAD);
-    for (size_t i = 0; i < SEGMENT_STRATA; i++)
-        self->lane->countdown[i] = SEGMENT_POKE - 1;
+    
+    for (size_t i = 0; i < SEGMENT_COUNTDOWNS; i++)
+ self->lane->countdown[i] = INT64_MAX / 2;
 }
 
 static void advance(uint64_t now_ns)
@@ -154,16 +156,16 @@ double tracker_decide(const struct request *request)
         return 0;
     }
     struct segment_lane *lane = tracker_thread.lane;
-    double chance = sampler_decide(&tracker.sampler, lane, &tracker_thread.random, request->site,
-                                   request->size);
-    if (load_relaxed(&lane->overhead) != SEGMENT_OVERHEAD && try_lock()) {
+    double chance = sampler_decide(&tracker.sampler, lane, &tracker_thread.random, request);
+ if (load_relaxed(&lane->poked) && try_lock()) {
+store_relaxed(&lane->poked, 0);
         uint64_t now_ns = clock_now_ns();
         advance(now_ns);
         /* By the first poke it is clear that this child is not just about to exec. */
         live_adopt(&tracker_live, now_ns);
         unlock();
     }
-    sampler_refresh(&tracker.sampler, lane);
+    sampler_refresh(&tracker.sampler, lane, &tracker_thread.random);
     leave(state);
     return chance;
 }
@@ -174,7 +176,7 @@ static const struct call_stack *capture(const struct request *request, enum segm
     if (!request || load_relaxed(&tracker.segment->paused))
         return NULL;
     stack->kind = kind;
-    walk_stack(tracker.segment, &tracker_thread.bounds, request->return_address, stack);
+    walk_stack(tracker.segment, &tracker_thread.bounds, request->first_frame ?: request->return_address, stack);
     return stack;
 }
 
@@ -184,7 +186,7 @@ static void pay(const struct request *request, uint64_t began_ns)
     uint64_t now_ns = clock_now_ns(), timed_ns = now_ns - began_ns;
     add_alone(&tracker.segment->samples_taken, 1);
     add_alone(&tracker.segment->spent_ns, timed_ns + UNTIMED_NS);
-    sampler_charge(&tracker.sampler, request->site, request->size,
+    sampler_charge(&tracker.sampler, request,
                    (timed_ns < MAX_TIMED_NS ? timed_ns : MAX_TIMED_NS) + UNTIMED_NS);
     advance(now_ns);
 }

@@ -24,17 +24,8 @@ extern HIDDEN __thread struct tracker_thread tracker_thread
     __attribute__((tls_model("initial-exec")));
 extern HIDDEN struct live tracker_live;
 
-/* An allocation as its wrapper saw it. */
-struct request {
-    const void *return_address;
-    uint32_t site;
-    uint64_t size;
-};
-
-/* These three belong in the function that the program called. */
-#define CALLER_SITE() sampler_site(__builtin_return_address(0), __builtin_dwarf_cfa())
-#define PASSES(size) sampler_pass(tracker_thread.lane, CALLER_SITE(), size)
-#define REQUEST(size) ((struct request){__builtin_return_address(0), CALLER_SITE(), size})
+/* For the function that the program called, or one that it has jumped to. */
+#define REQUEST(size, countdown) ((struct request){__builtin_return_address(0), __builtin_dwarf_cfa(), size, countdown})
 
 /* Starts afresh on this segment. With `shared` false nobody reads it, so nothing is sampled. */
 void tracker_start(struct segment *segment, bool shared);
@@ -45,8 +36,14 @@ void tracker_stop(void);
 /* The process's own segment, or NULL if it is not tracked. */
 struct segment *tracker_segment(void);
 
-/* Follows a failed PASSES. Returns the chance with which the request was sampled, or 0. */
+/* Returns the chance with which the request was sampled, or 0. */
 double tracker_decide(const struct request *request);
+
+/* The same with the fast path before it, for calls that are less hot than malloc. */
+static inline double tracker_sample(struct request *request)
+{
+    return sampler_pass_request(tracker_thread.lane, request) ? 0 : tracker_decide(request);
+}
 
 /* `replaced` is a slot from tracker_claim, or 0. */
 void tracker_record(const struct request *request, enum segment_kind kind, struct live_block block,

@@ -24,8 +24,7 @@ enum {
     SEGMENT_REGIONS = 4096,
     SEGMENT_MARKS = 64,
     SEGMENT_DEPTH = 64,
-    /* Eight bits of hash, plus the size class. */
-    SEGMENT_STRATA = 256 + 64,
+    SEGMENT_COUNTDOWNS = 256,
     SEGMENT_BUILD_ID_BYTES = 32,
     /* The stack, with no frames, of blocks inherited at a fork or allocated during a pause. */
     SEGMENT_UNWATCHED_STACK = 0,
@@ -46,20 +45,20 @@ enum segment_kind {
 #define SEGMENT_FRAME_MODULE(frame) ((uint32_t)((frame) >> SEGMENT_OFFSET_BITS))
 #define SEGMENT_FRAME_OFFSET(frame) ((frame) & ((UINT64_C(1) << SEGMENT_OFFSET_BITS) - 1))
 
-/* Added to each size charged to a countdown, so that empty blocks are sampled too. */
-#define SEGMENT_OVERHEAD UINT64_C(16)
-/* An overhead above any countdown. It sends a thread's next allocation down the slow path. */
-#define SEGMENT_POKE (UINT64_C(1) << 62)
+/* A countdown below zero has yet to be drawn. This one stays so whatever is charged to it. */
+#define SEGMENT_UNDRAWN (INT64_MIN / 2)
 
 /* The countdowns of one thread. Threads beyond SEGMENT_LANES share. */
 struct segment_lane {
-    /* The supervisor stores SEGMENT_POKE, so that a long countdown cannot outlive its burst. */
-    _Alignas(64) _Atomic uint64_t overhead;
-    uint32_t salt;
+    _Alignas(64) int64_t countdown[SEGMENT_COUNTDOWNS];
+uint32_t salt;
     uint32_t generation;
-    uint64_t countdown[SEGMENT_STRATA];
-    /* One more than the rung of the interval that each countdown was drawn from; 0 if undrawn. */
-    uint8_t drawn[SEGMENT_STRATA];
+    /*
+     * So that a long countdown cannot outlive its burst, the supervisor sets this flag and then
+     * stores SEGMENT_UNDRAWN in every countdown. The thread clears it.
+     */
+    _Atomic uint32_t poked;
+    uint8_t rung[SEGMENT_COUNTDOWNS]; /* of the interval that each was drawn from */
 };
 
 struct segment_module {

@@ -302,8 +302,14 @@ void collector_steer(struct collector *collector, uint32_t budget_ppm)
     struct segment *segment = collector->segment;
     atomic_store_explicit(&segment->budget_ppm, budget_ppm, memory_order_relaxed);
     uint32_t lanes = load(&segment->lanes_used);
-    for (uint32_t lane = 0; lane < lanes && lane < SEGMENT_LANES; lane++)
-        atomic_store_explicit(&segment->lanes[lane].overhead, SEGMENT_POKE, memory_order_relaxed);
+    for (struct segment_lane *lane = segment->lanes; lane < segment->lanes + (lanes < SEGMENT_LANES ? lanes : SEGMENT_LANES); lane++) {
+        /* One that is still poked has not allocated since. */
+        if (load(&lane->poked))
+            continue;
+        atomic_store(&lane->poked, 1);
+        for (size_t i = 0; i < SEGMENT_COUNTDOWNS; i++)
+            __atomic_store_n(&lane->countdown[i], SEGMENT_UNDRAWN, __ATOMIC_RELAXED);
+    }
 }
 
 void collector_forget_tracks(struct collector *collector)

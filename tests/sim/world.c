@@ -94,13 +94,13 @@ void actor_allocate(struct actor *actor, uint64_t block, uint32_t stack, uint64_
 {
     struct segment_lane *lane = &actor->segment->lanes[0];
     uint64_t now_ns = actor->world->now_ns;
-    uint32_t site = (uint32_t)hash_mix(stack, 7);
-    if (sampler_pass(lane, site, size))
+    struct request request = {(void *)(hash_mix(stack, 7) >> 40), NULL, size};
+    if (sampler_pass_request(lane, &request))
         return;
-    double chance = sampler_decide(&actor->sampler, lane, &actor->random, site, size);
-    if (lane->overhead != SEGMENT_OVERHEAD)
+    double chance = sampler_decide(&actor->sampler, lane, &actor->random, &request);
+    if (atomic_exchange(&lane->poked, 0))
         sampler_advance(&actor->sampler, now_ns, actor->segment->budget_ppm);
-    sampler_refresh(&actor->sampler, lane);
+    sampler_refresh(&actor->sampler, lane, &actor->random);
     if (chance <= 0)
         return;
     struct call_stack frames = {SEGMENT_MALLOC, 3, hash_mix(stack, 1), {0}};
@@ -111,7 +111,7 @@ void actor_allocate(struct actor *actor, uint64_t block, uint32_t stack, uint64_
     struct live_block sampled = {address_of(block), size ?: 1, chance, ++actor->world->now_ns, 1};
     live_insert(actor->live, &sampled, &frames, 0);
     actor->segment->samples_taken++;
-    sampler_charge(&actor->sampler, site, size, WORLD_SAMPLE_NS);
+    sampler_charge(&actor->sampler, &request, WORLD_SAMPLE_NS);
     sampler_advance(&actor->sampler, now_ns, actor->segment->budget_ppm);
 }
 
