@@ -16,6 +16,8 @@ static uintptr_t page_end(const void *start, size_t size)
 static __attribute__((noinline)) void note(struct request *request, struct region region)
 {
     const void *caller = request->return_address;
+/* Mappings are few and may grow, so they are sampled as if they were far larger. */
+request->size = request->size >> 40 ? request->size : request->size << 10;
 double chance = allocator_contains(caller) ? 0 : tracker_sample(request);
     request->first_frame = __builtin_return_address(0);
     if (allocator_contains(caller)) {

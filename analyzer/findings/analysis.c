@@ -52,7 +52,7 @@ static void judge_member(struct member *member, struct history *history,
     if (!subject->judged || !member->track->depth)
         return;
     /* No window is shorter than two minutes, unless the whole is. */
-    if (outline->kept.bytes >= trend_least_bytes(fmin(width, 2 * MINUTE_MS))) {
+    if (outline->late_bytes >= trend_least_bytes(fmin(width, 2 * MINUTE_MS))) {
         history_clear(history);
         history_add(history, member->track, subject->threads);
         member->trend = trend_find(history, false);
@@ -189,7 +189,7 @@ static void set_limit(struct analysis *analysis)
     AUTO_FREE ARRAY(double) limits = {0};
     double width = (double)(analysis->until_ms - analysis->from_ms);
     FOR_EACH(site, analysis->sites)
-        if (site->trend.limit > 0 && isfinite(site->trend.limit))
+        if (site->kind != KIND_MMAP && site->trend.limit > 0 && isfinite(site->trend.limit))
             PUSH(limits, site->trend.limit);
     SORT(limits, by_value);
     analysis->limit = fmax(limits.count ? limits.items[(limits.count - 1) * 9 / 10] : 0,

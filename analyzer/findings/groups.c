@@ -222,19 +222,20 @@ static void keep_related(struct grouping *grouping, struct junction *junction,
     double explained = junction->growing_blocks / fmax(junction->blocks, 1);
     bool tangle = branches->count >= 3 && junction->passages.count >= 6;
     bool dispatcher = dispatches(grouping, junction), apart = false;
+    /* A function that leaks blocks of its own, and others beneath it, is probably a constructor. */
+    bool constructs = false;
     if (opaque && junction->is_api && !dispatcher && all_system(grouping, branches))
         return;
     FOR_EACH(branch, *branches) {
         struct cluster *cluster = &grouping->clusters.items[branch->cluster];
-        apart |= cluster->apart |= dispatcher;
+        cluster->apart |= dispatcher;
+        apart |= cluster->apart;
+        constructs |= branch->direct;
     }
-    if (explained >= 0.2 && (opaque || tangle) && !apart)
+    if (opaque ? constructs || (explained >= 0.2 && !apart) : explained >= 0.2 && tangle && !apart)
         return;
 
-    /* Otherwise they must be in step with the heaviest, which a constructor makes more likely. */
-    bool constructs = false;
-    FOR_EACH(branch, *branches)
-        constructs |= branch->direct;
+    /* Otherwise they must be in step with the heaviest. */
     uint32_t kept = 1;
     const struct cluster *lead = &grouping->clusters.items[branches->items[0].cluster];
     for (uint32_t i = 1; i < branches->count && (constructs || (opaque && !apart)); i++)

@@ -11,6 +11,7 @@ enum {
     LEAST_SAMPLES = 8,
     /* For evidence that is in any way second best: late, pooled, or on a stack with a past. */
     LEAST_DOUBTED_SAMPLES = 24,
+LEAST_PAGED_STEPS = 12,
     /* Old blocks that were freed may come to this fraction of the survivors. */
     FREED_SHARE = 32,
 };
@@ -26,12 +27,12 @@ static double heaviest(struct mass mass)
 
 /*
  * One sample that was drawn during a burst, or in a shared stratum, can outweigh hundreds. Up to
- * two such are cut down to the usual weight.
+ * four such are cut down to the usual weight.
  */
 static void trim(struct survivors *survivors, uint32_t first, uint32_t last)
 {
     struct mass *kept = survivors->before;
-    for (int round = 0; round < 2; round++) {
+    for (int round = 0; round < 4; round++) {
         struct mass total = {0};
         uint32_t worst = first;
         double weight = 0;
@@ -45,11 +46,12 @@ static void trim(struct survivors *survivors, uint32_t first, uint32_t last)
         if (total.samples < LEAST_DOUBTED_SAMPLES)
             return;
         double usual = (total.bytes - weight) / (total.samples - 1);
-        if (weight < total.bytes / 8 || weight < 16 * usual)
+        /* A block that is simply large is no accident of sampling, and gets more benefit of doubt. */
+bool by_chance = kept[worst].blocks >= kept[worst].samples + 8;
+if (weight < total.bytes / (by_chance ? 24 : 8) || weight < 16 * usual)
             return;
         double left = kept[worst].bytes - weight + usual;
-        kept[worst].blocks =
-            fmax(kept[worst].blocks * left / kept[worst].bytes, kept[worst].samples);
+        kept[worst].blocks = fmax(kept[worst].blocks * left / kept[worst].bytes, kept[worst].samples);
         kept[worst].squares = fmax(kept[worst].squares - weight * weight, 0) + usual * usual;
         kept[worst].bytes = left;
         survivors->trimmed_bytes += weight - usual;
@@ -250,12 +252,14 @@ static bool is_convincing(const struct survivors *survivors, struct look look,
     bool wanders = freed_old(history, look.start_ms, width / 128, false) > fit->mass.bytes / 8;
     if (wanders && (pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance || fit->empty_parts > 1 + 96 / fit->samples))
         return false;
-    bool doubted = look.pooled || look.trailing || fit->from_ms > settled ||
+    if (history->paged && pow(fit->mass.bytes, 2) < LEAST_PAGED_STEPS * fit->variance)
+ return false;
+bool doubted = look.pooled || look.trailing || fit->from_ms > settled ||
                    early_samples > fit->samples / 2 ||
                    wanders;
     /* A cache that fills ever more slowly has its births early. */
     return fit->spread && fit->samples >= (doubted ? LEAST_DOUBTED_SAMPLES : LEAST_SAMPLES) &&
-           fit->centre >= 0.35 + 1.2 / fit->samples && fit->mass.bytes >= trend_least_bytes(width);
+           fit->centre >= 0.35 + 1.2 / fit->samples && fit->mass.bytes >= least_growth(history, width);
 }
 
 static bool judge(const struct survivors *survivors, struct look look, double cutoff_ms,
@@ -325,7 +329,7 @@ bool age_rule_past(const struct survivors *survivors, struct growth *growth)
     bool start_up = fit.from_ms < now / 16 && stop < now / 5;
     if (start_up || !fit.spread || fit.samples < LEAST_DOUBTED_SAMPLES ||
         timeline_tick(timeline, stop) < timeline_tick(timeline, fit.from_ms) + 4 ||
-        fit.mass.bytes < trend_least_bytes(now - start) ||
+        fit.mass.bytes < least_growth(survivors->history, now - start) ||
         !is_lull(survivors, &fit, stop, now, 1. / 8) ||
         now - stop < (now - start) / 8 || freed_old(survivors->history, start, (now - stop) / 2, true) * FREED_SHARE >
             fit.mass.bytes)

@@ -154,17 +154,18 @@ static struct blocks blocks_of(const struct history *history, const struct floor
 {
     const struct timeline *timeline = history->timeline;
     struct mass halves[2] = {0};
-    double held = 0, sizes[2];
+    double sizes[2];
     for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
         const struct moment *moment = &history->epochs[epoch];
-        held += moment->kept.blocks;
+        
         if (timeline->ms[epoch] > floors->start_ms[0])
             mass_add(&halves[timeline->ms[epoch] > floors->start_ms[FLOOR_WINDOWS / 2]],
                      (struct mass){moment->allocated_bytes, 0, moment->allocated_blocks, moment->samples}, 1);
     }
     for (int half = 0; half < 2; half++)
         sizes[half] = halves[half].bytes / fmax(halves[half].blocks, 1);
-    bool explains = (sizes[1] - sizes[0]) * held >= (floors->low[TOP] - floors->low[SKIPPED]) / 4;
+    double held = fmax(round(floors->low[TOP] / fmax(sizes[1], 1)), 1);
+bool explains = (sizes[1] - sizes[0]) * held >= (floors->low[TOP] - floors->low[SKIPPED]) / 4;
     bool credible = fmin(halves[0].samples, halves[1].samples) >= 16 || held < 2.5;
     return (struct blocks){fmax(sizes[0], sizes[1]), explains && credible};
 }
@@ -188,17 +189,22 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
 {
     const struct timeline *timeline = history->timeline;
     double width = timeline_end(timeline) - look.start_ms;
-    if (history->forgotten > timeline_tick(timeline, look.start_ms) ||
-        timeline->busy_ms - look.start_ms < width / 2)
+    if (history->forgotten > timeline_tick(timeline, look.start_ms) )
         return false;
-    struct floors floors = floors_of(history, look.start_ms, timeline->busy_ms);
+    /* A buffer that is freed on exit has no old blocks by which to tell its teardown. */
+    uint32_t top = history_before_fall(history);
+    bool torn_down = history->epochs[timeline->last].live < history->epochs[top].live / 2;
+    double end_ms = fmin(timeline->busy_ms, timeline->ms[torn_down ? top : timeline->last]);
+    if (end_ms - look.start_ms < width / 2)
+        return false;
+    struct floors floors = floors_of(history, look.start_ms, end_ms);
     /* Without the ages' evidence, growth has to be larger to be worth an alarm. */
-    double least = fmax(32 * history_noise(history, floors.start_ms[SKIPPED]), 4 * trend_least_bytes(width));
+    double least = fmax(32 * history_noise(history, floors.start_ms[SKIPPED]), 4 * least_growth(history, width));
     struct blocks blocks = blocks_of(history, &floors);
     /* A count of blocks that goes from 3 to 12 may well be chance. */
     bool steady = rises_steadily(&floors, fmax(least, LEAST_BLOCKS * blocks.size), 8, growth) ||
                   (blocks.resized && rises_steadily(&floors, least, 12, growth));
-    if (!steady && (look.trailing || !blocks.resized || !doubles(&floors, least, growth)))
+    if (!steady && (look.trailing || history->paged || !blocks.resized || !doubles(&floors, least, growth)))
         return false;
     growth->began_ms = look.trailing ? look.start_ms : 0;
     return !look.trailing || is_new_ground(history, look, growth);

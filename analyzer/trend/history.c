@@ -109,6 +109,7 @@ void history_clear(struct history *history)
     memset(history->epochs, 0, (history->timeline->last + 1) * sizeof *history->epochs);
     history->deaths.count = 0;
     history->forgotten = 0;
+history->paged = false;
 }
 
 /*
@@ -164,7 +165,9 @@ void history_add(struct history *history, const struct track *track, const bool 
     if (local(timeline, track->forgotten) > history->forgotten)
         history->forgotten = local(timeline, track->forgotten);
 
-    uint32_t next = 0;
+    history->paged |= track->kind == KIND_MMAP;
+
+uint32_t next = 0;
     double live = 0;
     for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
         struct moment *moment = &history->epochs[epoch];
@@ -189,6 +192,15 @@ void history_add(struct history *history, const struct track *track, const bool 
     }
 }
 
+uint32_t history_before_fall(const struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    uint32_t top = timeline->last;
+    while (top && top >= timeline->closing && history->epochs[top].low <= history->epochs[top - 1].live)
+        top--;
+    return top;
+}
+
 static double lowest(const struct history *history, uint32_t last)
 {
     double low = INFINITY;
@@ -201,9 +213,7 @@ static double lowest(const struct history *history, uint32_t last)
 static void hide_teardown(struct history *history)
 {
     const struct timeline *timeline = history->timeline;
-    uint32_t top = timeline->last;
-    while (top && top >= timeline->closing && history->epochs[top].low <= history->epochs[top - 1].live)
-        top--;
+    uint32_t top = history_before_fall(history);
     double floor = lowest(history, top);
     for (struct moment *moment = history->epochs + top + 1; moment <= history->epochs + timeline->last; moment++) {
         moment->low = fmax(moment->low, floor);
@@ -237,7 +247,8 @@ struct outline track_outline(const struct timeline *timeline, const struct track
     {
         double born = timeline->ms[local(timeline, cohort->birth)];
         if (!is_kept(timeline, cohort, teardown)) {
-            outline.old_freed += cohort->lifetime_ms >= width / 10 ? cohort->mass.bytes : 0;
+            outline.late_bytes += local(timeline, cohort->death) >= timeline->closing ? cohort->mass.bytes : 0;
+outline.old_freed += cohort->lifetime_ms >= width / 10 ? cohort->mass.bytes : 0;
             continue;
         }
         mass_add(&outline.kept, cohort->mass, 1);
@@ -246,14 +257,14 @@ struct outline track_outline(const struct timeline *timeline, const struct track
         else if (born <= start + width * 7 / 8)
  mass_add(&outline.recent, (struct mass){cohort->mass.bytes, pow(cohort->mass.bytes, 2), cohort->mass.blocks, cohort->mass.samples}, 1);
     }
-    outline.peak = outline.kept.bytes;
+    outline.late_bytes += outline.kept.bytes;
     FOR_EACH(level, track->levels) {
         if (local(timeline, level->epoch) <= timeline->first)
             continue;
         outline.bytes += level->bytes;
         outline.blocks += level->blocks;
         outline.samples += level->samples;
-        outline.peak = fmax(outline.peak, level->high);
+        
     }
     return outline;
 }

@@ -51,7 +51,8 @@ struct history {
     struct moment *epochs; /* 0 to timeline->last */
     ARRAY(struct death) deaths;
     uint32_t forgotten; /* up to this epoch the series lacks the blocks that died */
-    double *scratch;
+    bool paged; /* it counts the resident pages of mappings */
+double *scratch;
 };
 
 void history_init(struct history *history, const struct timeline *timeline);
@@ -60,6 +61,9 @@ void history_clear(struct history *history);
 
 /* `threads` picks the process's threads to count, by index; NULL picks all. */
 void history_add(struct history *history, const struct track *track, const bool *threads);
+
+/* For a process that has ended, the tick from which the live bytes only fall; else the last. */
+uint32_t history_before_fall(const struct history *history);
 
 /* Fills the history with a series that has no ages: a sum of meters, each times its factor. */
 void history_set_meters(struct history *history, const struct process *process,
@@ -72,7 +76,7 @@ struct outline {
     struct mass early;             /* of those, born before that */
     double old_freed;              /* bytes that were freed after a long life */
     double bytes, blocks, samples; /* allocated within the window */
-    double peak;
+    double late_bytes; /* kept, or freed while the process was closing */
 };
 
 struct outline track_outline(const struct timeline *timeline, const struct track *track,

@@ -41,6 +41,15 @@ struct floors floors_of(const struct history *history, double start_ms, double e
 /* Roughly the sampling interval of late, in bytes; 0 if every block is sampled. */
 double history_noise(const struct history *history, double start_ms);
 
+/*
+ * Mappings mostly belong to a runtime, which sizes its heap and compiles its code in steps of
+ * megabytes, leak or no leak. Their growth has to be larger, and smoother, to count.
+ */
+static inline double least_growth(const struct history *history, double window_ms)
+{
+    return trend_least_bytes(window_ms) * (history->paged ? 64 : 1);
+}
+
 /* Where a window's warm-up ends. One that starts well into the process has none. */
 static inline double settled_ms(double start_ms, double end_ms)
 {

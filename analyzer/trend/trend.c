@@ -100,7 +100,7 @@ struct trend trend_describe(const struct history *history)
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     double noise = history_noise(history, settled_ms(start, start + width)), minutes = width / MINUTE_MS;
     trend.verdict = shape_of(history, noise);
-    trend.limit = fmax(SAMPLES_TO_FIND * noise, 1.5 * trend_least_bytes(width)) / minutes;
+    trend.limit = fmax(SAMPLES_TO_FIND * noise, 1.5 * least_growth(history, width)) / minutes;
 
     /* A leak that ran throughout left survivors in the emptiest quarter, and in the middle three. */
     static const double spans[][2] = {{0, 0.25}, {0.25, 0.5}, {0.5, 0.75}, {0.75, 1}, {0.125, 0.875}};

@@ -1,13 +1,14 @@
 /*
- * How a process reaches a supervisor: one message on an abstract SOCK_SEQPACKET socket.
+ * How a process reaches a supervisor: one message on a local SOCK_SEQPACKET socket.
  *
- * Anybody can see and bind abstract names, so each end checks the other. A tracker proves that it
+ * Anybody can see and bind its names, so each end checks the other. A tracker proves that it
  * belongs to the run with the token from its environment, and hands its segment only to the user
  * who started the run. A segment's memfd bears the socket's name, which is how a command finds the
  * supervisor of a pid.
  */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -40,28 +41,34 @@ union channel_rights {
     char space[CMSG_SPACE(sizeof(int))];
 };
 
+/* An abstract name reaches into a chroot, and a path into another network namespace. */
+enum channel_way { CHANNEL_ABSTRACT, CHANNEL_PATH, CHANNEL_WAYS };
+
 /* `name` has CHANNEL_NAME_CHARS characters. Returns the address's length. */
-static inline socklen_t channel_address(struct sockaddr_un *address, const char *name)
+static inline socklen_t channel_address(struct sockaddr_un *address, const char *name, enum channel_way way)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    memcpy(address->sun_path + 1, name, CHANNEL_NAME_CHARS);
-    return offsetof(struct sockaddr_un, sun_path) + 1 + CHANNEL_NAME_CHARS;
+    char *end = way == CHANNEL_PATH ? stpcpy(address->sun_path, "/tmp/.") : address->sun_path + 1;
+    return (socklen_t)((char *)mempcpy(end, name, CHANNEL_NAME_CHARS) - (char *)address);
 }
 
 /* Returns the connected socket and who listens on it, or -1. */
 static inline int channel_connect(const char *name, int flags, struct ucred *peer)
 {
-    struct sockaddr_un address;
-    socklen_t length = channel_address(&address, name), peer_size = sizeof *peer;
     int channel = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0);
-    if (channel < 0)
-        return -1;
-    if (connect(channel, (struct sockaddr *)&address, length) != 0 ||
-        getsockopt(channel, SOL_SOCKET, SO_PEERCRED, peer, &peer_size) != 0) {
-        close(channel);
-        return -1;
+    for (enum channel_way way = 0; channel >= 0 && way < CHANNEL_WAYS; way++) {
+        struct sockaddr_un address;
+        socklen_t length = channel_address(&address, name, way), peer_size = sizeof *peer;
+        if (connect(channel, (struct sockaddr *)&address, length) == 0 &&
+            getsockopt(channel, SOL_SOCKET, SO_PEERCRED, peer, &peer_size) == 0)
+            return channel;
+        /* A full queue is no reason to fill the other one too. */
+        if (errno != ECONNREFUSED)
+            break;
     }
-    return channel;
+    if (channel >= 0)
+        close(channel);
+    return -1;
 }
 
 /* Never blocks and never raises SIGPIPE. `descriptor` may be -1. */

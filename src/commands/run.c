@@ -52,7 +52,7 @@ int command_run(const struct settings *settings, struct error *error)
     char found[PATH_MAX];
     const char *program = program_locate(name, getenv("PATH"), found);
     struct error trouble;
-    struct listener listener = {.socket = -1};
+    struct listener listener;
     AUTO_FREE char *library = launch_find_library(&trouble);
     if (!library || !listener_open(&listener, &trouble)) {
         notice("%s; starting %s untracked", trouble.message, name);
@@ -73,9 +73,11 @@ int command_run(const struct settings *settings, struct error *error)
                                       .origin_ns = clock_ns(CLOCK_MONOTONIC),
                                       .listener = &listener};
     supervision.pid = launch_program(&launch, &status, error);
-    if (supervision.pid < 0)
-        return status;
-    launch_release_descriptors(listener.socket);
+    if (supervision.pid < 0) {
+listener_close(&listener);
+return status;
+}
+launch_release_descriptors();
     if (blind)
         notice_blind(stderr, "heaptrend: ", base_name(name), blind);
 

@@ -48,7 +48,7 @@ static void see(struct alarms *alarms, const struct analysis *analysis, const st
     if (!oldest) {
         PUSH(alarms->all, (struct alarm){.key = xstrdup(key),
                                          .stack = hash_of(site->shares.items[0].track),
-                                         .confirm_ms = now + age * (HOLD - 1),
+                                         .confirm_ms = fmax(now + age * (HOLD - 1), TREND_LEAST_CLEAN_MS),
                                          .seen_ms = now});
     } else if (now >= oldest->confirm_ms) {
         oldest->confirmed = true;

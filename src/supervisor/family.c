@@ -122,7 +122,7 @@ void family_tick(struct family *family)
         struct follower *follower = *each;
         bool is_root = follower->pid == family->root;
         if (!follower->process &&
-            (follower->segment || follower->end_ms || now_ms >= follower->start_ms + PATIENCE_MS ||
+            (follower->segment || follower->damaged || follower->end_ms || now_ms >= follower->start_ms + PATIENCE_MS ||
              (is_root && family->root_is_blind)))
             follower_enrol(follower, is_root ? family->root_program : "");
         if (follower->process)

@@ -1,5 +1,6 @@
 #include "supervisor/launch.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -95,16 +96,22 @@ pid_t launch_program(const struct launch *launch, int *status, struct error *err
     return -1;
 }
 
-void launch_release_descriptors(int keep)
+void launch_release_descriptors(void)
 {
     /* Standard error may have been closed from the start. */
     int null = open("/dev/null", O_RDWR);
     for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
         if (descriptor != STDERR_FILENO || fcntl(descriptor, F_GETFD) < 0)
             dup2(null, descriptor);
-    if (keep > STDERR_FILENO + 1)
-        close_range(STDERR_FILENO + 1, (unsigned)keep - 1, 0);
-    close_range((unsigned)keep + 1, ~0U, 0);
+    /* Those that close on exec are this process's own, or a preloaded library's. */
+    DIR *folder = opendir("/proc/self/fd");
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0)
+            close(descriptor);
+    }
+    if (folder)
+        closedir(folder);
 
     /* The supervisor holds one for each process and each module. */
     struct rlimit files;

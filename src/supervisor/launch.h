@@ -22,7 +22,7 @@ char *launch_find_library(struct error *error);
 pid_t launch_program(const struct launch *launch, int *status, struct error *error);
 
 /* Lets go of what the program has inherited, so that its pipes close when it closes them. */
-void launch_release_descriptors(int keep);
+void launch_release_descriptors(void);
 
 /* Ends this process as wait's status says that the program ended. */
 _Noreturn void launch_exit_like(int wait_status);

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
 #include "supervisor/procfs.h"
 
@@ -28,20 +29,30 @@ static bool random_hex(char *text, size_t digits)
     return true;
 }
 
+static int listen_on(const char *name, enum channel_way way)
+{
+ /* It must not take the number of a standard stream that is closed. */
+    AUTO_CLOSE int low = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    AUTO_CLOSE int listening = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    struct sockaddr_un address;
+    socklen_t length = channel_address(&address, name, way);
+    /* Workers may run as any user. The token and the peer's credentials are the guard. */
+    mode_t mask = umask(0);
+    bool bound = listening >= 0 && bind(listening, (struct sockaddr *)&address, length) == 0;
+    umask(mask);
+    return bound && listen(listening, BACKLOG) == 0 ? take_descriptor(&listening) : -1;
+}
+
 bool listener_open(struct listener *listener, struct error *error)
 {
-    *listener = (struct listener){.name = CHANNEL_PREFIX};
-    /* It must not take the number of a standard stream that is closed. */
-    AUTO_CLOSE int low = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    listener->socket = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    struct sockaddr_un address;
+    *listener = (struct listener){.sockets = {-1, -1}, .name = CHANNEL_PREFIX};
     size_t prefix = strlen(CHANNEL_PREFIX);
-    if (listener->socket < 0 || !random_hex(listener->name + prefix, CHANNEL_NAME_CHARS - prefix) ||
-        !random_hex(listener->token, CHANNEL_TOKEN_CHARS) ||
-        bind(listener->socket, (struct sockaddr *)&address,
-             channel_address(&address, listener->name)) != 0 ||
-        listen(listener->socket, BACKLOG) != 0)
+    if (random_hex(listener->name + prefix, CHANNEL_NAME_CHARS - prefix) && random_hex(listener->token, CHANNEL_TOKEN_CHARS))
+        listener->sockets[CHANNEL_ABSTRACT] = listen_on(listener->name, CHANNEL_ABSTRACT);
+    if (listener->sockets[CHANNEL_ABSTRACT] < 0)
         return fail(error, "cannot open a socket for the tracker: %s", strerror(errno));
+    /* With /tmp missing or read-only, only processes in another network namespace go unseen. */
+    listener->sockets[CHANNEL_PATH] = listen_on(listener->name, CHANNEL_PATH);
     /* Puts the name among this process's mappings, even while it holds no segment. */
     AUTO_CLOSE int sign = memfd_create(listener->name, MFD_CLOEXEC);
     (void)mmap(NULL, 1, PROT_NONE, MAP_SHARED, sign, 0);
@@ -53,7 +64,12 @@ void listener_close(struct listener *listener)
     FOR_EACH(connection, listener->waiting)
         close(*connection);
     free(listener->waiting.items);
-    close_at(&listener->socket);
+    struct sockaddr_un address;
+    channel_address(&address, listener->name, CHANNEL_PATH);
+    if (listener->sockets[CHANNEL_PATH] >= 0)
+        unlink(address.sun_path);
+    for (enum channel_way way = 0; way < CHANNEL_WAYS; way++)
+        close_at(&listener->sockets[way]);
 }
 
 char *listener_variable(const struct listener *listener)
@@ -108,7 +124,9 @@ bool listener_next(struct listener *listener, int epoll, struct visit *visit)
 {
     /* The order matters: a process checks in once after its fork, and again after its exec. */
     for (int accepted = 0; accepted < BACKLOG; accepted++) {
-        int connection = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        int connection = -1;
+for (enum channel_way way = 0; way < CHANNEL_WAYS && connection < 0; way++)
+connection = accept4(listener->sockets[way], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (connection >= 0) {
             struct epoll_event event = {EPOLLIN, {.ptr = listener}};
             epoll_ctl(epoll, EPOLL_CTL_ADD, connection, &event);

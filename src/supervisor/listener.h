@@ -5,7 +5,7 @@
 #include "heaptrend/channel.h"
 
 struct listener {
-    int socket;
+    int sockets[CHANNEL_WAYS]; /* -1 until it is open */
     char name[CHANNEL_NAME_CHARS + 1];
     char token[CHANNEL_TOKEN_CHARS + 1];
     ARRAY(int) waiting; /* connections that have not spoken yet, oldest first */

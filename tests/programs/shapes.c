@@ -1,0 +1,298 @@
+/* Heaps of many shapes, each with a right verdict. */
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "heaptrend/heaptrend.h"
+#include "pace.h"
+
+enum { ROOM = 1 << 16 };
+
+static void *held[ROOM];
+
+static NOINLINE void churn(void)
+{
+    for (int i = 0; i < 20; i++)
+        free(filled(malloc(300), 300));
+}
+
+/* Nothing in its name says that it is a wrapper. */
+static NOINLINE void *obtain(size_t size)
+{
+    void *block = malloc(size);
+    KEEP(block);
+    return block;
+}
+
+static void plain(double seconds)
+{
+    PACED(step, seconds)
+        planted_leak();
+}
+
+static void clean(double seconds)
+{
+    PACED(step, seconds)
+        churn();
+}
+
+static NOINLINE void on_login(void)
+{
+    filled(obtain(1000), 1000);
+}
+
+static NOINLINE void on_search(void)
+{
+    filled(obtain(312), 312);
+}
+
+static NOINLINE void event_loop(double seconds)
+{
+    PACED(step, seconds) {
+        on_login();
+        on_search();
+        free(obtain(5000));
+    }
+}
+
+static void two_leaks(double seconds)
+{
+    event_loop(seconds);
+    KEEP(0);
+}
+
+struct order {
+    char *customer, *notes;
+};
+
+static NOINLINE char *read_notes(void)
+{
+    return filled(malloc(600), 600);
+}
+
+static NOINLINE void make_order(void)
+{
+    struct order *order = malloc(400);
+    require(order, "malloc");
+    order->customer = strdup("a customer with a name that is rather long, as names go, and then some");
+    order->notes = read_notes();
+    KEEP(order);
+}
+
+static void one_object(double seconds)
+{
+    PACED(step, seconds) {
+        make_order();
+        churn();
+    }
+}
+
+static NOINLINE void descend(long depth) /* NOLINT(misc-no-recursion) */
+{
+    if (depth % 2)
+        descend(depth - 1);
+    else if (depth)
+        descend(depth - 1 - (depth % 4 == 0));
+    else
+        planted_leak();
+    KEEP(depth);
+}
+
+static void recursion(double seconds)
+{
+    PACED(step, seconds)
+        descend(step * 7 % 50);
+}
+
+static NOINLINE void *cache_entry(void)
+{
+    return filled(malloc(2000), 2000);
+}
+
+static void turn_over(double seconds, long entries)
+{
+    PACED(step, seconds) {
+        free(held[step % entries]);
+        held[step % entries] = cache_entry();
+    }
+}
+
+static void cache(double seconds)
+{
+    turn_over(seconds, (long)(seconds * STEPS_PER_SECOND / 4));
+}
+
+static NOINLINE long preload(double seconds)
+{
+    long entries = (long)(2 * seconds * STEPS_PER_SECOND);
+    nap(0.6);
+    for (long i = 0; i < entries; i++)
+        held[i] = filled(malloc(2000), 2000);
+    return entries;
+}
+
+/* No refreshed entry is ever freed within the run, and yet nothing grows. */
+static void refreshed_cache(double seconds)
+{
+    turn_over(seconds, preload(seconds));
+}
+
+static void inherited_cache(double seconds)
+{
+    long entries = preload(seconds);
+    if (fork() == 0) {
+        turn_over(seconds, entries);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
+static void paused_cache(double seconds)
+{
+    heaptrend_pause();
+    long entries = preload(seconds);
+    heaptrend_resume();
+    turn_over(seconds, entries);
+}
+
+/* Long enough for an alarm, and then for its withdrawal. */
+static void slow_fill(double seconds)
+{
+    PACED(step, seconds) {
+        if ((double)step < seconds * STEPS_PER_SECOND * 0.55)
+            held[step] = cache_entry();
+        churn();
+    }
+}
+
+static void late(double seconds)
+{
+    clean(seconds / 2);
+    heaptrend_mark("deploy");
+    PACED(step, seconds / 2) {
+        planted_leak();
+        churn();
+    }
+}
+
+static void idle_tail(double seconds)
+{
+    plain(seconds * 0.8);
+    nap(seconds * 0.2);
+}
+
+static void slow_teardown(double seconds)
+{
+    long count = 0;
+    PACED(step, seconds * 0.85)
+        held[count++] = cache_entry();
+    for (long i = 0; i < count; i++) {
+        free(held[i]);
+        nap(i % 20 ? 0 : seconds * 0.1 * 20 / (double)count);
+    }
+}
+
+static NOINLINE char *append_log(char *log, size_t size)
+{
+    log = realloc(log, size);
+    require(log, "realloc");
+    log[size - 1] = 1;
+    return log;
+}
+
+static void buffer(double seconds)
+{
+    char *log = NULL;
+    PACED(step, seconds)
+        for (size_t i = 1; i <= 100; i++)
+            log = append_log(log, 100000 + (size_t)step * 1000 + i * 10);
+    free(log);
+}
+
+static void workers(double seconds)
+{
+    for (int i = 0; i < 3; i++) {
+        if (fork() == 0) {
+            plain(seconds);
+            _exit(0);
+        }
+    }
+    while (wait(NULL) > 0)
+        continue;
+}
+
+static void *named_thread(void *seconds)
+{
+    prctl(PR_SET_NAME, "indexer");
+    PACED(step, *(double *)seconds)
+        on_search();
+    return NULL;
+}
+
+static void threads(double seconds)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, named_thread, &seconds);
+    plain(seconds);
+    pthread_join(thread, NULL);
+}
+
+static NOINLINE void take_slot(char *slot)
+{
+    heaptrend_pool_alloc(slot, 1000);
+    KEEP(slot);
+}
+
+static void pool(double seconds)
+{
+    char *slots = malloc((size_t)ROOM * 1000);
+    PACED(step, seconds) {
+        take_slot(slots + step * 1000);
+        heaptrend_pool_alloc(slots + 1, 50000);
+        heaptrend_pool_free(slots + 1);
+    }
+    KEEP(slots);
+}
+
+/* 60 kB a minute, beside 1 GB a second through the same wrapper. */
+static NOINLINE void rare_event(size_t size)
+{
+    filled(obtain(size), size);
+}
+
+static NOINLINE void deeper(size_t size)
+{
+    rare_event(size);
+    KEEP(size);
+}
+
+static NOINLINE void flood(size_t size)
+{
+    for (size_t i = 0; i < 1000000000 / STEPS_PER_SECOND / size; i++)
+        free(obtain(size));
+}
+
+static void needle_by_size(double seconds)
+{
+    PACED(step, seconds) {
+        for (size_t i = 0; i < 1000000000 / STEPS_PER_SECOND / 1000; i++)
+            free(obtain(1000));
+        if (step % 10 == 0)
+            KEEP(obtain(104));
+    }
+}
+
+static void needle_by_depth(double seconds)
+{
+    PACED(step, seconds) {
+        flood(104);
+        if (step % 10 == 0)
+            deeper(104);
+    }
+}
+
+MODES(MODE(plain), MODE(clean), MODE(two_leaks), MODE(one_object), MODE(recursion), MODE(cache),
+      MODE(refreshed_cache), MODE(inherited_cache), MODE(paused_cache), MODE(slow_fill), MODE(late),
+      MODE(idle_tail), MODE(slow_teardown), MODE(buffer), MODE(workers), MODE(threads), MODE(pool),
+      MODE(needle_by_size), MODE(needle_by_depth))
