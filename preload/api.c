@@ -12,8 +12,9 @@ static const void *pool_key(const void *block)
 
 static void pool_alloc(const void *block, size_t size)
 {
-    if (!block) return;
-struct request request = REQUEST(size, SAMPLER_UNCHARGED);
+    if (!block)
+        return;
+    struct request request = REQUEST(size, SAMPLER_UNCHARGED);
     struct live_block sampled = {pool_key(block), size ?: 1, tracker_sample(&request), 0, 0};
     if (sampled.chance > 0)
         tracker_record(&request, SEGMENT_POOL, sampled, 0);

@@ -23,7 +23,9 @@ enum {
  * A slow path must be reached by a jump, to see the program's return address, so its arguments
  * have to fit in six registers. The last holds the countdown, and above that the entry.
  */
-#define SLOW_PATH(function) static __attribute__((noinline)) uintptr_t function(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uint64_t size, uint64_t both)
+#define SLOW_PATH(function)                                                                        \
+    static __attribute__((noinline)) uintptr_t function(uintptr_t a, uintptr_t b, uintptr_t c,     \
+                                                        uintptr_t d, uint64_t size, uint64_t both)
 #define BOTH(entry, countdown) ((uint64_t)(entry) << 16 | (countdown))
 #define ENTRY_IN(both) ((enum entry)((both) >> 16))
 #define REQUEST_IN(both) REQUEST(size, (uint16_t)(both))
@@ -73,7 +75,9 @@ static inline uintptr_t resize(struct request *request, const uintptr_t argument
     uintptr_t old = arguments[0];
     uint32_t slot = old ? tracker_claim((void *)old) : 0;
     bool followed = slot && request->size >= FOLLOWED_BYTES;
-    double chance = followed ? 1 : request->countdown == SAMPLER_UNCHARGED ? tracker_sample(request) : tracker_decide(request);
+    double chance = followed                                  ? 1
+                    : request->countdown == SAMPLER_UNCHARGED ? tracker_sample(request)
+                                                              : tracker_decide(request);
     uintptr_t result = allocator_entry(entry)(old, arguments[1], arguments[2], arguments[3]);
     uintptr_t block = in_place ? old : result;
 
@@ -116,7 +120,8 @@ SLOW_PATH(slow_release)
  * Each instruction here costs 1% of a jemalloc pair, and left to itself the compiler adds four. Any
  * stack pointer will do, and the registers named are not those of the arguments.
  */
-static inline __attribute__((always_inline)) bool passes(const uint32_t *return_address, uint64_t size, size_t *countdown)
+static inline __attribute__((always_inline)) bool passes(const uint32_t *return_address,
+                                                         uint64_t size, size_t *countdown)
 {
     register struct segment_lane *lane __asm__("r10") = tracker_thread.lane;
     register uint32_t mix __asm__("eax") = (uint32_t)sampler_size_class(size);
@@ -141,13 +146,14 @@ static inline __attribute__((always_inline)) bool passes(const uint32_t *return_
  * Neither test passes before the real functions are known: a thread's first lane has no bytes
  * left, and the filter starts all zero.
  */
-#define DEFINE_WRAPPER(name, shape, size) \
-    static __attribute__((aligned(64))) uintptr_t wrap_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d) \
-    { \
-        size_t countdown = SAMPLER_UNCHARGED; \
-        if (likely(shape##_IS_FAST(size))) \
-            return allocator_entries[ENTRY_##name](a, b, c, d); \
-        return shape##_SLOWLY(a, b, c, d, size, BOTH(ENTRY_##name, countdown)); \
+#define DEFINE_WRAPPER(name, shape, size)                                                          \
+    static __attribute__((aligned(64)))                                                            \
+    uintptr_t wrap_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)                      \
+    {                                                                                              \
+        size_t countdown = SAMPLER_UNCHARGED;                                                      \
+        if (likely(shape##_IS_FAST(size)))                                                         \
+            return allocator_entries[ENTRY_##name](a, b, c, d);                                    \
+        return shape##_SLOWLY(a, b, c, d, size, BOTH(ENTRY_##name, countdown));                    \
     }
 LIBC_ENTRIES(DEFINE_WRAPPER)
 DOOR_ENTRIES(DEFINE_WRAPPER)

@@ -16,9 +16,9 @@ static uintptr_t page_end(const void *start, size_t size)
 static __attribute__((noinline)) void note(struct request *request, struct region region)
 {
     const void *caller = request->return_address;
-/* Mappings are few and may grow, so they are sampled as if they were far larger. */
-request->size = request->size >> 40 ? request->size : request->size << 10;
-double chance = allocator_contains(caller) ? 0 : tracker_sample(request);
+    /* Mappings are few and may grow, so they are sampled as if they were far larger. */
+    request->size = request->size >> 40 ? request->size : request->size << 10;
+    double chance = allocator_contains(caller) ? 0 : tracker_sample(request);
     request->first_frame = __builtin_return_address(0);
     if (allocator_contains(caller)) {
         region.kind = SEGMENT_ARENA;
@@ -30,7 +30,8 @@ double chance = allocator_contains(caller) ? 0 : tracker_sample(request);
     }
 }
 
-static inline __attribute__((always_inline)) void note_range(struct request *request, uintptr_t start, uintptr_t end)
+static inline __attribute__((always_inline)) void note_range(struct request *request,
+                                                             uintptr_t start, uintptr_t end)
 {
     note(request, (struct region){.start = start, .end = end, .kind = SEGMENT_MMAP});
 }
@@ -69,7 +70,8 @@ void *wrap_mremap(void *old, size_t old_size, size_t size, int flags, void *want
 }
 
 /* A page counts for the call that first reaches into it. */
-static inline __attribute__((always_inline)) void note_break(struct request request, const void *before, const void *after)
+static inline __attribute__((always_inline)) void note_break(struct request request,
+                                                             const void *before, const void *after)
 {
     uintptr_t old_end = page_end(before, 0), new_end = page_end(after, 0);
     request.size = new_end - old_end;

@@ -79,7 +79,8 @@ bool modules_find(struct segment *segment, uintptr_t address, struct module_span
         return false;
     const struct link_map *object = found.dlfo_link_map;
     const uint8_t *page = first_page(&found);
-    *span = (struct module_span){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end, object->l_addr, 0};
+    *span = (struct module_span){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
+                                 object->l_addr, 0};
 
     uint64_t shape = hash_mix(span->end - span->start, (uintptr_t)object->l_ld - span->bias) | 2;
     for (uint32_t probe = 0; probe < SEGMENT_MODULES - 1 && !span->slot; probe++) {

@@ -10,6 +10,10 @@
  * settles where it spends its share, whatever its traffic. A stratum at level 0 takes no share, so
  * what it leaves goes to the others. The levels below a block's own size are a token bucket: a
  * burst fills it before any block is missed.
+ *
+ * With thousands of busy strata, equal shares would leave those that move the most bytes with
+ * samples of many megabytes. So no level exceeds that of one plain sampler for the whole process,
+ * which is steered in the same way to spend part of the budget.
  */
 #include "sampler.h"
 
@@ -17,8 +21,10 @@
 
 #define LN2 0.6931471805599453
 #define TOP_LEVEL 44.0F
-#define HEAVY_LEVEL 14.0F
 #define MAX_RISE 2.0F
+/* Of the budget. They overlap, since a stratum's samples count towards both. */
+#define PLAIN_SHARE 0.4
+#define STRATA_SHARE 0.8
 
 enum {
     RUNGS_PER_LEVEL = 4,
@@ -27,7 +33,7 @@ enum {
     START_LEVEL = 16,
     START_HALVING_NS = 32000000,
     PERIODS_PER_SALT = 8,
-    /* An overdraft of this many periods doubles the price of a sample. */
+    /* Each period's budget that is overspent beyond this many doubles the least interval. */
     OVERDRAFT_PERIODS = 16,
 };
 
@@ -71,25 +77,13 @@ static double period_ns(uint64_t age_ns)
     return period < 60e6 ? 60e6 : period > 10e9 ? 10e9 : period;
 }
 
-/*
- * A stratum's claim on the budget. With equal shares, one that moves gigabytes would get samples of
- * many megabytes, which would make peaks read high and swamp a leak that shared the stratum. So
- * above HEAVY_LEVEL the claim grows as the square root of the interval.
+/* Only the stack pointer's offset within its page counts, since that is the same in every thread.
  */
-static float claim_of(float level)
-{
-    float above = level - HEAVY_LEVEL;
-    if (above <= 0)
-        return level > 0;
-    unsigned doublings = (unsigned)(above / 2);
-    return (float)(1U << doublings) * (1 + above / 2 - (float)doublings);
-}
-
-/* Only the stack pointer's offset within its page counts, since that is the same in every thread. */
 static uint32_t key_of(const struct request *request)
 {
     uint64_t depth = (uintptr_t)request->stack_pointer % PAGE_BYTES;
-    return (uint32_t)hash_mix((uintptr_t)request->return_address, depth << 52 | sampler_size_class(request->size) << 46);
+    return (uint32_t)hash_mix((uintptr_t)request->return_address,
+                              depth << 52 | sampler_size_class(request->size) << 46);
 }
 
 static uint32_t stratum_of(const struct sampler *sampler, uint32_t key)
@@ -133,7 +127,8 @@ double sampler_decide(const struct sampler *sampler, struct segment_lane *lane, 
     int64_t left = (int64_t)((uint64_t)lane->countdown[number] + (charged ? (uint64_t)charge : 0));
 
     float level = sampler->level[stratum_of(sampler, key)];
-    unsigned rung = (unsigned)((level > sampler->least_level ? level : sampler->least_level) * RUNGS_PER_LEVEL);
+    unsigned rung =
+        (unsigned)((level > sampler->least_level ? level : sampler->least_level) * RUNGS_PER_LEVEL);
     unsigned drawn_rung = left < 0 ? rung : lane->rung[number];
     if (left < 0)
         left = draw(rung, random);
@@ -143,22 +138,29 @@ double sampler_decide(const struct sampler *sampler, struct segment_lane *lane, 
     return hit ? hit_chance((double)charge / rung_interval(drawn_rung)) : 0;
 }
 
-void sampler_charge(struct sampler *sampler, const struct request *request, uint64_t cost_ns)
+/* No step is so large that one sample could starve a stratum, however small the budget. */
+static float raised(float level, double rise)
+{
+    level += rise < MAX_RISE ? (float)rise : MAX_RISE;
+    return level < TOP_LEVEL ? level : TOP_LEVEL;
+}
+
+void sampler_charge(struct sampler *sampler, const struct request *request, double chance,
+                    uint64_t cost_ns)
 {
     uint32_t key = key_of(request), stratum = stratum_of(sampler, key);
-    float level = sampler->level[stratum];
-    float claim = level > 0 ? claim_of(level) : 1;
-sampler->claims += level > 0 ? 0 : claim;
-    sampler->overdraft_ns += (double)cost_ns;
+    double cost = (double)cost_ns / sampler->share_ns;
+    sampler->overdraft += cost;
 
-    double overdrawn = sampler->overdraft_ns / (OVERDRAFT_PERIODS * sampler->share_ns);
-    double share_ns = sampler->share_ns * claim / sampler->claims;
-double rise = (double)cost_ns / share_ns * (1 + overdrawn * overdrawn);
-    /* One sample must not starve its stratum, however small the budget. */
-    level += rise < MAX_RISE ? (float)rise : MAX_RISE;
-    sampler->level[stratum] = level < TOP_LEVEL ? level : TOP_LEVEL;
-    sampler->claims += claim_of(sampler->level[stratum]) - claim;
-sampler->key[stratum] = key;
+    /* This sample stands for 1 / chance blocks, of which one plain sampler would take so many. */
+    double interval = rung_interval((unsigned)(sampler->most_level * RUNGS_PER_LEVEL));
+    double taken = hit_chance((double)(request->size + SAMPLER_OVERHEAD) / interval) / chance;
+    sampler->most_level = raised(sampler->most_level, taken * cost / PLAIN_SHARE);
+
+    sampler->busy += sampler->level[stratum] == 0;
+    float level = raised(sampler->level[stratum], cost * sampler->busy / STRATA_SHARE);
+    sampler->level[stratum] = level < sampler->most_level ? level : sampler->most_level;
+    sampler->key[stratum] = key;
 }
 
 /* A quiet site that shares a stratum with a busy one is starved, so no two share for long. */
@@ -190,21 +192,23 @@ void sampler_advance(struct sampler *sampler, uint64_t now_ns, uint32_t budget_p
         return;
     sampler->advanced_ns = now_ns;
     sampler->share_ns = period * (budget_ppm ? budget_ppm : DEFAULT_BUDGET_PPM) / 1e6;
-    sampler->overdraft_ns -= periods * sampler->share_ns;
-    if (sampler->overdraft_ns < 0)
-        sampler->overdraft_ns = 0;
-    uint64_t halvings = age_ns / START_HALVING_NS;
-    sampler->least_level = halvings < START_LEVEL ? (float)(START_LEVEL - halvings) : 0;
+    sampler->overdraft = sampler->overdraft > periods ? sampler->overdraft - periods : 0;
+    sampler->most_level = sampler->most_level > periods ? sampler->most_level - (float)periods : 0;
+    float starting = START_LEVEL - (float)age_ns / START_HALVING_NS;
+    float overdrawn = (float)sampler->overdraft - OVERDRAFT_PERIODS;
+    sampler->least_level = overdrawn < sampler->most_level ? overdrawn : sampler->most_level;
+    if (sampler->least_level < starting)
+        sampler->least_level = starting;
 
     if ((double)(now_ns - sampler->salted_ns) >= PERIODS_PER_SALT * period) {
         sampler->salted_ns = now_ns;
         change_salt(sampler);
     }
-    sampler->claims = 0;
+    sampler->busy = 0;
     for (size_t i = 0; i < SAMPLER_STRATA; i++) {
         float level = sampler->level[i] - (float)periods;
         sampler->level[i] = level > 0 ? level : 0;
-        sampler->claims += claim_of(level);
+        sampler->busy += level > 0;
     }
     sampler->generation = sampler->generation + 1 ?: 1;
 }

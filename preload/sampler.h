@@ -27,12 +27,13 @@ struct sampler {
     float level[SAMPLER_STRATA]; /* log2 of the interval in bytes */
     /* The last key sampled in each stratum, so that its level can follow it to a new salt. */
     uint32_t key[SAMPLER_STRATA];
-    float least_level; /* falls to zero in the first half second */
-    float claims;      /* on the budget, of the strata whose level is above zero */
+    float least_level; /* above zero in the first half second, and while far over budget */
+    float most_level;
+    uint32_t busy; /* strata whose level is above zero */
     uint32_t salt, generation;
     uint64_t start_ns, advanced_ns, salted_ns;
-    double share_ns;     /* the budget for the time in which a level falls by one */
-    double overdraft_ns; /* spent beyond the budget */
+    double share_ns;  /* the budget for the time in which a level falls by one */
+    double overdraft; /* spent beyond the budget, in those shares */
     uint64_t random;
 };
 
@@ -40,8 +41,8 @@ struct sampler {
 struct request {
     const void *return_address, *stack_pointer;
     uint64_t size;
-    size_t countdown; /* the one that it ran out, or SAMPLER_UNCHARGED */
-const void *first_frame; /* where its stack starts, if not at the return address */
+    size_t countdown;        /* the one that it ran out, or SAMPLER_UNCHARGED */
+    const void *first_frame; /* where its stack starts, if not at the return address */
 };
 
 static inline uint64_t sampler_size_class(uint64_t size)
@@ -57,7 +58,8 @@ static inline uint64_t sampler_size_class(uint64_t size)
  * the return address and the stack pointer, which tells apart the callers of a wrapper such as
  * xmalloc. If it returns false, sampler_decide must follow with *countdown.
  */
-static inline bool sampler_pass(struct segment_lane *lane, uint32_t mix, uint64_t size, size_t *countdown)
+static inline bool sampler_pass(struct segment_lane *lane, uint32_t mix, uint64_t size,
+                                size_t *countdown)
 {
     bool expired;
     *countdown = mix * lane->salt >> 24;
@@ -71,7 +73,8 @@ static inline bool sampler_pass(struct segment_lane *lane, uint32_t mix, uint64_
 /* The same for a request that is at hand. */
 static inline bool sampler_pass_request(struct segment_lane *lane, struct request *request)
 {
-    uint64_t mix = sampler_size_class(request->size) + (uintptr_t)request->return_address + (uintptr_t)request->stack_pointer;
+    uint64_t mix = sampler_size_class(request->size) + (uintptr_t)request->return_address +
+                   (uintptr_t)request->stack_pointer;
     return sampler_pass(lane, (uint32_t)mix, request->size, &request->countdown);
 }
 
@@ -82,7 +85,8 @@ double sampler_decide(const struct sampler *sampler, struct segment_lane *lane, 
                       const struct request *request);
 
 /* Makes the request's stratum pay for a sample. */
-void sampler_charge(struct sampler *sampler, const struct request *request, uint64_t cost_ns);
+void sampler_charge(struct sampler *sampler, const struct request *request, double chance,
+                    uint64_t cost_ns);
 
 /* Lets intervals fall and the salt change, as far as the time allows. */
 void sampler_advance(struct sampler *sampler, uint64_t now_ns, uint32_t budget_ppm);

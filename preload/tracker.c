@@ -75,8 +75,8 @@ static COLD void welcome_thread(struct tracker_thread *self)
             add_relaxed(&tracker.segment->lanes_used, 1);
     }
     self->lane = &tracker.segment->lanes[lane];
-/* The request in hand was charged to another lane. This also renews one that is reused. */
-self->lane->generation = 0;
+    /* The request in hand was charged to another lane. This also renews one that is reused. */
+    self->lane->generation = 0;
     self->incarnation = tracker_live.incarnation;
     self->tid = (int32_t)raw_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0);
     self->random = hash_mix(tracker.sampler.random, (uint64_t)self->tid);
@@ -137,9 +137,9 @@ static COLD void rest_lane(void)
     struct tracker_thread *self = &tracker_thread;
     if (self->incarnation != tracker_live.incarnation)
         welcome_thread(self);
-    
+
     for (size_t i = 0; i < SEGMENT_COUNTDOWNS; i++)
- self->lane->countdown[i] = INT64_MAX / 2;
+        self->lane->countdown[i] = INT64_MAX / 2;
 }
 
 static void advance(uint64_t now_ns)
@@ -157,8 +157,8 @@ double tracker_decide(const struct request *request)
     }
     struct segment_lane *lane = tracker_thread.lane;
     double chance = sampler_decide(&tracker.sampler, lane, &tracker_thread.random, request);
- if (load_relaxed(&lane->poked) && try_lock()) {
-store_relaxed(&lane->poked, 0);
+    if (load_relaxed(&lane->poked) && try_lock()) {
+        store_relaxed(&lane->poked, 0);
         uint64_t now_ns = clock_now_ns();
         advance(now_ns);
         /* By the first poke it is clear that this child is not just about to exec. */
@@ -176,17 +176,18 @@ static const struct call_stack *capture(const struct request *request, enum segm
     if (!request || load_relaxed(&tracker.segment->paused))
         return NULL;
     stack->kind = kind;
-    walk_stack(tracker.segment, &tracker_thread.bounds, request->first_frame ?: request->return_address, stack);
+    walk_stack(tracker.segment, &tracker_thread.bounds,
+               request->first_frame ?: request->return_address, stack);
     return stack;
 }
 
 /* Under the lock. */
-static void pay(const struct request *request, uint64_t began_ns)
+static void pay(const struct request *request, double chance, uint64_t began_ns)
 {
     uint64_t now_ns = clock_now_ns(), timed_ns = now_ns - began_ns;
     add_alone(&tracker.segment->samples_taken, 1);
     add_alone(&tracker.segment->spent_ns, timed_ns + UNTIMED_NS);
-    sampler_charge(&tracker.sampler, request,
+    sampler_charge(&tracker.sampler, request, chance,
                    (timed_ns < MAX_TIMED_NS ? timed_ns : MAX_TIMED_NS) + UNTIMED_NS);
     advance(now_ns);
 }
@@ -203,7 +204,7 @@ void tracker_record(const struct request *request, enum segment_kind kind, struc
         if (lock()) {
             live_insert(&tracker_live, &block, stack, replaced);
             replaced = 0;
-            pay(request, block.birth_ns);
+            pay(request, block.chance, block.birth_ns);
             unlock();
         }
         leave(state);
@@ -243,7 +244,7 @@ void tracker_map(const struct request *request, struct region region, double cha
     if (lock()) {
         regions_add(&tracker.regions, region, stack);
         if (request)
-            pay(request, region.birth_ns);
+            pay(request, chance, region.birth_ns);
         unlock();
     }
     leave(state);

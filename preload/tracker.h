@@ -25,7 +25,8 @@ extern HIDDEN __thread struct tracker_thread tracker_thread
 extern HIDDEN struct live tracker_live;
 
 /* For the function that the program called, or one that it has jumped to. */
-#define REQUEST(size, countdown) ((struct request){__builtin_return_address(0), __builtin_dwarf_cfa(), size, countdown})
+#define REQUEST(size, countdown)                                                                   \
+    ((struct request){__builtin_return_address(0), __builtin_dwarf_cfa(), size, countdown})
 
 /* Starts afresh on this segment. With `shared` false nobody reads it, so nothing is sampled. */
 void tracker_start(struct segment *segment, bool shared);

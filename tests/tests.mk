@@ -12,7 +12,6 @@ $(BUILD)/sim/%: $(call objects,tests/sim/%.c tests/sim/baselines.c $(WORLD) $(LO
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
-.SECONDARY:
 
 $(BUILD)/bench/%: tests/bench/%.c Makefile | $(AFTER_SETUP)
 	@mkdir -p $(@D)
@@ -41,4 +40,56 @@ $(BUILD)/programs/libunwinding.so: tests/programs/unwinding.cpp
 $(BUILD)/programs/libfirst.so $(BUILD)/programs/libsecond.so: $(BUILD)/programs/lib%.so: tests/programs/plugin.c
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -DNAME=$*_plugin -DFRAME=$(if $(filter first,$*),4000,200) $< -o $@
 
+$(BUILD)/bench/unwinders: $(call objects,tests/bench/unwinders.c preload/walk.c preload/modules.c)
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -static-libgcc $^ -lgcc_eh -lunwind -o $@
+
+# The same sources again, under the sanitizers, with each compiler's output kept apart.
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
+
+$(BUILD)/unit/obj/%.o: %.c Makefile | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(TEST_INCLUDES) $(SANITIZE) -MMD -MP -c $< -o $@
+
+$(UNITS): $(BUILD)/unit/%: $(addprefix $(BUILD)/unit/obj/,tests/unit/%.o $(WORLD:.c=.o) $(LOGIC:.c=.o))
+	$(CC) $(SANITIZE) $^ $(LIBRARIES) -lcmocka -o $@
+
+$(BUILD)/fuzz/obj/%.o: %.c Makefile | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) $(WARNINGS) $(TEST_INCLUDES) $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+
+$(FUZZERS): $(BUILD)/fuzz/%: $(addprefix $(BUILD)/fuzz/obj/,tests/fuzz/%.o $(ANALYZER:.c=.o) \
+		$(patsubst %.c,%.o,$(wildcard src/views/*.c)))
+	clang $(SANITIZE) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
+
+.PHONY: programs demo test lint bench simulate fuzz soak
+.SECONDARY:
+
 programs: $(PROGRAMS)
+
+demo: $(PRODUCT) $(BUILD)/programs/daemon
+	cd $(BUILD) && bin/heaptrend run -o demo.ht programs/daemon 20
+
+test: $(PRODUCT) $(PROGRAMS) $(UNITS) $(BUILD)/sim/simulate $(BUILD)/bench/unwinders
+	tests/run $(BUILD)
+
+lint: | $(AFTER_SETUP)
+	scripts/lint $(LANGUAGE) $(TEST_INCLUDES)
+
+bench: $(PRODUCT) $(BUILD)/bench/pairs $(BUILD)/bench/unwinders
+	$(BUILD)/bench/unwinders
+	tests/bench/run $(BUILD)
+
+# Seeds below 1,000 were used for tuning the rules.
+simulate: $(BUILD)/sim/simulate $(BUILD)/sim/bounds
+	$(BUILD)/sim/simulate 100000 1000
+	$(BUILD)/sim/bounds $(BUILD)/sim/bounds.ht
+
+fuzz: $(PRODUCT) $(PROGRAMS) $(FUZZERS)
+	tests/fuzz/run $(BUILD) $(or $(FUZZ_SECONDS),600)
+
+soak: $(PRODUCT) $(PROGRAMS)
+	tests/real/suites $(BUILD)/bin/heaptrend
+	tests/real/controls $(BUILD)/bin/heaptrend 300

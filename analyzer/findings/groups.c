@@ -15,8 +15,8 @@ struct cluster {
     uint32_t place;
     enum kind kind;
     double bytes, blocks; /* kept from the middle of the window */
-    bool flagged; /* some member is a finding on its own */
- bool apart; /* it is a handler of its own, beneath a dispatcher */
+    bool flagged;         /* some member is a finding on its own */
+    bool apart;           /* it is a handler of its own, beneath a dispatcher */
 };
 
 /* A growing member's passage through a function, at or outside its site. */
@@ -31,7 +31,7 @@ struct junction {
     double blocks, growing_blocks; /* allocated beneath the function */
     uint32_t function, height;
     uint32_t last_member;
- bool is_api; /* every growing member enters its module here */
+    bool is_api; /* every growing member enters its module here */
 };
 
 struct grouping {
@@ -39,7 +39,7 @@ struct grouping {
     const struct subject *subject;
     struct history history;
     ARRAY(struct cluster) clusters; /* numbered as their sites are */
-struct intern site_numbers;
+    struct intern site_numbers;
     uint32_t *cluster_of; /* by member */
     ARRAY(struct junction) junctions;
 };
@@ -113,7 +113,8 @@ static void find_junctions(struct grouping *grouping)
                     break;
                 uint32_t *number = &number_of[place->function];
                 if (growing && !*number && !(place->roles & ROLE_PLUMBING)) {
-                    PUSH(grouping->junctions, (struct junction){.function = place->function, .is_api = true});
+                    PUSH(grouping->junctions,
+                         (struct junction){.function = place->function, .is_api = true});
                     *number = grouping->junctions.count;
                 }
                 struct junction *junction =
@@ -127,8 +128,9 @@ static void find_junctions(struct grouping *grouping)
                 uint32_t callee = at ? place_at(places, &path, at - 1)->function : UINT32_MAX;
                 PUSH(junction->passages,
                      (struct passage){i, path.places[at], callee, at - member->position});
-                junction->is_api &= at + 1 < path.length && place_at(places, &path, at + 1)->module != place->module;
-junction->growing_blocks += member->outline.blocks;
+                junction->is_api &= at + 1 < path.length &&
+                                    place_at(places, &path, at + 1)->module != place->module;
+                junction->growing_blocks += member->outline.blocks;
                 junction->height += at - member->position;
             }
         }
@@ -188,7 +190,8 @@ static bool dispatches(const struct grouping *grouping, struct junction *junctio
     SORT(junction->passages, by_place);
     for (uint32_t i = 1; i < junction->passages.count; i++) {
         const struct passage *a = &junction->passages.items[i - 1], *b = a + 1;
-        if (a->place == b->place && a->callee != b->callee && a->height && b->height && grouping->cluster_of[a->member] != grouping->cluster_of[b->member])
+        if (a->place == b->place && a->callee != b->callee && a->height && b->height &&
+            grouping->cluster_of[a->member] != grouping->cluster_of[b->member])
             return true;
     }
     return false;
@@ -260,7 +263,8 @@ static void join(struct grouping *grouping, const branch_list *branches)
         lead->place = branches->items[0].place;
 }
 
-static bool sum_leaks(struct grouping *grouping, const member_list *members, bool pooled, struct trend *trend)
+static bool sum_leaks(struct grouping *grouping, const member_list *members, bool pooled,
+                      struct trend *trend)
 {
     const struct timeline *timeline = &grouping->subject->timeline;
     double bytes = 0;
@@ -283,7 +287,8 @@ static void flag_whole_sites(struct grouping *grouping)
 {
     const struct subject *subject = grouping->subject;
     AUTO_FREE member_list *wholes = xcalloc(grouping->clusters.count, sizeof *wholes);
-    for (struct member *member = subject->members; member < subject->members + subject->member_count; member++) {
+    for (struct member *member = subject->members;
+         member < subject->members + subject->member_count; member++) {
         uint32_t number = site_number(grouping, member);
         if (number < grouping->clusters.count)
             PUSH(wholes[number], member);
@@ -291,7 +296,8 @@ static void flag_whole_sites(struct grouping *grouping)
     struct trend trend;
     for (uint32_t i = 0; i < grouping->clusters.count; i++) {
         struct cluster *cluster = &grouping->clusters.items[i];
-        cluster->flagged = cluster->flagged || (cluster->members.count > 1 && sum_leaks(grouping, &wholes[i], false, &trend));
+        cluster->flagged = cluster->flagged || (cluster->members.count > 1 &&
+                                                sum_leaks(grouping, &wholes[i], false, &trend));
         free(wholes[i].items);
     }
 }
@@ -356,7 +362,8 @@ static uint32_t readable_place(const struct places *places, const struct cluster
     return cluster->place;
 }
 
-static bool passes_through(const struct places *places, const struct member *member, uint32_t function)
+static bool passes_through(const struct places *places, const struct member *member,
+                           uint32_t function)
 {
     struct path path;
     places_path(places, member->track, &path);
@@ -376,9 +383,11 @@ static void add_holders(struct grouping *grouping, struct group *group)
     const struct place *place = &grouping->places->all.items[group->place];
     const struct subject *subject = grouping->subject;
     AUTO_FREE member_list holders = {0};
-    for (uint32_t i = 0; i < subject->member_count && !(place->roles & (ROLE_ENTRY | ROLE_INTERPRETER)); i++) {
+    for (uint32_t i = 0;
+         i < subject->member_count && !(place->roles & (ROLE_ENTRY | ROLE_INTERPRETER)); i++) {
         struct member *member = &subject->members[i];
-        bool grouped = member_grows(member) && grouping->clusters.items[grouping->cluster_of[i]].flagged;
+        bool grouped =
+            member_grows(member) && grouping->clusters.items[grouping->cluster_of[i]].flagged;
         bool is_table = member->outline.blocks > 0 && member->outline.blocks <= MOST_TABLE_BLOCKS;
         if (!grouped && !member->claimed && (member->thin || is_table) &&
             member->track->kind == group->members.items[0]->track->kind &&
@@ -406,8 +415,8 @@ group_list groups_find(const struct places *places, const struct subject *subjec
     grouping.cluster_of = xcalloc(subject->member_count, sizeof *grouping.cluster_of);
     history_init(&grouping.history, &subject->timeline);
     cluster_by_site(&grouping);
-flag_whole_sites(&grouping);
-intern_free(&grouping.site_numbers);
+    flag_whole_sites(&grouping);
+    intern_free(&grouping.site_numbers);
     if (grouping.clusters.count > 1)
         find_junctions(&grouping);
     FOR_EACH(junction, grouping.junctions) {
@@ -419,7 +428,9 @@ intern_free(&grouping.site_numbers);
     }
     struct trend trend;
     FOR_EACH(cluster, grouping.clusters)
-        cluster->flagged = cluster->flagged || (cluster->members.count > 1 && sum_leaks(&grouping, &cluster->members, true, &trend));
+        cluster->flagged =
+            cluster->flagged ||
+            (cluster->members.count > 1 && sum_leaks(&grouping, &cluster->members, true, &trend));
     FOR_EACH(junction, grouping.junctions) {
         pool_thin(&grouping, junction);
         free(junction->passages.items);
@@ -434,8 +445,8 @@ intern_free(&grouping.site_numbers);
             free(cluster->members.items);
     }
     FOR_EACH(group, groups)
- add_holders(&grouping, group);
-free(grouping.junctions.items);
+        add_holders(&grouping, group);
+    free(grouping.junctions.items);
     free(grouping.clusters.items);
     free(grouping.cluster_of);
     history_release(&grouping.history);

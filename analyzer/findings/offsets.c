@@ -13,13 +13,16 @@ struct decline {
     bool unwatched;
 };
 
-/* Bytes a minute by which it shrinks. Its fall in each quarter of the span is added to `quarters`. */
-static double decline_of(const struct history *history, const struct growth *span, double quarters[4])
+/* Bytes a minute by which it shrinks. Its fall in each quarter of the span is added to `quarters`.
+ */
+static double decline_of(const struct history *history, const struct growth *span,
+                         double quarters[4])
 {
     const struct timeline *timeline = history->timeline;
     uint32_t ticks[5];
     for (int i = 0; i <= 4; i++)
-        ticks[i] = timeline_tick(timeline, span->from_ms + (span->until_ms - span->from_ms) * i / 4);
+        ticks[i] =
+            timeline_tick(timeline, span->from_ms + (span->until_ms - span->from_ms) * i / 4);
     double fall = history->epochs[ticks[0]].live - history->epochs[ticks[4]].live, added = 0;
     for (uint32_t epoch = ticks[0] + 1; epoch <= ticks[4]; epoch++)
         added += history->epochs[epoch].allocated_bytes;
@@ -75,7 +78,7 @@ void groups_offset(const struct subject *subject, group_list *groups)
         return;
     SORT(*groups, fastest_first);
     const struct growth *span = &groups->items[0].trend.growth;
-    
+
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
     AUTO_FREE ARRAY(struct decline) declines = {0};
@@ -89,7 +92,8 @@ void groups_offset(const struct subject *subject, group_list *groups)
         history_add(&history, track, NULL);
         double rate = decline_of(&history, span, quarters);
         if (rate > 0)
-            PUSH(declines, (struct decline){rate, block_size_of(track), track->kind, !track->depth});
+            PUSH(declines,
+                 (struct decline){rate, block_size_of(track), track->kind, !track->depth});
     }
     /* One flush is no turnover. */
     for (int i = 0; i < 3; i++)

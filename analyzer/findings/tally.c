@@ -53,7 +53,9 @@ static void add_shares(struct site *site, const struct group *group)
     double scale = flagged > total || thin <= 0 ? total / fmax(flagged, 1e-9) : 1;
     FOR_EACH(each, group->members) {
         const struct member *member = *each;
-        double rate = member->trend.growth.rate > 0 ? member->trend.growth.rate * scale : (total - flagged * scale) * member->outline.kept.bytes / fmax(thin, 1);
+        double rate = member->trend.growth.rate > 0
+                          ? member->trend.growth.rate * scale
+                          : (total - flagged * scale) * member->outline.kept.bytes / fmax(thin, 1);
         PUSH(site->shares,
              (struct share){member->track,
                             verdict_is_finding(group->trend.verdict) ? fmax(rate, 0) : 0,
@@ -72,7 +74,7 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
     if (is_new)
         PUSH(*tally->sites, (struct site){.place = group->place, .kind = kind});
     EXTEND(tally->last_process, number + 1);
-struct site *site = &tally->sites->items[number];
+    struct site *site = &tally->sites->items[number];
 
     struct site part = {.trend = group->trend};
     part.trend.growth = in_run_time(group->trend.growth, timeline);
@@ -90,7 +92,7 @@ struct site *site = &tally->sites->items[number];
     }
     site->trend.ceiling = ceiling;
     site->process_count += tally->last_process.items[number] != subject->process;
-tally->last_process.items[number] = subject->process;
+    tally->last_process.items[number] = subject->process;
     site->held += part.held;
     site->drift += subject->judged ? trend_drift(history) : 0;
     site->change += live - (timeline->first ? history->epochs[timeline->first].live : 0);
@@ -251,5 +253,5 @@ void tally_finish(struct tally *tally, const struct places *places)
     SORT(*tally->sites, most_important_first);
     intern_free(&tally->numbers);
     free(tally->spans.items);
-free(tally->last_process.items);
+    free(tally->last_process.items);
 }

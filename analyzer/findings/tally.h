@@ -8,7 +8,7 @@ struct tally {
     site_list *sites;
     struct intern numbers;
     ARRAY(struct tally_span) spans;
-ARRAY(const struct process *) last_process; /* to add to each site */
+    ARRAY(const struct process *) last_process; /* to add to each site */
 };
 
 /* Adds one process's part of a site. `history` is the sum of its members. */

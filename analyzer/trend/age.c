@@ -11,7 +11,7 @@ enum {
     LEAST_SAMPLES = 8,
     /* For evidence that is in any way second best: late, pooled, or on a stack with a past. */
     LEAST_DOUBTED_SAMPLES = 24,
-LEAST_PAGED_STEPS = 12,
+    LEAST_PAGED_STEPS = 12,
     /* Old blocks that were freed may come to this fraction of the survivors. */
     FREED_SHARE = 32,
 };
@@ -46,12 +46,14 @@ static void trim(struct survivors *survivors, uint32_t first, uint32_t last)
         if (total.samples < LEAST_DOUBTED_SAMPLES)
             return;
         double usual = (total.bytes - weight) / (total.samples - 1);
-        /* A block that is simply large is no accident of sampling, and gets more benefit of doubt. */
-bool by_chance = kept[worst].blocks >= kept[worst].samples + 8;
-if (weight < total.bytes / (by_chance ? 24 : 8) || weight < 16 * usual)
+        /* A block that is simply large is no accident of sampling, and gets more benefit of doubt.
+         */
+        bool by_chance = kept[worst].blocks >= kept[worst].samples + 8;
+        if (weight < total.bytes / (by_chance ? 24 : 8) || weight < 16 * usual)
             return;
         double left = kept[worst].bytes - weight + usual;
-        kept[worst].blocks = fmax(kept[worst].blocks * left / kept[worst].bytes, kept[worst].samples);
+        kept[worst].blocks =
+            fmax(kept[worst].blocks * left / kept[worst].bytes, kept[worst].samples);
         kept[worst].squares = fmax(kept[worst].squares - weight * weight, 0) + usual * usual;
         kept[worst].bytes = left;
         survivors->trimmed_bytes += weight - usual;
@@ -106,7 +108,7 @@ struct fit {
     double centre;  /* of the births, from 0 to 1; a steady leak has 0.5 */
     double variance;
     bool spread; /* each quarter has its share */
-int empty_parts;
+    int empty_parts;
 };
 
 static struct fit fit_span(const struct survivors *survivors, double from_ms, double until_ms)
@@ -122,7 +124,7 @@ static struct fit fit_span(const struct survivors *survivors, double from_ms, do
     for (int i = 0; i < PARTS; i++) {
         fit.centre += (upto[i + 1] - upto[i]) / total * (i + 0.5) / PARTS;
         fit.empty_parts += upto[i + 1] - upto[i] < total / PARTS / 16;
-if (i % 2 == 0)
+        if (i % 2 == 0)
             scatter += pow(upto[i + 2] - upto[i] - total / 8, 2) * 8 / 7;
         if (i % 4 == 0)
             fit.spread &= upto[i + 4] - upto[i] >= total / 20;
@@ -138,8 +140,9 @@ static double freed_old(const struct history *history, double start_ms, double l
                         bool forgive_one)
 {
     const struct timeline *timeline = history->timeline;
-    /* In proportion, a stack's rare long peaks would not count against the start of its next one. */
-double earlier = sqrt(fmin((timeline_end(timeline) - start_ms) / (start_ms + 1), 1));
+    /* In proportion, a stack's rare long peaks would not count against the start of its next one.
+     */
+    double earlier = sqrt(fmin((timeline_end(timeline) - start_ms) / (start_ms + 1), 1));
     double bytes = 0, worst = 0;
     FOR_EACH(death, history->deaths) {
         if (death->lifetime_ms < lifetime_ms)
@@ -250,16 +253,17 @@ static bool is_convincing(const struct survivors *survivors, struct look look,
     double early_samples = survivors_between(survivors, look.start_ms, settled).samples;
     /* A stack that rises and falls at random leaves survivors too, but in clumps. */
     bool wanders = freed_old(history, look.start_ms, width / 128, false) > fit->mass.bytes / 8;
-    if (wanders && (pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance || fit->empty_parts > 1 + 96 / fit->samples))
+    if (wanders && (pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance ||
+                    fit->empty_parts > 1 + 96 / fit->samples))
         return false;
     if (history->paged && pow(fit->mass.bytes, 2) < LEAST_PAGED_STEPS * fit->variance)
- return false;
-bool doubted = look.pooled || look.trailing || fit->from_ms > settled ||
-                   early_samples > fit->samples / 2 ||
-                   wanders;
+        return false;
+    bool doubted = look.pooled || look.trailing || fit->from_ms > settled ||
+                   early_samples > fit->samples / 2 || wanders;
     /* A cache that fills ever more slowly has its births early. */
     return fit->spread && fit->samples >= (doubted ? LEAST_DOUBTED_SAMPLES : LEAST_SAMPLES) &&
-           fit->centre >= 0.35 + 1.2 / fit->samples && fit->mass.bytes >= least_growth(history, width);
+           fit->centre >= 0.35 + 1.2 / fit->samples &&
+           fit->mass.bytes >= least_growth(history, width);
 }
 
 static bool judge(const struct survivors *survivors, struct look look, double cutoff_ms,
@@ -330,9 +334,8 @@ bool age_rule_past(const struct survivors *survivors, struct growth *growth)
     if (start_up || !fit.spread || fit.samples < LEAST_DOUBTED_SAMPLES ||
         timeline_tick(timeline, stop) < timeline_tick(timeline, fit.from_ms) + 4 ||
         fit.mass.bytes < least_growth(survivors->history, now - start) ||
-        !is_lull(survivors, &fit, stop, now, 1. / 8) ||
-        now - stop < (now - start) / 8 || freed_old(survivors->history, start, (now - stop) / 2, true) * FREED_SHARE >
-            fit.mass.bytes)
+        !is_lull(survivors, &fit, stop, now, 1. / 8) || now - stop < (now - start) / 8 ||
+        freed_old(survivors->history, start, (now - stop) / 2, true) * FREED_SHARE > fit.mass.bytes)
         return false;
     *growth = measure(survivors, &fit);
     growth->began_ms = fit.from_ms;

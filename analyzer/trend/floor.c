@@ -12,7 +12,7 @@ enum {
     SKIPPED = FLOOR_WINDOWS / 8,
     STEPS = FLOOR_WINDOWS - 1 - SKIPPED,
     TOP = FLOOR_WINDOWS - 1,
-LEAST_BLOCKS = 40,
+    LEAST_BLOCKS = 40,
 };
 
 struct floors floors_of(const struct history *history, double start_ms, double end_ms)
@@ -95,9 +95,10 @@ double trend_drift(const struct history *history)
     return ms > 0 ? (late - early) / ms * MINUTE_MS : 0;
 }
 
-static bool rises_steadily(const struct floors *floors, double least, double errors, struct growth *growth)
+static bool rises_steadily(const struct floors *floors, double least, double errors,
+                           struct growth *growth)
 {
- struct rise rise = rise_of(floors);
+    struct rise rise = rise_of(floors);
     if (rise.bytes < least || rise.centre < 0.4 ||
         floors->low[TOP] - floors->low[TOP - FLOOR_WINDOWS / 4] < rise.bytes / 8)
         return false;
@@ -157,15 +158,17 @@ static struct blocks blocks_of(const struct history *history, const struct floor
     double sizes[2];
     for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
         const struct moment *moment = &history->epochs[epoch];
-        
+
         if (timeline->ms[epoch] > floors->start_ms[0])
             mass_add(&halves[timeline->ms[epoch] > floors->start_ms[FLOOR_WINDOWS / 2]],
-                     (struct mass){moment->allocated_bytes, 0, moment->allocated_blocks, moment->samples}, 1);
+                     (struct mass){moment->allocated_bytes, 0, moment->allocated_blocks,
+                                   moment->samples},
+                     1);
     }
     for (int half = 0; half < 2; half++)
         sizes[half] = halves[half].bytes / fmax(halves[half].blocks, 1);
     double held = fmax(round(floors->low[TOP] / fmax(sizes[1], 1)), 1);
-bool explains = (sizes[1] - sizes[0]) * held >= (floors->low[TOP] - floors->low[SKIPPED]) / 4;
+    bool explains = (sizes[1] - sizes[0]) * held >= (floors->low[TOP] - floors->low[SKIPPED]) / 4;
     bool credible = fmin(halves[0].samples, halves[1].samples) >= 16 || held < 2.5;
     return (struct blocks){fmax(sizes[0], sizes[1]), explains && credible};
 }
@@ -189,7 +192,7 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
 {
     const struct timeline *timeline = history->timeline;
     double width = timeline_end(timeline) - look.start_ms;
-    if (history->forgotten > timeline_tick(timeline, look.start_ms) )
+    if (history->forgotten > timeline_tick(timeline, look.start_ms))
         return false;
     /* A buffer that is freed on exit has no old blocks by which to tell its teardown. */
     uint32_t top = history_before_fall(history);
@@ -199,12 +202,14 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
         return false;
     struct floors floors = floors_of(history, look.start_ms, end_ms);
     /* Without the ages' evidence, growth has to be larger to be worth an alarm. */
-    double least = fmax(32 * history_noise(history, floors.start_ms[SKIPPED]), 4 * least_growth(history, width));
+    double least = fmax(32 * history_noise(history, floors.start_ms[SKIPPED]),
+                        4 * least_growth(history, width));
     struct blocks blocks = blocks_of(history, &floors);
     /* A count of blocks that goes from 3 to 12 may well be chance. */
     bool steady = rises_steadily(&floors, fmax(least, LEAST_BLOCKS * blocks.size), 8, growth) ||
                   (blocks.resized && rises_steadily(&floors, least, 12, growth));
-    if (!steady && (look.trailing || history->paged || !blocks.resized || !doubles(&floors, least, growth)))
+    if (!steady &&
+        (look.trailing || history->paged || !blocks.resized || !doubles(&floors, least, growth)))
         return false;
     growth->began_ms = look.trailing ? look.start_ms : 0;
     return !look.trailing || is_new_ground(history, look, growth);

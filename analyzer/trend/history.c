@@ -109,7 +109,7 @@ void history_clear(struct history *history)
     memset(history->epochs, 0, (history->timeline->last + 1) * sizeof *history->epochs);
     history->deaths.count = 0;
     history->forgotten = 0;
-history->paged = false;
+    history->paged = false;
 }
 
 /*
@@ -128,7 +128,8 @@ static uint32_t teardown_of(const struct timeline *timeline, const struct track 
     }
     double old_ms = fmin(timeline_end(timeline) * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS);
     for (uint32_t i = 0; first <= timeline->last && i < track->dead.count; i++)
-        if (local(timeline, track->dead.items[i].death) >= first && track->dead.items[i].lifetime_ms >= old_ms)
+        if (local(timeline, track->dead.items[i].death) >= first &&
+            track->dead.items[i].lifetime_ms >= old_ms)
             return first;
     return timeline->last + 1;
 }
@@ -151,8 +152,7 @@ void history_add(struct history *history, const struct track *track, const bool 
     const struct timeline *timeline = history->timeline;
     uint32_t teardown = teardown_of(timeline, track);
     double *change = memset(history->scratch, 0, (timeline->last + 1) * sizeof *change);
-    FOR_EACH_COHORT(cohort, track, threads)
-    {
+    FOR_EACH_COHORT(cohort, track, threads) {
         uint32_t birth = local(timeline, cohort->birth), death = local(timeline, cohort->death);
         change[birth] += cohort->mass.bytes;
         if (is_kept(timeline, cohort, teardown)) {
@@ -167,7 +167,7 @@ void history_add(struct history *history, const struct track *track, const bool 
 
     history->paged |= track->kind == KIND_MMAP;
 
-uint32_t next = 0;
+    uint32_t next = 0;
     double live = 0;
     for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
         struct moment *moment = &history->epochs[epoch];
@@ -196,7 +196,8 @@ uint32_t history_before_fall(const struct history *history)
 {
     const struct timeline *timeline = history->timeline;
     uint32_t top = timeline->last;
-    while (top && top >= timeline->closing && history->epochs[top].low <= history->epochs[top - 1].live)
+    while (top && top >= timeline->closing &&
+           history->epochs[top].low <= history->epochs[top - 1].live)
         top--;
     return top;
 }
@@ -215,7 +216,8 @@ static void hide_teardown(struct history *history)
     const struct timeline *timeline = history->timeline;
     uint32_t top = history_before_fall(history);
     double floor = lowest(history, top);
-    for (struct moment *moment = history->epochs + top + 1; moment <= history->epochs + timeline->last; moment++) {
+    for (struct moment *moment = history->epochs + top + 1;
+         moment <= history->epochs + timeline->last; moment++) {
         moment->low = fmax(moment->low, floor);
         moment->live = fmax(moment->live, floor);
     }
@@ -243,19 +245,22 @@ struct outline track_outline(const struct timeline *timeline, const struct track
     struct outline outline = {0};
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     uint32_t teardown = teardown_of(timeline, track);
-    FOR_EACH_COHORT(cohort, track, threads)
-    {
+    FOR_EACH_COHORT(cohort, track, threads) {
         double born = timeline->ms[local(timeline, cohort->birth)];
         if (!is_kept(timeline, cohort, teardown)) {
-            outline.late_bytes += local(timeline, cohort->death) >= timeline->closing ? cohort->mass.bytes : 0;
-outline.old_freed += cohort->lifetime_ms >= width / 10 ? cohort->mass.bytes : 0;
+            outline.late_bytes +=
+                local(timeline, cohort->death) >= timeline->closing ? cohort->mass.bytes : 0;
+            outline.old_freed += cohort->lifetime_ms >= width / 10 ? cohort->mass.bytes : 0;
             continue;
         }
         mass_add(&outline.kept, cohort->mass, 1);
         if (born <= start + width / 8)
             mass_add(&outline.early, cohort->mass, born > start);
         else if (born <= start + width * 7 / 8)
- mass_add(&outline.recent, (struct mass){cohort->mass.bytes, pow(cohort->mass.bytes, 2), cohort->mass.blocks, cohort->mass.samples}, 1);
+            mass_add(&outline.recent,
+                     (struct mass){cohort->mass.bytes, pow(cohort->mass.bytes, 2),
+                                   cohort->mass.blocks, cohort->mass.samples},
+                     1);
     }
     outline.late_bytes += outline.kept.bytes;
     FOR_EACH(level, track->levels) {
@@ -264,7 +269,6 @@ outline.old_freed += cohort->lifetime_ms >= width / 10 ? cohort->mass.bytes : 0;
         outline.bytes += level->bytes;
         outline.blocks += level->blocks;
         outline.samples += level->samples;
-        
     }
     return outline;
 }

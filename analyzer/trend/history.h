@@ -51,8 +51,8 @@ struct history {
     struct moment *epochs; /* 0 to timeline->last */
     ARRAY(struct death) deaths;
     uint32_t forgotten; /* up to this epoch the series lacks the blocks that died */
-    bool paged; /* it counts the resident pages of mappings */
-double *scratch;
+    bool paged;         /* it counts the resident pages of mappings */
+    double *scratch;
 };
 
 void history_init(struct history *history, const struct timeline *timeline);
@@ -76,7 +76,7 @@ struct outline {
     struct mass early;             /* of those, born before that */
     double old_freed;              /* bytes that were freed after a long life */
     double bytes, blocks, samples; /* allocated within the window */
-    double late_bytes; /* kept, or freed while the process was closing */
+    double late_bytes;             /* kept, or freed while the process was closing */
 };
 
 struct outline track_outline(const struct timeline *timeline, const struct track *track,

@@ -98,14 +98,18 @@ struct trend trend_describe(const struct history *history)
     __attribute__((cleanup(survivors_release))) struct survivors survivors;
     survivors_init(&survivors, history);
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
-    double noise = history_noise(history, settled_ms(start, start + width)), minutes = width / MINUTE_MS;
+    double noise = history_noise(history, settled_ms(start, start + width)),
+           minutes = width / MINUTE_MS;
     trend.verdict = shape_of(history, noise);
     trend.limit = fmax(SAMPLES_TO_FIND * noise, 1.5 * least_growth(history, width)) / minutes;
 
-    /* A leak that ran throughout left survivors in the emptiest quarter, and in the middle three. */
-    static const double spans[][2] = {{0, 0.25}, {0.25, 0.5}, {0.5, 0.75}, {0.75, 1}, {0.125, 0.875}};
+    /* A leak that ran throughout left survivors in the emptiest quarter, and in the middle three.
+     */
+    static const double spans[][2] = {
+        {0, 0.25}, {0.25, 0.5}, {0.5, 0.75}, {0.75, 1}, {0.125, 0.875}};
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
-        struct mass born = survivors_between(&survivors, start + width * spans[i][0], start + width * spans[i][1]);
+        struct mass born =
+            survivors_between(&survivors, start + width * spans[i][0], start + width * spans[i][1]);
         double most = born.bytes + 2.3 * sqrt(fmax(born.squares, 0)) + 4.6 * noise;
         trend.ceiling = fmin(trend.ceiling, most / (minutes * (spans[i][1] - spans[i][0])));
     }

@@ -45,7 +45,8 @@ union channel_rights {
 enum channel_way { CHANNEL_ABSTRACT, CHANNEL_PATH, CHANNEL_WAYS };
 
 /* `name` has CHANNEL_NAME_CHARS characters. Returns the address's length. */
-static inline socklen_t channel_address(struct sockaddr_un *address, const char *name, enum channel_way way)
+static inline socklen_t channel_address(struct sockaddr_un *address, const char *name,
+                                        enum channel_way way)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     char *end = way == CHANNEL_PATH ? stpcpy(address->sun_path, "/tmp/.") : address->sun_path + 1;

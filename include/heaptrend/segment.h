@@ -51,7 +51,7 @@ enum segment_kind {
 /* The countdowns of one thread. Threads beyond SEGMENT_LANES share. */
 struct segment_lane {
     _Alignas(64) int64_t countdown[SEGMENT_COUNTDOWNS];
-uint32_t salt;
+    uint32_t salt;
     uint32_t generation;
     /*
      * So that a long countdown cannot outlive its burst, the supervisor sets this flag and then

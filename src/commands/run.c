@@ -74,10 +74,10 @@ int command_run(const struct settings *settings, struct error *error)
                                       .listener = &listener};
     supervision.pid = launch_program(&launch, &status, error);
     if (supervision.pid < 0) {
-listener_close(&listener);
-return status;
-}
-launch_release_descriptors();
+        listener_close(&listener);
+        return status;
+    }
+    launch_release_descriptors();
     if (blind)
         notice_blind(stderr, "heaptrend: ", base_name(name), blind);
 

@@ -46,10 +46,11 @@ static void see(struct alarms *alarms, const struct analysis *analysis, const st
     if (confirmed || site->trend.growth.stopped_ms || site->process->end_ms)
         return;
     if (!oldest) {
-        PUSH(alarms->all, (struct alarm){.key = xstrdup(key),
-                                         .stack = hash_of(site->shares.items[0].track),
-                                         .confirm_ms = fmax(now + age * (HOLD - 1), TREND_LEAST_CLEAN_MS),
-                                         .seen_ms = now});
+        PUSH(alarms->all,
+             (struct alarm){.key = xstrdup(key),
+                            .stack = hash_of(site->shares.items[0].track),
+                            .confirm_ms = fmax(now + age * (HOLD - 1), TREND_LEAST_CLEAN_MS),
+                            .seen_ms = now});
     } else if (now >= oldest->confirm_ms) {
         oldest->confirmed = true;
         oldest->label = xstrdup(label);

@@ -302,7 +302,8 @@ void collector_steer(struct collector *collector, uint32_t budget_ppm)
     struct segment *segment = collector->segment;
     atomic_store_explicit(&segment->budget_ppm, budget_ppm, memory_order_relaxed);
     uint32_t lanes = load(&segment->lanes_used);
-    for (struct segment_lane *lane = segment->lanes; lane < segment->lanes + (lanes < SEGMENT_LANES ? lanes : SEGMENT_LANES); lane++) {
+    for (struct segment_lane *lane = segment->lanes;
+         lane < segment->lanes + (lanes < SEGMENT_LANES ? lanes : SEGMENT_LANES); lane++) {
         /* One that is still poked has not allocated since. */
         if (load(&lane->poked))
             continue;

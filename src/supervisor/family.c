@@ -122,8 +122,8 @@ void family_tick(struct family *family)
         struct follower *follower = *each;
         bool is_root = follower->pid == family->root;
         if (!follower->process &&
-            (follower->segment || follower->damaged || follower->end_ms || now_ms >= follower->start_ms + PATIENCE_MS ||
-             (is_root && family->root_is_blind)))
+            (follower->segment || follower->damaged || follower->end_ms ||
+             now_ms >= follower->start_ms + PATIENCE_MS || (is_root && family->root_is_blind)))
             follower_enrol(follower, is_root ? family->root_program : "");
         if (follower->process)
             follower_tick(follower, spare_share);

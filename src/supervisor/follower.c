@@ -114,9 +114,9 @@ static enum blind blindness_of(struct follower *follower, const char *program, s
         PUSH(run->program_blindness, inspect_program(program));
     enum blind blind = run->program_blindness.items[number];
     if (follower->damaged)
-return BLIND_DAMAGED;
-if (!follower->segment)
- return blind
+        return BLIND_DAMAGED;
+    if (!follower->segment)
+        return blind
                    ?: status.seccomp_filters > procfs_status(getpid()).seccomp_filters
                       ? BLIND_SANDBOX
                       : BLIND_UNKNOWN;
@@ -190,10 +190,10 @@ void follower_tick(struct follower *follower, double spare_share)
 
     if (follower->collector && !collector_tick(follower->collector, &gauge)) {
         stop_collecting(follower);
-/* What was seen so far still stands. From here on it counts as another process. */
-process->end_ms = process->end_ms ?: *now_ms;
-follower->damaged = true;
-follower->start_ms = *now_ms;
+        /* What was seen so far still stands. From here on it counts as another process. */
+        process->end_ms = process->end_ms ?: *now_ms;
+        follower->damaged = true;
+        follower->start_ms = *now_ms;
     }
     if (follower->residency) {
         /* A process that has not run has not touched a page. */
@@ -211,11 +211,11 @@ follower->start_ms = *now_ms;
     }
     measure_cpu(follower, now_ms[0] - now_ms[-1]);
     PUSH(process->gauges, gauge);
-if (process->end_ms && !follower->end_ms) {
-follower->process = NULL;
-munmap(follower->segment, sizeof *follower->segment);
-follower->segment = NULL;
-}
+    if (process->end_ms && !follower->end_ms) {
+        follower->process = NULL;
+        munmap(follower->segment, sizeof *follower->segment);
+        follower->segment = NULL;
+    }
 }
 
 bool follower_has_left(struct follower *follower)

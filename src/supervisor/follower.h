@@ -29,8 +29,8 @@ struct follower {
     unsigned seccomp_filters; /* at its check-in */
     uint64_t cpu_ns, samples; /* at the last tick */
     double cpu_share;         /* of one core, in the last epoch */
-    bool damaged; /* its segment was overwritten */
-bool allocating;          /* in the last epoch */
+    bool damaged;             /* its segment was overwritten */
+    bool allocating;          /* in the last epoch */
     uint64_t measure_after_ms, measured_bytes, limit_after_ms;
 };
 

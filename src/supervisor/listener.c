@@ -31,7 +31,7 @@ static bool random_hex(char *text, size_t digits)
 
 static int listen_on(const char *name, enum channel_way way)
 {
- /* It must not take the number of a standard stream that is closed. */
+    /* It must not take the number of a standard stream that is closed. */
     AUTO_CLOSE int low = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     AUTO_CLOSE int listening = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     struct sockaddr_un address;
@@ -47,7 +47,8 @@ bool listener_open(struct listener *listener, struct error *error)
 {
     *listener = (struct listener){.sockets = {-1, -1}, .name = CHANNEL_PREFIX};
     size_t prefix = strlen(CHANNEL_PREFIX);
-    if (random_hex(listener->name + prefix, CHANNEL_NAME_CHARS - prefix) && random_hex(listener->token, CHANNEL_TOKEN_CHARS))
+    if (random_hex(listener->name + prefix, CHANNEL_NAME_CHARS - prefix) &&
+        random_hex(listener->token, CHANNEL_TOKEN_CHARS))
         listener->sockets[CHANNEL_ABSTRACT] = listen_on(listener->name, CHANNEL_ABSTRACT);
     if (listener->sockets[CHANNEL_ABSTRACT] < 0)
         return fail(error, "cannot open a socket for the tracker: %s", strerror(errno));
@@ -125,8 +126,8 @@ bool listener_next(struct listener *listener, int epoll, struct visit *visit)
     /* The order matters: a process checks in once after its fork, and again after its exec. */
     for (int accepted = 0; accepted < BACKLOG; accepted++) {
         int connection = -1;
-for (enum channel_way way = 0; way < CHANNEL_WAYS && connection < 0; way++)
-connection = accept4(listener->sockets[way], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        for (enum channel_way way = 0; way < CHANNEL_WAYS && connection < 0; way++)
+            connection = accept4(listener->sockets[way], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (connection >= 0) {
             struct epoll_event event = {EPOLLIN, {.ptr = listener}};
             epoll_ctl(epoll, EPOLL_CTL_ADD, connection, &event);

@@ -211,7 +211,8 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
     struct epoll_event visits = {EPOLLIN, {.ptr = supervision->listener}};
     struct epoll_event signals = {EPOLLIN, {.ptr = &supervisor.relay}};
     for (enum channel_way way = 0; way < CHANNEL_WAYS; way++)
-epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervision->listener->sockets[way], &visits);
+        epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervision->listener->sockets[way],
+                  &visits);
     epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervisor.relay.signals, &signals);
     family_add(&supervisor.family, supervision->pid, -1, 0);
 

@@ -143,7 +143,7 @@ static void write_parts(const struct table *table, const struct site *site)
         uint32_t at = 0, end = position_of(table->analysis, site, &path);
         while (at < end && (place_at(places, &path, at)->roles & ROLE_PLUMBING))
             at++;
-        if (at >= path.length || 
+        if (at >= path.length ||
             is_repeat(&seen, place_at(places, &path, at), site_place(table->analysis, site)))
             continue;
         AUTO_FREE char *name = name_place(place_at(places, &path, at), table->options->full_names);

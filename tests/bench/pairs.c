@@ -123,7 +123,8 @@ static void measure(double *ns, double *pairs)
 
 static int by_value(const void *one, const void *other)
 {
-    return (*(const double *)one > *(const double *)other) - (*(const double *)one < *(const double *)other);
+    return (*(const double *)one > *(const double *)other) -
+           (*(const double *)one < *(const double *)other);
 }
 
 int main(int argc, char **argv)

@@ -43,7 +43,7 @@ static const std::string text(SIZE - 1, 'x');
     X(calloc, true, calloc(SIZE / 8, 8), free(block))                                              \
     X(realloc, true, realloc(malloc(10), SIZE), free(realloc(block, 10)))                          \
     X(reallocarray, true, reallocarray(nullptr, SIZE / 8, 8), free(block))                         \
-    X(posix_memalign, true, aligned_malloc(), free(block))                                                \
+    X(posix_memalign, true, aligned_malloc(), free(block))                                         \
     X(aligned_alloc, true, aligned_alloc(64, SIZE), free(block))                                   \
     X(memalign, true, memalign(64, SIZE), free(block))                                             \
     X(strdup, true, strdup(text.c_str()), free(block))                                             \
@@ -59,12 +59,12 @@ static const std::string text(SIZE - 1, 'x');
 
 // Its own line in each makes the functions differ, so that the compiler keeps them apart.
 #define DEFINE(name, present, allocate, release)                                                   \
-    static NOINLINE void name##_leaks()                                                          \
+    static NOINLINE void name##_leaks()                                                            \
     {                                                                                              \
         KEEP(allocate);                                                                            \
         __asm__ volatile("# " #name);                                                              \
     }                                                                                              \
-    static NOINLINE void name##_frees()                                                          \
+    static NOINLINE void name##_frees()                                                            \
     {                                                                                              \
         void *block = allocate;                                                                    \
         KEEP(block);                                                                               \
@@ -80,8 +80,8 @@ static void every_entry(double seconds)
         ways = 0;
 #define CALL(name, present, allocate, release)                                                     \
     if (present) {                                                                                 \
-        name##_leaks();                                                                          \
-        name##_frees();                                                                          \
+        name##_leaks();                                                                            \
+        name##_frees();                                                                            \
         ways++;                                                                                    \
     }
         WAYS(CALL)

@@ -17,7 +17,8 @@ static void before_constructors(void)
     early_block = realloc(filled(calloc(1, 100), 100), 200000);
 }
 
-__attribute__((used, section(".preinit_array"))) static void (*const preinit)(void) = before_constructors;
+__attribute__((used,
+               section(".preinit_array"))) static void (*const preinit)(void) = before_constructors;
 
 static void at_the_very_end(int status, void *block)
 {
@@ -64,7 +65,8 @@ static void *load(const char *path, const char *name, void **library)
 static void cxx_plugin(double seconds)
 {
     void *library;
-    int (*unwind)(void) = (int (*)(void))load("$ORIGIN/libunwinding.so", "unwind_in_every_way", &library);
+    int (*unwind)(void) =
+        (int (*)(void))load("$ORIGIN/libunwinding.so", "unwind_in_every_way", &library);
     int total = 0;
     PACED(step, seconds) {
         planted_leak();
@@ -128,7 +130,8 @@ static void generated_code(double seconds)
 {
     /* push rbp; mov ebp, 72; call rdi; pop rbp; ret */
     static const uint8_t code[] = {0x55, 0xbd, 72, 0, 0, 0, 0xff, 0xd7, 0x5d, 0xc3};
-    void *page = mmap(NULL, sizeof code, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *page =
+        mmap(NULL, sizeof code, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page, code, sizeof code);
     require(mprotect(page, sizeof code, PROT_READ | PROT_EXEC) == 0, "mprotect");
     PACED(step, seconds)
@@ -137,14 +140,16 @@ static void generated_code(double seconds)
 
 /* Hand-written assembly whose unwind table says that the frame hangs from a wild rbp. */
 void call_with_false_tables(void (*function)(void), uintptr_t rbp);
-__asm__(".text\n.type call_with_false_tables, @function\ncall_with_false_tables:\n.cfi_startproc\n"
-        "push %rbp\n.cfi_def_cfa %rbp, 16\nmov %rsi, %rbp\ncall *%rdi\npop %rbp\nret\n.cfi_endproc\n"
-        ".size call_with_false_tables, . - call_with_false_tables");
+__asm__(
+    ".text\n.type call_with_false_tables, @function\ncall_with_false_tables:\n.cfi_startproc\n"
+    "push %rbp\n.cfi_def_cfa %rbp, 16\nmov %rsi, %rbp\ncall *%rdi\npop %rbp\nret\n.cfi_endproc\n"
+    ".size call_with_false_tables, . - call_with_false_tables");
 
 static void false_tables(double seconds)
 {
     PACED(step, seconds)
-        call_with_false_tables(planted_leak, step % 2 ? 72 : (uintptr_t)&seconds + ((uintptr_t)step << 16));
+        call_with_false_tables(planted_leak,
+                               step % 2 ? 72 : (uintptr_t)&seconds + ((uintptr_t)step << 16));
 }
 
 static pthread_barrier_t barrier;
@@ -189,7 +194,8 @@ static void failures(double seconds)
         char *larger = realloc(block, huge + (size_t)step);
         surprises += larger || errno != ENOMEM;
         block = larger ?: block;
-        surprises += block[39999] != 1 || malloc(huge * 2) || calloc(huge, 3) || reallocarray(NULL, huge, 3);
+        surprises +=
+            block[39999] != 1 || malloc(huge * 2) || calloc(huge, 3) || reallocarray(NULL, huge, 3);
         surprises += posix_memalign(&aligned, 3, 100) != EINVAL || aligned != &aligned;
         errno = 0;
         free(block);
@@ -209,10 +215,12 @@ static void signal_stack(double seconds)
 {
     static char stack[32768];
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = leak_in_handler, .sa_flags = SA_ONSTACK}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = leak_in_handler, .sa_flags = SA_ONSTACK},
+              NULL);
     PACED(step, seconds)
         raise(SIGUSR1);
 }
 
 MODES(MODE(life_cycle), MODE(cxx_plugin), MODE(reloaded), MODE(small_fiber), MODE(deep_recursion),
-      MODE(generated_code), MODE(false_tables), MODE(many_threads), MODE(failures), MODE(signal_stack))
+      MODE(generated_code), MODE(false_tables), MODE(many_threads), MODE(failures),
+      MODE(signal_stack))

@@ -80,7 +80,9 @@ static void given_back(double seconds)
 static void raw_mappings(double seconds)
 {
     PACED(step, seconds)
-        filled((void *)syscall(SYS_mmap, NULL, PIECE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), PIECE);
+        filled((void *)syscall(SYS_mmap, NULL, PIECE, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+               PIECE);
 }
 
 /* A few bytes that stay pin each freed block, and the next block is just too large to reuse it. */

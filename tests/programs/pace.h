@@ -81,4 +81,7 @@ static inline int run_mode(const struct mode *modes, size_t count, int argc, cha
         static const struct mode modes[] = {__VA_ARGS__};                                          \
         return run_mode(modes, sizeof modes / sizeof *modes, argc, argv);                          \
     }
-#define MODE(function) {#function, function}
+#define MODE(function)                                                                             \
+    {                                                                                              \
+#function, function                                                                        \
+    }

@@ -114,7 +114,9 @@ static void by_spawn(double seconds)
 {
     char **arguments = again("show_environment", seconds);
     pid_t child;
-    require(!posix_spawn(&child, arguments[0], NULL, NULL, arguments, (char *[]){"ONLY=this", NULL}), "spawn");
+    require(
+        !posix_spawn(&child, arguments[0], NULL, NULL, arguments, (char *[]){"ONLY=this", NULL}),
+        "spawn");
     printf("status %d\n", status_of(child));
 }
 
@@ -168,7 +170,8 @@ static void drop_privileges(double seconds)
     char folder[] = "/tmp/jailXXXXXX";
     if (getuid() == 0)
         require(mkdtemp(folder) && chdir(folder) == 0 && rmdir(folder) == 0 && chroot(".") == 0 &&
-                    setgid(65534) == 0 && setuid(65534) == 0, "jail");
+                    setgid(65534) == 0 && setuid(65534) == 0,
+                "jail");
     leak_in_child(fork(), seconds);
 }
 
@@ -206,7 +209,8 @@ static void reused_descriptors(double seconds)
 static void install_filter(void)
 {
 #define ALLOW(name)                                                                                \
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1),                                         \
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         /* What the tracker may use. */
@@ -219,7 +223,8 @@ static void install_filter(void)
     puts("entering the sandbox");
     fflush(stdout);
     require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0, "seccomp");
+                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
+            "seccomp");
 }
 
 static void sandbox(double seconds)

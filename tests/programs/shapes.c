@@ -75,7 +75,8 @@ static NOINLINE void make_order(void)
 {
     struct order *order = malloc(400);
     require(order, "malloc");
-    order->customer = strdup("a customer with a name that is rather long, as names go, and then some");
+    order->customer =
+        strdup("a customer with a name that is rather long, as names go, and then some");
     order->notes = read_notes();
     KEEP(order);
 }

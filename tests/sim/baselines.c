@@ -17,7 +17,8 @@ static struct mass live_at(const struct track *track, uint32_t tick)
 static struct estimate conclude(double rate, double error, double stacks, double least_bytes)
 {
     bool significant = erfc(rate / fmax(error, 1e-9) / M_SQRT2) / 2 < 0.05 / stacks;
-    return (struct estimate){significant && rate >= least_bytes, rate, rate - 2 * error, rate + 2 * error};
+    return (struct estimate){significant && rate >= least_bytes, rate, rate - 2 * error,
+                             rate + 2 * error};
 }
 
 void baselines_of(const struct profile *profile, const struct track *track, double stacks,
@@ -26,7 +27,8 @@ void baselines_of(const struct profile *profile, const struct track *track, doub
     struct mass series[SNAPSHOTS];
     double mean = 0, xx = 0, xy = 0, yy = 0;
     for (uint64_t i = 0; i < SNAPSHOTS; i++) {
-        series[i] = live_at(track, profile_nearest_tick(profile, LAST(profile->ticks) * (i + 1) / SNAPSHOTS));
+        series[i] = live_at(
+            track, profile_nearest_tick(profile, LAST(profile->ticks) * (i + 1) / SNAPSHOTS));
         mean += series[i].bytes / SNAPSHOTS;
     }
     for (int i = 0; i < SNAPSHOTS; i++) {
@@ -38,6 +40,7 @@ void baselines_of(const struct profile *profile, const struct track *track, doub
     double error = sqrt(fmax(yy - xy * xy / xx, 0) / (SNAPSHOTS - 2) / xx);
     estimates[BASELINE_LEAST_SQUARES] = conclude(xy / xx, error, stacks, least_bytes);
     struct mass first = series[SNAPSHOTS / 4 - 1], last = series[SNAPSHOTS - 1];
-    estimates[BASELINE_DIFFERENCE] = conclude((last.bytes - first.bytes) / 0.75,
-                                              sqrt(first.squares + last.squares) / 0.75, stacks, least_bytes);
+    estimates[BASELINE_DIFFERENCE] =
+        conclude((last.bytes - first.bytes) / 0.75, sqrt(first.squares + last.squares) / 0.75,
+                 stacks, least_bytes);
 }

@@ -24,7 +24,8 @@ static uint32_t allocate(struct script *script, double time, double blocks)
 {
     /* Scaled so that the mean size is the same either way. */
     double factor = script->mixed ? exp2(between(script, -2, 2)) * 4 * M_LN2 / 3.75 : 1;
-    PUSH(script->events, (struct event){time, ++script->blocks, script->stack, (uint64_t)(script->size * blocks * factor)});
+    PUSH(script->events, (struct event){time, ++script->blocks, script->stack,
+                                        (uint64_t)(script->size * blocks * factor)});
     return script->blocks;
 }
 
@@ -42,7 +43,7 @@ static void live(struct script *script, double birth, double death)
 
 /* A Poisson process of `rate` events a run. */
 #define ARRIVALS(time, rate, from, until)                                                          \
-    for (double time = (from) + exponential(script, 1 / (rate)); time < (until);                  \
+    for (double time = (from) + exponential(script, 1 / (rate)); time < (until);                   \
          time += exponential(script, 1 / (rate)))
 
 void script_leak(struct script *script, double count, double from, double until)
@@ -67,7 +68,8 @@ static void bursts(struct script *script, double count, double growth)
 {
     double period = 1 / between(script, 10, 40), duty = between(script, 0.3, 0.7);
     for (double at = between(script, 0, period); at < 1;) {
-        peak(script, count * (1 - growth + growth * at), at, period * duty * between(script, 0.8, 1.2));
+        peak(script, count * (1 - growth + growth * at), at,
+             period * duty * between(script, 0.8, 1.2));
         at += period * between(script, 0.85, 1.15);
     }
 }
@@ -247,8 +249,11 @@ static void follow(struct script *script, const double *target, enum policy poli
         while (held.count - first < target[step] - 0.5)
             PUSH(held, allocate(script, time, 1));
         while (held.count > first && held.count - first > target[step] + 0.5) {
-            uint32_t pick = policy == FIFO ? first : policy == LIFO ? held.count - 1
-                : first + (uint32_t)(random_next(&script->random) % (held.count - first));
+            uint32_t pick =
+                policy == FIFO ? first
+                : policy == LIFO
+                    ? held.count - 1
+                    : first + (uint32_t)(random_next(&script->random) % (held.count - first));
             release(script, held.items[pick], time);
             held.items[pick] = policy == FIFO ? held.items[first++] : held.items[--held.count];
         }
@@ -348,14 +353,22 @@ static double stopped_vector(struct script *script, double count)
 }
 
 const struct scenario innocents[INNOCENT_COUNT] = {
-    {"short lives", short_lives, false},     {"bursts", only_bursts, false},
-    {"warm-up", warm_up, false},             {"exponential fill", fill, false},
-    {"fill with eviction", fill_and_evict, false}, {"capped LRU", capped, false},
-    {"TTL", time_to_live, false},            {"sawtooth", sawtooth, false},
-    {"one step", one_step, false},           {"mean-reverting load", reverting, false},
-    {"random walk, FIFO", queue_walk, false}, {"random walk, LIFO", stack_walk, false},
-    {"ending mid-peak", mid_peak, false},    {"Pareto lifetimes", pareto, false},
-    {"growing peaks", growing_peaks, false}, {"vector that stops", stopped_vector, false},
+    {"short lives", short_lives, false},
+    {"bursts", only_bursts, false},
+    {"warm-up", warm_up, false},
+    {"exponential fill", fill, false},
+    {"fill with eviction", fill_and_evict, false},
+    {"capped LRU", capped, false},
+    {"TTL", time_to_live, false},
+    {"sawtooth", sawtooth, false},
+    {"one step", one_step, false},
+    {"mean-reverting load", reverting, false},
+    {"random walk, FIFO", queue_walk, false},
+    {"random walk, LIFO", stack_walk, false},
+    {"ending mid-peak", mid_peak, false},
+    {"Pareto lifetimes", pareto, false},
+    {"growing peaks", growing_peaks, false},
+    {"vector that stops", stopped_vector, false},
 };
 
 void script_add_innocents(struct script *script, uint32_t first, uint32_t count)

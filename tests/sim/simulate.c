@@ -1,5 +1,6 @@
 /*
- * Measures the verdicts on simulated runs of 20 seconds to 30 days, and fails if a target is missed.
+ * Measures the verdicts on simulated runs of 20 seconds to 30 days, and fails if a target is
+ * missed.
  *
  * usage: simulate FIRST_SEED RUNS [leaks|nulls|onset]
  */
@@ -67,13 +68,15 @@ static double leaked_between(const struct script *script, double from, double un
 {
     double bytes = 0;
     FOR_EACH(event, script->events)
-        if (event->size != EVENT_FREE && event->stack == 0 && event->time >= from && event->time < until)
+        if (event->size != EVENT_FREE && event->stack == 0 && event->time >= from &&
+            event->time < until)
             bytes += (double)event->size;
     return bytes / (until - from);
 }
 
 /* The leak is on stacks 0 to 49, and 50 innocent ones share its caller. */
-static void try_leak(const struct scenario *leak, double count, uint64_t seed, struct score *const scores[2])
+static void try_leak(const struct scenario *leak, double count, uint64_t seed,
+                     struct score *const scores[2])
 {
     struct script script = {.random = hash_mix(seed, (uint64_t)count + strlen(leak->name))};
     script_add_innocents(&script, NEIGHBOURS, NEIGHBOURS);
@@ -93,9 +96,11 @@ static void try_leak(const struct scenario *leak, double count, uint64_t seed, s
             is_ours |= world_stack_of(world->profile, share->track) < NEIGHBOURS;
         if (!is_ours || estimates[0].flagged)
             continue;
-        estimates[0] = (struct estimate){true, growth->rate * minutes, growth->low * minutes, growth->high * minutes};
+        estimates[0] = (struct estimate){true, growth->rate * minutes, growth->low * minutes,
+                                         growth->high * minutes};
         if (leak->uneven)
-            own_truth = leaked_between(&script, growth->from_ms / (double)run_ms, growth->until_ms / (double)run_ms);
+            own_truth = leaked_between(&script, growth->from_ms / (double)run_ms,
+                                       growth->until_ms / (double)run_ms);
     }
     FOR_EACH(track, world->profile->tracks)
         if (world_stack_of(world->profile, *track) == 0)
@@ -115,7 +120,8 @@ static void release_scores(struct score scores[METHODS])
         free(scores[method].errors.items);
 }
 
-static double measure_leak(const struct scenario *leak, double count, struct score *pool, bool shown)
+static double measure_leak(const struct scenario *leak, double count, struct score *pool,
+                           bool shown)
 {
     struct score scores[METHODS] = {0};
     for (uint64_t seed = first_seed; seed < first_seed + runs; seed++)
@@ -162,13 +168,18 @@ static void measure_nulls(uint32_t stacks, double most_percent)
         bool alarmed[METHODS] = {analysis.findings.count > 0};
         FOR_EACH(site, analysis.findings)
             if (getenv("SIMULATE_VERBOSE"))
-                printf("  false alarm: seed %llu, %s, verdict %d, %u stacks, %.0f blocks held, began %.2f\n",
+                printf("  false alarm: seed %llu, %s, verdict %d, %u stacks, %.0f blocks held, "
+                       "began %.2f\n",
                        (unsigned long long)seed,
-                       innocents[world_stack_of(world->profile, site->shares.items[0].track) % INNOCENT_COUNT].name,
-                       site->trend.verdict, site->shares.count, site->held / 50e3, site->trend.growth.began_ms / (double)run_ms);
+                       innocents[world_stack_of(world->profile, site->shares.items[0].track) %
+                                 INNOCENT_COUNT]
+                           .name,
+                       site->trend.verdict, site->shares.count, site->held / 50e3,
+                       site->trend.growth.began_ms / (double)run_ms);
         for (uint32_t i = 0; i < world->profile->tracks.count && !(alarmed[1] && alarmed[2]); i++) {
             struct estimate estimates[BASELINE_COUNT];
-            baselines_of(world->profile, world->profile->tracks.items[i], stacks, LEAST_BASELINE_BYTES, estimates);
+            baselines_of(world->profile, world->profile->tracks.items[i], stacks,
+                         LEAST_BASELINE_BYTES, estimates);
             for (int method = 1; method < METHODS; method++)
                 alarmed[method] |= estimates[method - 1].flagged;
         }
@@ -177,8 +188,9 @@ static void measure_nulls(uint32_t stacks, double most_percent)
         world_free(world);
         free(script.events.items);
     }
-    AUTO_FREE char *what = xasprintf("runs of %u innocent stacks with a finding (least squares %.0f, two snapshots %.0f), %%",
-                                     stacks, 100. * alarms[1] / runs, 100. * alarms[2] / runs);
+    AUTO_FREE char *what = xasprintf(
+        "runs of %u innocent stacks with a finding (least squares %.0f, two snapshots %.0f), %%",
+        stacks, 100. * alarms[1] / runs, 100. * alarms[2] / runs);
     target(what, 100. * alarms[0] / runs, "<=", most_percent);
 }
 
@@ -223,9 +235,12 @@ static void measure_onset(void)
         script_leak(&script, 120e3, (double)onset_ms / (double)run_ms, 1);
         if (seed % 2)
             script_churn(&script, 500e3, 10e3 / (double)run_ms);
-        struct watch watch = {{.confirmed = on_confirmed, .withdrawn = on_withdrawn, .context = &watch}, onset_ms, 0};
+        struct watch watch = {
+            {.confirmed = on_confirmed, .withdrawn = on_withdrawn, .context = &watch}, onset_ms, 0};
         world_free(script_play(&script, run_ms, onset_ms, look, &watch));
-        worst_minutes = fmax(worst_minutes, watch.confirmed_ms ? (double)(watch.confirmed_ms - onset_ms) / MINUTE_MS : INFINITY);
+        worst_minutes = fmax(
+            worst_minutes,
+            watch.confirmed_ms ? (double)(watch.confirmed_ms - onset_ms) / MINUTE_MS : INFINITY);
         alarms_release(&watch.alarms);
         free(script.events.items);
     }

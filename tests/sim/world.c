@@ -69,20 +69,21 @@ struct actor *world_spawn(struct world *world)
     actor->random = random_next(&world->seed);
     live_init(actor->live, actor->segment, random_next(&world->seed));
     sampler_init(&actor->sampler, world->now_ns, random_next(&world->seed));
-    actor->process = profile_add_process(
-        world->profile, (struct process){.pid = (int32_t)(world->seed % 1000000),
-                                         .name = "daemon",
-                                         .program = "/srv/daemon",
-                                         .start_ms = world->now_ns / 1000000});
-    actor->collector = collector_new(world->profile, actor->process, actor->segment, 0,
-                                     (struct collector_host){find_module, find_thread_name, world->profile});
+    actor->process = profile_add_process(world->profile,
+                                         (struct process){.pid = (int32_t)(world->seed % 1000000),
+                                                          .name = "daemon",
+                                                          .program = "/srv/daemon",
+                                                          .start_ms = world->now_ns / 1000000});
+    actor->collector =
+        collector_new(world->profile, actor->process, actor->segment, 0,
+                      (struct collector_host){find_module, find_thread_name, world->profile});
     PUSH(world->actors, actor);
     return actor;
 }
 
 void world_end(struct actor *actor)
 {
-    actor->process->end_ms = actor->world->now_ns / 1000000;
+    actor->end_ms = actor->world->now_ns / 1000000;
 }
 
 static const void *address_of(uint64_t block)
@@ -111,7 +112,7 @@ void actor_allocate(struct actor *actor, uint64_t block, uint32_t stack, uint64_
     struct live_block sampled = {address_of(block), size ?: 1, chance, ++actor->world->now_ns, 1};
     live_insert(actor->live, &sampled, &frames, 0);
     actor->segment->samples_taken++;
-    sampler_charge(&actor->sampler, &request, WORLD_SAMPLE_NS);
+    sampler_charge(&actor->sampler, &request, chance, WORLD_SAMPLE_NS);
     sampler_advance(&actor->sampler, now_ns, actor->segment->budget_ppm);
 }
 
@@ -129,11 +130,13 @@ static void name_frames(struct profile *profile)
 {
     for (; profile->named_frames < profile->frames.count; profile->named_frames++) {
         struct frame *frame = &profile->frames.items[profile->named_frames];
-        AUTO_FREE char *name = xasprintf("%s_%u", frame->offset >= SITE_BASE ? "site" : "caller", (uint32_t)frame->offset);
+        AUTO_FREE char *name = xasprintf("%s_%u", frame->offset >= SITE_BASE ? "site" : "caller",
+                                         (uint32_t)frame->offset);
         frame->first_symbol = profile->symbols.count;
         frame->symbol_count = 1;
-        PUSH(profile->symbols, (struct symbol){profile_text(profile, frame->offset == MAIN_OFFSET ? "main" : name),
-                                               profile_text(profile, "daemon.c"), 1});
+        PUSH(profile->symbols,
+             (struct symbol){profile_text(profile, frame->offset == MAIN_OFFSET ? "main" : name),
+                             profile_text(profile, "daemon.c"), 1});
     }
 }
 
@@ -152,11 +155,13 @@ void world_tick(struct world *world)
     FOR_EACH(each, world->actors) {
         struct actor *actor = *each;
         struct gauge gauge = {.epoch = profile_last_tick(profile)};
+        actor->process->end_ms = actor->end_ms;
         if (!collector_tick(actor->collector, &gauge))
             abort();
         PUSH(actor->process->gauges, gauge);
         collector_steer(actor->collector,
-                        world->budget_ppm ?: family_budget_ppm(0, family_least_budget(now_ms) / count));
+                        world->budget_ppm
+                            ?: family_budget_ppm(0, family_least_budget(now_ms) / count));
         if (actor->process->end_ms)
             release(actor);
         else
@@ -168,7 +173,8 @@ void world_tick(struct world *world)
 
 uint64_t world_period_ms(uint64_t now_ms, uint64_t end_ms)
 {
-    double coarse = fmin((double)end_ms / 160, (double)(end_ms > now_ms ? end_ms - now_ms : 0) / 24);
+    double coarse =
+        fmin((double)end_ms / 160, (double)(end_ms > now_ms ? end_ms - now_ms : 0) / 24);
     return (uint64_t)fmax((double)supervisor_period_ms(now_ms), coarse);
 }
 

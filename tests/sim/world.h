@@ -19,6 +19,7 @@ struct actor {
     struct live *live;
     struct sampler sampler;
     uint64_t random;
+    uint64_t end_ms; /* the profile hears of it at the next tick */
 };
 
 struct world {

@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# A verdict takes seconds of real time, so each file records all its programs at once, in setup_file.
+bats_require_minimum_version 1.5.0
+
+BUILD=${BUILD:-$BATS_TEST_DIRNAME/../../build}
+PATH=$BUILD/bin:$BUILD/programs:$PATH
+cd "$BATS_FILE_TMPDIR" || exit
+
+# record NAME COMMAND...: in the background, into NAME.ht, NAME.out, NAME.err and NAME.status
+record() {
+    capture "$1" heaptrend run -o "$1.ht" "${@:2}"
+}
+
+capture() {
+    (
+        status=0
+        "${@:2}" >"$1.out" 2>"$1.err" </dev/null || status=$?
+        echo "$status" >"$1.status"
+    ) 3>&- 2>/dev/null &
+    started+=($!)
+}
+
+finish() {
+    wait "${started[@]}"
+    started=()
+}
+
+# holds JQ_EXPRESSION HEAPTREND_ARGUMENTS...
+holds() {
+    local json
+    json=$(heaptrend "$2" --format json "${@:3}")
+    jq -e "def near(\$truth; \$share): (. / \$truth - 1 | fabs) <= \$share; $1" <<<"$json" >/dev/null || {
+        echo "not true: $1"
+        heaptrend "${@:2}"
+        return 1
+    }
+}
+
+# only_finding NAME FUNCTION BYTES_PER_MINUTE [KIND]
+only_finding() {
+    holds "(.findings | length) == 1 and (.findings[0] | .site.function == \"$2\" and .kind == \"${4:-malloc}\"
+        and (.bytes_per_minute | near($3; 0.2)))" report "$1.ht"
+}
+
+steady() {
+    holds '.verdict == "steady" and .findings == []' report "$1.ht"
+}
+
+# eventually COMMAND...: tries for up to half a minute
+eventually() {
+    for _ in {1..600}; do
+        if "$@" >/dev/null 2>&1; then
+            return 0
+        fi
+        sleep 0.05
+    done
+    "$@"
+}
+
+# refuses STATUS TEXT HEAPTREND_ARGUMENTS...: with one line on stderr, and nothing on stdout
+refuses() {
+    local status=0
+    heaptrend "${@:3}" >refusal.out 2>refusal.err || status=$?
+    cat refusal.err
+    [[ $status == "$1" && ! -s refusal.out && $(wc -l <refusal.err) == 1 ]] && grep -qF -- "$2" refusal.err
+}
+
+needs_root() {
+    [[ $(id -u) == 0 ]] || skip "needs root"
+}
