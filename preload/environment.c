@@ -49,9 +49,9 @@ static bool remove_library(char *list)
     return !alone;
 }
 
-static void hide(char **envp)
+void environment_hide(void)
 {
-    char **kept = envp;
+    char **envp = environ, **kept = envp;
     for (; *envp; envp++) {
         char *list = value_of(*envp, PRELOAD);
         if (list ? remove_library(list) : !value_of(*envp, CHANNEL) && !value_of(*envp, ADDED))
@@ -76,7 +76,7 @@ bool environment_read(void)
     stpcpy(stpcpy(environment.variable, CHANNEL), value);
     environment.library = self.dlfo_link_map->l_name;
     if (find(environ, ADDED))
-        hide(environ);
+        environment_hide();
     return true;
 }
 

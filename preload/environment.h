@@ -20,6 +20,9 @@ extern HIDDEN struct environment environment;
 /* Returns whether this process is part of a run. */
 bool environment_read(void);
 
+/* Takes the tracker's variables out of `environ`, in place. */
+void environment_hide(void);
+
 /* Whether `envp` would load the tracker. */
 bool environment_has_tracker(char *const envp[]);
 

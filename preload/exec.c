@@ -45,26 +45,34 @@ static int call(const struct launch *how, char *const envp[])
     }
 }
 
+static bool accepts_tracker(const struct launch *how)
+{
+    if (how->function != NEXT_execvpe && how->function != NEXT_posix_spawnp)
+        return !program_rejects_tracker(program_type_of(how->path));
+    const char *search_path = program_search_path();
+    char found[program_path_room(how->path, search_path)];
+    return !program_rejects_tracker(
+        program_type_of(program_locate(how->path, search_path, found, sizeof found)));
+}
+
+/* Looking at files must leave errno alone, and must not be where a thread is cancelled. */
 static __attribute__((noinline)) bool can_follow(const struct launch *how)
 {
-    /* After a chroot or a change of user the loader might not find the library, and would say so.
-     */
-    if (session_is_sandboxed() || access(environment.library, R_OK) != 0)
-        return false;
-    char found[PATH_MAX];
-    const char *path = how->path;
-    if (path && (how->function == NEXT_execvpe || how->function == NEXT_posix_spawnp))
-        path = program_locate(path, getenv("PATH"), found);
-    return !path || !program_rejects_tracker(program_type_of(path));
+    int saved_errno = errno, cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    /* After a chroot or a change of user the loader might not find the library, and say so. */
+    bool can = !session_is_sandboxed() && access(environment.library, R_OK) == 0 &&
+               (!how->path || accepts_tracker(how));
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+    return can;
 }
 
 static int launch(struct launch how, char *const envp[])
 {
     if (!environment.library)
         return call(&how, envp);
-    int saved_errno = errno;
     bool tracked = can_follow(&how);
-    errno = saved_errno;
     size_t text_bytes, pointers = environment_room(envp, &text_bytes);
     if (tracked == environment_has_tracker(envp) ||
         pointers * sizeof *envp + text_bytes > MAX_REWRITE_BYTES)
@@ -113,6 +121,25 @@ EXPORT int execveat(int fd, const char *path, char *const argv[], char *const en
     }
 DEFINE_SPAWN(posix_spawn)
 DEFINE_SPAWN(posix_spawnp)
+
+/* These two start a shell with `environ`, by a way that no wrapper sees. */
+static void spare_the_shell(void)
+{
+    if (environment.library && environment_has_tracker(environ) && !can_follow(&(struct launch){0}))
+        environment_hide();
+}
+
+EXPORT int system(const char *command)
+{
+    spare_the_shell();
+    return NEXT(system)(command);
+}
+
+EXPORT FILE *popen(const char *command, const char *modes)
+{
+    spare_the_shell();
+    return NEXT(popen)(command, modes);
+}
 
 static int launch_list(struct launch how, const char *first, va_list rest, bool ends_with_envp)
 {

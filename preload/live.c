@@ -16,7 +16,8 @@
 #define CLAIMED (UINT64_C(1) << 63)
 #define RETIRED (UINT64_C(1) << 62)
 
-enum { LEAST_QUOTA = 24, FIRST_LEAST_WEIGHT = 64 };
+/* A quota leaves a leak enough samples for a verdict, and for a rate within a fifth. */
+enum { LEAST_QUOTA = 256, FIRST_LEAST_WEIGHT = 64 };
 
 static void level_add(struct segment_level *level, int64_t bytes)
 {
@@ -39,11 +40,11 @@ static bool is_shown(const struct live *live, const struct live_node *node)
     return node->incarnation == live->incarnation;
 }
 
-static void show(struct live *live, uint32_t slot, uint64_t birth_ns, int32_t tid)
+static void show(struct live *live, uint32_t slot, uint64_t weight, uint64_t birth_ns, int32_t tid)
 {
     const struct live_node *node = &live->nodes[slot];
     struct segment_sample *sample = &live->segment->samples[slot];
-    store_relaxed(&sample->weight, load_relaxed(&node->weight));
+    store_relaxed(&sample->weight, weight);
     sample->size = node->size;
     sample->stack = node->stack;
     sample->tid = tid;
@@ -213,16 +214,16 @@ void live_adopt(struct live *live, uint64_t now_ns)
     live->adopted = true;
     for (uint32_t slot = 1; slot <= live->used; slot++) {
         struct live_node *node = &live->nodes[slot];
-        uint64_t address = load_acquire(&node->address);
-        if (!address || (address & CLAIMED) || is_shown(live, node))
+        uint64_t address = load_acquire(&node->address), weight = load_relaxed(&node->weight);
+        if (!address || (address & CLAIMED) || !weight || is_shown(live, node))
             continue;
         /*
          * Claiming the node would hide it from a free. One that comes between these stores leaves
          * a ghost, which errs towards "inherited and kept" and so cannot read as growth.
          */
         node->stack = (uint16_t)stacks_hold(&live->stacks, live->segment, NULL);
-        show(live, slot, now_ns, 0);
-        account(live, node->stack, (int64_t)load_relaxed(&node->weight));
+        show(live, slot, weight, now_ns, 0);
+        account(live, node->stack, (int64_t)weight);
         atomic_thread_fence(memory_order_release);
         node->incarnation = live->incarnation;
     }
@@ -277,7 +278,7 @@ void live_insert(struct live *live, const struct live_block *block, const struct
     node->size = (float)block->size;
     node->stack = (uint16_t)held;
     node->incarnation = live->incarnation;
-    show(live, slot, block->birth_ns, block->tid);
+    show(live, slot, weight, block->birth_ns, block->tid);
     store_relaxed(&node->next, load_relaxed(&live->heads[bucket]));
     store_release(&node->address, address);
     store_release(&live->heads[bucket], (uint16_t)slot);

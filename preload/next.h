@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -17,6 +19,9 @@
     X(execveat)                                                                                    \
     X(execvpe)                                                                                     \
     X(fexecve)                                                                                     \
+    X(mlockall)                                                                                    \
+    X(popen)                                                                                       \
+    X(system)                                                                                      \
     X(mmap)                                                                                        \
     X(mremap)                                                                                      \
     X(munmap)                                                                                      \

@@ -28,6 +28,11 @@ static void *map(void *where, size_t size, int flags, int file)
     return address < 0 ? NULL : (void *)address;
 }
 
+bool session_owns(uintptr_t address)
+{
+    return address == (uintptr_t)segment;
+}
+
 bool session_is_sandboxed(void)
 {
     return load_relaxed(&session_filters) || (segment && load_relaxed(&segment->sandboxed));

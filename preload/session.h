@@ -22,5 +22,8 @@ static inline bool session_is_current(void)
     return true;
 }
 
+/* Whether the segment starts at this address. */
+bool session_owns(uintptr_t address);
+
 /* Whether a seccomp filter may kill the process for a call that sampling does not make. */
 bool session_is_sandboxed(void);

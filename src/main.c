@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "commands/commands.h"
+#include "supervisor/relay.h"
 #include "views/notices.h"
 
 #define TIME_HELP "TIME is a time since the run began (90s, 1h30m), or the text of a mark.\n"
@@ -82,6 +83,8 @@ static int dispatch(int argc, char **argv, struct error *error)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && equals(argv[1], RELAY_WITNESS_OPTION))
+        relay_bear_witness();
     struct error error = {""};
     int status = dispatch(argc, argv, &error);
     if ((fflush(stdout) != 0 || ferror(stdout)) && !*error.message) {

@@ -7,6 +7,8 @@
 /* A process is judged once it has lived for this share of the window, or for this long. */
 #define LEAST_LIFE_SHARE 0.25
 #define ENOUGH_LIFE_MS (20 * MINUTE_MS)
+/* A window's ends snap to ticks, which may take a little off its length. */
+#define SNAPPING 0.96
 
 struct survey {
     struct analysis *analysis;
@@ -96,8 +98,7 @@ static void add_subject(struct survey *survey, const struct process *process)
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
     for (const struct track *track = process->tracks; track; track = track->hh.next) {
-        if (!passes_filters(survey, track, subject->threads))
-            continue;
+
         struct member member = {.track = track, .trend.verdict = VERDICT_TOO_EARLY};
         member.outline = track_outline(&subject->timeline, track, subject->threads);
         judge_member(&member, &history, subject);
@@ -124,17 +125,21 @@ static bool is_suppressed(const struct survey *survey, const struct member *memb
     return false;
 }
 
-static void suppress(struct survey *survey)
+/* Comes after the sites are chosen, since the stacks that it leaves out are evidence for those. */
+static void narrow(struct survey *survey, struct subject *subject, int8_t *known)
 {
-    AUTO_FREE int8_t *known = xcalloc(survey->analysis->places.all.count, sizeof *known);
-    FOR_EACH(member, survey->members) {
-        if (!is_suppressed(survey, member, known))
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < subject->member_count; i++) {
+        const struct member *member = &subject->members[i];
+        if (!passes_filters(survey, member->track, subject->threads))
             continue;
-        survey->analysis->suppressed += verdict_is_finding(member->trend.verdict);
-        member->trend = (struct trend){.verdict = VERDICT_TOO_EARLY};
-        member->thin = false;
-        member->claimed = true;
+        survey->analysis->selected_tracks++;
+        if (survey->selection->suppressions && is_suppressed(survey, member, known))
+            survey->analysis->suppressed += verdict_is_finding(member->trend.verdict);
+        else
+            subject->members[kept++] = *member;
     }
+    subject->member_count = kept;
 }
 
 /* Returns the rate of the process's findings. */
@@ -183,17 +188,19 @@ static int by_value(const void *one, const void *other)
     return ORDER(*(const double *)one, *(const double *)other);
 }
 
-/* A limit that clears nine sites in ten. The busiest few are sampled thinly, and are listed. */
+/* The lowest limit that clears all but a tenth of the sites, or three. Those are listed. */
 static void set_limit(struct analysis *analysis)
 {
-    AUTO_FREE ARRAY(double) limits = {0};
+    AUTO_FREE ARRAY(double) ceilings = {0};
     double width = (double)(analysis->until_ms - analysis->from_ms);
     FOR_EACH(site, analysis->sites)
-        if (site->kind != KIND_MMAP && site->trend.limit > 0 && isfinite(site->trend.limit))
-            PUSH(limits, site->trend.limit);
-    SORT(limits, by_value);
-    analysis->limit = fmax(limits.count ? limits.items[(limits.count - 1) * 9 / 10] : 0,
-                           1.5 * trend_least_bytes(width) / fmax(width, 1) * MINUTE_MS);
+        if (isfinite(site->trend.ceiling))
+            PUSH(ceilings, site->trend.ceiling);
+    SORT(ceilings, by_value);
+    uint32_t listed = ceilings.count / 10 > 3 ? ceilings.count / 10 : 3;
+    analysis->limit =
+        fmax(ceilings.count > listed ? ceilings.items[ceilings.count - listed - 1] : 0,
+             1.5 * trend_least_bytes(width) / fmax(width, 1) * MINUTE_MS);
 }
 
 static bool is_conclusive(const struct survey *survey)
@@ -203,8 +210,8 @@ static bool is_conclusive(const struct survey *survey)
         const struct timeline *timeline = &subject->timeline;
         if (subject->process->blind && has_lived_enough(survey->analysis, subject))
             return false;
-        cleared |= subject->judged &&
-                   timeline_end(timeline) - timeline_start(timeline) >= TREND_LEAST_CLEAN_MS;
+        cleared |= subject->judged && timeline_end(timeline) - timeline_start(timeline) >=
+                                          TREND_LEAST_CLEAN_MS * SNAPPING;
     }
     return cleared;
 }
@@ -235,23 +242,24 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
             is_named(selection->process, process->pid, process->name))
             add_subject(&survey, process);
     }
-    analysis->selected_tracks = survey.members.count;
-    if (selection->suppressions)
-        suppress(&survey);
+
     bool any_grows = false;
     FOR_EACH(member, survey.members)
-        any_grows |= member_grows(member);
+        any_grows |= member_grows(member) || member->track->kind == KIND_MMAP;
     if (any_grows || !selection->findings_only)
         sites_assign(&analysis->places, survey.members.items, survey.members.count);
 
     struct tally findings = {.sites = &analysis->findings}, others = {.sites = &analysis->sites};
+    AUTO_FREE int8_t *suppressed_places =
+        xcalloc(analysis->places.all.count, sizeof *suppressed_places);
     uint32_t first_member = 0;
     FOR_EACH(subject, survey.subjects) {
         subject->members = subject->member_count ? survey.members.items + first_member : NULL;
         first_member += subject->member_count;
+        narrow(&survey, subject, suppressed_places);
         double rate = find(&findings, &analysis->places, subject);
         PUSH(analysis->balances, balance_of(subject, rate));
-        /* A filter or a suppression hides findings, which then explain nothing. */
+        /* A filter asks about some stacks, and not about the whole process. */
         LAST(analysis->balances).grows_outside &=
             !selection->module && !selection->function && !selection->thread;
         if (!selection->findings_only && subject->member_count)

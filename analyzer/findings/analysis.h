@@ -49,7 +49,8 @@ struct balance {
     double resident, heap, peak; /* bytes */
     double resident_rate, heap_rate, mapped_rate, held_free_rate, unexplained_rate;
     bool grows_outside;  /* resident memory grows, and the tracked memory does not account for it */
-    double minutes_left; /* until the memory limit at the established rates; 0 if unknown */
+    double lasting_rate; /* the growth that is established, and goes on */
+    double minutes_left; /* until the memory limit, at that rate; 0 if unknown */
 };
 
 enum outcome { OUTCOME_LEAK, OUTCOME_GROWING, OUTCOME_STEADY, OUTCOME_TOO_EARLY };

@@ -55,6 +55,7 @@ struct balance balance_of(const struct subject *subject, double established_rate
         outside * minutes >= fmax(LEAST_OUTSIDE_BYTES, LEAST_OUTSIDE_SHARE * balance.resident);
 
     double rate = fmax(established_rate, balance.grows_outside ? trend.growth.rate : 0);
+    balance.lasting_rate = rate;
     if (rate > 0 && process->memory_limit > process->memory_used)
         balance.minutes_left = (double)(process->memory_limit - process->memory_used) / rate;
     return balance;

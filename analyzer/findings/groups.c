@@ -31,6 +31,7 @@ struct junction {
     double blocks, growing_blocks; /* allocated beneath the function */
     uint32_t function, height;
     uint32_t last_member;
+
     bool is_api; /* every growing member enters its module here */
 };
 
@@ -68,6 +69,11 @@ static void enrol(struct grouping *grouping, uint32_t number, struct member *mem
     grouping->cluster_of[member - grouping->subject->members] = number;
 }
 
+static bool is_clustered(const struct grouping *grouping, const struct member *member)
+{
+    return member_grows(member) && !member_is_arena(grouping->places, member);
+}
+
 static uint32_t site_number(struct grouping *grouping, const struct member *member)
 {
     uint32_t key[] = {member->site, member->track->kind};
@@ -78,7 +84,7 @@ static void cluster_by_site(struct grouping *grouping)
 {
     for (uint32_t i = 0; i < grouping->subject->member_count; i++) {
         struct member *member = &grouping->subject->members[i];
-        if (!member_grows(member))
+        if (!is_clustered(grouping, member))
             continue;
         uint32_t number = site_number(grouping, member);
         if (number == grouping->clusters.count)
@@ -104,7 +110,7 @@ static void find_junctions(struct grouping *grouping)
     for (int growing = 1; growing >= 0; growing--) {
         for (uint32_t i = 0; i < grouping->subject->member_count; i++) {
             const struct member *member = &grouping->subject->members[i];
-            if (member_grows(member) != growing)
+            if (is_clustered(grouping, member) != growing)
                 continue;
             places_path(places, member->track, &path);
             for (uint32_t at = member->position; at < path.length; at++) {
@@ -130,6 +136,7 @@ static void find_junctions(struct grouping *grouping)
                      (struct passage){i, path.places[at], callee, at - member->position});
                 junction->is_api &= at + 1 < path.length &&
                                     place_at(places, &path, at + 1)->module != place->module;
+
                 junction->growing_blocks += member->outline.blocks;
                 junction->height += at - member->position;
             }
@@ -190,7 +197,8 @@ static bool dispatches(const struct grouping *grouping, struct junction *junctio
     SORT(junction->passages, by_place);
     for (uint32_t i = 1; i < junction->passages.count; i++) {
         const struct passage *a = &junction->passages.items[i - 1], *b = a + 1;
-        if (a->place == b->place && a->callee != b->callee && a->height && b->height &&
+        if (a->place == b->place && !grouping->places->all.items[a->place].several_calls &&
+            a->callee != b->callee && a->height && b->height &&
             grouping->cluster_of[a->member] != grouping->cluster_of[b->member])
             return true;
     }
@@ -241,11 +249,12 @@ static void keep_related(struct grouping *grouping, struct junction *junction,
     /* Otherwise they must be in step with the heaviest. */
     uint32_t kept = 1;
     const struct cluster *lead = &grouping->clusters.items[branches->items[0].cluster];
-    for (uint32_t i = 1; i < branches->count && (constructs || (opaque && !apart)); i++)
+    for (uint32_t i = 1; i < branches->count && (constructs || !apart); i++)
         if (in_step(lead, &grouping->clusters.items[branches->items[i].cluster],
                     constructs ? 4 : 1))
             branches->items[kept++] = branches->items[i];
-    branches->count = kept;
+    /* Just two may well be in step by chance. */
+    branches->count = constructs || opaque || kept >= 3 ? kept : 1;
 }
 
 static void join(struct grouping *grouping, const branch_list *branches)
@@ -317,6 +326,23 @@ static void pool_thin(struct grouping *grouping, const struct junction *junction
     }
 }
 
+/* For when the sum is too noisy for the age rule, though some of its parts are not. */
+static void add_thin(const struct grouping *grouping, const struct cluster *cluster,
+                     struct growth *growth)
+{
+    const struct timeline *timeline = &grouping->subject->timeline;
+    double minutes =
+        (timeline_end(timeline) - timeline_start(timeline)) * OUTLINE_RECENT_SHARE / MINUTE_MS;
+    struct mass recent = {0};
+    FOR_EACH(member, cluster->members)
+        mass_add(&recent, (*member)->outline.recent, (*member)->thin);
+    double error = 2 * sqrt(recent.squares);
+    growth->rate += recent.bytes / minutes;
+    growth->low += fmax(recent.bytes - error, 0) / minutes;
+    growth->high += (recent.bytes + error) / minutes;
+    growth->blocks += recent.blocks / minutes;
+}
+
 /* Ages are judged in one sum, which is the most precise. Floors only add up. */
 static bool judge(struct grouping *grouping, const struct cluster *cluster, struct trend *trend)
 {
@@ -332,8 +358,10 @@ static bool judge(struct grouping *grouping, const struct cluster *cluster, stru
     if (aged.count > 1 && sum_leaks(grouping, &aged, false, trend) &&
         trend->growth.rate >= leaks.rate / 2)
         leaks = trend->growth;
-    *trend =
-        (struct trend){leaks.rate >= floors.rate / 4 ? VERDICT_LEAK : VERDICT_GROWING, leaks, 0, 0};
+    else if (leaks.rate > 0)
+        add_thin(grouping, cluster, &leaks);
+    *trend = (struct trend){
+        .verdict = leaks.rate >= floors.rate / 4 ? VERDICT_LEAK : VERDICT_GROWING, .growth = leaks};
     growth_add(&trend->growth, &floors);
     return trend->growth.rate > 0;
 }
@@ -386,10 +414,11 @@ static void add_holders(struct grouping *grouping, struct group *group)
     for (uint32_t i = 0;
          i < subject->member_count && !(place->roles & (ROLE_ENTRY | ROLE_INTERPRETER)); i++) {
         struct member *member = &subject->members[i];
-        bool grouped =
-            member_grows(member) && grouping->clusters.items[grouping->cluster_of[i]].flagged;
+        bool grouped = is_clustered(grouping, member) &&
+                       grouping->clusters.items[grouping->cluster_of[i]].flagged;
         bool is_table = member->outline.blocks > 0 && member->outline.blocks <= MOST_TABLE_BLOCKS;
-        if (!grouped && !member->claimed && (member->thin || is_table) &&
+        if (!grouped && !member->claimed && !member_is_arena(grouping->places, member) &&
+            (member->thin || is_table) &&
             member->track->kind == group->members.items[0]->track->kind &&
             passes_through(grouping->places, member, place->function))
             PUSH(holders, member);
@@ -406,6 +435,33 @@ static void add_holders(struct grouping *grouping, struct group *group)
     FOR_EACH(member, holders) {
         (*member)->claimed = true;
         PUSH(group->members, *member);
+    }
+}
+
+/* A runtime's arenas are judged in one sum for each site, whichever stacks mapped them. */
+static void find_arenas(struct grouping *grouping, group_list *groups)
+{
+    const struct subject *subject = grouping->subject;
+    AUTO_INTERN struct intern numbers = {0};
+    AUTO_FREE group_list sums = {0};
+    for (struct member *member = subject->members;
+         subject->judged && member < subject->members + subject->member_count; member++) {
+        if (!member_is_arena(grouping->places, member))
+            continue;
+        uint32_t number = intern_number(
+            &numbers, &grouping->places->all.items[member->site].function, sizeof(uint32_t));
+        if (number == sums.count)
+            PUSH(sums, (struct group){.place = member->site});
+        member->trend = (struct trend){.verdict = VERDICT_TOO_EARLY};
+        PUSH(sums.items[number].members, member);
+    }
+    FOR_EACH(sum, sums) {
+        members_sum(&grouping->history, subject, &sum->members);
+        sum->trend = trend_find(&grouping->history, false);
+        if (verdict_is_finding(sum->trend.verdict))
+            PUSH(*groups, *sum);
+        else
+            free(sum->members.items);
     }
 }
 
@@ -446,6 +502,7 @@ group_list groups_find(const struct places *places, const struct subject *subjec
     }
     FOR_EACH(group, groups)
         add_holders(&grouping, group);
+    find_arenas(&grouping, &groups);
     free(grouping.junctions.items);
     free(grouping.clusters.items);
     free(grouping.cluster_of);

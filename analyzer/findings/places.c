@@ -105,6 +105,8 @@ void places_init(struct places *places, const struct profile *profile)
                 place.roles = roles_of(&place);
                 PUSH(places->all, place);
             }
+            places->all.items[line].several_calls |=
+                places->all.items[line].offset != frame->offset;
             PUSH(places->steps, line);
         }
         places->first_step[number + 1] = places->steps.count;
@@ -149,6 +151,6 @@ void places_path(const struct places *places, const struct track *track, struct 
 char *place_key(const struct place *place)
 {
     if (place->symbol.function)
-        return xasprintf("%s %s", place->symbol.function, base_name(place->symbol.file ?: ""));
+        return xstrdup(place->symbol.function);
     return xasprintf("%s+0x%" PRIx64, base_name(place->module->path), place->offset);
 }

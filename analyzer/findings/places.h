@@ -19,6 +19,7 @@ struct place {
     struct symbol symbol;
     uint32_t function; /* equal for the places of one function */
     uint32_t roles;
+    bool several_calls; /* its line has more than one */
 };
 
 /* Refers to the profile, which must not change meanwhile. */

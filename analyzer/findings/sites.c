@@ -114,7 +114,7 @@ static enum reason why_wrapper(const struct caller *callers, size_t count)
         growing += caller->growing_blocks;
         kept += caller->kept_blocks;
     }
-    if (most_size >= 2 * least_size)
+    if (most_size >= 1.3 * least_size)
         return BY_SIZE;
     /* A caller is clean if it would have left several survivors, were it like those that grow. */
     double clean = 0;
@@ -169,7 +169,8 @@ void sites_assign(const struct places *places, struct member *members, uint32_t 
         places_path(places, member->track, &path);
         member->position = first_position(places, &path, loops);
         member->site = path.length ? path.places[member->position] : NO_PLACE;
-        if (path.length)
+        /* Whoever fills a runtime's last arena maps its next one, so those callers say nothing. */
+        if (path.length && !member_is_arena(places, member))
             PUSH(climbers, look_up(places, member));
     }
     /* Only the sites that members have just moved to need another look. */

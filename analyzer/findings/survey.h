@@ -9,7 +9,7 @@ struct member {
     struct outline outline;
     struct trend trend; /* on its own */
     bool thin;          /* not a finding, but it keeps its blocks as a leak would */
-    bool claimed;       /* by a finding, or by a suppression of one */
+    bool claimed;       /* by a finding */
     uint32_t position;  /* of its site in its path */
     uint32_t site;      /* a place, or NO_PLACE */
 };
@@ -17,6 +17,13 @@ struct member {
 static inline bool member_grows(const struct member *member)
 {
     return member->thin || verdict_is_finding(member->trend.verdict);
+}
+
+/* Whether it is a mapping made by a runtime or library, which hands it out in pieces of its own. */
+static inline bool member_is_arena(const struct places *places, const struct member *member)
+{
+    return member->track->kind == KIND_MMAP && member->site != NO_PLACE &&
+           (places->all.items[member->site].roles & ROLE_SYSTEM);
 }
 
 /* A selected process. */

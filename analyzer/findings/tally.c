@@ -25,13 +25,13 @@ static void add_series(struct site *site, const struct history *history, enum ve
     const struct timeline *timeline = history->timeline;
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     double rate = site->trend.growth.rate, kept = 0;
-    uint32_t epoch = 0;
+    uint32_t epoch = 0, settled_end = history_settled_end(history);
     for (int point = 0; point < SERIES_POINTS; point++) {
         double low = INFINITY, before = kept;
         for (uint32_t end = timeline_tick(timeline, start + width * (point + 1) / SERIES_POINTS);
              epoch <= end; epoch++) {
             kept += history->epochs[epoch].kept.bytes;
-            if (epoch > timeline->first)
+            if (epoch > timeline->first && (verdict != VERDICT_GROWING || epoch <= settled_end))
                 low = fmin(low, history->epochs[epoch].low);
         }
         if (point == SERIES_POINTS - 1 && rate > 0)
@@ -80,7 +80,10 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
     part.trend.growth = in_run_time(group->trend.growth, timeline);
     add_series(&part, history, group->trend.verdict);
     double live = history->epochs[timeline->last].live;
-    part.held = group->trend.verdict == VERDICT_LEAK ? part.series[SERIES_POINTS - 1] : live;
+    part.held = group->trend.verdict == VERDICT_LEAK ? part.series[SERIES_POINTS - 1]
+                : group->trend.verdict == VERDICT_GROWING
+                    ? history->epochs[history_settled_end(history)].live
+                    : live;
     bool leads = verdict_is_finding(part.trend.verdict)
                      ? part.trend.growth.rate > site->trend.growth.rate
                      : part.held > site->held / fmax(site->process_count, 1);

@@ -75,11 +75,17 @@ struct recorder *recorder_open(const char *path, struct error *error)
     const char *target = real ?: path;
     struct stat status;
     bool exists = stat(path, &status) == 0;
-    bool discards = exists && equals(target, "/dev/null"), rotated = exists && !discards;
-    if (rotated && !S_ISREG(status.st_mode)) {
+    bool discards = equals(path, "/dev/null"), rotated = exists && !discards && status.st_size > 0;
+    /* These name somebody's stream, and the file behind one is not the recorder's to move. */
+    bool is_stream =
+        matches_any(starts_with, path, (const char *[]){"/dev/std", "/dev/fd/", "/proc/", NULL});
+    if (exists && !discards && (is_stream || !S_ISREG(status.st_mode))) {
         error_set(error, "cannot write %s: it is not a regular file", path);
         return NULL;
     }
+    /* An empty file, as from mktemp, holds nothing to keep. */
+    if (exists && !discards && !rotated)
+        unlink(target);
     int flags = O_RDWR | O_CLOEXEC | O_APPEND | (discards ? 0 : O_CREAT | O_EXCL);
     int file = rotated && !rotate(target) ? -1 : open(target, flags, 0600);
     if (file < 0) {

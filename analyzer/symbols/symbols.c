@@ -105,9 +105,19 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
                                         found);
 }
 
+/* With the program itself nowhere to be had, its debug file serves for both. */
+static int find_any_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
+                         char **found, Elf **elf)
+{
+    int file = dwfl_build_id_find_elf(module, context, name, base, found, elf);
+    return file >= 0 || *elf
+               ? file
+               : dwfl_standard_find_debuginfo(module, context, name, base, NULL, NULL, 0, found);
+}
+
 static void load(struct symbols *symbols, struct source *source, const struct module *wanted)
 {
-    static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
+    static const Dwfl_Callbacks callbacks = {.find_elf = find_any_file,
                                              .find_debuginfo = find_debug_file};
     source->loaded = true;
     source->dwfl = dwfl_begin(&callbacks);

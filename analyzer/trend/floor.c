@@ -84,7 +84,9 @@ static struct rise rise_of(const struct floors *floors)
 double trend_drift(const struct history *history)
 {
     const struct timeline *timeline = history->timeline;
-    struct floors floors = floors_of(history, timeline_start(timeline), timeline_end(timeline));
+    struct floors floors =
+        floors_of(history, timeline_start(timeline),
+                  fmax(timeline_start(timeline), timeline->ms[history_settled_end(history)]));
     /* Quarters, since a sixteenth may lie wholly within a peak. */
     double early = INFINITY, late = INFINITY;
     for (int j = 0; j < FLOOR_WINDOWS / 4; j++) {
@@ -95,7 +97,7 @@ double trend_drift(const struct history *history)
     return ms > 0 ? (late - early) / ms * MINUTE_MS : 0;
 }
 
-static bool rises_steadily(const struct floors *floors, double least, double errors,
+static bool rises_steadily(const struct floors *floors, double least, double errors, bool by_stairs,
                            struct growth *growth)
 {
     struct rise rise = rise_of(floors);
@@ -103,7 +105,8 @@ static bool rises_steadily(const struct floors *floors, double least, double err
         floors->low[TOP] - floors->low[TOP - FLOOR_WINDOWS / 4] < rise.bytes / 8)
         return false;
     bool clear = rise.bytes >= errors * rise.error;
-    bool stairs = rise.fallen <= 0 && rise.largest <= rise.bytes / 3 && rise.steps_up >= 5;
+    bool stairs =
+        by_stairs && rise.fallen <= 0 && rise.largest <= rise.bytes / 3 && rise.steps_up >= 5;
     if (!clear && !stairs)
         return false;
     double minutes = rise.ms / MINUTE_MS;
@@ -194,22 +197,21 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
     double width = timeline_end(timeline) - look.start_ms;
     if (history->forgotten > timeline_tick(timeline, look.start_ms))
         return false;
-    /* A buffer that is freed on exit has no old blocks by which to tell its teardown. */
-    uint32_t top = history_before_fall(history);
-    bool torn_down = history->epochs[timeline->last].live < history->epochs[top].live / 2;
-    double end_ms = fmin(timeline->busy_ms, timeline->ms[torn_down ? top : timeline->last]);
+    double end_ms = fmin(timeline->busy_ms, timeline->ms[history_settled_end(history)]);
     if (end_ms - look.start_ms < width / 2)
         return false;
     struct floors floors = floors_of(history, look.start_ms, end_ms);
     /* Without the ages' evidence, growth has to be larger to be worth an alarm. */
     double least = fmax(32 * history_noise(history, floors.start_ms[SKIPPED]),
-                        4 * least_growth(history, width));
+                        fmax(4 * trend_least_bytes(width), least_growth(history, width)));
     struct blocks blocks = blocks_of(history, &floors);
     /* A count of blocks that goes from 3 to 12 may well be chance. */
-    bool steady = rises_steadily(&floors, fmax(least, LEAST_BLOCKS * blocks.size), 8, growth) ||
-                  (blocks.resized && rises_steadily(&floors, least, 12, growth));
-    if (!steady &&
-        (look.trailing || history->paged || !blocks.resized || !doubles(&floors, least, growth)))
+    bool steady =
+        rises_steadily(&floors, fmax(least, history->paged ? 0 : LEAST_BLOCKS * blocks.size), 8,
+                       !history->paged, growth) ||
+        (blocks.resized && rises_steadily(&floors, least, 12, !history->paged, growth));
+    if (!steady && (look.trailing || history->paged || !blocks.resized ||
+                    !doubles(&floors, 4 * least, growth)))
         return false;
     growth->began_ms = look.trailing ? look.start_ms : 0;
     return !look.trailing || is_new_ground(history, look, growth);

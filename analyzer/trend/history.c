@@ -192,7 +192,8 @@ void history_add(struct history *history, const struct track *track, const bool 
     }
 }
 
-uint32_t history_before_fall(const struct history *history)
+/* For a process that has ended, the tick from which the live bytes only fall. */
+static uint32_t history_before_fall(const struct history *history)
 {
     const struct timeline *timeline = history->timeline;
     uint32_t top = timeline->last;
@@ -200,6 +201,16 @@ uint32_t history_before_fall(const struct history *history)
            history->epochs[top].low <= history->epochs[top - 1].live)
         top--;
     return top;
+}
+
+uint32_t history_settled_end(const struct history *history)
+{
+    uint32_t top = history_before_fall(history), last = history->timeline->last;
+    bool torn_down = history->epochs[last].live < history->epochs[top].live / 2;
+    /* A runtime touches fresh pages even as it shuts down. */
+    for (uint32_t epoch = top + 2; epoch <= last && !history->paged; epoch++)
+        torn_down &= history->epochs[epoch].samples <= 0;
+    return torn_down ? top : last;
 }
 
 static double lowest(const struct history *history, uint32_t last)
@@ -254,9 +265,9 @@ struct outline track_outline(const struct timeline *timeline, const struct track
             continue;
         }
         mass_add(&outline.kept, cohort->mass, 1);
-        if (born <= start + width / 8)
+        if (born <= start + width * (1 - OUTLINE_RECENT_SHARE) / 2)
             mass_add(&outline.early, cohort->mass, born > start);
-        else if (born <= start + width * 7 / 8)
+        else if (born <= start + width * (1 + OUTLINE_RECENT_SHARE) / 2)
             mass_add(&outline.recent,
                      (struct mass){cohort->mass.bytes, pow(cohort->mass.bytes, 2),
                                    cohort->mass.blocks, cohort->mass.samples},

@@ -62,12 +62,18 @@ void history_clear(struct history *history);
 /* `threads` picks the process's threads to count, by index; NULL picks all. */
 void history_add(struct history *history, const struct track *track, const bool *threads);
 
-/* For a process that has ended, the tick from which the live bytes only fall; else the last. */
-uint32_t history_before_fall(const struct history *history);
+/*
+ * The last tick, or the one before the process's exit freed most of it. This is for a buffer or an
+ * arena, which has no old blocks by which to tell its teardown.
+ */
+uint32_t history_settled_end(const struct history *history);
 
 /* Fills the history with a series that has no ages: a sum of meters, each times its factor. */
 void history_set_meters(struct history *history, const struct process *process,
                         const double factors[METER_COUNT]);
+
+/* The middle of a window, as a share of it. */
+#define OUTLINE_RECENT_SHARE 0.75
 
 /* What a track comes to, at a cost that does not depend on the number of ticks. */
 struct outline {

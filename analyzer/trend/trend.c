@@ -4,9 +4,6 @@
 
 #include "trend/rules.h"
 
-/* The survivors that the age rule needs to find 19 leaks in 20, with room to spare. */
-#define SAMPLES_TO_FIND 40
-
 void growth_add(struct growth *sum, const struct growth *part)
 {
     struct growth total = part->rate > sum->rate ? *part : *sum;
@@ -92,7 +89,7 @@ static enum verdict shape_of(const struct history *history, double noise)
 struct trend trend_describe(const struct history *history)
 {
     const struct timeline *timeline = history->timeline;
-    struct trend trend = {.verdict = VERDICT_TOO_EARLY, .ceiling = INFINITY, .limit = INFINITY};
+    struct trend trend = {.verdict = VERDICT_TOO_EARLY, .ceiling = INFINITY};
     if (!trend_can_judge(timeline))
         return trend;
     __attribute__((cleanup(survivors_release))) struct survivors survivors;
@@ -101,7 +98,6 @@ struct trend trend_describe(const struct history *history)
     double noise = history_noise(history, settled_ms(start, start + width)),
            minutes = width / MINUTE_MS;
     trend.verdict = shape_of(history, noise);
-    trend.limit = fmax(SAMPLES_TO_FIND * noise, 1.5 * least_growth(history, width)) / minutes;
 
     /* A leak that ran throughout left survivors in the emptiest quarter, and in the middle three.
      */
@@ -113,6 +109,9 @@ struct trend trend_describe(const struct history *history)
         double most = born.bytes + 2.3 * sqrt(fmax(born.squares, 0)) + 4.6 * noise;
         trend.ceiling = fmin(trend.ceiling, most / (minutes * (spans[i][1] - spans[i][0])));
     }
+    /* A runtime reuses its pages, so their ages do not bound what it keeps in them. */
+    if (history->paged)
+        trend.ceiling = fmax(trend.ceiling, 2 * trend_drift(history));
     if (age_rule_past(&survivors, &trend.growth) && trend.verdict == VERDICT_TOO_EARLY)
         trend.verdict = VERDICT_LEVELLING;
     return trend;

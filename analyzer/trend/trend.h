@@ -30,7 +30,6 @@ struct trend {
     /* For a leak or growth; for the other verdicts, a past leak if its rate is above 0. */
     struct growth growth;
     double ceiling; /* bytes a minute that a leak throughout the window cannot have exceeded */
-    double limit;   /* the slowest such leak that would have been found */
 };
 
 #define MINUTE_MS 60e3

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,15 +27,31 @@ static inline bool program_rejects_tracker(enum program_type type)
     return type == PROGRAM_32_BIT || type == PROGRAM_OTHER_LIBC;
 }
 
-/* Finds the file that execvp would run. `found` has PATH_MAX bytes. */
-static inline const char *program_locate(const char *name, const char *search_path, char *found)
+static inline const char *program_search_path(void)
+{
+    return getenv("PATH") ?: "/bin:/usr/bin";
+}
+
+/* The room that program_locate needs. A caller may be on a stack of a few kilobytes. */
+static inline size_t program_path_room(const char *name, const char *search_path)
+{
+    size_t longest = 0;
+    for (const char *folder = search_path; *folder; folder += *folder != '\0') {
+        size_t length = strcspn(folder, ":");
+        longest = length > longest ? length : longest;
+        folder += length;
+    }
+    return longest + strlen(name) + 2 < PATH_MAX ? longest + strlen(name) + 2 : PATH_MAX;
+}
+
+/* Finds the file that execvp would run. */
+static inline const char *program_locate(const char *name, const char *search_path, char *found,
+                                         size_t room)
 {
     size_t name_size = strlen(name) + 1;
-    if (strchr(name, '/'))
-        return name;
-    for (const char *folder = search_path ? search_path : "/bin:/usr/bin";; folder++) {
+    for (const char *folder = search_path; !strchr(name, '/'); folder++) {
         size_t length = strcspn(folder, ":");
-        if (length + 1 + name_size <= PATH_MAX) {
+        if (length + 1 + name_size <= room) {
             memcpy(found, folder, length);
             found[length] = '/';
             memcpy(found + length + (length > 0), name, name_size);
@@ -43,8 +60,9 @@ static inline const char *program_locate(const char *name, const char *search_pa
         }
         folder += length;
         if (!*folder)
-            return name;
+            break;
     }
+    return name;
 }
 
 static inline enum program_type program_type_of_elf(int file, const Elf64_Ehdr *header)

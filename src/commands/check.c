@@ -25,13 +25,13 @@ static double excess_of(const struct analysis *analysis, const struct analysis *
     return excess;
 }
 
-/* The fastest growth that the run may have missed: below its limit, or at a site that still rises.
+/* The fastest growth that the run may have missed: below its limit, or at a site whose floor rose.
  */
 static double doubt_of(const struct analysis *analysis)
 {
     double doubt = analysis->limit;
     FOR_EACH(site, analysis->sites)
-        if (site->trend.verdict == VERDICT_TOO_EARLY && site->place != NO_PLACE)
+        if (!site->replaces && site->place != NO_PLACE)
             doubt = fmax(doubt, fmin(site->drift, site->trend.ceiling));
     return doubt;
 }

@@ -50,7 +50,7 @@ int command_run(const struct settings *settings, struct error *error)
         return refuse(error, "run needs a command; see heaptrend run --help");
     const char *name = settings->operands[0];
     char found[PATH_MAX];
-    const char *program = program_locate(name, getenv("PATH"), found);
+    const char *program = program_locate(name, program_search_path(), found, sizeof found);
     struct error trouble;
     struct listener listener;
     AUTO_FREE char *library = launch_find_library(&trouble);
@@ -72,6 +72,7 @@ int command_run(const struct settings *settings, struct error *error)
                                       .detached = settings->detach,
                                       .origin_ns = clock_ns(CLOCK_MONOTONIC),
                                       .listener = &listener};
+    procfs_children(getpid(), &supervision.inherited);
     supervision.pid = launch_program(&launch, &status, error);
     if (supervision.pid < 0) {
         listener_close(&listener);

@@ -89,11 +89,11 @@ static void take_census(struct family *family, uint64_t now_ms)
         if (follower_has_left(*each))
             PUSH(left, (*each)->pid);
     }
-    procfs_children(getpid(), &found);
+    relay_children(family->relay, &found);
     FOR_EACH(pid, left)
         family_add(family, *pid, -1, now_ms);
     FOR_EACH(pid, found)
-        if (*pid != family->witness && !find_living(family, *pid) && procfs_status(*pid).alive)
+        if (!find_living(family, *pid) && procfs_status(*pid).alive)
             family_add(family, *pid, -1, now_ms);
     /* At most a ten-thousandth of a core, once the start is past. */
     uint64_t pause_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 100;
@@ -121,6 +121,8 @@ void family_tick(struct family *family)
     FOR_EACH(each, family->followers) {
         struct follower *follower = *each;
         bool is_root = follower->pid == family->root;
+        if (follower->pidfd < 0 && !follower->end_ms && !procfs_status(follower->pid).alive)
+            follower->end_ms = now_ms;
         if (!follower->process &&
             (follower->segment || follower->damaged || follower->end_ms ||
              now_ms >= follower->start_ms + PATIENCE_MS || (is_root && family->root_is_blind)))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "supervisor/follower.h"
+#include "supervisor/relay.h"
 
 struct family {
     struct run_context run;
@@ -9,7 +10,7 @@ struct family {
     pid_t root;
     const char *root_program;
     bool root_is_blind; /* its file shows that it will not check in */
-    pid_t witness;      /* a child of the supervisor's that is no part of the run */
+    const struct relay *relay;
     ARRAY(struct follower *) followers;
     uint64_t census_after_ms;
 };

@@ -1,5 +1,6 @@
 #include "supervisor/follower.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
@@ -30,9 +31,14 @@ static struct segment *map_segment(int file)
 struct follower *follower_new(struct run_context *run, pid_t pid, int segment_file, uint64_t now_ms)
 {
     AUTO_CLOSE int file = segment_file, pidfd = pidfd_open(pid, 0);
-    struct segment *segment = pidfd < 0 || file < 0 ? NULL : map_segment(file);
-    if (pidfd < 0 || (file >= 0 && !segment))
+    if (pidfd < 0 && errno == ESRCH)
         return NULL;
+    struct segment *segment = file < 0 ? NULL : map_segment(file);
+    if (file >= 0 && !segment)
+        return NULL;
+    /* With descriptors running short, ticks will have to notice its end. */
+    if (pidfd >= sysconf(_SC_OPEN_MAX) / 2)
+        close(take_descriptor(&pidfd));
     struct follower *follower = xcalloc(1, sizeof *follower);
     *follower = (struct follower){.run = run,
                                   .pid = pid,
@@ -221,7 +227,8 @@ void follower_tick(struct follower *follower, double spare_share)
 bool follower_has_left(struct follower *follower)
 {
     AUTO_FREE char *image = follower->image ? procfs_link(follower->pid, "exe") : NULL;
-    if (!image || equals(image, follower->image))
+    /* One that takes no samples may have started the same executable again. */
+    if (!image || (equals(image, follower->image) && follower->allocating))
         return false;
     /* The file may only have been renamed. */
     AUTO_FREE char *maps = procfs_read(follower->pid, "maps");

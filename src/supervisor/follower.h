@@ -19,7 +19,7 @@ struct run_context {
 struct follower {
     struct run_context *run;
     pid_t pid;
-    int pidfd;               /* readable once the process has ended */
+    int pidfd;               /* readable once the process has ended; may be -1 */
     struct segment *segment; /* NULL if it has not checked in */
     uint64_t start_ms, end_ms;
     struct process *process; /* NULL until its first tick */

@@ -1,16 +1,15 @@
 #include "supervisor/relay.h"
 
-#include <errno.h>
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include "supervisor/procfs.h"
 
 enum {
     /* A service manager signals a cgroup's processes one after another. */
@@ -18,13 +17,25 @@ enum {
     ANSWER_WAIT_MS = 1000,
 };
 
-static _Noreturn void bear_witness(int line)
+/*
+ * `pidof heaptrend` and `pkill heaptrend` must not find the witness, or their signal would look
+ * like one to the group. So it runs under another name, with the loader as its executable.
+ */
+static _Noreturn void become_witness(int line)
 {
-    /* Under the supervisor's name, `pkill heaptrend` would look like a signal to the group. */
-    prctl(PR_SET_NAME, "signal-witness");
-    memset(program_invocation_name, 0, strlen(program_invocation_name));
+    Dl_info loader;
     dup2(line, STDIN_FILENO);
-    close_range(STDIN_FILENO + 1, ~0U, 0);
+    dup2(open("/proc/self/exe", O_RDONLY), STDOUT_FILENO);
+    close_range(STDERR_FILENO, ~0U, 0);
+    if (dladdr((void *)getauxval(AT_BASE), &loader))
+        execle(loader.dli_fname, "signal-witness", "/proc/self/fd/1", RELAY_WITNESS_OPTION, NULL,
+               (char *[]){NULL});
+    relay_bear_witness();
+}
+
+void relay_bear_witness(void)
+{
+    prctl(PR_SET_NAME, "signal-witness");
     for (uint8_t number; read(STDIN_FILENO, &number, 1) == 1;) {
         sigset_t only;
         sigemptyset(&only);
@@ -37,15 +48,17 @@ static _Noreturn void bear_witness(int line)
     _exit(0);
 }
 
-void relay_open(struct relay *relay, pid_t program, bool detached)
+void relay_open(struct relay *relay, pid_t program, bool detached, const pid_list *inherited)
 {
     *relay = (struct relay){.line = -1, .program = program, .detached = detached};
+    FOR_EACH(child, *inherited)
+        PUSH(relay->strangers, *child);
     int pair[2];
     if (!detached && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0) {
-        /* A child with no exit signal is passed over by wait, so it does not keep the run going. */
-        relay->witness = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, 0);
+        relay->witness = fork();
         if (relay->witness == 0)
-            bear_witness(pair[1]);
+            become_witness(pair[1]);
+        PUSH(relay->strangers, relay->witness);
         close(pair[1]);
         relay->line = pair[0];
     }
@@ -70,7 +83,40 @@ void relay_close(struct relay *relay)
     close_at(&relay->signals);
     close_at(&relay->line);
     if (relay->witness > 0 && kill(relay->witness, SIGKILL) == 0)
-        waitpid(relay->witness, NULL, __WALL);
+        waitpid(relay->witness, NULL, 0);
+    free(relay->strangers.items);
+}
+
+void relay_children(const struct relay *relay, pid_list *children)
+{
+    AUTO_FREE pid_list all = {0};
+    procfs_children(getpid(), &all);
+    FOR_EACH(child, all) {
+        bool is_stranger = false;
+        FOR_EACH(stranger, relay->strangers)
+            is_stranger |= *stranger == *child;
+        if (!is_stranger)
+            PUSH(*children, *child);
+    }
+}
+
+static void reap(struct relay *relay)
+{
+    int status;
+    for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (child == relay->program && !relay->program_ended) {
+            relay->program_ended = true;
+            relay->wait_status = status;
+        }
+        /* Its pid may now be given to anybody. */
+        relay->witness = relay->witness == child ? 0 : relay->witness;
+        FOR_EACH(stranger, relay->strangers)
+            *stranger = *stranger == child ? 0 : *stranger;
+    }
+    AUTO_FREE pid_list children = {0};
+    if (relay->program_ended)
+        relay_children(relay, &children);
+    relay->childless = relay->program_ended && !children.count;
 }
 
 static bool went_to_group(const struct relay *relay, const struct signalfd_siginfo *info)
@@ -99,13 +145,13 @@ static void pass_on(const struct relay *relay, const struct signalfd_siginfo *in
     /* Once the program has forked away and ended, the daemons that it left stand for it. */
     AUTO_FREE pid_list targets = {0};
     if (relay->program_ended)
-        procfs_children(getpid(), &targets);
+        relay_children(relay, &targets);
     else
         PUSH(targets, relay->program);
     /* One that has left the group did so to escape the terminal's hangup, but Ctrl-C must work. */
     bool ends_run = number == SIGINT || number == SIGTERM || number == SIGQUIT;
     FOR_EACH(target, targets) {
-        if (*target == relay->witness || (to_group && (!ends_run || getpgid(*target) == getpgrp())))
+        if (to_group && (!ends_run || getpgid(*target) == getpgrp()))
             continue;
         if (info->ssi_code == SI_QUEUE)
             sigqueue(*target, number, (union sigval){.sival_ptr = (void *)info->ssi_ptr});
@@ -116,20 +162,12 @@ static void pass_on(const struct relay *relay, const struct signalfd_siginfo *in
 
 void relay_serve(struct relay *relay)
 {
-    int status;
-    pid_t child = 0;
     for (struct signalfd_siginfo info; read(relay->signals, &info, sizeof info) == sizeof info;) {
         if (relay->detached) {
             relay->told_to_stop |= info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT;
             continue;
         }
-        while ((child = waitpid(-1, &status, WNOHANG)) > 0) {
-            if (child == relay->program && !relay->program_ended) {
-                relay->program_ended = true;
-                relay->wait_status = status;
-            }
-        }
-        relay->childless = child < 0;
+        reap(relay);
         if (info.ssi_signo != SIGCHLD)
             pass_on(relay, &info);
     }

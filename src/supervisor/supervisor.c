@@ -114,7 +114,8 @@ static void tick(struct supervisor *supervisor, bool urgent)
     if (!urgent && now >= supervisor->look_after_ms &&
         profile->named_frames == profile->frames.count)
         look(supervisor);
-    supervisor->tick_after_ms = now + supervisor_period_ms(now);
+    if (!urgent)
+        supervisor->tick_after_ms = now + supervisor_period_ms(now);
 }
 
 static void answer_snapshot(struct supervisor *supervisor, int connection)
@@ -193,7 +194,7 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
         .tick_after_ms = supervisor_period_ms(0),
         .look_after_ms = (uint64_t)TREND_LEAST_MS,
     };
-    relay_open(&supervisor.relay, supervision->pid, supervision->detached);
+    relay_open(&supervisor.relay, supervision->pid, supervision->detached, &supervision->inherited);
     supervisor.family = (struct family){
         .run = {.profile = profile,
                 .symbols = symbols_new((struct symbols_search){0}),
@@ -203,7 +204,7 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
         .root = supervision->pid,
         .root_program = supervision->program,
         .root_is_blind = supervision->blind,
-        .witness = supervisor.relay.witness,
+        .relay = &supervisor.relay,
     };
     profile->start_unix_ms = clock_ns(CLOCK_REALTIME) / 1000000 - now_ms(&supervisor);
     if (getrandom(profile->run_id, sizeof profile->run_id, 0) < 0)

@@ -3,12 +3,14 @@
 
 #include "recording/write.h"
 #include "supervisor/listener.h"
+#include "supervisor/procfs.h"
 
 struct supervision {
     pid_t pid;
     const char *program;
     bool blind; /* the program will not check in, and the user has been told why */
     bool detached;
+    pid_list inherited; /* children from before the exec that started heaptrend */
     uint64_t origin_ns; /* CLOCK_MONOTONIC when it was started */
     struct listener *listener;
     struct recorder *recorder; /* may be NULL */

@@ -120,15 +120,16 @@ static void write_balance(FILE *out, const struct balance *balance, bool named)
     fprintf(out, " is %s, and its floor moved by %s", say_bytes(balance->resident).text,
             say_rate(balance->resident_rate).text);
     if (!balance->process->blind && fabs(balance->resident_rate) >= 1)
-        fprintf(out, ": heap %s, mappings %s, free in the allocator %s, unexplained %s",
-                say_bytes(balance->heap_rate).text, say_bytes(balance->mapped_rate).text,
-                say_bytes(balance->held_free_rate).text, say_bytes(balance->unexplained_rate).text);
+        fprintf(out, ":\n  heap %s, mappings %s, free in the allocator %s, unexplained %s",
+                say_rate(balance->heap_rate).text, say_rate(balance->mapped_rate).text,
+                say_rate(balance->held_free_rate).text, say_rate(balance->unexplained_rate).text);
     fputs(".\n", out);
     if (balance->grows_outside)
         fprintf(out, "RSS grows, and the tracked heap does not account for it. %s\n",
                 name_outside_cure(balance));
     if (balance->minutes_left > 0)
-        fprintf(out, "At this rate, the memory limit of %s is %s away.\n",
+        fprintf(out, "At %s, the memory limit of %s is %s away.\n",
+                say_rate(balance->lasting_rate).text,
                 say_bytes((double)balance->process->memory_limit).text,
                 say_duration(balance->minutes_left * MINUTE_MS).text);
 }

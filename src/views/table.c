@@ -143,6 +143,14 @@ static void write_parts(const struct table *table, const struct site *site)
         uint32_t at = 0, end = position_of(table->analysis, site, &path);
         while (at < end && (place_at(places, &path, at)->roles & ROLE_PLUMBING))
             at++;
+        /* In a library, the function that the user called says more than its insides. */
+        if (at < end && end < path.length &&
+            (place_at(places, &path, end - 1)->roles & ROLE_SYSTEM) &&
+            !(place_at(places, &path, end)->roles & ROLE_SYSTEM))
+            at = end - 1;
+        if (end < path.length && place_at(places, &path, end)->symbol.line !=
+                                     site_place(table->analysis, site)->symbol.line)
+            at = end;
         if (at >= path.length ||
             is_repeat(&seen, place_at(places, &path, at), site_place(table->analysis, site)))
             continue;
@@ -155,6 +163,26 @@ static void write_parts(const struct table *table, const struct site *site)
     }
     if (any)
         fputc('\n', table->out);
+}
+
+/* The chain shown is the heaviest stack's. Other callers that matter may be other bugs. */
+static void write_other_callers(const struct table *table, const struct site *site)
+{
+    const struct places *places = &table->analysis->places;
+    AUTO_INTERN struct intern seen = {0};
+    FOR_EACH(share, site->shares) {
+        struct path path;
+        places_path(places, share->track, &path);
+        uint32_t at = position_of(table->analysis, site, &path) + 1, known = seen.count;
+        if (share->rate < site->trend.growth.rate / 10)
+            break;
+        if (at < path.length && intern_number(&seen, &path.places[at], sizeof(uint32_t)) == known &&
+            known) {
+            AUTO_FREE char *name =
+                name_place(place_at(places, &path, at), table->options->full_names);
+            fprintf(table->out, "     Also from %s (%s)\n", name, say_rate(share->rate).text);
+        }
+    }
 }
 
 static void write_details(const struct table *table, const struct site *site)
@@ -173,6 +201,7 @@ static void write_details(const struct table *table, const struct site *site)
         if (!(site_place(analysis, site)->roles & ROLE_ENTRY))
             write_chain(table, &path, at + 1, CALLERS_SHOWN, false);
         write_parts(table, site);
+        write_other_callers(table, site);
     }
     remarks_on_finding(table->out, analysis, site);
     source_write(table->out, site_place(analysis, site), table->options->context,

@@ -14,11 +14,13 @@ setup_file() {
     finish
 }
 
-# Each way of allocating is one finding, counted once, and no way of freeing is missed.
+# Each way of allocating is one stack, counted once, and no way of freeing is missed.
 counts_every_entry() {
     [[ $(<"$1.out") == "$2" ]]
-    holds "(.findings | length) == $2 and all(.findings[]; .kind == \"malloc\" and
-        (.site.function | endswith(\"_leaks\")) and (.blocks_per_minute | near(6000; 0.15)))" report "$1.ht"
+    holds "[.findings[] | select(.kind == \"malloc\")] == .findings
+        and ([.findings[].blocks_per_minute] | add | near($2 * 6000; 0.04))
+        and ([.findings[].stacks[] | first(.frames[].function | values | select(test(\"_(leaks|frees)$\")))]
+             | length == $2 and length == (unique | length) and all(endswith(\"_leaks\")))" report "$1.ht"
 }
 
 @test "glibc" { counts_every_entry glibc 12; }

@@ -2,7 +2,7 @@ load common
 
 PROCESSES=(threaded_fork bare_fork raw_clone by_vfork by_spawn by_system cleared_environment
     overwritten_environment daemonize drop_privileges namespaces network_namespace reused_descriptors
-    sandbox abrupt_exit crash killed scribble)
+    sandbox sandboxed_shell locked_memory abrupt_exit crash killed scribble)
 INSIDES=(life_cycle cxx_plugin reloaded small_fiber deep_recursion generated_code false_tables
     many_threads failures signal_stack)
 
@@ -43,6 +43,8 @@ unharmed() {
 @test "a worker in user, mount and pid namespaces" { unharmed namespaces; }
 @test "a worker in a network namespace" { unharmed network_namespace; }
 @test "descriptors closed and reused" { unharmed reused_descriptors planted_leak 12000000; }
+@test "system from inside a sandbox" { unharmed sandboxed_shell; }
+@test "mlockall under the usual limit" { unharmed locked_memory; }
 @test "_exit" { unharmed abrupt_exit; }
 @test "a crash" { unharmed crash; }
 @test "SIGKILL" { unharmed killed; }

@@ -15,8 +15,15 @@ start() {
 
 @test "the program has just the descriptors and the signal state that it was given" {
     show='ls /proc/self/fd; exec grep -E "^Sig(Blk|Ign)|^Threads" /proc/self/status'
-    diff <(env --ignore-signal=HUP,PIPE --block-signal=USR2 sh -c "$show" 7</dev/null <&-) \
-        <(env --ignore-signal=HUP,PIPE --block-signal=USR2 heaptrend run -o io.ht sh -c "$show" 7</dev/null <&- 2>/dev/null)
+    given=(env '--ignore-signal=HUP,PIPE' --block-signal=USR2)
+    "${given[@]}" sh -c "$show" 7</dev/null <&- >alone.out
+    "${given[@]}" heaptrend run -o io.ht sh -c "$show" 7</dev/null <&- >tracked.out
+    diff alone.out tracked.out
+}
+
+@test "run does not wait for a child that its shell left it" {
+    timeout 10 bash -c 'exec heaptrend run -o io.ht true 2> >(cat >reader.log)'
+    eventually grep -q Recording reader.log
 }
 
 @test "a signal to the supervisor or to its whole group reaches the program once" {
@@ -74,7 +81,7 @@ start() {
 @test "with a full disk the program runs on, and what was recorded reads" {
     mkdir small
     unshare -Urm true || skip "needs user namespaces"
-    run -0 unshare -Urm sh -c 'mount -t tmpfs -o size=8k none small &&
+    run -0 unshare -Urm sh -c 'mount -t tmpfs -o size=4k none small &&
         heaptrend run -o small/full.ht daemon 6 && heaptrend report small/full.ht'
     [[ $output == *'No space left'*'served 6000 clients'*'1 leak in daemon'* ]]
 }

@@ -9,6 +9,7 @@
 #include <spawn.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -206,6 +207,16 @@ static void reused_descriptors(double seconds)
         dprintf(out, "%d has %ld bytes\n", i, (long)lseek(i, 0, SEEK_END));
 }
 
+static void confine(struct sock_filter *rules, unsigned short count)
+{
+    struct sock_fprog program = {count, rules};
+    puts("entering the sandbox");
+    fflush(stdout);
+    require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
+            "seccomp");
+}
+
 static void install_filter(void)
 {
 #define ALLOW(name)                                                                                \
@@ -219,12 +230,7 @@ static void install_filter(void)
         /* What this program needs. */
         ALLOW(brk), ALLOW(write), ALLOW(clock_nanosleep), ALLOW(exit_group), ALLOW(clone),
         ALLOW(wait4), ALLOW(set_robust_list), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
-    struct sock_fprog program = {sizeof rules / sizeof *rules, rules};
-    puts("entering the sandbox");
-    fflush(stdout);
-    require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
-            "seccomp");
+    confine(rules, sizeof rules / sizeof *rules);
 }
 
 static void sandbox(double seconds)
@@ -238,6 +244,26 @@ static void sandbox(double seconds)
     if (child == 0)
         _exit(7);
     printf("status %d\n", status_of(child));
+}
+
+/* The shell would be killed for checking in. */
+static void sandboxed_shell(double seconds)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_memfd_create, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    confine(rules, sizeof rules / sizeof *rules);
+    printf("status %d\n", system("exit 3"));
+    leak(seconds);
+}
+
+static void locked_memory(double seconds)
+{
+    require(getuid() != 0 || setuid(65534) == 0, "setuid");
+    printf("mlockall %d\n", mlockall(MCL_CURRENT));
+    leak(seconds);
 }
 
 static void abrupt_exit(double seconds)
@@ -300,5 +326,6 @@ static void scribble(double seconds)
 MODES(MODE(leak), MODE(threaded_fork), MODE(bare_fork), MODE(raw_clone), MODE(by_vfork),
       MODE(by_spawn), MODE(by_system), MODE(show_environment), MODE(cleared_environment),
       MODE(overwritten_environment), MODE(daemonize), MODE(drop_privileges), MODE(namespaces),
-      MODE(network_namespace), MODE(reused_descriptors), MODE(sandbox), MODE(abrupt_exit),
-      MODE(crash), MODE(killed), MODE(count_signals), MODE(scribble))
+      MODE(network_namespace), MODE(reused_descriptors), MODE(sandbox), MODE(sandboxed_shell),
+      MODE(locked_memory), MODE(abrupt_exit), MODE(crash), MODE(killed), MODE(count_signals),
+      MODE(scribble))
