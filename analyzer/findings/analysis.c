@@ -146,6 +146,7 @@ static void narrow(struct survey *survey, struct subject *subject, int8_t *known
 static double find(struct tally *tally, const struct places *places, const struct subject *subject)
 {
     AUTO_FREE group_list groups = groups_find(places, subject);
+    groups_add_arenas(places, subject, &groups);
     groups_offset(subject, &groups);
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
@@ -236,6 +237,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
                                   .until_ms = LAST(profile->ticks)};
     places_init(&analysis->places, profile);
     struct survey survey = {analysis, selection, {0}, {0}};
+    survey.members.items =
+        array_resize(NULL, &survey.members.room, profile->tracks.count, sizeof(struct member));
     FOR_EACH(each, profile->processes) {
         const struct process *process = *each;
         if (process->gauges.count && LAST(process->gauges).epoch > first_tick &&
@@ -254,7 +257,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
         xcalloc(analysis->places.all.count, sizeof *suppressed_places);
     uint32_t first_member = 0;
     FOR_EACH(subject, survey.subjects) {
-        subject->members = subject->member_count ? survey.members.items + first_member : NULL;
+        subject->members = survey.members.items + first_member;
         first_member += subject->member_count;
         narrow(&survey, subject, suppressed_places);
         double rate = find(&findings, &analysis->places, subject);

@@ -169,7 +169,7 @@ static branch_list branches_at(struct grouping *grouping, const struct junction 
     FOR_EACH(passage, junction->passages) {
         uint32_t cluster = grouping->cluster_of[passage->member];
         uint32_t number = intern_number(&numbers, &cluster, sizeof cluster);
-        if (number == branches.count)
+        while (number >= branches.count)
             PUSH(branches, (struct branch){cluster, passage->place, 0, false});
         branches.items[number].bytes += weight_of(&grouping->subject->members[passage->member]);
         branches.items[number].direct |= passage->height == 0;
@@ -438,33 +438,6 @@ static void add_holders(struct grouping *grouping, struct group *group)
     }
 }
 
-/* A runtime's arenas are judged in one sum for each site, whichever stacks mapped them. */
-static void find_arenas(struct grouping *grouping, group_list *groups)
-{
-    const struct subject *subject = grouping->subject;
-    AUTO_INTERN struct intern numbers = {0};
-    AUTO_FREE group_list sums = {0};
-    for (struct member *member = subject->members;
-         subject->judged && member < subject->members + subject->member_count; member++) {
-        if (!member_is_arena(grouping->places, member))
-            continue;
-        uint32_t number = intern_number(
-            &numbers, &grouping->places->all.items[member->site].function, sizeof(uint32_t));
-        if (number == sums.count)
-            PUSH(sums, (struct group){.place = member->site});
-        member->trend = (struct trend){.verdict = VERDICT_TOO_EARLY};
-        PUSH(sums.items[number].members, member);
-    }
-    FOR_EACH(sum, sums) {
-        members_sum(&grouping->history, subject, &sum->members);
-        sum->trend = trend_find(&grouping->history, false);
-        if (verdict_is_finding(sum->trend.verdict))
-            PUSH(*groups, *sum);
-        else
-            free(sum->members.items);
-    }
-}
-
 group_list groups_find(const struct places *places, const struct subject *subject)
 {
     struct grouping grouping = {.places = places, .subject = subject};
@@ -502,7 +475,6 @@ group_list groups_find(const struct places *places, const struct subject *subjec
     }
     FOR_EACH(group, groups)
         add_holders(&grouping, group);
-    find_arenas(&grouping, &groups);
     free(grouping.junctions.items);
     free(grouping.clusters.items);
     free(grouping.cluster_of);

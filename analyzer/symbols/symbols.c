@@ -141,7 +141,11 @@ static void load(struct symbols *symbols, struct source *source, const struct mo
     void **context;
     dwfl_module_info(module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
     *context = symbols;
-    source->scopes = scopes_new(module);
+    /* Unpacking libc's DWARF takes a tenth of a second, for lines that are never a finding's. */
+    bool is_libc = matches_any(starts_with, base_name(wanted->path),
+                               (const char *[]){"libc.so", "ld-linux", NULL});
+    if (!is_libc || symbols->search.debuginfod || symbols->search.folder_count)
+        source->scopes = scopes_new(module);
     source->functions = functions_new(module);
 }
 

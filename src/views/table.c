@@ -270,8 +270,10 @@ static void write_comparison(const struct table *table)
         fprintf(table->out, "%-8s %-12s %-12s ", unknown ? "unknown" : name_change(pairing->change),
                 pairing->before ? say_rate(pairing->before->trend.growth.rate).text : "-",
                 pairing->after ? say_rate(pairing->after->trend.growth.rate).text : "-");
-        write_site_name(table, pairing->after ? table->analysis : baseline,
-                        pairing->after ?: pairing->before);
+        if (pairing->after)
+            write_site_name(table, table->analysis, pairing->after);
+        else if (pairing->before)
+            write_site_name(table, baseline, pairing->before);
     }
 }
 

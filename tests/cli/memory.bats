@@ -1,3 +1,4 @@
+# shellcheck disable=SC2016 # the dollars in single quotes are those of jq
 load common
 
 # 16 KiB, a hundred times a second.

@@ -37,6 +37,7 @@ start() {
     [[ $(tail -1 signals.out) == '3 signals' ]]
 }
 
+# shellcheck disable=SC2094 # the typist waits for what the terminal shows
 @test "Ctrl-C on a terminal reaches the program once" {
     { eventually grep -q ready terminal.out && printf '\3' && sleep 2; } |
         env --default-signal script -qfec 'exec heaptrend run -o terminal.ht processes count_signals 2' /dev/null >terminal.out
@@ -128,9 +129,9 @@ start() {
     strace -o /dev/null -e trace=rename -e inject=rename:signal=KILL \
         heaptrend run -o compacting.ht processes count_signals 60 >compacting.out 2>&1 3>&- &
     eventually grep -q ready compacting.out
-    program=$(awk '/ready/ { print $2 }' compacting.out)
-    while heaptrend snapshot -o /dev/null "$program"; do :; done
-    kill "$program"
+    orphan=$(awk '/ready/ { print $2 }' compacting.out)
+    while heaptrend snapshot -o /dev/null "$orphan"; do :; done
+    kill "$orphan"
     [[ -s compacting.ht.new ]]
     run -0 --separate-stderr heaptrend snapshot -o whole.ht compacting.ht
     [[ -z $(heaptrend report compacting.ht 2>&1 >/dev/null) ]]

@@ -1,3 +1,4 @@
+# shellcheck disable=SC2016 # the dollars in single quotes are those of jq
 load common
 
 setup_file() {
