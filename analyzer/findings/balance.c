@@ -50,8 +50,12 @@ struct balance balance_of(const struct subject *subject, double established_rate
     struct trend trend = trend_find(&history, false);
     double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
     double outside = fmin(rest, trend.growth.rate - established_rate);
+    /* Arenas that are still smaller than the heap has been are only being touched for the first
+     * time. */
+    bool first_touch =
+        balance.held_free_rate >= balance.unexplained_rate && balance.resident < balance.peak;
     balance.grows_outside =
-        verdict_is_finding(trend.verdict) && outside >= trend.growth.rate / 2 &&
+        !first_touch && verdict_is_finding(trend.verdict) && outside >= trend.growth.rate / 2 &&
         outside * minutes >= fmax(LEAST_OUTSIDE_BYTES, LEAST_OUTSIDE_SHARE * balance.resident);
 
     double rate = fmax(established_rate, balance.grows_outside ? trend.growth.rate : 0);

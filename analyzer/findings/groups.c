@@ -150,7 +150,7 @@ struct branch {
     uint32_t cluster;
     uint32_t place; /* in the junction's function */
     double bytes;
-    bool direct; /* the junction's function is its site */
+    double direct_bytes; /* those whose site is the junction's function */
 };
 
 typedef ARRAY(struct branch) branch_list;
@@ -170,9 +170,10 @@ static branch_list branches_at(struct grouping *grouping, const struct junction 
         uint32_t cluster = grouping->cluster_of[passage->member];
         uint32_t number = intern_number(&numbers, &cluster, sizeof cluster);
         while (number >= branches.count)
-            PUSH(branches, (struct branch){cluster, passage->place, 0, false});
-        branches.items[number].bytes += weight_of(&grouping->subject->members[passage->member]);
-        branches.items[number].direct |= passage->height == 0;
+            PUSH(branches, (struct branch){cluster, passage->place, 0, 0});
+        double bytes = weight_of(&grouping->subject->members[passage->member]);
+        branches.items[number].bytes += bytes;
+        branches.items[number].direct_bytes += passage->height ? 0 : bytes;
     }
     SORT(branches, heaviest_first);
     uint32_t kept = 0;
@@ -233,16 +234,18 @@ static void keep_related(struct grouping *grouping, struct junction *junction,
     double explained = junction->growing_blocks / fmax(junction->blocks, 1);
     bool tangle = branches->count >= 3 && junction->passages.count >= 6;
     bool dispatcher = dispatches(grouping, junction), apart = false;
-    /* A function that leaks blocks of its own, and others beneath it, is probably a constructor. */
-    bool constructs = false;
+    double bytes = 0, direct_bytes = 0;
     if (opaque && junction->is_api && !dispatcher && all_system(grouping, branches))
         return;
     FOR_EACH(branch, *branches) {
         struct cluster *cluster = &grouping->clusters.items[branch->cluster];
         cluster->apart |= dispatcher;
         apart |= cluster->apart;
-        constructs |= branch->direct;
+        bytes += branch->bytes;
+        direct_bytes += branch->direct_bytes;
     }
+    /* A function that leaks blocks of its own, and others beneath it, is probably a constructor. */
+    bool constructs = !dispatcher && direct_bytes >= bytes / 50;
     if (opaque ? constructs || (explained >= 0.2 && !apart) : explained >= 0.2 && tangle && !apart)
         return;
 

@@ -205,10 +205,11 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
     double least = fmax(32 * history_noise(history, floors.start_ms[SKIPPED]),
                         fmax(4 * trend_least_bytes(width), least_growth(history, width)));
     struct blocks blocks = blocks_of(history, &floors);
-    /* A count of blocks that goes from 3 to 12 may well be chance. */
+    /* A count of blocks that goes from 3 to 12 may well be chance. Arenas are few, and have few
+     * chances. */
     bool steady =
-        rises_steadily(&floors, fmax(least, history->paged ? 0 : LEAST_BLOCKS * blocks.size), 8,
-                       !history->paged, growth) ||
+        rises_steadily(&floors, fmax(least, history->paged ? 0 : LEAST_BLOCKS * blocks.size),
+                       history->paged ? 5 : 8, !history->paged, growth) ||
         (blocks.resized && rises_steadily(&floors, least, 12, !history->paged, growth));
     if (!steady && (look.trailing || history->paged || !blocks.resized ||
                     !doubles(&floors, 4 * least, growth)))
