@@ -124,8 +124,8 @@ static inline __attribute__((always_inline)) bool passes(const uint32_t *return_
                                                          uint64_t size, size_t *countdown)
 {
     register struct segment_lane *lane __asm__("r10") = tracker_thread.lane;
-    register uint32_t mix __asm__("eax") = (uint32_t)sampler_size_class(size);
-    __asm__("add %%esp, %0\n\tadd %2, %0" : "+r"(mix), "+r"(lane) : "m"(*return_address) : "cc");
+    register size_t mix __asm__("rax") = sampler_size_class(size);
+    __asm__("add %%esp, %k0\n\tadd %2, %k0" : "+r"(mix), "+r"(lane) : "m"(*return_address) : "cc");
     return sampler_pass(lane, mix, size, countdown);
 }
 

@@ -54,15 +54,16 @@ static inline uint64_t sampler_size_class(uint64_t size)
 }
 
 /*
- * The fast path: ten instructions with the load of the lane. `mix` is the sum of the size class,
+ * The fast path. `mix` is the sum of the size class,
  * the return address and the stack pointer, which tells apart the callers of a wrapper such as
  * xmalloc. If it returns false, sampler_decide must follow with *countdown.
  */
-static inline bool sampler_pass(struct segment_lane *lane, uint32_t mix, uint64_t size,
+static inline bool sampler_pass(struct segment_lane *lane, size_t mix, uint64_t size,
                                 size_t *countdown)
 {
     bool expired;
-    *countdown = mix * lane->salt >> 24;
+    __asm__("imul %1, %k0\n\tshr $24, %k0" : "+r"(mix) : "m"(lane->salt) : "cc");
+    *countdown = mix;
     /* As a separate load and store, this costs AMD's processors a nanosecond more. */
     __asm__("sub %2, %0"
             : "+m"(lane->countdown[*countdown]), "=@ccl"(expired)
@@ -75,7 +76,7 @@ static inline bool sampler_pass_request(struct segment_lane *lane, struct reques
 {
     uint64_t mix = sampler_size_class(request->size) + (uintptr_t)request->return_address +
                    (uintptr_t)request->stack_pointer;
-    return sampler_pass(lane, (uint32_t)mix, request->size, &request->countdown);
+    return sampler_pass(lane, mix, request->size, &request->countdown);
 }
 
 void sampler_init(struct sampler *sampler, uint64_t now_ns, uint64_t seed);

@@ -105,8 +105,9 @@ static bool rises_steadily(const struct floors *floors, double least, double err
         floors->low[TOP] - floors->low[TOP - FLOOR_WINDOWS / 4] < rise.bytes / 8)
         return false;
     bool clear = rise.bytes >= errors * rise.error;
-    bool stairs =
-        by_stairs && rise.fallen <= 0 && rise.largest <= rise.bytes / 3 && rise.steps_up >= 5;
+    /* Stairs that all come late are as likely the rising edge of a sawtooth. */
+    bool stairs = by_stairs && rise.centre <= 0.65 && rise.fallen <= 0 &&
+                  rise.largest <= rise.bytes / 3 && rise.steps_up >= 5;
     if (!clear && !stairs)
         return false;
     double minutes = rise.ms / MINUTE_MS;
