@@ -186,7 +186,7 @@ void track_bury(struct track *track, struct cohort cohort)
     /* Looking further back would cost more than the duplicates do until they are next merged. */
     enum { LOOK_BACK = 48 };
     uint32_t count = track->dead.count;
-    for (uint32_t i = count; i > track->saved.second && i + LOOK_BACK > count; i--) {
+    for (uint32_t i = count; i > track->saved.dead && i + LOOK_BACK > count; i--) {
         if (cohort_compare(&track->dead.items[i - 1], &cohort) == 0) {
             cohort_merge(&track->dead.items[i - 1], &cohort);
             return;

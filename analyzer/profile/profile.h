@@ -100,11 +100,6 @@ struct thread {
     const char *name;
 };
 
-/* How much of an object a recording holds already. Only the writer uses these. */
-struct saved {
-    uint32_t first, second, third;
-};
-
 struct process {
     int32_t pid, parent_pid;
     const char *name, *program;
@@ -116,7 +111,9 @@ struct process {
     ARRAY(struct gauge) gauges;
     struct track *tracks; /* a hash table; follow hh.next */
     uint32_t index;
-    struct saved saved;
+    struct process_saved {
+        uint32_t threads, gauges;
+    } saved; /* how many of each the recording holds already */
 };
 
 struct track {
@@ -126,7 +123,9 @@ struct track {
     ARRAY(struct cohort) dead;
     ARRAY(struct level) levels; /* by epoch */
     uint32_t forgotten;         /* up to this epoch only the survivors and the lifetimes are kept */
-    struct saved saved;
+    struct track_saved {
+        uint32_t alive, dead, levels;
+    } saved;
     bool unsaved;
     /* The key. A track without frames holds blocks that were inherited, or born in a pause. */
     uint32_t kind, depth;

@@ -66,7 +66,7 @@ static void tidy_track(struct track *track)
     SHRINK(track->alive);
     SHRINK(track->dead);
     SHRINK(track->levels);
-    track->saved = (struct saved){0};
+    track->saved = (struct track_saved){0};
 }
 
 void profile_tidy(struct profile *profile)

@@ -26,13 +26,6 @@ struct encoder {
     uint32_t ticks, modules, frames, names, processes, tracks, marks;
 };
 
-/* What the fields of `struct saved` count. */
-#define SAVED_ALIVE(track) ((track)->saved.first)
-#define SAVED_DEAD(track) ((track)->saved.second)
-#define SAVED_LEVELS(track) ((track)->saved.third)
-#define SAVED_THREADS(process) ((process)->saved.first)
-#define SAVED_GAUGES(process) ((process)->saved.second)
-
 static void put_to(buffer *bytes, uint64_t number)
 {
     for (; number >= 0x80; number >>= 7)
@@ -118,8 +111,8 @@ static void define_processes(struct encoder *encoder, uint32_t count)
 static void define_threads(struct encoder *encoder, struct process *process)
 {
     define_processes(encoder, process->index + 1);
-    for (; SAVED_THREADS(process) + 1 < process->threads.count; SAVED_THREADS(process)++) {
-        const struct thread *thread = &process->threads.items[SAVED_THREADS(process) + 1];
+    for (; process->saved.threads + 1 < process->threads.count; process->saved.threads++) {
+        const struct thread *thread = &process->threads.items[process->saved.threads + 1];
         put(encoder, process->index);
         put(encoder, (uint32_t)thread->tid);
         put_text(encoder, thread->name);
@@ -146,12 +139,12 @@ static void define_tracks(struct encoder *encoder, uint32_t count)
 
 static void put_status(struct encoder *encoder, struct process *process, uint32_t epoch)
 {
-    if (SAVED_GAUGES(process) == process->gauges.count ||
-        process->gauges.items[SAVED_GAUGES(process)].epoch > epoch)
+    if (process->saved.gauges == process->gauges.count ||
+        process->gauges.items[process->saved.gauges].epoch > epoch)
         return;
     define_threads(encoder, process);
-    const struct gauge *gauge = &process->gauges.items[SAVED_GAUGES(process)++];
-    bool is_latest = SAVED_GAUGES(process) == process->gauges.count;
+    const struct gauge *gauge = &process->gauges.items[process->saved.gauges++];
+    bool is_latest = process->saved.gauges == process->gauges.count;
     put(encoder, process->index);
     put(encoder, is_latest ? process->end_ms : 0);
     put(encoder, process->blind);
@@ -190,12 +183,12 @@ static bool has_news(const struct encoder *encoder, const struct track *track, u
 {
     if (!encoder->whole)
         return track->unsaved;
-    return (SAVED_ALIVE(track) < track->alive.count &&
-            track->alive.items[SAVED_ALIVE(track)].birth <= epoch) ||
-           (SAVED_DEAD(track) < track->dead.count &&
-            track->dead.items[SAVED_DEAD(track)].birth <= epoch) ||
-           (SAVED_LEVELS(track) < track->levels.count &&
-            track->levels.items[SAVED_LEVELS(track)].epoch <= epoch);
+    return (track->saved.alive < track->alive.count &&
+            track->alive.items[track->saved.alive].birth <= epoch) ||
+           (track->saved.dead < track->dead.count &&
+            track->dead.items[track->saved.dead].birth <= epoch) ||
+           (track->saved.levels < track->levels.count &&
+            track->levels.items[track->saved.levels].epoch <= epoch);
 }
 
 static void put_history(struct encoder *encoder, uint32_t number, uint32_t epoch)
@@ -204,11 +197,11 @@ static void put_history(struct encoder *encoder, uint32_t number, uint32_t epoch
     define_tracks(encoder, number + 1);
     define_threads(encoder, track->process);
     put(encoder, number);
-    bool has_level = SAVED_LEVELS(track) < track->levels.count &&
-                     track->levels.items[SAVED_LEVELS(track)].epoch <= epoch;
+    bool has_level = track->saved.levels < track->levels.count &&
+                     track->levels.items[track->saved.levels].epoch <= epoch;
     put(encoder, has_level);
     if (has_level) {
-        const struct level *level = &track->levels.items[SAVED_LEVELS(track)++];
+        const struct level *level = &track->levels.items[track->saved.levels++];
         put_real(encoder, level->low);
         put_real(encoder, (double)level->high - level->low);
         put_real(encoder, level->bytes);
@@ -216,10 +209,10 @@ static void put_history(struct encoder *encoder, uint32_t number, uint32_t epoch
         put_real(encoder, level->samples);
     }
 
-    uint32_t first = encoder->whole ? SAVED_ALIVE(track) : 0, end = first, count = 0, dead_end;
+    uint32_t first = encoder->whole ? track->saved.alive : 0, end = first, count = 0, dead_end;
     for (; end < track->alive.count && track->alive.items[end].birth <= epoch; end++)
         count += encoder->whole || track->alive.items[end].unsaved;
-    for (dead_end = SAVED_DEAD(track);
+    for (dead_end = track->saved.dead;
          dead_end < track->dead.count && track->dead.items[dead_end].birth <= epoch; dead_end++)
         count++;
     put(encoder, count);
@@ -228,9 +221,9 @@ static void put_history(struct encoder *encoder, uint32_t number, uint32_t epoch
             put_cohort(encoder, &track->alive.items[i], epoch);
         track->alive.items[i].unsaved = false;
     }
-    while (SAVED_DEAD(track) < dead_end)
-        put_cohort(encoder, &track->dead.items[SAVED_DEAD(track)++], epoch);
-    SAVED_ALIVE(track) = end;
+    while (track->saved.dead < dead_end)
+        put_cohort(encoder, &track->dead.items[track->saved.dead++], epoch);
+    track->saved.alive = end;
     track->unsaved = false;
     end_record(encoder, RECORD_HISTORY);
 }
@@ -311,7 +304,7 @@ bool encoder_begin(struct encoder *encoder, struct profile *profile, encoder_sin
                                 .whole = true, .ticks = 1,     .modules = 1};
     profile_tidy(profile);
     FOR_EACH(process, profile->processes)
-        (*process)->saved = (struct saved){0};
+        (*process)->saved = (struct process_saved){0};
     uint8_t header[FORMAT_HEADER_BYTES] = FORMAT_MAGIC;
     header[FORMAT_MAGIC_BYTES] = FORMAT_VERSION;
     put_bytes_to(&encoder->record, profile->run_id, sizeof profile->run_id);

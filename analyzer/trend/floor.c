@@ -8,9 +8,7 @@
 #include "trend/rules.h"
 
 enum {
-    /* The windows that make up the warm-up. */
-    SKIPPED = FLOOR_WINDOWS / 8,
-    STEPS = FLOOR_WINDOWS - 1 - SKIPPED,
+    STEPS = FLOOR_WINDOWS - 1 - FLOOR_SKIPPED,
     TOP = FLOOR_WINDOWS - 1,
     LEAST_BLOCKS = 40,
 };
@@ -60,41 +58,26 @@ struct rise {
 
 static struct rise rise_of(const struct floors *floors)
 {
-    struct rise rise = {floors->low[TOP] - floors->low[SKIPPED],
-                        floors->start_ms[TOP] - floors->start_ms[SKIPPED],
+    struct rise rise = {floors->low[TOP] - floors->low[FLOOR_SKIPPED],
+                        floors->start_ms[TOP] - floors->start_ms[FLOOR_SKIPPED],
                         0,
                         0,
                         0,
                         0,
                         0};
-    for (int j = SKIPPED; j < TOP && rise.ms > 0 && rise.bytes > 0; j++) {
+    for (int j = FLOOR_SKIPPED; j < TOP && rise.ms > 0 && rise.bytes > 0; j++) {
         double step = floors->low[j + 1] - floors->low[j];
         double width = fmax(floors->start_ms[j + 1] - floors->start_ms[j], rise.ms / STEPS / 4);
         rise.error += pow(step - rise.bytes * width / rise.ms, 2) / width * rise.ms / (STEPS - 1);
         rise.centre += step / rise.bytes *
-                       (floors->start_ms[j] + width / 2 - floors->start_ms[SKIPPED]) / rise.ms;
+                       (floors->start_ms[j] + width / 2 - floors->start_ms[FLOOR_SKIPPED]) /
+                       rise.ms;
         rise.fallen += fmax(-step, 0);
         rise.largest = fmax(rise.largest, step);
         rise.steps_up += step > 0;
     }
     rise.error = sqrt(rise.error);
     return rise;
-}
-
-double trend_drift(const struct history *history)
-{
-    const struct timeline *timeline = history->timeline;
-    struct floors floors =
-        floors_of(history, timeline_start(timeline),
-                  fmax(timeline_start(timeline), timeline->ms[history_settled_end(history)]));
-    /* Quarters, since a sixteenth may lie wholly within a peak. */
-    double early = INFINITY, late = INFINITY;
-    for (int j = 0; j < FLOOR_WINDOWS / 4; j++) {
-        early = fmin(early, floors.low[SKIPPED + j]);
-        late = fmin(late, floors.low[TOP - j]);
-    }
-    double ms = floors.start_ms[FLOOR_WINDOWS * 3 / 4] - floors.start_ms[SKIPPED];
-    return ms > 0 ? (late - early) / ms * MINUTE_MS : 0;
 }
 
 static bool rises_steadily(const struct floors *floors, double least, double errors, bool by_stairs,
@@ -115,7 +98,7 @@ static bool rises_steadily(const struct floors *floors, double least, double err
         .rate = rise.bytes / minutes,
         .low = fmax(rise.bytes - 2.2 * rise.error, 0) / minutes,
         .high = (rise.bytes + 2.2 * rise.error) / minutes,
-        .from_ms = floors->start_ms[SKIPPED],
+        .from_ms = floors->start_ms[FLOOR_SKIPPED],
         .until_ms = floors->start_ms[TOP],
     };
     return true;
@@ -172,7 +155,8 @@ static struct blocks blocks_of(const struct history *history, const struct floor
     for (int half = 0; half < 2; half++)
         sizes[half] = halves[half].bytes / fmax(halves[half].blocks, 1);
     double held = fmax(round(floors->low[TOP] / fmax(sizes[1], 1)), 1);
-    bool explains = (sizes[1] - sizes[0]) * held >= (floors->low[TOP] - floors->low[SKIPPED]) / 4;
+    bool explains =
+        (sizes[1] - sizes[0]) * held >= (floors->low[TOP] - floors->low[FLOOR_SKIPPED]) / 4;
     bool credible = fmin(halves[0].samples, halves[1].samples) >= 16 || held < 2.5;
     return (struct blocks){fmax(sizes[0], sizes[1]), explains && credible};
 }
@@ -203,7 +187,7 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
         return false;
     struct floors floors = floors_of(history, look.start_ms, end_ms);
     /* Without the ages' evidence, growth has to be larger to be worth an alarm. */
-    double least = fmax(32 * history_noise(history, floors.start_ms[SKIPPED]),
+    double least = fmax(32 * history_noise(history, floors.start_ms[FLOOR_SKIPPED]),
                         fmax(4 * trend_least_bytes(width), least_growth(history, width)));
     struct blocks blocks = blocks_of(history, &floors);
     /* A count of blocks that goes from 3 to 12 may well be chance. Arenas are few, and have few

@@ -1,7 +1,8 @@
 /* The two rules behind trend_find. Each judges the time from `start_ms` to the timeline's end. */
 #pragma once
 
-#include "trend/trend.h"
+#include "trend/growth.h"
+#include "trend/history.h"
 
 struct look {
     double start_ms;
@@ -29,7 +30,8 @@ bool age_rule_past(const struct survivors *survivors, struct growth *growth);
 
 bool floor_rule(const struct history *history, struct look look, struct growth *growth);
 
-enum { FLOOR_WINDOWS = 16 };
+/* The first few windows are the warm-up. */
+enum { FLOOR_WINDOWS = 16, FLOOR_SKIPPED = FLOOR_WINDOWS / 8 };
 
 struct floors {
     double low[FLOOR_WINDOWS];

@@ -4,16 +4,6 @@
 
 #include "trend/rules.h"
 
-void growth_add(struct growth *sum, const struct growth *part)
-{
-    struct growth total = part->rate > sum->rate ? *part : *sum;
-    total.rate = sum->rate + part->rate;
-    total.low = sum->low + part->low;
-    total.high = sum->high + part->high;
-    total.blocks = sum->blocks + part->blocks;
-    *sum = total;
-}
-
 static bool is_fine_enough(const struct timeline *timeline, double start_ms)
 {
     uint32_t first = timeline_tick(timeline, start_ms);
@@ -27,12 +17,6 @@ bool trend_can_judge(const struct timeline *timeline)
 {
     return timeline_end(timeline) - timeline_start(timeline) >= TREND_LEAST_MS &&
            is_fine_enough(timeline, timeline_start(timeline));
-}
-
-/* 8 kB in 20 seconds, 45 kB in an hour, 400 kB in a month. */
-double trend_least_bytes(double window_ms)
-{
-    return 8000 * cbrt(window_ms / 20e3);
 }
 
 struct trend trend_find(const struct history *history, bool pooled)
@@ -115,4 +99,20 @@ struct trend trend_describe(const struct history *history)
     if (age_rule_past(&survivors, &trend.growth) && trend.verdict == VERDICT_TOO_EARLY)
         trend.verdict = VERDICT_LEVELLING;
     return trend;
+}
+
+double trend_drift(const struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    struct floors floors =
+        floors_of(history, timeline_start(timeline),
+                  fmax(timeline_start(timeline), timeline->ms[history_settled_end(history)]));
+    /* Quarters, since a sixteenth may lie wholly within a peak. */
+    double early = INFINITY, late = INFINITY;
+    for (int j = 0; j < FLOOR_WINDOWS / 4; j++) {
+        early = fmin(early, floors.low[FLOOR_SKIPPED + j]);
+        late = fmin(late, floors.low[FLOOR_WINDOWS - 1 - j]);
+    }
+    double ms = floors.start_ms[FLOOR_WINDOWS * 3 / 4] - floors.start_ms[FLOOR_SKIPPED];
+    return ms > 0 ? (late - early) / ms * MINUTE_MS : 0;
 }

@@ -1,6 +1,7 @@
 /* The verdict on one history. docs/verdicts.md gives the rules and their reasons. */
 #pragma once
 
+#include "trend/growth.h"
 #include "trend/history.h"
 
 enum verdict {
@@ -13,26 +14,12 @@ enum verdict {
     VERDICT_COUNT,
 };
 
-/* Growth over a span of a timeline. Rates are per minute. */
-struct growth {
-    double rate, low, high; /* bytes; the last two bound a 95% interval for the span's mean */
-    double blocks;
-    double from_ms, until_ms; /* the span measured */
-    double began_ms;
-    double stopped_ms; /* 0 if it goes on */
-};
-
-/* Adds the rates. The times are those of the faster. */
-void growth_add(struct growth *sum, const struct growth *part);
-
 struct trend {
     enum verdict verdict;
     /* For a leak or growth; for the other verdicts, a past leak if its rate is above 0. */
     struct growth growth;
     double ceiling; /* bytes a minute that a leak throughout the window cannot have exceeded */
 };
-
-#define MINUTE_MS 60e3
 
 /* The shortest windows in which a leak is believed, and its absence. */
 #define TREND_LEAST_MS 4000.0
@@ -45,9 +32,6 @@ static inline bool verdict_is_finding(enum verdict verdict)
 
 /* Whether the window is long and fine enough for any rule. */
 bool trend_can_judge(const struct timeline *timeline);
-
-/* Growth below this many bytes in a window is not worth a finding, however certain. */
-double trend_least_bytes(double window_ms);
 
 /*
  * Only looks for growth: the verdict is a finding or VERDICT_TOO_EARLY. A sum of stacks that were
