@@ -21,7 +21,7 @@ PRELOAD_FLAGS := -O2 -fPIC -fvisibility=hidden -fno-builtin-malloc -fno-builtin-
 	-fno-stack-protector -fcf-protection=none -fasynchronous-unwind-tables -U_FORTIFY_SOURCE \
 	-fomit-frame-pointer -fno-lto
 
-PRELOAD := $(wildcard preload/*.c)
+PRELOAD := $(wildcard preload/*.c preload/*/*.c)
 ANALYZER := $(wildcard analyzer/*/*.c)
 COMMAND := $(wildcard src/*.c src/*/*.c)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)

@@ -5,6 +5,7 @@
  */
 #include "walk.h"
 
+#include "ghc/stg.h"
 #include "modules.h"
 
 enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RETURN = 16, DWARF_COLUMNS = 18 };
@@ -111,6 +112,7 @@ __attribute__((noinline, no_sanitize("address"))) void walk_stack(struct segment
     struct module_span module = {0};
     uint64_t hash = 0, previous = 0;
     uint32_t depth = 0;
+    bool lacks_rule = false;
     for (int step = 0; step < MAX_STEPS && depth < SEGMENT_DEPTH && pc; step++) {
         bool known = likely(pc - module.start < module.end - module.start) ||
                      modules_find(segment, pc - 1, &module);
@@ -121,6 +123,10 @@ __attribute__((noinline, no_sanitize("address"))) void walk_stack(struct segment
             hash = hash_mix(hash, frame + 1);
         }
         uint32_t rule = known ? rule_for(frame, pc) : 0;
+        if (unlikely(!rule)) {
+            lacks_rule = known;
+            break;
+        }
         uintptr_t cfa = (rule & RULE_FROM_RBP ? bp : sp) + (uintptr_t)(rule >> RULE_CFA_SHIFT) * 8;
         uintptr_t rbp_distance = (uintptr_t)(rule % RULE_FROM_RBP) * 8;
         if (cfa <= sp || cfa % 8 || cfa - sp < rbp_distance ||
@@ -133,4 +139,6 @@ __attribute__((noinline, no_sanitize("address"))) void walk_stack(struct segment
     }
     stack->depth = depth;
     stack->hash = hash;
+    if (lacks_rule)
+        stg_continue(segment, bp, stack);
 }

@@ -40,7 +40,8 @@ $(BUILD)/programs/libunwinding.so: tests/programs/unwinding.cpp
 $(BUILD)/programs/libfirst.so $(BUILD)/programs/libsecond.so: $(BUILD)/programs/lib%.so: tests/programs/plugin.c
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -DNAME=$*_plugin -DFRAME=$(if $(filter first,$*),4000,200) $< -o $@
 
-$(BUILD)/bench/unwinders: $(call objects,tests/bench/unwinders.c preload/walk.c preload/modules.c)
+$(BUILD)/bench/unwinders: $(call objects,tests/bench/unwinders.c preload/walk.c preload/modules.c \
+		preload/ghc/stg.c)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -static-libgcc $^ -lgcc_eh -lunwind -o $@
 

@@ -23,6 +23,11 @@ static const char *const library_names[] = {"std::",
                                             "__rust_",
                                             "__rdl_",
                                             "__rustc::",
+                                            "stg_",
+                                            "base:",
+                                            "ghc-prim:",
+                                            "ghc-internal:",
+                                            "bytestring-",
                                             NULL};
 static const char *const allocator_endings[] = {
     "malloc", "calloc", "realloc", "zalloc",    "palloc",       "pnalloc",  "memalign",

@@ -36,6 +36,7 @@ enum blind {
     BLIND_SIDE_DOORS,
     BLIND_SANDBOX,
     BLIND_DAMAGED,
+    BLIND_HASKELL,
     BLIND_COUNT,
 };
 

@@ -11,6 +11,7 @@ struct functions {
     const int32_t *index;
     uint32_t index_count;
     uint64_t index_base;
+    bool has_haskell;
 };
 
 static void find_index(struct functions *functions)
@@ -45,8 +46,10 @@ struct functions *functions_new(Dwfl_Module *module)
         GElf_Sym symbol;
         GElf_Addr address;
         const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+        functions->has_haskell |= name && equals(name, "stg_upd_frame_info");
         if (!name || !*name || !symbol.st_size || symbol.st_shndx == SHN_UNDEF ||
-            GELF_ST_TYPE(symbol.st_info) == STT_OBJECT || GELF_ST_TYPE(symbol.st_info) == STT_TLS)
+            (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && !ends_with(name, "_info")) ||
+            GELF_ST_TYPE(symbol.st_info) == STT_TLS)
             continue;
         /* Of aliases, the public name is the one that people know. */
         uint32_t rank = 2 * (name[0] != '_') + (GELF_ST_BIND(symbol.st_info) != STB_LOCAL);
@@ -71,15 +74,31 @@ static uint64_t indexed_start(const struct functions *functions, size_t entry)
     return functions->index_base + (uint64_t)(int64_t)functions->index[2 * entry];
 }
 
+static const char *name_of(const struct functions *functions, const struct range *range)
+{
+    GElf_Sym symbol;
+    GElf_Addr ignored;
+    return dwfl_module_getsym_info(functions->module, (int)range->value, &symbol, &ignored, NULL,
+                                   NULL, NULL);
+}
+
+bool functions_has_haskell(const struct functions *functions)
+{
+    return functions->has_haskell;
+}
+
+const char *functions_after(const struct functions *functions, uint64_t address)
+{
+    const struct range *range = ranges_next(&functions->symbols, address);
+    return range ? name_of(functions, range) : NULL;
+}
+
 const char *functions_at(const struct functions *functions, uint64_t address, uint64_t *start)
 {
     const struct range *range = ranges_find(&functions->symbols, address);
     if (range) {
-        GElf_Sym symbol;
-        GElf_Addr ignored;
         *start = range->start;
-        return dwfl_module_getsym_info(functions->module, (int)range->value, &symbol, &ignored,
-                                       NULL, NULL, NULL);
+        return name_of(functions, range);
     }
     size_t low = 0, high = functions->index_count;
     while (low < high) {

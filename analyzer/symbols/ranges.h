@@ -16,3 +16,6 @@ void ranges_sort(ranges *table);
 
 /* The range that holds the address and starts last, or NULL. */
 const struct range *ranges_find(const ranges *table, uint64_t address);
+
+/* The first range that starts above the address, or NULL. */
+const struct range *ranges_next(const ranges *table, uint64_t address);

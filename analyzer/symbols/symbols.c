@@ -11,6 +11,7 @@
 #include "symbols/demangle.h"
 #include "symbols/folders.h"
 #include "symbols/functions.h"
+#include "symbols/haskell.h"
 #include "symbols/scopes.h"
 
 struct source {
@@ -149,6 +150,22 @@ static void load(struct symbols *symbols, struct source *source, const struct mo
     source->functions = functions_new(module);
 }
 
+/*
+ * GHC gives local functions no symbol, and lays them out before the function that they belong to.
+ * So the next symbol is nearly always in the right module, and often the right function.
+ */
+static char *name_haskell(const struct source *source, uint64_t address, const char *linked,
+                          bool in_dwarf)
+{
+    if (!functions_has_haskell(source->functions))
+        return NULL;
+    if (linked)
+        return haskell_demangle(linked);
+    AUTO_FREE char *next =
+        in_dwarf ? NULL : haskell_demangle(functions_after(source->functions, address) ?: "");
+    return next ? xasprintf("%s (inferred)", next) : NULL;
+}
+
 /* Appends the frame's symbols to the profile, and returns the frame as it should now read. */
 static struct frame look_up(struct symbols *symbols, struct profile *profile, struct frame frame)
 {
@@ -165,6 +182,10 @@ static struct frame look_up(struct symbols *symbols, struct profile *profile, st
     struct scope chain[PROFILE_MAX_INLINED];
     size_t count = scopes_at(source->scopes, address, chain, COUNT_OF(chain));
     const char *linked = functions_at(source->functions, address, &frame.function_offset);
+    AUTO_FREE char *haskell = name_haskell(source, address, linked, count > 0);
+    if (haskell && count)
+        chain[count - 1].name = NULL;
+    linked = haskell ?: linked;
     if (!count && linked)
         chain[count++] = (struct scope){0};
     /* A symbol has the namespaces that DWARF's plain name lacks. */

@@ -11,6 +11,8 @@ enum {
     STEPS = FLOOR_WINDOWS - 1 - FLOOR_SKIPPED,
     TOP = FLOOR_WINDOWS - 1,
     LEAST_BLOCKS = 40,
+    /* The table of any small cache doubles a few times as it fills. */
+    LEAST_DOUBLING_BYTES = 128000,
 };
 
 struct floors floors_of(const struct history *history, double start_ms, double end_ms)
@@ -197,7 +199,7 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
                        history->paged ? 5 : 8, !history->paged, growth) ||
         (blocks.resized && rises_steadily(&floors, least, 12, !history->paged, growth));
     if (!steady && (look.trailing || history->paged || !blocks.resized ||
-                    !doubles(&floors, 4 * least, growth)))
+                    !doubles(&floors, fmax(least, LEAST_DOUBLING_BYTES), growth)))
         return false;
     growth->began_ms = look.trailing ? look.start_ms : 0;
     return !look.trailing || is_new_ground(history, look, growth);

@@ -120,6 +120,7 @@ struct segment_mark {
 enum segment_blind {
     SEGMENT_BLIND_OWN_ALLOCATOR = 1 << 0, /* malloc is defined ahead of the tracker */
     SEGMENT_BLIND_SIDE_DOORS = 1 << 1,    /* the allocator's own interface could not be wrapped */
+    SEGMENT_BLIND_HASKELL = 1 << 2,       /* GHC's runtime has reserved its heap */
 };
 
 struct segment {

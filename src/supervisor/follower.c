@@ -128,10 +128,12 @@ static enum blind blindness_of(struct follower *follower, const char *program, s
                       : BLIND_UNKNOWN;
     /* It has checked in, so whatever its file suggests, the tracker was loaded. */
     uint32_t flags = follower->segment->blind;
-    return blind == BLIND_GO || blind == BLIND_OWN_ALLOCATOR ? blind
-           : flags & SEGMENT_BLIND_OWN_ALLOCATOR             ? BLIND_OWN_ALLOCATOR
-           : flags & SEGMENT_BLIND_SIDE_DOORS                ? BLIND_SIDE_DOORS
-                                                             : BLIND_NOT;
+    bool haskell = blind == BLIND_HASKELL || (flags & SEGMENT_BLIND_HASKELL);
+    return haskell                                             ? BLIND_HASKELL
+           : blind == BLIND_GO || blind == BLIND_OWN_ALLOCATOR ? blind
+           : flags & SEGMENT_BLIND_OWN_ALLOCATOR               ? BLIND_OWN_ALLOCATOR
+           : flags & SEGMENT_BLIND_SIDE_DOORS                  ? BLIND_SIDE_DOORS
+                                                               : BLIND_NOT;
 }
 
 void follower_enrol(struct follower *follower, const char *program)

@@ -6,7 +6,7 @@
 #include "heaptrend/program.h"
 
 /* An allocator that is linked in under other names leaves malloc to libc, but hardly uses it. */
-static bool has_private_allocator(Elf *elf, Elf_Scn *table, const GElf_Shdr *header)
+static enum blind inspect_symbols(Elf *elf, Elf_Scn *table, const GElf_Shdr *header)
 {
     static const char *const names[] = {"_rjem_malloc", "_rjem_mallocx", "je_malloc", NULL};
     Elf_Data *data = elf_getdata(table, NULL);
@@ -14,15 +14,17 @@ static bool has_private_allocator(Elf *elf, Elf_Scn *table, const GElf_Shdr *hea
     GElf_Sym symbol;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
         const char *name = elf_strptr(elf, header->sh_link, symbol.st_name);
+        if (name && equals(name, "stg_upd_frame_info"))
+            return BLIND_HASKELL;
         if (!name || symbol.st_shndx == SHN_UNDEF)
             continue;
         if (matches_any(equals, name, names))
-            return true;
+            return BLIND_OWN_ALLOCATOR;
         mimalloc |= equals(name, "mi_malloc_aligned");
         rust |= equals(name, "rust_eh_personality");
     }
     /* CPython embeds mimalloc too, but does not route malloc's work to it. */
-    return mimalloc && rust;
+    return mimalloc && rust ? BLIND_OWN_ALLOCATOR : BLIND_NOT;
 }
 
 static enum blind inspect_sections(const char *path)
@@ -41,8 +43,8 @@ static enum blind inspect_sections(const char *path)
                                   gelf_getshdr(section, &header);) {
         if (equals(elf_strptr(elf, names, header.sh_name) ?: "", ".go.buildinfo"))
             blind = BLIND_GO;
-        else if (header.sh_type == SHT_SYMTAB && has_private_allocator(elf, section, &header))
-            blind = BLIND_OWN_ALLOCATOR;
+        else if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
+            blind = inspect_symbols(elf, section, &header);
     }
     elf_end(elf);
     return blind;

@@ -132,6 +132,8 @@ const struct blindness *name_blindness(enum blind blind)
                               "allow it mprotect, or use the system's allocator"},
         [BLIND_SANDBOX] = {"sandbox", "was started inside a seccomp sandbox",
                            "start it before the filter is installed, or without one"},
+        [BLIND_HASKELL] = {"haskell", "is a Haskell program", "run it with +RTS -hT",
+                           "its C and FFI allocations are tracked, but not its Haskell heap"},
         [BLIND_DAMAGED] = {"damaged", "has overwritten the tracker's memory",
                            "look for a wild write, with AddressSanitizer or Valgrind"},
     };

@@ -23,6 +23,7 @@ const char *name_change(enum change change);
 
 struct blindness {
     const char *key, *cause, *cure;
+    const char *effect; /* NULL if the whole heap is out of sight */
 };
 
 const struct blindness *name_blindness(enum blind blind);

@@ -19,8 +19,9 @@ void notice(const char *format, ...)
 void notice_blind(FILE *out, const char *prefix, const char *program, enum blind blind)
 {
     AUTO_FREE char *name = safe_text(program, false);
-    fprintf(out, "%s%s %s, so its heap is not tracked, only its RSS. To track it, %s.\n", prefix,
-            name, name_blindness(blind)->cause, name_blindness(blind)->cure);
+    fprintf(out, "%s%s %s, so %s. To track it, %s.\n", prefix, name, name_blindness(blind)->cause,
+            name_blindness(blind)->effect ?: "its heap is not tracked, only its RSS",
+            name_blindness(blind)->cure);
 }
 
 void notice_confirmed(void *context, const struct analysis *analysis, const struct site *site)
