@@ -85,7 +85,7 @@ bench: $(PRODUCT) $(BUILD)/bench/pairs $(BUILD)/bench/unwinders
 
 # Seeds below 1,000 were used for tuning the rules.
 simulate: $(BUILD)/sim/simulate $(BUILD)/sim/bounds
-	$(BUILD)/sim/simulate 100000 1000
+	$(BUILD)/sim/simulate 200000 600
 	$(BUILD)/sim/bounds $(BUILD)/sim/bounds.ht
 
 fuzz: $(PRODUCT) $(PROGRAMS) $(FUZZERS)

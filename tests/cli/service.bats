@@ -58,6 +58,7 @@ start() {
     start killed -o killed.ht sh -c 'processes count_signals 2; processes threaded_fork 0.3'
     eventually heaptrend report killed.ht
     kill -KILL "$supervisor"
+    wait "$supervisor" || true
     refuses 2 'has gone' snapshot -o none.ht "$program"
     eventually grep -q '0 failures' killed.out
     heaptrend report killed.ht
