@@ -253,16 +253,24 @@ static bool is_convincing(const struct survivors *survivors, struct look look,
     double early_samples = survivors_between(survivors, look.start_ms, settled).samples;
     /* A stack that rises and falls at random leaves survivors too, but in clumps. */
     bool wanders = freed_old(history, look.start_ms, width / 128, false) > fit->mass.bytes / 8;
-    if (wanders && (pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance ||
-                    fit->empty_parts > 1 + 96 / fit->samples))
+    bool clumped = fit->variance > 2 * fit->mass.squares &&
+                   pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance;
+    if (wanders && (clumped || fit->empty_parts > 1 + 96 / fit->samples))
         return false;
     if (history->paged && pow(fit->mass.bytes, 2) < LEAST_PAGED_STEPS * fit->variance)
         return false;
-    bool doubted = look.pooled || look.trailing || fit->from_ms > settled ||
+    /* A long cutoff must not hide that a cache filled up some time ago. */
+    double busy_ms = history->timeline->busy_ms;
+    struct mass latest = survivors_between(survivors, busy_ms - width / 4, busy_ms);
+    if (latest.samples < 0.5)
+        return false;
+    /* Among few samples, one old block that was freed is enough to suggest a cache. */
+    bool frees_old = freed_old(history, look.start_ms, width / 8, false) > 0;
+    bool doubted = frees_old || look.pooled || look.trailing || fit->from_ms > settled ||
                    early_samples > fit->samples / 2 || wanders;
     /* A cache that fills ever more slowly has its births early. */
     return fit->spread && fit->samples >= (doubted ? LEAST_DOUBTED_SAMPLES : LEAST_SAMPLES) &&
-           fit->centre >= 0.35 + 1.2 / fit->samples &&
+           fit->centre >= (look.pooled ? 0.41 : 0.35) + 1.2 / fit->samples &&
            fit->mass.bytes >= least_growth(history, width);
 }
 

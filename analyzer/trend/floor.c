@@ -86,10 +86,11 @@ static bool rises_steadily(const struct floors *floors, double least, double err
                            struct growth *growth)
 {
     struct rise rise = rise_of(floors);
-    if (rise.bytes < least || rise.centre < 0.4 ||
-        floors->low[TOP] - floors->low[TOP - FLOOR_WINDOWS / 4] < rise.bytes / 8)
+    if (rise.bytes < least || rise.centre < 0.43 ||
+        floors->low[TOP] - floors->low[TOP - FLOOR_WINDOWS / 4] < rise.bytes / 6)
         return false;
-    bool clear = rise.bytes >= errors * rise.error;
+    /* A queue that wanders has runs of luck, but seldom without a step back. */
+    bool clear = rise.bytes >= errors * rise.error * (rise.fallen > rise.bytes / 100 ? 1.25 : 1);
     /* Stairs that all come late are as likely the rising edge of a sawtooth. */
     bool stairs = by_stairs && rise.centre <= 0.65 && rise.fallen <= 0 &&
                   rise.largest <= rise.bytes / 3 && rise.steps_up >= 5;
@@ -192,12 +193,13 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
     double least = fmax(32 * history_noise(history, floors.start_ms[FLOOR_SKIPPED]),
                         fmax(4 * trend_least_bytes(width), least_growth(history, width)));
     struct blocks blocks = blocks_of(history, &floors);
+    bool is_one_block = !history->paged && floors.low[TOP] <= 1.75 * blocks.size;
     /* A count of blocks that goes from 3 to 12 may well be chance. Arenas are few, and have few
      * chances. */
     bool steady =
         rises_steadily(&floors, fmax(least, history->paged ? 0 : LEAST_BLOCKS * blocks.size),
-                       history->paged ? 5 : 8, !history->paged, growth) ||
-        (blocks.resized && rises_steadily(&floors, least, 12, !history->paged, growth));
+                       history->paged ? 5 : 8, false, growth) ||
+        (blocks.resized && rises_steadily(&floors, least, 12, is_one_block, growth));
     if (!steady && (look.trailing || history->paged || !blocks.resized ||
                     !doubles(&floors, fmax(least, LEAST_DOUBLING_BYTES), growth)))
         return false;

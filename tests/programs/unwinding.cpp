@@ -22,6 +22,7 @@ struct Counted {
 void *leave_early(void *count)
 {
     Counted counted{*static_cast<int *>(count)};
+    KEEP(&counted);
     pthread_exit(nullptr);
 }
 } // namespace
