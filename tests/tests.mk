@@ -83,7 +83,7 @@ bench: $(PRODUCT) $(BUILD)/bench/pairs $(BUILD)/bench/unwinders
 	$(BUILD)/bench/unwinders
 	tests/bench/run $(BUILD)
 
-# Seeds below 1,000 were used for tuning the rules.
+# Seeds below 3,000 were used for tuning the rules.
 simulate: $(BUILD)/sim/simulate $(BUILD)/sim/bounds
 	$(BUILD)/sim/simulate 200000 600
 	$(BUILD)/sim/bounds $(BUILD)/sim/bounds.ht

@@ -410,7 +410,8 @@ static bool passes_through(const struct places *places, const struct member *mem
  */
 static void add_holders(struct grouping *grouping, struct group *group)
 {
-    enum { MOST_TABLE_BLOCKS = 8 };
+    /* A table that doubles makes no more than this, however large it gets. */
+    enum { MOST_TABLE_BLOCKS = 32 };
     const struct place *place = &grouping->places->all.items[group->place];
     const struct subject *subject = grouping->subject;
     AUTO_FREE member_list holders = {0};
