@@ -393,11 +393,33 @@ static uint32_t readable_place(const struct places *places, const struct cluster
     return cluster->place;
 }
 
-static bool passes_through(const struct places *places, const struct member *member,
-                           uint32_t function)
+/* The functions that make the group's blocks: its own, and those between that and the allocator. */
+static bool *find_makers(const struct places *places, const struct group *group)
+{
+    bool *makers = xcalloc(places->function_count, sizeof *makers);
+    uint32_t own = places->all.items[group->place].function;
+    struct path path;
+    FOR_EACH(member, group->members) {
+        places_path(places, (*member)->track, &path);
+        for (uint32_t at = 0; at < path.length && place_at(places, &path, at)->function != own;
+             at++)
+            makers[place_at(places, &path, at)->function] = true;
+    }
+    return makers;
+}
+
+static bool is_holder_of(const struct places *places, const struct member *member,
+                         uint32_t function, const bool *makers)
 {
     struct path path;
     places_path(places, member->track, &path);
+    uint32_t inner = 0;
+    while (inner < path.length && (place_at(places, &path, inner)->roles & ROLE_PLUMBING))
+        inner++;
+    /* A library's table is shared by all who call it. In the user's code that may be a wrapper. */
+    if (inner < path.length && (place_at(places, &path, inner)->roles & ROLE_SYSTEM) &&
+        makers[place_at(places, &path, inner)->function])
+        return true;
     for (uint32_t at = member->position; at < path.length; at++)
         if (place_at(places, &path, at)->function == function)
             return true;
@@ -406,7 +428,8 @@ static bool passes_through(const struct places *places, const struct member *mem
 
 /*
  * Leaked objects are often held in a table or in chunks, which grow by too few steps to be flagged,
- * and on whichever stack happens to fill them. Beneath the leak's function, they are part of it.
+ * and on whichever stack happens to fill them. Beneath the leak's function, or in a library
+ * function that it calls, they are part of it.
  */
 static void add_holders(struct grouping *grouping, struct group *group)
 {
@@ -415,6 +438,7 @@ static void add_holders(struct grouping *grouping, struct group *group)
     const struct place *place = &grouping->places->all.items[group->place];
     const struct subject *subject = grouping->subject;
     AUTO_FREE member_list holders = {0};
+    AUTO_FREE bool *makers = find_makers(grouping->places, group);
     for (uint32_t i = 0;
          i < subject->member_count && !(place->roles & (ROLE_ENTRY | ROLE_INTERPRETER)); i++) {
         struct member *member = &subject->members[i];
@@ -424,7 +448,7 @@ static void add_holders(struct grouping *grouping, struct group *group)
         if (!grouped && !member->claimed && !member_is_arena(grouping->places, member) &&
             (member->thin || is_table) &&
             member->track->kind == group->members.items[0]->track->kind &&
-            passes_through(grouping->places, member, place->function))
+            is_holder_of(grouping->places, member, place->function, makers))
             PUSH(holders, member);
     }
     members_sum(&grouping->history, subject, &holders);
