@@ -413,9 +413,7 @@ static bool is_holder_of(const struct places *places, const struct member *membe
 {
     struct path path;
     places_path(places, member->track, &path);
-    uint32_t inner = 0;
-    while (inner < path.length && (place_at(places, &path, inner)->roles & ROLE_PLUMBING))
-        inner++;
+    uint32_t inner = path_skip(places, &path, 0, ROLE_PLUMBING);
     /* A library's table is shared by all who call it. In the user's code that may be a wrapper. */
     if (inner < path.length && (place_at(places, &path, inner)->roles & ROLE_SYSTEM) &&
         makers[place_at(places, &path, inner)->function])

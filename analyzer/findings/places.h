@@ -48,5 +48,14 @@ static inline const struct place *place_at(const struct places *places, const st
     return &places->all.items[path->places[position]];
 }
 
+/* The first position from this one whose place has none of the roles, or the path's length. */
+static inline uint32_t path_skip(const struct places *places, const struct path *path,
+                                 uint32_t position, uint32_t roles)
+{
+    while (position < path->length && (place_at(places, path, position)->roles & roles))
+        position++;
+    return position;
+}
+
 /* Names a place across builds, in which lines and offsets move. The caller frees it. */
 char *place_key(const struct place *place);

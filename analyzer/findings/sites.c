@@ -12,14 +12,6 @@ enum {
     MAX_HOPS = 4,
 };
 
-static uint32_t skip(const struct places *places, const struct path *path, uint32_t position,
-                     uint32_t roles)
-{
-    while (position < path->length && (place_at(places, path, position)->roles & roles))
-        position++;
-    return position;
-}
-
 /* The user's frames that hand control to a library which calls the user back: its event loop. */
 static bool *find_loops(const struct places *places, const struct member *members, uint32_t count)
 {
@@ -43,12 +35,12 @@ static bool *find_loops(const struct places *places, const struct member *member
 static uint32_t first_position(const struct places *places, const struct path *path,
                                const bool *loops)
 {
-    uint32_t inner = skip(places, path, 0, ROLE_PLUMBING);
+    uint32_t inner = path_skip(places, path, 0, ROLE_PLUMBING);
     /* _start says nothing, and then even plumbing is a better answer. */
     if (inner == path->length ||
         equals(place_at(places, path, inner)->symbol.function ?: "", "_start"))
         return 0;
-    uint32_t user = skip(places, path, inner, ROLE_PLUMBING | ROLE_SYSTEM);
+    uint32_t user = path_skip(places, path, inner, ROLE_PLUMBING | ROLE_SYSTEM);
     if (user == path->length || loops[path->places[user]] ||
         equals(place_at(places, path, user)->symbol.function ?: "", "_start"))
         return inner;
@@ -83,7 +75,7 @@ static struct climber look_up(const struct places *places, struct member *member
         site->roles & (ROLE_ENTRY | ROLE_INTERPRETER) ? path.length : member->position;
     for (size_t hop = 0; hop < MAX_HOPS; hop++) {
         do
-            position = skip(places, &path, position + 1, ROLE_PLUMBING);
+            position = path_skip(places, &path, position + 1, ROLE_PLUMBING);
         while (position < path.length &&
                place_at(places, &path, position)->function == site->function);
         if (position < path.length && (place_at(places, &path, position)->roles & barred))
