@@ -12,9 +12,9 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 
 # Each folder sees only what it may use.
 PRELOAD_INCLUDES := -Iinclude
-ANALYZER_INCLUDES := -Ianalyzer
-COMMAND_INCLUDES := -Iinclude -Ianalyzer -Isrc
-LIBRARIES := -ldw -lelf -lzstd -ljansson -liberty -lm
+ANALYZER_INCLUDES := -Ianalyzer -I$(BUILD)/gen
+COMMAND_INCLUDES := -Iinclude -Ianalyzer -Isrc -I$(BUILD)/gen
+LIBRARIES := -ldw -lelf -lzstd -lz -ljansson -lprotobuf-c -lmicrohttpd -lncursesw -liberty -lm
 
 # The wrappers must compile to jumps whatever CFLAGS says, and no call may be made up or checked.
 PRELOAD_FLAGS := -O2 -fPIC -fvisibility=hidden -fno-builtin-malloc -fno-builtin-calloc -fno-plt \
@@ -23,7 +23,7 @@ PRELOAD_FLAGS := -O2 -fPIC -fvisibility=hidden -fno-builtin-malloc -fno-builtin-
 
 PRELOAD := $(wildcard preload/*.c preload/*/*.c)
 ANALYZER := $(wildcard analyzer/*/*.c)
-COMMAND := $(wildcard src/*.c src/*/*.c)
+COMMAND := $(wildcard src/*.c src/*/*.c src/*/*/*.c)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
 
 PRODUCT := $(BUILD)/bin/heaptrend $(BUILD)/lib/libheaptrend.so
@@ -36,6 +36,9 @@ AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 
 setup:
 	@scripts/setup $(filter-out setup,$(MAKECMDGOALS))
+
+# The rules for what a folder generates, embeds or installs are beside it.
+include $(wildcard analyzer/*/*.mk src/*/*.mk src/*/*/*.mk packaging/*.mk)
 
 $(BUILD)/obj/preload/%.o: preload/%.c Makefile | $(AFTER_SETUP)
 	@mkdir -p $(@D)

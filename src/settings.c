@@ -2,7 +2,9 @@
 
 #include <getopt.h>
 
+#define FOR_RECORDERS (FOR_RUN | FOR_ATTACH)
 #define FOR_READERS (FOR_REPORT | FOR_DIFF | FOR_CHECK)
+#define FOR_STUDIES (FOR_READERS | FOR_TOP)
 #define FOR_VIEWERS (FOR_REPORT | FOR_DIFF)
 
 enum type { FLAG, WORD, WORDS };
@@ -23,9 +25,19 @@ static const struct spec {
     size_t offset;
     const char *help;
 } specs[] = {
-    {"output", 'o', "FILE", FOR_RUN, FIELD(output), "the recording (heaptrend.PROGRAM.PID.ht)"},
+    {"output", 'o', "FILE", FOR_RECORDERS, FIELD(output),
+     "the recording (heaptrend.PROGRAM.PID.ht)"},
     {"detach", 0, NULL, FOR_RUN, FIELD(detach),
      "let COMMAND keep this pid, and record from beside it"},
+    {"duration", 0, "DURATION", FOR_ATTACH, FIELD(duration),
+     "stop after this long, and not at Ctrl-C"},
+    {"paused", 0, NULL, FOR_RUN, FIELD(paused), "collect nothing until heaptrend resume"},
+    {"listen", 0, "[HOST:]PORT", FOR_RECORDERS, FIELD(listen),
+     "serve /metrics and /debug/pprof/heap (on loopback)"},
+    {"textfile", 0, "FILE", FOR_RECORDERS, FIELD(textfile),
+     "keep the metrics in FILE, for node_exporter"},
+    {"force-gc", 0, "DURATION", FOR_RUN, FIELD(force_gc),
+     "make a Haskell program collect its heap this often"},
     {"output", 'o', "SNAP", FOR_SNAPSHOT, FIELD(output), "where to write the snapshot"},
     {"at", 0, "TIME", FOR_SNAPSHOT, FIELD(at), "as things stood at TIME, and not now"},
     {"max-rate", 0, "RATE", FOR_CHECK, FIELD(max_rate),
@@ -37,24 +49,24 @@ static const struct spec {
     {"from", 0, "TIME", FOR_REPORT | FOR_CHECK, FIELD(from), "start the window at TIME"},
     {"to", 0, "TIME", FOR_REPORT | FOR_CHECK, FIELD(to), "end the window at TIME"},
     {"last", 0, "DURATION", FOR_REPORT | FOR_CHECK, FIELD(last), "make the window this long"},
-    {"process", 0, "PID|NAME", FOR_READERS, FIELD(process), "only this process"},
-    {"thread", 0, "TID|NAME", FOR_READERS, FIELD(thread), "only blocks that this thread allocated"},
-    {"module", 0, "TEXT", FOR_READERS, FIELD(module), "only stacks with TEXT in a module's path"},
-    {"function", 0, "TEXT", FOR_READERS, FIELD(function),
+    {"process", 0, "PID|NAME", FOR_STUDIES, FIELD(process), "only this process"},
+    {"thread", 0, "TID|NAME", FOR_STUDIES, FIELD(thread), "only blocks that this thread allocated"},
+    {"module", 0, "TEXT", FOR_STUDIES, FIELD(module), "only stacks with TEXT in a module's path"},
+    {"function", 0, "TEXT", FOR_STUDIES, FIELD(function),
      "only stacks with TEXT in a function's name"},
-    {"suppressions", 0, "FILE", FOR_READERS, FIELD(suppressions),
+    {"suppressions", 0, "FILE", FOR_STUDIES, FIELD(suppressions),
      "leave out what FILE's leak:PATTERN lines match"},
     {"sort", 0, "KEY", FOR_VIEWERS, FIELD(sort),
      "list all sites by growth, live, peak or allocated"},
     {"total", 0, NULL, FOR_VIEWERS, FIELD(total), "list functions, each with all that it calls"},
     {"limit", 0, "N", FOR_VIEWERS, FIELD(limit), "rows to show (20, or 1000 in JSON; 0 for all)"},
     {"stacks", 0, NULL, FOR_READERS, FIELD(stacks), "show every stack of each finding, whole"},
-    {"full-names", 0, NULL, FOR_READERS, FIELD(full_names), "show templates and paths whole"},
+    {"full-names", 0, NULL, FOR_STUDIES, FIELD(full_names), "show templates and paths whole"},
     {"context", 0, "N", FOR_VIEWERS, FIELD(context),
      "source lines around a finding (2; 0 for none)"},
-    {"debug-dir", 0, "FOLDER", FOR_READERS, FIELD(debug_folders),
+    {"debug-dir", 0, "FOLDER", FOR_STUDIES, FIELD(debug_folders),
      "name frames from the debug files in FOLDER"},
-    {"debuginfod", 0, NULL, FOR_READERS, FIELD(debuginfod),
+    {"debuginfod", 0, NULL, FOR_STUDIES, FIELD(debuginfod),
      "name frames from the servers in DEBUGINFOD_URLS"},
     {"help", 'h', NULL, ~0U, FIELD(help), "show this help"},
 };

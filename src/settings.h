@@ -10,6 +10,9 @@ enum {
     FOR_SNAPSHOT = 1 << 2,
     FOR_DIFF = 1 << 3,
     FOR_CHECK = 1 << 4,
+    FOR_ATTACH = 1 << 5,
+    FOR_TOP = 1 << 6,
+    FOR_CONTROL = 1 << 7,
 };
 
 typedef ARRAY(const char *) word_list;
@@ -21,8 +24,9 @@ struct settings {
     const char *process, *thread, *module, *function;
     const char *sort, *limit, *context;
     const char *max_rate, *baseline;
+    const char *duration, *listen, *textfile, *force_gc;
     word_list suppressions, debug_folders;
-    bool detach, total, full_names, stacks, debuginfod, help;
+    bool detach, paused, total, full_names, stacks, debuginfod, help;
     char **operands; /* ends with NULL */
     size_t operand_count;
 };

@@ -21,7 +21,7 @@ enum {
 };
 
 /* The values of these enums are stored in recordings. */
-enum kind { KIND_MALLOC, KIND_MMAP, KIND_THREAD_STACK, KIND_POOL, KIND_COUNT };
+enum kind { KIND_MALLOC, KIND_MMAP, KIND_THREAD_STACK, KIND_POOL, KIND_GHC_HEAP, KIND_COUNT };
 
 /* Why a process's heap is out of sight. */
 enum blind {
@@ -128,6 +128,7 @@ struct track {
         uint32_t alive, dead, levels;
     } saved;
     bool unsaved;
+    bool ageless; /* made by a census: its cohorts only trace its series */
     /* The key. A track without frames holds blocks that were inherited, or born in a pause. */
     uint32_t kind, depth;
     uint32_t frames[]; /* innermost first */
@@ -138,7 +139,18 @@ struct mark {
     const char *text;
 };
 
+/* What the ticks count. All zero is the wall clock. */
+struct timebase {
+    const char *unit; /* in the singular: "instruction", "dump", "CPU second" */
+    double units_per_ms;
+};
+
+/* A file without a wall clock is laid out over this many of the ticks' milliseconds. */
+#define TIMEBASE_SPAN_MS 3600e3
+
 struct profile {
+    const char *source; /* the other profiler's format that it was read from, or NULL */
+    struct timebase timebase;
     uint8_t run_id[PROFILE_RUN_ID_BYTES];
     uint64_t start_unix_ms;
     bool finished;

@@ -1,5 +1,7 @@
 #include "views/names.h"
 
+#include <math.h>
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <locale.h>
@@ -86,9 +88,59 @@ char *name_place(const struct place *place, bool full)
                               : xasprintf("%s (%s)", function, file);
 }
 
+/* Instructions come by the billion, so a rate is given for a round number of its units. */
+static double units_per_rate(const struct timebase *timebase)
+{
+    double span = timebase->units_per_ms * TIMEBASE_SPAN_MS;
+    return span < 1e4 ? 1 : pow(1000, floor(log10(span) / 3));
+}
+
+static double rate_factor(const struct timebase *timebase)
+{
+    return timebase->unit ? units_per_rate(timebase) / (timebase->units_per_ms * MINUTE_MS) : 1;
+}
+
+static struct phrase say_units(const struct timebase *timebase, double units)
+{
+    static const char *const prefixes[] = {"", " k", " M", " G", " T", " P"};
+    size_t power = 0;
+    for (; units >= 999.5 && power + 1 < COUNT_OF(prefixes); power++)
+        units /= 1000;
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%.3g%s %.24s%s", units, prefixes[power],
+             timebase->unit, units == 1 && !power ? "" : "s");
+    return phrase;
+}
+
+struct phrase name_rate(const struct profile *profile, double bytes_per_minute)
+{
+    const struct timebase *timebase = &profile->timebase;
+    if (!timebase->unit)
+        return say_rate(bytes_per_minute);
+    double units = units_per_rate(timebase);
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%.12s/%.32s",
+             say_bytes(bytes_per_minute * rate_factor(timebase)).text,
+             units == 1 ? timebase->unit : say_units(timebase, units).text + strlen("1 "));
+    return phrase;
+}
+
+struct phrase name_range(const struct profile *profile, const struct growth *growth)
+{
+    double factor = rate_factor(&profile->timebase);
+    return say_range(growth->low * factor, growth->rate * factor, growth->high * factor);
+}
+
+struct phrase name_time(const struct profile *profile, double ms)
+{
+    const struct timebase *timebase = &profile->timebase;
+    return timebase->unit ? say_units(timebase, ms * timebase->units_per_ms) : say_duration(ms);
+}
+
 const char *name_kind(enum kind kind)
 {
-    static const char *const names[KIND_COUNT] = {"malloc", "mmap", "thread-stack", "pool"};
+    static const char *const names[KIND_COUNT] = {"malloc", "mmap", "thread-stack", "pool",
+                                                  "ghc-heap"};
     return names[kind];
 }
 

@@ -1,6 +1,7 @@
 /* How places, verdicts and users' text are written, in every view. */
 #pragma once
 
+#include "base/units.h"
 #include "findings/compare.h"
 
 /*
@@ -15,6 +16,11 @@ char *name_function(const struct place *place, bool full);
 
 /* "function file:line", as far as those are known. NULL stands for NO_PLACE. */
 char *name_place(const struct place *place, bool full);
+
+/* By the profile's timebase: "250 kB/min" and "20 min", or "3 kB/dump" and "12 dumps". */
+struct phrase name_rate(const struct profile *profile, double bytes_per_minute);
+struct phrase name_range(const struct profile *profile, const struct growth *growth);
+struct phrase name_time(const struct profile *profile, double ms);
 
 const char *name_kind(enum kind kind);
 const char *name_verdict(enum verdict verdict);
