@@ -29,6 +29,7 @@ enum {
 enum channel_request {
     CHANNEL_CHECK_IN = 1, /* carries the segment's descriptor; no reply */
     CHANNEL_SNAPSHOT,     /* the reply carries the recording's descriptor */
+    CHANNEL_PEEK,         /* the same, as of the latest tick */
 };
 
 struct channel_message {

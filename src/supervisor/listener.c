@@ -7,8 +7,6 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include "supervisor/procfs.h"
-
 enum {
     /*
      * Descriptors in flight count against their sender's limit on open files, often 1,024. While
@@ -16,7 +14,6 @@ enum {
      */
     BACKLOG = 512,
     MAX_WAITING = 256,
-    REPLY_SECONDS = 60,
 };
 
 static bool random_hex(char *text, size_t digits)
@@ -102,9 +99,9 @@ static enum hearing hear(const struct listener *listener, int epoll, int connect
     bool valid = size == sizeof message &&
                  getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) == 0;
     /* A worker that has dropped its privileges has the token, but may not look at the others. */
-    if (valid && message.request == CHANNEL_SNAPSHOT && (peer.uid == geteuid() || peer.uid == 0)) {
+    if (valid && message.request != CHANNEL_CHECK_IN && (peer.uid == geteuid() || peer.uid == 0)) {
         epoll_ctl(epoll, EPOLL_CTL_DEL, connection, NULL);
-        *visit = (struct visit){CHANNEL_SNAPSHOT, peer.pid, connection};
+        *visit = (struct visit){message.request, peer.pid, connection};
         return HEARD;
     }
     close(connection);
@@ -151,48 +148,4 @@ bool listener_next(struct listener *listener, int epoll, struct visit *visit)
             break;
     }
     return false;
-}
-
-static bool find_channel(pid_t pid, char *name, struct error *error)
-{
-    AUTO_MAPPINGS struct mappings mappings = procfs_mappings(pid, "maps");
-    if (!mappings.text)
-        return errno == ENOENT ? fail(error, "there is no process %d", pid)
-                               : fail(error, "cannot look at process %d: %s", pid, strerror(errno));
-    FOR_EACH(mapping, mappings.all) {
-        if (starts_with(mapping->path, "/memfd:" CHANNEL_PREFIX) &&
-            strlen(mapping->path) == strlen("/memfd:") + CHANNEL_NAME_CHARS) {
-            memcpy(name, mapping->path + strlen("/memfd:"), CHANNEL_NAME_CHARS);
-            return true;
-        }
-    }
-    return fail(error, "process %d is not tracked by a heaptrend run", pid);
-}
-
-int listener_request_snapshot(pid_t pid, struct error *error)
-{
-    char name[CHANNEL_NAME_CHARS];
-    if (!find_channel(pid, name, error))
-        return -1;
-    struct ucred peer;
-    AUTO_CLOSE int connection = channel_connect(name, 0, &peer);
-    if (connection < 0) {
-        error_set(error,
-                  "the supervisor of process %d has gone; take the snapshot from its recording",
-                  pid);
-        return -1;
-    }
-    if (peer.uid != geteuid() && geteuid() != 0) {
-        error_set(error, "the run of process %d belongs to user %u", pid, peer.uid);
-        return -1;
-    }
-    struct timeval patience = {.tv_sec = REPLY_SECONDS};
-    struct channel_message message = {.request = CHANNEL_SNAPSHOT};
-    int recording = -1;
-    if (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
-        channel_send(connection, message, -1))
-        channel_receive(connection, &message, &recording);
-    if (recording < 0)
-        error_set(error, "the supervisor of process %d (pid %d) did not answer", pid, peer.pid);
-    return recording;
 }

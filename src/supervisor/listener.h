@@ -1,4 +1,4 @@
-/* The supervisor's end of heaptrend/channel.h, and a command's way to it. */
+/* The supervisor's end of heaptrend/channel.h. */
 #pragma once
 
 #include "base/base.h"
@@ -28,6 +28,3 @@ char *listener_variable(const struct listener *listener);
  * yet to speak are added to `epoll`, with the listener as their data.
  */
 bool listener_next(struct listener *listener, int epoll, struct visit *visit);
-
-/* Asks the supervisor of a process, or a supervisor itself, for its recording as of now. */
-int listener_request_snapshot(pid_t pid, struct error *error);

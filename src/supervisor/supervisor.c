@@ -1,5 +1,6 @@
 #include "supervisor/supervisor.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -34,6 +35,7 @@ struct supervisor {
     struct intern told; /* programs, with why they cannot be tracked */
     uint64_t tick_after_ms, look_after_ms, retry_after_ms;
     bool failing;
+    int copy; /* the recording as of the latest tick, in memory; or -1 */
 };
 
 uint64_t supervisor_period_ms(uint64_t age_ms)
@@ -107,6 +109,8 @@ static void tick(struct supervisor *supervisor, bool urgent)
     uint64_t now = now_ms(supervisor);
     now = now > LAST(profile->ticks) ? now : LAST(profile->ticks) + 1;
     PUSH(profile->ticks, now);
+    close_at(&supervisor->copy);
+    supervisor->copy = -1;
     family_tick(&supervisor->family);
     tell_of_blindness(supervisor);
     name_frames(supervisor, urgent);
@@ -118,15 +122,28 @@ static void tick(struct supervisor *supervisor, bool urgent)
         supervisor->tick_after_ms = now + supervisor_period_ms(now);
 }
 
-static void answer_snapshot(struct supervisor *supervisor, int connection)
+static int open_recording(struct supervisor *supervisor)
 {
-    tick(supervisor, true);
     struct recorder *recorder = supervisor->setup->recorder;
-    AUTO_CLOSE int recording = recorder ? recorder_reopen(recorder) : -1;
-    if (recording < 0)
-        recording = recording_in_memory(supervisor->profile);
-    channel_send(connection, (struct channel_message){.request = CHANNEL_SNAPSHOT}, recording);
-    close(connection);
+    int recording = recorder ? recorder_reopen(recorder) : -1;
+    if (recording >= 0)
+        return recording;
+    /* With no file to pass, one copy serves all who ask before the next tick. */
+    if (supervisor->copy < 0)
+        supervisor->copy = recording_in_memory(supervisor->profile);
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", supervisor->copy);
+    return open(link, O_RDONLY | O_CLOEXEC);
+}
+
+static void answer(struct supervisor *supervisor, const struct visit *visit)
+{
+    AUTO_CLOSE int connection = visit->descriptor;
+    if (visit->request != CHANNEL_SNAPSHOT && visit->request != CHANNEL_PEEK)
+        return;
+    if (visit->request == CHANNEL_SNAPSHOT || !profile_last_tick(supervisor->profile))
+        tick(supervisor, true);
+    AUTO_CLOSE int recording = open_recording(supervisor);
+    channel_send(connection, (struct channel_message){.request = visit->request}, recording);
 }
 
 static void serve_visits(struct supervisor *supervisor)
@@ -138,7 +155,7 @@ static void serve_visits(struct supervisor *supervisor)
         if (visit.request == CHANNEL_CHECK_IN)
             family_add(&supervisor->family, visit.pid, visit.descriptor, now_ms(supervisor));
         else
-            answer_snapshot(supervisor, visit.descriptor);
+            answer(supervisor, &visit);
     }
 }
 
@@ -190,6 +207,7 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
     struct supervisor supervisor = {
         .setup = supervision,
         .profile = profile,
+        .copy = -1,
         .alarms = {.confirmed = notice_confirmed, .withdrawn = notice_withdrawn},
         .tick_after_ms = supervisor_period_ms(0),
         .look_after_ms = (uint64_t)TREND_LEAST_MS,

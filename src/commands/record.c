@@ -1,0 +1,61 @@
+#include "commands/record.h"
+
+#include "supervisor/archive.h"
+#include "views/names.h"
+#include "views/notices.h"
+#include "views/view.h"
+
+static void report(const struct profile *profile, const char *path)
+{
+    AUTO_ANALYSIS struct analysis analysis;
+    analysis_run(&analysis, profile, &(struct selection){0});
+    /* In one write, so that it does not mingle with another process's output. */
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        out_of_memory();
+    /* No source lines: a daemon's stderr goes to logs, which have more readers than its code. */
+    views->write(out, &analysis, &(struct view_options){.limit = views->rows});
+    AUTO_FREE char *safe = path ? safe_text(path, false) : NULL;
+    if (safe)
+        fprintf(out, "Recording: %s\n", safe);
+    if (fclose(out) == 0)
+        fputs(text, stderr);
+}
+
+static struct recorder *open_recorder(const char *path, const char *pruned_program)
+{
+    struct error error;
+    unsigned removed = pruned_program ? archive_prune(pruned_program) : 0;
+    if (removed)
+        notice("removed %u old recording%s of %s; the ten newest and the ten largest are kept",
+               removed, removed == 1 ? "" : "s", base_name(pruned_program));
+    struct recorder *recorder = recorder_open(path, &error);
+    if (!recorder)
+        notice("%s; the program runs, and is watched, without a recording", error.message);
+    return recorder;
+}
+
+bool record_prepare(struct record *record, const struct settings *settings, struct error *error)
+{
+    (void)error;
+    *record = (struct record){.settings = settings, .supervision.detached = settings->detach};
+    return true;
+}
+
+int record_to_end(struct record *record, const char *name)
+{
+    const char *output = record->settings->output;
+    struct supervision *supervision = &record->supervision;
+    AUTO_FREE char *path = output ? xstrdup(output) : archive_name(name, supervision->pid);
+    supervision->recorder = open_recorder(path, output ? NULL : name);
+    int status;
+    bool saved;
+    struct profile *profile = supervise(supervision, &status, &saved);
+    recorder_close(supervision->recorder);
+    listener_close(supervision->listener);
+    report(profile, saved ? path : NULL);
+    profile_free(profile);
+    return status;
+}
