@@ -287,11 +287,13 @@ static bool sum_leaks(struct grouping *grouping, const member_list *members, boo
     }
     /* Stacks that each took one step add up to a slope, so in a pool a step counts only once. */
     if (bytes < trend_least_bytes(timeline_end(timeline) - timeline_start(timeline)) ||
-        (pooled && recent.bytes * recent.bytes < LEAST_POOLED_STEPS * recent.squares))
+        (pooled && !members->items[0]->track->ageless &&
+         recent.bytes * recent.bytes < LEAST_POOLED_STEPS * recent.squares))
         return false;
     members_sum(&grouping->history, grouping->subject, members);
     *trend = trend_find(&grouping->history, pooled);
-    return trend->verdict == VERDICT_LEAK;
+    return trend->verdict ==
+           (grouping->history.nature == NATURE_COUNTS ? VERDICT_GROWING : VERDICT_LEAK);
 }
 
 /* All of a site's stacks together, picked by nothing but the site, count as one stack does. */
@@ -349,6 +351,9 @@ static void add_thin(const struct grouping *grouping, const struct cluster *clus
 /* Ages are judged in one sum, which is the most precise. Floors only add up. */
 static bool judge(struct grouping *grouping, const struct cluster *cluster, struct trend *trend)
 {
+    bool ageless = cluster->members.items[0]->track->ageless;
+    if (ageless && sum_leaks(grouping, &cluster->members, false, trend))
+        return true;
     AUTO_FREE member_list aged = {0};
     struct growth leaks = {0}, floors = {0};
     FOR_EACH(each, cluster->members) {
@@ -358,7 +363,7 @@ static bool judge(struct grouping *grouping, const struct cluster *cluster, stru
         growth_add(member->trend.verdict == VERDICT_GROWING ? &floors : &leaks,
                    &member->trend.growth);
     }
-    if (aged.count > 1 && sum_leaks(grouping, &aged, false, trend) &&
+    if (!ageless && aged.count > 1 && sum_leaks(grouping, &aged, false, trend) &&
         trend->growth.rate >= leaks.rate / 2)
         leaks = trend->growth;
     else if (leaks.rate > 0)

@@ -63,6 +63,18 @@ static void add_shares(struct site *site, const struct group *group)
     }
 }
 
+/* Too few dumps for a verdict still differ from one another. */
+static double plain_slope(const struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    uint32_t first = timeline->first ?: 1;
+    if (!timeline->imported || first >= timeline->last ||
+        timeline->ms[first] >= timeline_end(timeline))
+        return 0;
+    return (history->epochs[timeline->last].live - history->epochs[first].live) /
+           (timeline_end(timeline) - timeline->ms[first]) * MINUTE_MS;
+}
+
 void tally_add(struct tally *tally, const struct subject *subject, const struct history *history,
                const struct group *group)
 {
@@ -97,7 +109,7 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
     site->process_count += tally->last_process.items[number] != subject->process;
     tally->last_process.items[number] = subject->process;
     site->held += part.held;
-    site->drift += subject->judged ? trend_drift(history) : 0;
+    site->drift += subject->judged ? trend_drift(history) : plain_slope(history);
     site->change += live - (timeline->first ? history->epochs[timeline->first].live : 0);
     for (int point = 0; point < SERIES_POINTS; point++)
         site->series[point] += part.series[point];

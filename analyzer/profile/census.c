@@ -67,6 +67,8 @@ static void release(const struct profile *profile, struct track *track, double b
         dead.mass = (struct mass){0};
         mass_add(&dead.mass, cohort->mass, share);
         mass_add(&cohort->mass, dead.mass, -1);
+        dead.mass.samples = fmax(dead.mass.samples, 1);
+        cohort->mass.samples = share < 1 ? fmax(cohort->mass.samples, 1) : 0;
         cohort->unsaved = true;
         track_bury(track, dead);
         bytes -= dead.mass.bytes;
@@ -86,6 +88,8 @@ static void enter(const struct profile *profile, struct entry *entry)
                  change / now->bytes);
         struct cohort *cohort = track_alive(track, profile_last_tick(profile), 0);
         mass_add(&cohort->mass, born, 1);
+        /* A cohort without a sample counts as empty. */
+        cohort->mass.samples = fmax(cohort->mass.samples, 1);
         cohort->unsaved = true;
     }
     release(profile, track, -change);

@@ -146,7 +146,7 @@ struct timebase {
 };
 
 /* A file without a wall clock is laid out over this many of the ticks' milliseconds. */
-#define TIMEBASE_SPAN_MS 3600e3
+#define TIMEBASE_SPAN_MS 600e3
 
 struct profile {
     const char *source; /* the other profiler's format that it was read from, or NULL */

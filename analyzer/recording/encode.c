@@ -133,6 +133,7 @@ static void define_tracks(struct encoder *encoder, uint32_t count)
         put(encoder, track->depth);
         for (uint32_t i = 0; i < track->depth; i++)
             put(encoder, track->frames[i]);
+        put(encoder, track->ageless);
         end_record(encoder, RECORD_TRACK);
     }
 }
@@ -309,6 +310,9 @@ bool encoder_begin(struct encoder *encoder, struct profile *profile, encoder_sin
     header[FORMAT_MAGIC_BYTES] = FORMAT_VERSION;
     put_bytes_to(&encoder->record, profile->run_id, sizeof profile->run_id);
     put(encoder, profile->start_unix_ms);
+    put_text(encoder, profile->source);
+    put_text(encoder, profile->timebase.unit);
+    put_real(encoder, profile->timebase.units_per_ms * TIMEBASE_SPAN_MS * FORMAT_UNIT_FRACTION);
     end_record(encoder, RECORD_RUN);
     return sink(context, header, sizeof header) && put_news(encoder, sink, context);
 }

@@ -11,6 +11,7 @@ enum {
     FORMAT_HEADER_BYTES = FORMAT_MAGIC_BYTES + 4,
     /* Fractions are stored in these parts of one. */
     FORMAT_FRACTION = 16,
+    FORMAT_UNIT_FRACTION = 1 << 16,
     FORMAT_MAX_TEXT_BYTES = 1 << 16,
 };
 

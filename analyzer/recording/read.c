@@ -1,7 +1,9 @@
 #include "recording/read.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 #include <zstd_errors.h>
@@ -38,6 +40,12 @@ static uint64_t get(struct cursor *cursor)
             return number;
     }
     return refuse(cursor, "a record ends early");
+}
+
+/* Whether the record has the fields that were added to its end. */
+static bool has_more(const struct cursor *cursor)
+{
+    return cursor->at < cursor->end;
 }
 
 static uint64_t get_below(struct cursor *cursor, uint64_t limit, const char *fault)
@@ -79,6 +87,13 @@ static void read_run(struct cursor *cursor, struct profile *profile)
     struct cursor id = get_bytes(cursor, sizeof profile->run_id);
     memcpy(profile->run_id, id.at, (size_t)(id.end - id.at));
     profile->start_unix_ms = get(cursor);
+    if (!has_more(cursor))
+        return;
+    profile->source = get_optional_text(cursor, profile);
+    profile->timebase.unit = get_optional_text(cursor, profile);
+    profile->timebase.units_per_ms = (double)get(cursor) / FORMAT_UNIT_FRACTION / TIMEBASE_SPAN_MS;
+    if (profile->timebase.units_per_ms <= 0)
+        profile->timebase.unit = NULL;
 }
 
 static void read_tick(struct cursor *cursor, struct profile *profile)
@@ -193,7 +208,9 @@ static void read_track(struct cursor *cursor, struct profile *profile)
         frames[i] = (uint32_t)get_below(cursor, profile->frames.count, "a frame is not defined");
     if (cursor->fault)
         return;
-    profile_track(profile, process, kind, frames, depth)->forgotten = forgotten;
+    struct track *track = profile_track(profile, process, kind, frames, depth);
+    track->forgotten = forgotten;
+    track->ageless = has_more(cursor) && get(cursor);
     if (profile->tracks.count != expected)
         refuse(cursor, "a track is defined twice");
 }
@@ -289,6 +306,18 @@ bool recording_has_magic(const void *data, size_t size)
 {
     return size &&
            !memcmp(data, FORMAT_MAGIC, size < FORMAT_MAGIC_BYTES ? size : FORMAT_MAGIC_BYTES);
+}
+
+bool recording_is_at(const char *path)
+{
+    struct stat status;
+    char magic[FORMAT_MAGIC_BYTES];
+    /* Opening a pipe or a device could block, or consume what is in it. */
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    return read(file, magic, sizeof magic) == sizeof magic &&
+           recording_has_magic(magic, sizeof magic);
 }
 
 static bool check_header(const uint8_t *data, size_t size, const char *name, struct error *error)

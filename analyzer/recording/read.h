@@ -23,3 +23,4 @@ bool recording_apply(struct profile *profile, const void *records, size_t size, 
 void recording_settle(struct profile *profile);
 
 bool recording_has_magic(const void *data, size_t size);
+bool recording_is_at(const char *path);

@@ -257,7 +257,8 @@ static bool is_convincing(const struct survivors *survivors, struct look look,
                    pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance;
     if (wanders && (clumped || fit->empty_parts > 1 + 96 / fit->samples))
         return false;
-    if (history->paged && pow(fit->mass.bytes, 2) < LEAST_PAGED_STEPS * fit->variance)
+    if (history->nature == NATURE_PAGES &&
+        pow(fit->mass.bytes, 2) < LEAST_PAGED_STEPS * fit->variance)
         return false;
     /* A long cutoff must not hide that a cache filled up some time ago. */
     double busy_ms = history->timeline->busy_ms;

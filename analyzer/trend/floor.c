@@ -8,8 +8,8 @@
 #include "trend/rules.h"
 
 enum {
-    STEPS = FLOOR_WINDOWS - 1 - FLOOR_SKIPPED,
     TOP = FLOOR_WINDOWS - 1,
+    LEAST_STEPS = 5,
     LEAST_BLOCKS = 40,
     /* The table of any small cache doubles a few times as it fills. */
     LEAST_DOUBLING_BYTES = 128000,
@@ -18,7 +18,7 @@ enum {
 struct floors floors_of(const struct history *history, double start_ms, double end_ms)
 {
     const struct timeline *timeline = history->timeline;
-    struct floors floors;
+    struct floors floors = {.first = FLOOR_SKIPPED, .top = TOP};
     uint32_t tick = timeline_tick(timeline, start_ms);
     for (int j = 0; j < FLOOR_WINDOWS; j++) {
         uint32_t end =
@@ -27,6 +27,32 @@ struct floors floors_of(const struct history *history, double start_ms, double e
         floors.low[j] = history->epochs[tick].live;
         for (; tick < end; tick++)
             floors.low[j] = fmin(floors.low[j], history->epochs[tick + 1].low);
+    }
+    return floors;
+}
+
+/* Of the windows that hold a count, each at the moment of its lowest. */
+static struct floors floors_of_counts(const struct history *history, double start_ms, double end_ms,
+                                      int windows)
+{
+    const struct timeline *timeline = history->timeline;
+    struct floors floors = {.top = -1};
+    int open = -1;
+    for (uint32_t tick = timeline_tick(timeline, start_ms) + 1;
+         tick <= timeline->last && timeline->ms[tick] <= end_ms; tick++) {
+        if (!timeline->counted[tick])
+            continue;
+        int window =
+            (int)fmin((timeline->ms[tick] - start_ms) / (end_ms - start_ms) * windows, windows - 1);
+        if (window != open) {
+            floors.low[++floors.top] = INFINITY;
+            floors.first += window < windows / 8;
+            open = window;
+        }
+        if (history->epochs[tick].low < floors.low[floors.top]) {
+            floors.low[floors.top] = history->epochs[tick].low;
+            floors.start_ms[floors.top] = timeline->ms[tick];
+        }
     }
     return floors;
 }
@@ -60,19 +86,15 @@ struct rise {
 
 static struct rise rise_of(const struct floors *floors)
 {
-    struct rise rise = {floors->low[TOP] - floors->low[FLOOR_SKIPPED],
-                        floors->start_ms[TOP] - floors->start_ms[FLOOR_SKIPPED],
-                        0,
-                        0,
-                        0,
-                        0,
-                        0};
-    for (int j = FLOOR_SKIPPED; j < TOP && rise.ms > 0 && rise.bytes > 0; j++) {
+    int steps = floors->top - floors->first;
+    struct rise rise = {.bytes = floors->low[floors->top] - floors->low[floors->first],
+                        .ms = floors->start_ms[floors->top] - floors->start_ms[floors->first]};
+    for (int j = floors->first; j < floors->top && rise.ms > 0 && rise.bytes > 0; j++) {
         double step = floors->low[j + 1] - floors->low[j];
-        double width = fmax(floors->start_ms[j + 1] - floors->start_ms[j], rise.ms / STEPS / 4);
-        rise.error += pow(step - rise.bytes * width / rise.ms, 2) / width * rise.ms / (STEPS - 1);
+        double width = fmax(floors->start_ms[j + 1] - floors->start_ms[j], rise.ms / steps / 4);
+        rise.error += pow(step - rise.bytes * width / rise.ms, 2) / width * rise.ms / (steps - 1);
         rise.centre += step / rise.bytes *
-                       (floors->start_ms[j] + width / 2 - floors->start_ms[FLOOR_SKIPPED]) /
+                       (floors->start_ms[j] + width / 2 - floors->start_ms[floors->first]) /
                        rise.ms;
         rise.fallen += fmax(-step, 0);
         rise.largest = fmax(rise.largest, step);
@@ -87,13 +109,14 @@ static bool rises_steadily(const struct floors *floors, double least, double err
 {
     struct rise rise = rise_of(floors);
     if (rise.bytes < least || rise.centre < 0.43 ||
-        floors->low[TOP] - floors->low[TOP - FLOOR_WINDOWS / 4] < rise.bytes / 6)
+        floors->low[floors->top] - floors->low[floors->top - (floors->top + 1) / 4] <
+            rise.bytes / 6)
         return false;
     /* A queue that wanders has runs of luck, but seldom without a step back. */
     bool clear = rise.bytes >= errors * rise.error * (rise.fallen > rise.bytes / 100 ? 1.25 : 1);
     /* Stairs that all come late are as likely the rising edge of a sawtooth. */
     bool stairs = by_stairs && rise.centre <= 0.65 && rise.fallen <= 0 &&
-                  rise.largest <= rise.bytes / 3 && rise.steps_up >= 5;
+                  rise.largest <= rise.bytes / 3 && rise.steps_up >= LEAST_STEPS;
     if (!clear && !stairs)
         return false;
     double minutes = rise.ms / MINUTE_MS;
@@ -101,8 +124,8 @@ static bool rises_steadily(const struct floors *floors, double least, double err
         .rate = rise.bytes / minutes,
         .low = fmax(rise.bytes - 2.2 * rise.error, 0) / minutes,
         .high = (rise.bytes + 2.2 * rise.error) / minutes,
-        .from_ms = floors->start_ms[FLOOR_SKIPPED],
-        .until_ms = floors->start_ms[TOP],
+        .from_ms = floors->start_ms[floors->first],
+        .until_ms = floors->start_ms[floors->top],
     };
     return true;
 }
@@ -179,6 +202,56 @@ static bool is_new_ground(const struct history *history, struct look look,
     return most - least <= growth->rate * width / MINUTE_MS / 8;
 }
 
+static bool blocks_rise(const struct history *history, struct look look,
+                        const struct floors *floors, double least, struct growth *growth)
+{
+    struct blocks blocks = blocks_of(history, floors);
+    bool is_one_block = floors->low[TOP] <= 1.75 * blocks.size;
+    /* A count of blocks that goes from 3 to 12 may well be chance. */
+    return rises_steadily(floors, fmax(least, LEAST_BLOCKS * blocks.size), 8, false, growth) ||
+           (blocks.resized &&
+            (rises_steadily(floors, least, 12, is_one_block, growth) ||
+             (!look.trailing && doubles(floors, fmax(least, LEAST_DOUBLING_BYTES), growth))));
+}
+
+/* Counts miss the troughs between them, so wider windows get a try too. */
+static bool counts_rise(const struct history *history, struct look look, double end_ms,
+                        struct growth *growth)
+{
+    double noise = history_noise(history, settled_ms(look.start_ms, end_ms));
+    double least = 2 * trend_least_bytes(end_ms - look.start_ms);
+    for (int windows = FLOOR_WINDOWS; windows >= FLOOR_WINDOWS / 2; windows /= 2) {
+        struct floors floors = floors_of_counts(history, look.start_ms, end_ms, windows);
+        if (floors.top - floors.first < LEAST_STEPS)
+            return false;
+        /* Samples of which none is ever freed say as much as ages do, and fewer are enough. */
+        bool never_falls = true;
+        for (uint32_t i = 0; i < history->deaths.count && never_falls; i++)
+            never_falls = history->timeline->ms[history->deaths.items[i].epoch] > end_ms;
+        double samples = never_falls && !look.pooled && !look.trailing ? 10 : 32;
+        if (rises_steadily(&floors, fmax(least, samples * noise), 8, never_falls, growth))
+            return true;
+    }
+    struct floors floors = floors_of(history, look.start_ms, end_ms);
+    return !look.trailing && !look.pooled &&
+           doubles(&floors, fmax(16 * noise, LEAST_DOUBLING_BYTES), growth);
+}
+
+static bool floor_rises(const struct history *history, struct look look, double end_ms,
+                        struct growth *growth)
+{
+    if (history->nature == NATURE_COUNTS)
+        return counts_rise(history, look, end_ms, growth);
+    double width = timeline_end(history->timeline) - look.start_ms;
+    struct floors floors = floors_of(history, look.start_ms, end_ms);
+    /* Without the ages' evidence, growth has to be larger to be worth an alarm. */
+    double least = fmax(32 * history_noise(history, floors.start_ms[FLOOR_SKIPPED]),
+                        fmax(4 * trend_least_bytes(width), least_growth(history, width)));
+    /* Arenas are few, and have few chances. */
+    return history->nature == NATURE_PAGES ? rises_steadily(&floors, least, 5, false, growth)
+                                           : blocks_rise(history, look, &floors, least, growth);
+}
+
 bool floor_rule(const struct history *history, struct look look, struct growth *growth)
 {
     const struct timeline *timeline = history->timeline;
@@ -186,22 +259,7 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
     if (history->forgotten > timeline_tick(timeline, look.start_ms))
         return false;
     double end_ms = fmin(timeline->busy_ms, timeline->ms[history_settled_end(history)]);
-    if (end_ms - look.start_ms < width / 2)
-        return false;
-    struct floors floors = floors_of(history, look.start_ms, end_ms);
-    /* Without the ages' evidence, growth has to be larger to be worth an alarm. */
-    double least = fmax(32 * history_noise(history, floors.start_ms[FLOOR_SKIPPED]),
-                        fmax(4 * trend_least_bytes(width), least_growth(history, width)));
-    struct blocks blocks = blocks_of(history, &floors);
-    bool is_one_block = !history->paged && floors.low[TOP] <= 1.75 * blocks.size;
-    /* A count of blocks that goes from 3 to 12 may well be chance. Arenas are few, and have few
-     * chances. */
-    bool steady =
-        rises_steadily(&floors, fmax(least, history->paged ? 0 : LEAST_BLOCKS * blocks.size),
-                       history->paged ? 5 : 8, false, growth) ||
-        (blocks.resized && rises_steadily(&floors, least, 12, is_one_block, growth));
-    if (!steady && (look.trailing || history->paged || !blocks.resized ||
-                    !doubles(&floors, fmax(least, LEAST_DOUBLING_BYTES), growth)))
+    if (end_ms - look.start_ms < width / 2 || !floor_rises(history, look, end_ms, growth))
         return false;
     growth->began_ms = look.trailing ? look.start_ms : 0;
     return !look.trailing || is_new_ground(history, look, growth);

@@ -39,12 +39,22 @@ static void find_idle_tail(struct timeline *timeline, const struct process *proc
     }
 }
 
+static void find_counts(struct timeline *timeline, const struct process *process)
+{
+    timeline->counted = xcalloc(timeline->last + 1, sizeof *timeline->counted);
+    memset(timeline->counted + 1, timeline->imported, timeline->last);
+    for (const struct track *track = process->tracks; track; track = track->hh.next)
+        for (uint32_t i = 0; track->ageless && !timeline->imported && i < track->levels.count; i++)
+            timeline->counted[local(timeline, track->levels.items[i].epoch)] = true;
+}
+
 void timeline_init(struct timeline *timeline, const struct profile *profile,
                    const struct process *process, uint64_t from_ms)
 {
     uint32_t origin = process->gauges.count ? process->gauges.items[0].epoch - 1 : 0;
     uint32_t last = process->gauges.count ? LAST(process->gauges).epoch - origin : 0;
-    *timeline = (struct timeline){.origin = origin, .last = last, .closing = last + 1};
+    *timeline = (struct timeline){
+        .origin = origin, .last = last, .closing = last + 1, .imported = profile->source};
     timeline->ms = xcalloc(last + 1, sizeof *timeline->ms);
     timeline->run_ms = xcalloc(last + 1, sizeof *timeline->run_ms);
     FOR_EACH(gauge, process->gauges)
@@ -63,12 +73,14 @@ void timeline_init(struct timeline *timeline, const struct profile *profile,
         timeline->closing =
             timeline_tick(timeline, end - fmin(end * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS)) + 1;
     find_idle_tail(timeline, process);
+    find_counts(timeline, process);
 }
 
 void timeline_release(struct timeline *timeline)
 {
     free(timeline->ms);
     free(timeline->run_ms);
+    free(timeline->counted);
 }
 
 uint32_t timeline_tick(const struct timeline *timeline, double ms)
@@ -109,7 +121,7 @@ void history_clear(struct history *history)
     memset(history->epochs, 0, (history->timeline->last + 1) * sizeof *history->epochs);
     history->deaths.count = 0;
     history->forgotten = 0;
-    history->paged = false;
+    history->nature = NATURE_BLOCKS;
 }
 
 /*
@@ -165,7 +177,8 @@ void history_add(struct history *history, const struct track *track, const bool 
     if (local(timeline, track->forgotten) > history->forgotten)
         history->forgotten = local(timeline, track->forgotten);
 
-    history->paged |= track->kind == KIND_MMAP;
+    if (track->ageless || track->kind == KIND_MMAP)
+        history->nature = track->ageless ? NATURE_COUNTS : NATURE_PAGES;
 
     uint32_t next = 0;
     double live = 0;
@@ -208,7 +221,7 @@ uint32_t history_settled_end(const struct history *history)
     uint32_t top = history_before_fall(history), last = history->timeline->last;
     bool torn_down = history->epochs[last].live < history->epochs[top].live / 2;
     /* A runtime touches fresh pages even as it shuts down. */
-    for (uint32_t epoch = top + 2; epoch <= last && !history->paged; epoch++)
+    for (uint32_t epoch = top + 2; epoch <= last && history->nature == NATURE_BLOCKS; epoch++)
         torn_down &= history->epochs[epoch].samples <= 0;
     return torn_down ? top : last;
 }

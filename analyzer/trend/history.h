@@ -11,6 +11,8 @@ struct timeline {
     double *ms;       /* at each tick: time since the process began, less its pauses */
     double *run_ms;   /* at each tick: time since the run began */
     uint32_t closing; /* frees from this epoch on may be the shutdown; beyond `last` if it runs */
+    bool imported;    /* another profiler chose its ticks */
+    bool *counted;    /* at each tick: whether the tracks without ages were counted */
     double busy_ms;   /* when the process all but stopped allocating, if that was near the end */
 };
 
@@ -46,12 +48,19 @@ struct moment {
     double allocated_bytes, allocated_blocks, samples;
 };
 
+/* What a history is made of, which decides how it is judged. */
+enum nature {
+    NATURE_BLOCKS, /* samples of blocks, with ages */
+    NATURE_PAGES,  /* the resident pages of mappings */
+    NATURE_COUNTS, /* totals at some ticks, without ages */
+};
+
 struct history {
     const struct timeline *timeline;
     struct moment *epochs; /* 0 to timeline->last */
     ARRAY(struct death) deaths;
     uint32_t forgotten; /* up to this epoch the series lacks the blocks that died */
-    bool paged;         /* it counts the resident pages of mappings */
+    enum nature nature;
     double *scratch;
 };
 

@@ -34,6 +34,7 @@ bool floor_rule(const struct history *history, struct look look, struct growth *
 enum { FLOOR_WINDOWS = 16, FLOOR_SKIPPED = FLOOR_WINDOWS / 8 };
 
 struct floors {
+    int first, top; /* the first window after the warm-up, and the last */
     double low[FLOOR_WINDOWS];
     double start_ms[FLOOR_WINDOWS];
 };
@@ -49,7 +50,7 @@ double history_noise(const struct history *history, double start_ms);
  */
 static inline double least_growth(const struct history *history, double window_ms)
 {
-    return trend_least_bytes(window_ms) * (history->paged ? 64 : 1);
+    return trend_least_bytes(window_ms) * (history->nature == NATURE_PAGES ? 64 : 1);
 }
 
 /* Where a window's warm-up ends. One that starts well into the process has none. */

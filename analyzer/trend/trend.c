@@ -10,12 +10,15 @@ static bool is_fine_enough(const struct timeline *timeline, double start_ms)
     double widest = 0;
     for (uint32_t tick = first; tick < timeline->last; tick++)
         widest = fmax(widest, timeline->ms[tick + 1] - timeline->ms[tick]);
-    return timeline->last - first >= 16 && widest <= (timeline_end(timeline) - start_ms) / 3;
+    return timeline->last - first >= (timeline->imported ? TREND_LEAST_DUMPS : 16) &&
+           widest <= (timeline_end(timeline) - start_ms) / 3;
 }
 
 bool trend_can_judge(const struct timeline *timeline)
 {
-    return timeline_end(timeline) - timeline_start(timeline) >= TREND_LEAST_MS &&
+    /* Whoever profiles a short job with another tool still wants to know what grew in it. */
+    return (timeline->imported ||
+            timeline_end(timeline) - timeline_start(timeline) >= TREND_LEAST_MS) &&
            is_fine_enough(timeline, timeline_start(timeline));
 }
 
@@ -32,10 +35,11 @@ struct trend trend_find(const struct history *history, bool pooled)
     double now = timeline_end(timeline);
     double shortest = fmin(fmax(now / 16, 2 * MINUTE_MS), 20 * MINUTE_MS);
     struct look look = {timeline_start(timeline), false, pooled};
+    bool has_ages = history->nature != NATURE_COUNTS;
     do {
-        if (age_rule(&survivors, look, &trend.growth))
+        if (has_ages && age_rule(&survivors, look, &trend.growth))
             trend.verdict = VERDICT_LEAK;
-        else if (!pooled && floor_rule(history, look, &trend.growth))
+        else if ((!pooled || !has_ages) && floor_rule(history, look, &trend.growth))
             trend.verdict = VERDICT_GROWING;
         look.start_ms = (look.start_ms + now) / 2;
         look.trailing = true;
@@ -93,10 +97,12 @@ struct trend trend_describe(const struct history *history)
         double most = born.bytes + 2.3 * sqrt(fmax(born.squares, 0)) + 4.6 * noise;
         trend.ceiling = fmin(trend.ceiling, most / (minutes * (spans[i][1] - spans[i][0])));
     }
-    /* A runtime reuses its pages, so their ages do not bound what it keeps in them. */
-    if (history->paged)
+    /* A runtime reuses its pages, so their ages do not bound what it keeps in them. Counts may be
+     * too far apart to fall in every quarter. */
+    if (history->nature != NATURE_BLOCKS)
         trend.ceiling = fmax(trend.ceiling, 2 * trend_drift(history));
-    if (age_rule_past(&survivors, &trend.growth) && trend.verdict == VERDICT_TOO_EARLY)
+    if (history->nature != NATURE_COUNTS && age_rule_past(&survivors, &trend.growth) &&
+        trend.verdict == VERDICT_TOO_EARLY)
         trend.verdict = VERDICT_LEVELLING;
     return trend;
 }

@@ -25,6 +25,9 @@ struct trend {
 #define TREND_LEAST_MS 4000.0
 #define TREND_LEAST_CLEAN_MS 8000.0
 
+/* The fewest dumps of another profiler that can be judged. */
+enum { TREND_LEAST_DUMPS = 8 };
+
 static inline bool verdict_is_finding(enum verdict verdict)
 {
     return verdict <= VERDICT_GROWING;

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <dirent.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -49,14 +48,12 @@ static bool is_ours(const char *name, const char *prefix, struct stat *status)
 {
     if (!starts_with(name, prefix) || !isdigit((unsigned char)name[strlen(prefix)]))
         return false;
-    char *end, magic[16];
+    char *end;
     long pid = strtol(name + strlen(prefix), &end, 10);
     if (!equals(end, ".ht") || pid <= 0 || pid > INT32_MAX || kill((pid_t)pid, 0) == 0 ||
         lstat(name, status) != 0 || !S_ISREG(status->st_mode) || status->st_uid != geteuid())
         return false;
-    AUTO_CLOSE int file = open(name, O_RDONLY | O_CLOEXEC);
-    ssize_t size = read(file, magic, sizeof magic);
-    return size == 0 || (size > 0 && recording_has_magic(magic, (size_t)size));
+    return status->st_size == 0 || recording_is_at(name);
 }
 
 unsigned archive_prune(const char *program)

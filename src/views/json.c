@@ -159,6 +159,48 @@ static void add_comparison(json_t *report, const struct analysis *analysis,
     writer_release(&earlier);
 }
 
+static json_t *scaled(const json_t *value, double factor)
+{
+    if (json_is_array(value))
+        return json_pack("[oo]", scaled(json_array_get(value, 0), factor),
+                         scaled(json_array_get(value, 1), factor));
+    return json_is_number(value) ? json_real(json_number_value(value) * factor) : json_null();
+}
+
+/* Takes every figure that is per minute or in seconds to the timebase's own unit, and name. */
+static void change_clock(json_t *value, double units_per_second)
+{
+    static const struct {
+        const char *ending, *replacement;
+        bool is_rate;
+    } endings[] = {{"per_minute", "per_unit", true},
+                   {"interval", "interval_per_unit", true},
+                   {"seconds", "units", false}};
+    size_t index;
+    json_t *each;
+    json_array_foreach(value, index, each) change_clock(each, units_per_second);
+    const char *key;
+    json_t *added = json_object();
+    json_object_foreach(value, key, each)
+    {
+        size_t i = 0;
+        while (i < COUNT_OF(endings) && !ends_with(key, endings[i].ending))
+            i++;
+        if (i == COUNT_OF(endings) || equals(key, "started_unix_seconds")) {
+            if (!equals(key, "frames") && !equals(key, "site"))
+                change_clock(each, units_per_second);
+            continue;
+        }
+        AUTO_FREE char *name = xasprintf("%.*s%s", (int)(strlen(key) - strlen(endings[i].ending)),
+                                         key, endings[i].replacement);
+        json_object_set_new(
+            added, name,
+            scaled(each, endings[i].is_rate ? 1 / (60 * units_per_second) : units_per_second));
+        json_object_set_new(added, key, json_null());
+    }
+    json_object_update_new(value, added);
+}
+
 void json_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
 {
     struct writer writer = {analysis, xcalloc(analysis->places.all.count, sizeof(json_t *))};
@@ -193,6 +235,11 @@ void json_write(FILE *out, const struct analysis *analysis, const struct view_op
         out_of_memory();
     if (options->baseline)
         add_comparison(report, analysis, options->baseline);
+    const struct profile *profile = analysis->profile;
+    if (profile->timebase.unit)
+        change_clock(report, profile->timebase.units_per_ms * 1000);
+    json_object_update_new(report, json_pack("{so so}", "source", text(profile->source),
+                                             "time_unit", text(profile->timebase.unit)));
     json_dumpf(report, out, JSON_COMPACT | JSON_REAL_PRECISION(14));
     fputc('\n', out);
     json_decref(report);

@@ -95,20 +95,32 @@ static double units_per_rate(const struct timebase *timebase)
     return span < 1e4 ? 1 : pow(1000, floor(log10(span) / 3));
 }
 
-static double rate_factor(const struct timebase *timebase)
+double name_rate_factor(const struct profile *profile)
 {
+    const struct timebase *timebase = &profile->timebase;
     return timebase->unit ? units_per_rate(timebase) / (timebase->units_per_ms * MINUTE_MS) : 1;
 }
 
-static struct phrase say_units(const struct timebase *timebase, double units)
+struct phrase name_units(const struct profile *profile)
+{
+    /* "byte allocated" becomes "bytes allocated". */
+    AUTO_FREE char *unit = safe_text(profile->timebase.unit, false);
+    int noun = (int)(ends_with(unit, "ed") ? strcspn(unit, " ") : strlen(unit));
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%.*ss%s", noun, unit, unit + noun);
+    return phrase;
+}
+
+static struct phrase say_units(const struct profile *profile, double units)
 {
     static const char *const prefixes[] = {"", " k", " M", " G", " T", " P"};
     size_t power = 0;
     for (; units >= 999.5 && power + 1 < COUNT_OF(prefixes); power++)
         units /= 1000;
+    AUTO_FREE char *one = safe_text(profile->timebase.unit, false);
     struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%.3g%s %.24s%s", units, prefixes[power],
-             timebase->unit, units == 1 && !power ? "" : "s");
+    snprintf(phrase.text, sizeof phrase.text, "%.3g%s %.24s", units, prefixes[power],
+             units == 1 && !power ? one : name_units(profile).text);
     return phrase;
 }
 
@@ -117,24 +129,24 @@ struct phrase name_rate(const struct profile *profile, double bytes_per_minute)
     const struct timebase *timebase = &profile->timebase;
     if (!timebase->unit)
         return say_rate(bytes_per_minute);
-    double units = units_per_rate(timebase);
+
     struct phrase phrase;
     snprintf(phrase.text, sizeof phrase.text, "%.12s/%.32s",
-             say_bytes(bytes_per_minute * rate_factor(timebase)).text,
-             units == 1 ? timebase->unit : say_units(timebase, units).text + strlen("1 "));
+             say_bytes(bytes_per_minute * name_rate_factor(profile)).text,
+             say_units(profile, units_per_rate(timebase)).text + strlen("1 "));
     return phrase;
 }
 
 struct phrase name_range(const struct profile *profile, const struct growth *growth)
 {
-    double factor = rate_factor(&profile->timebase);
+    double factor = name_rate_factor(profile);
     return say_range(growth->low * factor, growth->rate * factor, growth->high * factor);
 }
 
 struct phrase name_time(const struct profile *profile, double ms)
 {
     const struct timebase *timebase = &profile->timebase;
-    return timebase->unit ? say_units(timebase, ms * timebase->units_per_ms) : say_duration(ms);
+    return timebase->unit ? say_units(profile, ms * timebase->units_per_ms) : say_duration(ms);
 }
 
 const char *name_kind(enum kind kind)

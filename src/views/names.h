@@ -22,6 +22,12 @@ struct phrase name_rate(const struct profile *profile, double bytes_per_minute);
 struct phrase name_range(const struct profile *profile, const struct growth *growth);
 struct phrase name_time(const struct profile *profile, double ms);
 
+/* The plural of the timebase's unit, which must not be the wall clock. */
+struct phrase name_units(const struct profile *profile);
+
+/* What turns bytes a minute into the number that name_rate shows. */
+double name_rate_factor(const struct profile *profile);
+
 const char *name_kind(enum kind kind);
 const char *name_verdict(enum verdict verdict);
 const char *name_outcome(enum outcome outcome);

@@ -10,18 +10,68 @@
 /* Of each sort of remark. */
 enum { MOST_LINES = 3 };
 
+const struct process *remarks_main_process(const struct analysis *analysis)
+{
+    if (analysis->findings.count)
+        return analysis->findings.items[0].process;
+    const struct balance *best = analysis->balances.items;
+    FOR_EACH(balance, analysis->balances)
+        if ((ORDER(balance->grows_outside, best->grows_outside) ?: ORDER(balance->judged, best->judged)
+             ?: ORDER(balance->peak, best->peak)) > 0)
+            best = balance;
+    return best ? best->process : NULL;
+}
+
+void remarks_verdict(FILE *out, const struct analysis *analysis)
+{
+    unsigned leaks = 0;
+    FOR_EACH(site, analysis->findings)
+        leaks += site->trend.verdict == VERDICT_LEAK;
+    unsigned growing = analysis->findings.count - leaks;
+    if (leaks)
+        fprintf(out, "%u leak%s%s", leaks, leaks == 1 ? "" : "s", growing ? " and " : "");
+    if (growing)
+        fprintf(out, "%u growing site%s", growing, growing == 1 ? "" : "s");
+    if (!analysis->findings.count)
+        fputs(analysis->outcome == OUTCOME_GROWING  ? "RSS grows but the heap does not"
+              : analysis->outcome == OUTCOME_STEADY ? "no leak"
+              : remarks_any_blind(analysis) || analysis->profile->source ? "no verdict"
+                                                                         : "too early to say",
+              out);
+}
+
+void remarks_headline(FILE *out, const struct analysis *analysis)
+{
+    const struct profile *profile = analysis->profile;
+    const struct process *process = remarks_main_process(analysis);
+    remarks_verdict(out, analysis);
+    if (process) {
+        AUTO_FREE char *name = safe_text(process->name, false);
+        fprintf(out, process->pid ? " in %s (pid %d)" : " in %s", name, process->pid);
+    }
+    fputs(", ", out);
+    if (analysis->from_ms)
+        fprintf(out, "%s to ", name_time(profile, (double)analysis->from_ms).text);
+    fputs(name_time(profile, (double)analysis->until_ms).text, out);
+    if (analysis->peak_bytes > 0 || !remarks_any_blind(analysis))
+        fprintf(out, ", heap %s now, %s at peak", say_bytes(analysis->live_bytes).text,
+                say_bytes(analysis->peak_bytes).text);
+    fputc('\n', out);
+}
+
 void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct site *site)
 {
     const struct growth *growth = &site->trend.growth;
     fprintf(out, "     %s ",
-            site->trend.verdict == VERDICT_LEAK ? "Leaking"
-                                                : "Growing, though its blocks are replaced,");
+            site->trend.verdict == VERDICT_LEAK    ? "Leaking"
+            : site->shares.items[0].track->ageless ? "Growing"
+                                                   : "Growing, though its blocks are replaced,");
     if (growth->began_ms <= (double)site->process->start_ms)
         fputs("from the start", out);
     else
-        fprintf(out, "from %s", say_duration(growth->began_ms).text);
+        fprintf(out, "from %s", name_time(analysis->profile, growth->began_ms).text);
     if (growth->stopped_ms)
-        fprintf(out, "; stopped at %s", say_duration(growth->stopped_ms).text);
+        fprintf(out, "; stopped at %s", name_time(analysis->profile, growth->stopped_ms).text);
     else
         fputs(site->process->end_ms ? " to the end" : ", and still going", out);
     AUTO_FREE char *name = safe_text(site->process->name, false);
@@ -80,8 +130,9 @@ static void write_stopped(FILE *out, const struct analysis *analysis, bool full_
             continue;
         AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
         fprintf(out, "Stopped growing: %s (%s from %s to %s, holds %s)\n", name,
-                say_rate(growth->rate).text, say_duration(growth->began_ms).text,
-                say_duration(growth->stopped_ms).text, say_bytes(site->held).text);
+                name_rate(analysis->profile, growth->rate).text,
+                name_time(analysis->profile, growth->began_ms).text,
+                name_time(analysis->profile, growth->stopped_ms).text, say_bytes(site->held).text);
     }
 }
 
@@ -99,16 +150,17 @@ static void write_limit(FILE *out, const struct analysis *analysis, bool full_na
             PUSH(doubts, site);
     SORT(doubts, highest_ceiling_first);
     fprintf(out, "Nothing%s leaked faster than %s%s\n", analysis->findings.count ? " else" : "",
-            say_rate(analysis->limit).text, doubts.count ? ", except possibly:" : ".");
+            name_rate(analysis->profile, analysis->limit).text,
+            doubts.count ? ", except possibly:" : ".");
     for (uint32_t i = 0; i < doubts.count && i < MOST_LINES; i++) {
         const struct site *site = doubts.items[i];
         AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
         fprintf(out, "  %s (%s, at most %s)\n", name, name_verdict(site->trend.verdict),
-                say_rate(site->trend.ceiling).text);
+                name_rate(analysis->profile, site->trend.ceiling).text);
     }
     if (doubts.count > MOST_LINES)
         fprintf(out, "  and %u more, each at most %s\n", doubts.count - MOST_LINES,
-                say_rate(doubts.items[MOST_LINES]->trend.ceiling).text);
+                name_rate(analysis->profile, doubts.items[MOST_LINES]->trend.ceiling).text);
 }
 
 static void write_balance(FILE *out, const struct balance *balance, bool named)
@@ -145,7 +197,7 @@ static void write_balances(FILE *out, const struct analysis *analysis)
 {
     AUTO_FREE ARRAY(struct balance) judged = {0};
     FOR_EACH(balance, analysis->balances)
-        if (balance->judged)
+        if (balance->judged && balance->resident > 0)
             PUSH(judged, *balance);
     SORT(judged, most_pressing_first);
     for (uint32_t i = 0; i < judged.count && i < MOST_LINES; i++)
@@ -174,6 +226,22 @@ static void write_gaps(FILE *out, const struct analysis *analysis)
                 analysis->suppressed == 1 ? "" : "s");
 }
 
+static void write_needs(FILE *out, const struct profile *profile)
+{
+    if (profile->source && profile_last_tick(profile) < TREND_LEAST_DUMPS)
+        fprintf(out, "A verdict needs %d dumps or more, since a difference may only be a peak.\n",
+                TREND_LEAST_DUMPS);
+    else if (profile->source)
+        fprintf(out, "A verdict needs dumps that are spread over the whole time%s%s.\n",
+                profile->timebase.unit ? "" : ", which must be at least ",
+                profile->timebase.unit ? "" : say_duration(TREND_LEAST_CLEAN_MS).text);
+    else
+        fprintf(
+            out,
+            "A verdict needs a process that runs for %s, and for a quarter of the time shown.\n",
+            say_duration(TREND_LEAST_CLEAN_MS).text);
+}
+
 void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
 {
     write_stopped(out, analysis, full_names);
@@ -181,16 +249,17 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     if (analysis->conclusive)
         write_limit(out, analysis, full_names);
     else if (analysis->outcome == OUTCOME_TOO_EARLY && !remarks_any_blind(analysis))
-        fprintf(
-            out,
-            "A verdict needs a process that runs for %s, and for a quarter of the time shown.\n",
-            say_duration(TREND_LEAST_CLEAN_MS).text);
+        write_needs(out, analysis->profile);
+    if (analysis->profile->timebase.unit)
+        fprintf(out, "This %s file has no wall clock, so its time is counted in %s.\n",
+                analysis->profile->source, name_units(analysis->profile).text);
     write_balances(out, analysis);
     write_gaps(out, analysis);
     const struct mark *first = analysis->profile->marks.items;
     FOR_EACH(mark, analysis->profile->marks) {
         AUTO_FREE char *text = safe_text(mark->text, false);
         if (mark - first + MOST_LINES >= analysis->profile->marks.count)
-            fprintf(out, "Mark at %s: %s\n", say_duration((double)mark->time_ms).text, text);
+            fprintf(out, "Mark at %s: %s\n",
+                    name_time(analysis->profile, (double)mark->time_ms).text, text);
     }
 }

@@ -3,6 +3,15 @@
 
 #include "findings/analysis.h"
 
+/* "1 leak and 2 growing sites", with no end of line. */
+void remarks_verdict(FILE *out, const struct analysis *analysis);
+
+/* One line: the verdict, in which process, over what time, and the heap's size. */
+void remarks_headline(FILE *out, const struct analysis *analysis);
+
+/* The one that the headline names, or NULL. */
+const struct process *remarks_main_process(const struct analysis *analysis);
+
 /* When it began, whether it goes on, and what the table's row does not show. */
 void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct site *site);
 

@@ -13,59 +13,8 @@ struct table {
     FILE *out;
     const struct analysis *analysis;
     const struct view_options *options;
+    int rate_width; /* columns */
 };
-
-static const struct process *main_process(const struct analysis *analysis)
-{
-    if (analysis->findings.count)
-        return analysis->findings.items[0].process;
-    const struct balance *best = analysis->balances.items;
-    FOR_EACH(balance, analysis->balances)
-        if ((ORDER(balance->grows_outside, best->grows_outside) ?: ORDER(balance->judged, best->judged)
-             ?: ORDER(balance->peak, best->peak)) > 0)
-            best = balance;
-    return best ? best->process : NULL;
-}
-
-static void write_verdict(const struct table *table)
-{
-    const struct analysis *analysis = table->analysis;
-    unsigned leaks = 0;
-    FOR_EACH(site, analysis->findings)
-        leaks += site->trend.verdict == VERDICT_LEAK;
-    unsigned growing = analysis->findings.count - leaks;
-    if (leaks)
-        fprintf(table->out, "%u leak%s%s", leaks, leaks == 1 ? "" : "s", growing ? " and " : "");
-    if (growing)
-        fprintf(table->out, "%u growing site%s", growing, growing == 1 ? "" : "s");
-    if (!analysis->findings.count)
-        fputs(analysis->outcome == OUTCOME_GROWING  ? "RSS grows but the heap does not"
-              : analysis->outcome == OUTCOME_STEADY ? "no leak"
-              : remarks_any_blind(analysis)         ? "no verdict"
-                                                    : "too early to say",
-              table->out);
-}
-
-static void write_headline(const struct table *table)
-{
-    const struct analysis *analysis = table->analysis;
-    const struct process *process = main_process(analysis);
-    fputs("heaptrend: ", table->out);
-    write_verdict(table);
-    if (process) {
-        AUTO_FREE char *name = safe_text(process->name, false);
-        fprintf(table->out, " in %s (pid %d)", name, process->pid);
-    }
-    if (analysis->from_ms)
-        fprintf(table->out, ", %s to %s", say_duration((double)analysis->from_ms).text,
-                say_duration((double)analysis->until_ms).text);
-    else
-        fprintf(table->out, ", %s", say_duration((double)analysis->until_ms).text);
-    if (analysis->peak_bytes > 0 || !remarks_any_blind(analysis))
-        fprintf(table->out, ", heap %s now, %s at peak", say_bytes(analysis->live_bytes).text,
-                say_bytes(analysis->peak_bytes).text);
-    fputc('\n', table->out);
-}
 
 static void write_sparkline(FILE *out, const double *series)
 {
@@ -180,7 +129,8 @@ static void write_other_callers(const struct table *table, const struct site *si
             known) {
             AUTO_FREE char *name =
                 name_place(place_at(places, &path, at), table->options->full_names);
-            fprintf(table->out, "     Also from %s (%s)\n", name, say_rate(share->rate).text);
+            fprintf(table->out, "     Also from %s (%s)\n", name,
+                    name_rate(table->analysis->profile, share->rate).text);
         }
     }
 }
@@ -191,7 +141,8 @@ static void write_details(const struct table *table, const struct site *site)
     struct path path;
     if (table->options->all_stacks) {
         FOR_EACH(share, site->shares) {
-            fprintf(table->out, "     %s from\n", say_rate(share->rate).text);
+            fprintf(table->out, "     %s from\n",
+                    name_rate(table->analysis->profile, share->rate).text);
             places_path(&analysis->places, share->track, &path);
             write_chain(table, &path, 0, PATH_MAX_PLACES, true);
         }
@@ -212,7 +163,8 @@ static void write_findings(const struct table *table)
 {
     const struct analysis *analysis = table->analysis;
     if (analysis->findings.count)
-        fputs("\n   RATE         95% RANGE   BLOCKS/MIN  HELD    TREND     SITE\n", table->out);
+        fprintf(table->out, "\n   %-*s 95%% RANGE   BLOCKS/MIN  HELD    TREND     SITE\n",
+                table->rate_width, "RATE");
     for (uint32_t i = 0; i < analysis->findings.count; i++) {
         if (i && i == table->options->limit) {
             fprintf(table->out, "   and %u more; --limit 0 shows all\n",
@@ -221,9 +173,12 @@ static void write_findings(const struct table *table)
         }
         const struct site *site = &analysis->findings.items[i];
         const struct growth *growth = &site->trend.growth;
-        fprintf(table->out, "%-2u %-12s %-11s %-11s %-7s ", i + 1, say_rate(growth->rate).text,
-                say_range(growth->low, growth->rate, growth->high).text,
-                growth->blocks > 0 ? say_count(growth->blocks).text : "-",
+        fprintf(table->out, "%-2u %-*s %-11s %-11s %-7s ", i + 1, table->rate_width,
+                name_rate(table->analysis->profile, growth->rate).text,
+                name_range(analysis->profile, growth).text,
+                growth->blocks > 0 && !analysis->profile->timebase.unit
+                    ? say_count(growth->blocks).text
+                    : "-",
                 say_bytes(site->held).text);
         write_sparkline(table->out, site->series);
         fputs("  ", table->out);
@@ -237,16 +192,19 @@ static void write_sites(const struct table *table)
     const struct view_options *options = table->options;
     AUTO_FREE site_ranking order =
         view_rank(table->analysis, options->ranking, !options->inclusive);
-    fprintf(table->out, "\nVERDICT        GROWTH        %s     PEAK     ALLOCATED  TREND     %s\n",
-            options->is_difference ? "CHANGE" : "LIVE  ",
+    fprintf(table->out, "\nVERDICT        %-*s  %s     PEAK     ALLOCATED  TREND     %s\n",
+            table->rate_width, "GROWTH", options->is_difference ? "CHANGE" : "LIVE  ",
             options->inclusive ? "FUNCTION AND ITS CALLEES" : "SITE");
     for (uint32_t i = 0; i < order.count && (!options->limit || i < options->limit); i++) {
         const struct site *site = order.items[i];
         bool is_finding = verdict_is_finding(site->trend.verdict);
-        fprintf(table->out, "%-14s %-13s %-10s %-8s %-10s ", name_verdict(site->trend.verdict),
-                say_rate(is_finding ? site->trend.growth.rate : site->drift).text,
-                say_bytes(options->is_difference ? site->change : site->held).text,
-                say_bytes(site->peak).text, say_bytes(site->allocated).text);
+        fprintf(
+            table->out, "%-14s %-*s %-10s %-8s %-10s ", name_verdict(site->trend.verdict),
+            table->rate_width + 1,
+            name_rate(table->analysis->profile, is_finding ? site->trend.growth.rate : site->drift)
+                .text,
+            say_bytes(options->is_difference ? site->change : site->held).text,
+            say_bytes(site->peak).text, say_bytes(site->allocated).text);
         write_sparkline(table->out, site->series);
         fputs("  ", table->out);
         write_site_name(table, table->analysis, site);
@@ -268,8 +226,12 @@ static void write_comparison(const struct table *table)
     FOR_EACH(pairing, pairings) {
         bool unknown = !pairing->after && table->analysis->outcome == OUTCOME_TOO_EARLY;
         fprintf(table->out, "%-8s %-12s %-12s ", unknown ? "unknown" : name_change(pairing->change),
-                pairing->before ? say_rate(pairing->before->trend.growth.rate).text : "-",
-                pairing->after ? say_rate(pairing->after->trend.growth.rate).text : "-");
+                pairing->before
+                    ? name_rate(baseline->profile, pairing->before->trend.growth.rate).text
+                    : "-",
+                pairing->after
+                    ? name_rate(table->analysis->profile, pairing->after->trend.growth.rate).text
+                    : "-");
         if (pairing->after)
             write_site_name(table, table->analysis, pairing->after);
         else if (pairing->before)
@@ -279,12 +241,16 @@ static void write_comparison(const struct table *table)
 
 void table_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
 {
-    struct table table = {out, analysis, options};
-    write_headline(&table);
+    int rate_width = (int)strlen(name_rate(analysis->profile, 0).text) + (int)strlen("-999 M") - 1;
+    struct table table = {out, analysis, options, rate_width};
+    fputs("heaptrend: ", out);
+    remarks_headline(out, analysis);
     if (options->baseline)
         write_comparison(&table);
     write_findings(&table);
-    if (options->lists_sites)
+    /* Without a verdict, what a few dumps hold is all that there is to show. */
+    if (options->lists_sites ||
+        (analysis->profile->source && analysis->outcome == OUTCOME_TOO_EARLY))
         write_sites(&table);
     fputc('\n', out);
     remarks_on_run(out, analysis, options->full_names);
