@@ -164,18 +164,29 @@ static double find(struct tally *tally, const struct places *places, const struc
     return rate;
 }
 
-static void total_heap(struct survey *survey)
+static void find_peak(struct survey *survey)
 {
     struct analysis *analysis = survey->analysis;
     AUTO_FREE double *highs = xcalloc(analysis->profile->ticks.count, sizeof *highs);
-    double last_ms = 0;
     FOR_EACH(subject, survey->subjects) {
-        FOR_EACH(gauge, subject->process->gauges)
-            if (gauge->epoch > subject->timeline.origin + subject->timeline.first)
-                analysis->peak_bytes = fmax(analysis->peak_bytes,
-                                            highs[gauge->epoch] += gauge->meters[METER_HEAP].high);
-        last_ms = fmax(last_ms, subject->timeline.run_ms[subject->timeline.last]);
+        FOR_EACH(gauge, subject->process->gauges) {
+            if (gauge->epoch > subject->timeline.origin + subject->timeline.first &&
+                (highs[gauge->epoch] += gauge->meters[METER_HEAP].high) >= analysis->peak_bytes) {
+                analysis->peak_bytes = highs[gauge->epoch];
+                analysis->peak_epoch = gauge->epoch;
+            }
+        }
     }
+    FOR_EACH(subject, survey->subjects)
+        subject->peak_epoch = analysis->peak_epoch;
+}
+
+static void total_heap(struct survey *survey)
+{
+    struct analysis *analysis = survey->analysis;
+    double last_ms = 0;
+    FOR_EACH(subject, survey->subjects)
+        last_ms = fmax(last_ms, subject->timeline.run_ms[subject->timeline.last]);
     /* Those that were there at the end, give or take the order in which they shut down. */
     for (uint32_t i = 0; i < survey->subjects.count; i++) {
         const struct timeline *timeline = &survey->subjects.items[i].timeline;
@@ -246,6 +257,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
             add_subject(&survey, process);
     }
 
+    find_peak(&survey);
     bool any_grows = false;
     FOR_EACH(member, survey.members)
         any_grows |= member_grows(member) || member->track->kind == KIND_MMAP;
@@ -262,6 +274,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
         narrow(&survey, subject, suppressed_places);
         double rate = find(&findings, &analysis->places, subject);
         PUSH(analysis->balances, balance_of(subject, rate));
+        LAST(analysis->balances).timeline = subject->timeline;
+        LAST(analysis->balances).threads = subject->threads;
         /* A filter asks about some stacks, and not about the whole process. */
         LAST(analysis->balances).grows_outside &=
             !selection->module && !selection->function && !selection->thread;
@@ -275,10 +289,6 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     analysis->conclusive = is_conclusive(&survey);
     analysis->outcome = outcome_of(analysis);
 
-    FOR_EACH(subject, survey.subjects) {
-        timeline_release(&subject->timeline);
-        free(subject->threads);
-    }
     free(survey.subjects.items);
     free(survey.members.items);
 }
@@ -289,6 +299,10 @@ void analysis_release(struct analysis *analysis)
         free(site->shares.items);
     FOR_EACH(site, analysis->sites)
         free(site->shares.items);
+    FOR_EACH(balance, analysis->balances) {
+        timeline_release(&balance->timeline);
+        free(balance->threads);
+    }
     free(analysis->findings.items);
     free(analysis->sites.items);
     free(analysis->balances.items);

@@ -21,8 +21,11 @@ enum { SERIES_POINTS = 8, NO_PLACE = UINT32_MAX };
 
 struct share {
     const struct track *track;
-    double rate;  /* bytes a minute */
-    double bytes; /* held */
+    double rate;                        /* bytes a minute */
+    double bytes, blocks;               /* held */
+    double allocated, allocated_blocks; /* within the window */
+    double change;                      /* in bytes held, from the window's start to its end */
+    double at_peak; /* its most bytes in the epoch in which the heap peaked, so that these add up */
 };
 
 /* A finding, or any other place that allocates. Times are the run's. */
@@ -45,6 +48,8 @@ struct site {
 /* How one process's resident memory moved. Rates are bytes a minute. */
 struct balance {
     const struct process *process;
+    struct timeline timeline;
+    bool *threads; /* those selected; NULL for all */
     bool judged;
     double resident, heap, peak; /* bytes */
     double resident_rate, heap_rate, mapped_rate, held_free_rate, unexplained_rate;
@@ -64,6 +69,7 @@ struct analysis {
     bool conclusive; /* it is long enough, and saw enough, for the lack of a finding to count */
     uint64_t from_ms, until_ms;
     double live_bytes, peak_bytes;
+    uint32_t peak_epoch;
     double limit; /* bytes a minute: no site leaked faster, but for those that are not cleared */
     site_list findings; /* fastest first */
     site_list sites;    /* all others, most held first */
@@ -88,4 +94,15 @@ static inline const struct place *site_place(const struct analysis *analysis,
                                              const struct site *site)
 {
     return site->place == NO_PLACE ? NULL : &analysis->places.all.items[site->place];
+}
+
+/* Where the site's function lies in one of its paths, or the path's length. */
+static inline uint32_t site_position(const struct analysis *analysis, const struct site *site,
+                                     const struct path *path)
+{
+    uint32_t at = 0;
+    while (at < path->length &&
+           place_at(&analysis->places, path, at)->function != site_place(analysis, site)->function)
+        at++;
+    return at;
 }

@@ -32,6 +32,7 @@ struct subject {
     struct timeline timeline;
     bool *threads; /* NULL for all */
     bool judged;
+    uint32_t peak_epoch; /* the analysis's */
     struct member *members;
     uint32_t member_count;
 };

@@ -42,8 +42,9 @@ static void add_series(struct site *site, const struct history *history, enum ve
     }
 }
 
-static void add_shares(struct site *site, const struct group *group)
+static void add_shares(struct site *site, const struct subject *subject, const struct group *group)
 {
+    const struct timeline *timeline = &subject->timeline;
     double flagged = 0, thin = 0, total = group->trend.growth.rate;
     FOR_EACH(member, group->members) {
         flagged += (*member)->trend.growth.rate;
@@ -56,10 +57,17 @@ static void add_shares(struct site *site, const struct group *group)
         double rate = member->trend.growth.rate > 0
                           ? member->trend.growth.rate * scale
                           : (total - flagged * scale) * member->outline.kept.bytes / fmax(thin, 1);
+        const struct outline *outline = &member->outline;
+        double before = timeline->first ? track_bytes_at(timeline, member->track, subject->threads,
+                                                         timeline->origin + timeline->first, false)
+                                        : 0;
         PUSH(site->shares,
              (struct share){member->track,
                             verdict_is_finding(group->trend.verdict) ? fmax(rate, 0) : 0,
-                            member->outline.kept.bytes});
+                            outline->kept.bytes, outline->kept.blocks, outline->bytes,
+                            outline->blocks, outline->kept.bytes - before,
+                            track_bytes_at(timeline, member->track, subject->threads,
+                                           subject->peak_epoch, true)});
     }
 }
 
@@ -119,7 +127,7 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
         site->allocated += history->epochs[epoch].allocated_bytes;
     }
     site->peak = fmax(site->peak, peak);
-    add_shares(site, group);
+    add_shares(site, subject, group);
     if (part.trend.growth.rate > 0)
         PUSH(tally->spans,
              (struct tally_span){number, timeline->run_ms[timeline->first],

@@ -296,3 +296,20 @@ struct outline track_outline(const struct timeline *timeline, const struct track
     }
     return outline;
 }
+
+double track_bytes_at(const struct timeline *timeline, const struct track *track,
+                      const bool *threads, uint32_t tick, bool highest)
+{
+    if (tick < timeline->origin || tick > timeline->origin + timeline->last)
+        return 0;
+    uint32_t teardown = teardown_of(timeline, track), own = local(timeline, tick);
+    double bytes = 0;
+    FOR_EACH_COHORT(cohort, track, threads)
+        if (local(timeline, cohort->birth) <= own &&
+            (is_kept(timeline, cohort, teardown) || cohort->death > tick))
+            bytes += cohort->mass.bytes;
+    for (uint32_t i = 0; highest && !threads && i < track->levels.count; i++)
+        if (track->levels.items[i].epoch == tick)
+            bytes = fmax(bytes, track->levels.items[i].high);
+    return bytes;
+}

@@ -96,3 +96,10 @@ struct outline {
 
 struct outline track_outline(const struct timeline *timeline, const struct track *track,
                              const bool *threads);
+
+/*
+ * What a track held at one of the profile's ticks, or with `highest` the most in the epoch before
+ * it. Nothing, outside the process's life.
+ */
+double track_bytes_at(const struct timeline *timeline, const struct track *track,
+                      const bool *threads, uint32_t tick, bool highest);

@@ -12,6 +12,10 @@ void remarks_headline(FILE *out, const struct analysis *analysis);
 /* The one that the headline names, or NULL. */
 const struct process *remarks_main_process(const struct analysis *analysis);
 
+/* Through which other lines its blocks come, and from which other callers. */
+void remarks_on_callers(FILE *out, const struct analysis *analysis, const struct site *site,
+                        bool full_names);
+
 /* When it began, whether it goes on, and what the table's row does not show. */
 void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct site *site);
 

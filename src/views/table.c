@@ -7,7 +7,7 @@
 #include "views/source.h"
 #include "views/view.h"
 
-enum { CALLERS_SHOWN = 4, PARTS_SHOWN = 3, LINE_COLUMNS = 100 };
+enum { CALLERS_SHOWN = 4, LINE_COLUMNS = 100 };
 
 struct table {
     FILE *out;
@@ -62,79 +62,6 @@ static void write_chain(const struct table *table, const struct path *path, uint
         fputc('\n', table->out);
 }
 
-static uint32_t position_of(const struct analysis *analysis, const struct site *site,
-                            const struct path *path)
-{
-    uint32_t at = 0;
-    while (at < path->length &&
-           place_at(&analysis->places, path, at)->function != site_place(analysis, site)->function)
-        at++;
-    return at;
-}
-
-/* Without line numbers, the calls within one function all read alike. */
-static bool is_repeat(struct intern *seen, const struct place *place, const struct place *site)
-{
-    uint32_t key[] = {place->function, place->symbol.line}, known = seen->count;
-    return (place->function == site->function && place->symbol.line == site->symbol.line) ||
-           intern_number(seen, key, sizeof key) != known;
-}
-
-/* The innermost lines of the user's, or of a library, at which the finding's blocks are made. */
-static void write_parts(const struct table *table, const struct site *site)
-{
-    const struct places *places = &table->analysis->places;
-    AUTO_INTERN struct intern seen = {0};
-    bool any = false;
-    FOR_EACH(share, site->shares) {
-        struct path path;
-        places_path(places, share->track, &path);
-        uint32_t at = 0, end = position_of(table->analysis, site, &path);
-        while (at < end && (place_at(places, &path, at)->roles & ROLE_PLUMBING))
-            at++;
-        /* In a library, the function that the user called says more than its insides. */
-        if (at < end && end < path.length &&
-            (place_at(places, &path, end - 1)->roles & ROLE_SYSTEM) &&
-            !(place_at(places, &path, end)->roles & ROLE_SYSTEM))
-            at = end - 1;
-        if (end < path.length && place_at(places, &path, end)->symbol.line !=
-                                     site_place(table->analysis, site)->symbol.line)
-            at = end;
-        if (at >= path.length ||
-            is_repeat(&seen, place_at(places, &path, at), site_place(table->analysis, site)))
-            continue;
-        AUTO_FREE char *name = name_place(place_at(places, &path, at), table->options->full_names);
-        fprintf(table->out, "%s%s", any ? ", " : "     Through ",
-                seen.count > PARTS_SHOWN ? "..." : name);
-        any = true;
-        if (seen.count > PARTS_SHOWN)
-            break;
-    }
-    if (any)
-        fputc('\n', table->out);
-}
-
-/* The chain shown is the heaviest stack's. Other callers that matter may be other bugs. */
-static void write_other_callers(const struct table *table, const struct site *site)
-{
-    const struct places *places = &table->analysis->places;
-    AUTO_INTERN struct intern seen = {0};
-    FOR_EACH(share, site->shares) {
-        struct path path;
-        places_path(places, share->track, &path);
-        uint32_t at = position_of(table->analysis, site, &path) + 1, known = seen.count;
-        if (share->rate < site->trend.growth.rate / 10)
-            break;
-        if (at < path.length && intern_number(&seen, &path.places[at], sizeof(uint32_t)) == known &&
-            known) {
-            AUTO_FREE char *name =
-                name_place(place_at(places, &path, at), table->options->full_names);
-            fprintf(table->out, "     Also from %s (%s)\n", name,
-                    name_rate(table->analysis->profile, share->rate).text);
-        }
-    }
-}
-
 static void write_details(const struct table *table, const struct site *site)
 {
     const struct analysis *analysis = table->analysis;
@@ -148,11 +75,10 @@ static void write_details(const struct table *table, const struct site *site)
         }
     } else {
         places_path(&analysis->places, site->shares.items[0].track, &path);
-        uint32_t at = position_of(analysis, site, &path);
+        uint32_t at = site_position(analysis, site, &path);
         if (!(site_place(analysis, site)->roles & ROLE_ENTRY))
             write_chain(table, &path, at + 1, CALLERS_SHOWN, false);
-        write_parts(table, site);
-        write_other_callers(table, site);
+        remarks_on_callers(table->out, analysis, site, table->options->full_names);
     }
     remarks_on_finding(table->out, analysis, site);
     source_write(table->out, site_place(analysis, site), table->options->context,
