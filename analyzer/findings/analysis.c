@@ -228,7 +228,7 @@ static bool is_conclusive(const struct survey *survey)
     return cleared;
 }
 
-static enum outcome outcome_of(const struct analysis *analysis)
+enum outcome outcome_of(const struct analysis *analysis)
 {
     bool growing = analysis->findings.count;
     FOR_EACH(finding, analysis->findings)
@@ -295,8 +295,10 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
 
 void analysis_release(struct analysis *analysis)
 {
-    FOR_EACH(site, analysis->findings)
+    FOR_EACH(site, analysis->findings) {
         free(site->shares.items);
+        free(site->hosts.items);
+    }
     FOR_EACH(site, analysis->sites)
         free(site->shares.items);
     FOR_EACH(balance, analysis->balances) {
@@ -306,5 +308,6 @@ void analysis_release(struct analysis *analysis)
     free(analysis->findings.items);
     free(analysis->sites.items);
     free(analysis->balances.items);
+    free(analysis->hosts.items);
     places_release(&analysis->places);
 }

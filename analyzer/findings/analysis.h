@@ -28,6 +28,11 @@ struct share {
     double at_peak; /* its most bytes in the epoch in which the heap peaked, so that these add up */
 };
 
+struct host_share {
+    uint32_t host;
+    double rate; /* bytes a minute */
+};
+
 /* A finding, or any other place that allocates. Times are the run's. */
 struct site {
     uint32_t place; /* NO_PLACE for blocks that were inherited or born in a pause */
@@ -39,10 +44,11 @@ struct site {
         allocated; /* bytes; for a finding, `peak` includes its stacks' other blocks */
     double drift;  /* bytes a minute by which its floor moved */
     double change; /* in live bytes, from the window's start to its end */
-    double series[SERIES_POINTS]; /* its floor, through the window */
-    bool replaces;                /* it grows only as older blocks elsewhere are freed */
-    bool script_hidden;           /* an interpreter's loop stands where the script's line would */
-    ARRAY(struct share) shares;   /* largest first */
+    double series[SERIES_POINTS];   /* its floor, through the window */
+    bool replaces;                  /* it grows only as older blocks elsewhere are freed */
+    bool script_hidden;             /* an interpreter's loop stands where the script's line would */
+    ARRAY(struct share) shares;     /* largest first */
+    ARRAY(struct host_share) hosts; /* for a fleet's finding; fastest first */
 };
 
 /* How one process's resident memory moved. Rates are bytes a minute. */
@@ -60,6 +66,14 @@ struct balance {
 
 enum outcome { OUTCOME_LEAK, OUTCOME_GROWING, OUTCOME_STEADY, OUTCOME_TOO_EARLY };
 
+/* One of the runs that a fleet sums. */
+struct host {
+    const char *name;
+    enum outcome outcome;
+    uint64_t length_ms;
+    double rate, minutes_left; /* of all its findings; as in a balance */
+};
+
 typedef ARRAY(struct site) site_list;
 
 struct analysis {
@@ -74,6 +88,7 @@ struct analysis {
     site_list findings; /* fastest first */
     site_list sites;    /* all others, most held first */
     ARRAY(struct balance) balances;
+    ARRAY(struct host) hosts; /* empty, unless it is a fleet's sum */
     uint32_t suppressed;
     uint32_t selected_tracks;
 };

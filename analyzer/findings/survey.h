@@ -67,3 +67,6 @@ void members_sum(struct history *history, const struct subject *subject,
                  const member_list *members);
 
 struct balance balance_of(const struct subject *subject, double established_rate);
+
+/* From its findings and balances, and whether it is conclusive. */
+enum outcome outcome_of(const struct analysis *analysis);

@@ -254,6 +254,15 @@ static bool hides_script(const struct places *places, const struct site *site)
     return path.length && !*place_at(places, &path, path.length - 1)->module->path;
 }
 
+void sites_sort(site_list *sites, const struct places *places)
+{
+    FOR_EACH(site, *sites) {
+        SORT(site->shares, largest_share_first);
+        site->script_hidden = hides_script(places, site);
+    }
+    SORT(*sites, most_important_first);
+}
+
 void tally_finish(struct tally *tally, const struct places *places)
 {
     SORT(tally->spans, by_site_and_time);
@@ -270,10 +279,8 @@ void tally_finish(struct tally *tally, const struct places *places)
             total += share->rate;
         FOR_EACH(share, site->shares)
             share->rate *= total > 0 ? site->trend.growth.rate / total : 0;
-        SORT(site->shares, largest_share_first);
-        site->script_hidden = hides_script(places, site);
     }
-    SORT(*tally->sites, most_important_first);
+    sites_sort(tally->sites, places);
     intern_free(&tally->numbers);
     free(tally->spans.items);
     free(tally->last_process.items);

@@ -21,3 +21,6 @@ void tally_others(struct tally *tally, const struct places *places, const struct
 
 /* Completes and sorts the sites, and releases the tally. */
 void tally_finish(struct tally *tally, const struct places *places);
+
+/* Puts whole sites, and the shares of each, in order. */
+void sites_sort(site_list *sites, const struct places *places);

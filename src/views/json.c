@@ -136,6 +136,28 @@ static json_t *process_object(const struct balance *balance)
         seconds((double)process->spent_ns / 1e6));
 }
 
+static void add_hosts(json_t *report, const struct analysis *analysis)
+{
+    json_t *hosts = json_array();
+    FOR_EACH(host, analysis->hosts)
+        json_array_append_new(
+            hosts,
+            json_pack("{so ss so so so}", "file", text(host->name), "verdict",
+                      name_outcome(host->outcome), "seconds", seconds((double)host->length_ms),
+                      "bytes_per_minute", whole(host->rate), "minutes_to_limit",
+                      host->minutes_left > 0 ? whole(host->minutes_left) : json_null()));
+    json_object_set_new(report, "hosts", hosts);
+    for (uint32_t i = 0; i < analysis->findings.count; i++) {
+        json_t *shares = json_array();
+        FOR_EACH(share, analysis->findings.items[i].hosts)
+            json_array_append_new(shares, json_pack("{so so}", "file",
+                                                    text(analysis->hosts.items[share->host].name),
+                                                    "bytes_per_minute", whole(share->rate)));
+        json_object_set_new(json_array_get(json_object_get(report, "findings"), i), "hosts",
+                            shares);
+    }
+}
+
 static void add_comparison(json_t *report, const struct analysis *analysis,
                            const struct analysis *baseline)
 {
@@ -233,6 +255,8 @@ void json_write(FILE *out, const struct analysis *analysis, const struct view_op
                   "site_count", order.count, "processes", processes, "marks", marks);
     if (!report)
         out_of_memory();
+    if (analysis->hosts.count)
+        add_hosts(report, analysis);
     if (options->baseline)
         add_comparison(report, analysis, options->baseline);
     const struct profile *profile = analysis->profile;

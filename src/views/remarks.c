@@ -49,6 +49,11 @@ void remarks_headline(FILE *out, const struct analysis *analysis)
         AUTO_FREE char *name = safe_text(process->name, false);
         fprintf(out, process->pid ? " in %s (pid %d)" : " in %s", name, process->pid);
     }
+    if (analysis->hosts.count) {
+        fprintf(out, ", %u hosts summed, heap %s now\n", analysis->hosts.count,
+                say_bytes(analysis->live_bytes).text);
+        return;
+    }
     fputs(", ", out);
     if (analysis->from_ms)
         fprintf(out, "%s to ", name_time(profile, (double)analysis->from_ms).text);
@@ -59,10 +64,10 @@ void remarks_headline(FILE *out, const struct analysis *analysis)
     fputc('\n', out);
 }
 
-void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct site *site)
+static void write_course(FILE *out, const struct analysis *analysis, const struct site *site)
 {
     const struct growth *growth = &site->trend.growth;
-    fprintf(out, "     %s ",
+    fprintf(out, "%s ",
             site->trend.verdict == VERDICT_LEAK    ? "Leaking"
             : site->shares.items[0].track->ageless ? "Growing"
                                                    : "Growing, though its blocks are replaced,");
@@ -78,9 +83,15 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
     if (site->process_count > 1)
         fprintf(out, ", in %u %s processes", site->process_count, name);
     else if (site->process != analysis->findings.items[0].process)
-        fprintf(out, ", in %s (pid %d)", name, site->process->pid);
+        fprintf(out, site->process->pid ? ", in %s (pid %d)" : ", in %s", name, site->process->pid);
     if (site->shares.count > site->process_count)
         fprintf(out, ", over %u stacks", site->shares.count);
+}
+
+void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct site *site)
+{
+    fputs("     ", out);
+    (site->hosts.count ? remarks_on_spread : write_course)(out, analysis, site);
     fputc('.', out);
     if (site->peak > 3 * site->held)
         fprintf(out, " The same code peaks at %s, which it frees.", say_bytes(site->peak).text);
@@ -149,9 +160,9 @@ static void write_limit(FILE *out, const struct analysis *analysis, bool full_na
         if (!site_is_cleared(analysis, site) && site->place != NO_PLACE)
             PUSH(doubts, site);
     SORT(doubts, highest_ceiling_first);
-    fprintf(out, "Nothing%s leaked faster than %s%s\n", analysis->findings.count ? " else" : "",
+    fprintf(out, "Nothing%s leaked faster than %s%s%s\n", analysis->findings.count ? " else" : "",
             name_rate(analysis->profile, analysis->limit).text,
-            doubts.count ? ", except possibly:" : ".");
+            analysis->hosts.count ? " on any host" : "", doubts.count ? ", except possibly:" : ".");
     for (uint32_t i = 0; i < doubts.count && i < MOST_LINES; i++) {
         const struct site *site = doubts.items[i];
         AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
@@ -253,7 +264,7 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     if (analysis->profile->timebase.unit)
         fprintf(out, "This %s file has no wall clock, so its time is counted in %s.\n",
                 analysis->profile->source, name_units(analysis->profile).text);
-    write_balances(out, analysis);
+    (analysis->hosts.count ? remarks_on_hosts : write_balances)(out, analysis);
     write_gaps(out, analysis);
     const struct mark *first = analysis->profile->marks.items;
     FOR_EACH(mark, analysis->profile->marks) {

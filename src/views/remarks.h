@@ -23,3 +23,7 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
 void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names);
 
 bool remarks_any_blind(const struct analysis *analysis);
+
+/* For a fleet: on how many hosts a finding is, as part of a sentence, and how each host fared. */
+void remarks_on_spread(FILE *out, const struct analysis *analysis, const struct site *site);
+void remarks_on_hosts(FILE *out, const struct analysis *analysis);
