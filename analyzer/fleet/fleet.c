@@ -313,7 +313,7 @@ const struct analysis *fleet_finish(struct fleet *fleet)
         struct process *process = profile->processes.items[balance->process->index];
         process->end_ms = process->end_ms ? LAST(profile->ticks) : 0;
         LAST(process->gauges).meters[METER_HEAP] =
-            (struct reading){(float)balance->heap, (float)balance->peak, (float)balance->heap};
+            (struct reading){balance->heap, balance->peak, balance->heap};
         timeline_init(&balance->timeline, profile, process, 0);
     }
     places_init(&sum->places, profile);

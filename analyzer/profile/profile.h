@@ -92,7 +92,7 @@ struct gauge {
     uint32_t epoch;
     float paused_ms; /* within this epoch */
     struct reading {
-        float low, high, last;
+        double low, high, last;
     } meters[METER_COUNT];
 };
 

@@ -151,8 +151,8 @@ static void merge_gauges(struct process *process, const uint16_t *renumbered)
         }
         into->paused_ms += gauge->paused_ms;
         for (size_t i = 0; i < METER_COUNT; i++) {
-            into->meters[i].low = fminf(into->meters[i].low, gauge->meters[i].low);
-            into->meters[i].high = fmaxf(into->meters[i].high, gauge->meters[i].high);
+            into->meters[i].low = fmin(into->meters[i].low, gauge->meters[i].low);
+            into->meters[i].high = fmax(into->meters[i].high, gauge->meters[i].high);
             into->meters[i].last = gauge->meters[i].last;
         }
     }

@@ -173,9 +173,9 @@ static void read_status(struct cursor *cursor, struct profile *profile)
     gauge.paused_ms = (float)get(cursor);
     for (uint64_t i = 0, count = get(cursor); i < count && !cursor->fault; i++) {
         struct reading reading;
-        reading.low = (float)get(cursor);
-        reading.high = (float)get(cursor);
-        reading.last = (float)get(cursor);
+        reading.low = (double)get(cursor);
+        reading.high = (double)get(cursor);
+        reading.last = (double)get(cursor);
         if (i < METER_COUNT)
             gauge.meters[i] = reading;
     }
