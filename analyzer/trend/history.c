@@ -39,6 +39,33 @@ static void find_idle_tail(struct timeline *timeline, const struct process *proc
     }
 }
 
+/* The age from which a block that is freed near the end is being torn down. */
+static double teardown_age_ms(const struct timeline *timeline)
+{
+    return fmin(timeline_end(timeline) * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS);
+}
+
+/* A process that frees most of its old blocks in its last moments is freeing the younger too. */
+static void find_clearance(struct timeline *timeline, const struct process *process)
+{
+    double end = timeline_end(timeline), old_ms = teardown_age_ms(timeline), freed = 0, kept = 0;
+    uint32_t first = timeline_tick(timeline, end - old_ms / 8) + 1;
+    timeline->clearance = timeline->last + 1;
+    for (const struct track *track = process->tracks; process->end_ms && track;
+         track = track->hh.next) {
+        FOR_EACH(cohort, track->alive)
+            kept += timeline->ms[local(timeline, cohort->birth)] <= end - old_ms
+                        ? cohort->mass.samples
+                        : 0;
+        FOR_EACH(cohort, track->dead)
+            freed += local(timeline, cohort->death) >= first && cohort->lifetime_ms >= old_ms
+                         ? cohort->mass.samples
+                         : 0;
+    }
+    if (freed > kept / 2)
+        timeline->clearance = first;
+}
+
 static void find_counts(struct timeline *timeline, const struct process *process)
 {
     timeline->counted = xcalloc(timeline->last + 1, sizeof *timeline->counted);
@@ -73,6 +100,7 @@ void timeline_init(struct timeline *timeline, const struct profile *profile,
         timeline->closing =
             timeline_tick(timeline, end - fmin(end * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS)) + 1;
     find_idle_tail(timeline, process);
+    find_clearance(timeline, process);
     find_counts(timeline, process);
 }
 
@@ -138,7 +166,7 @@ static uint32_t teardown_of(const struct timeline *timeline, const struct track 
             break;
         first = track->levels.items[i].samples > 0 ? epoch : first;
     }
-    double old_ms = fmin(timeline_end(timeline) * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS);
+    double old_ms = teardown_age_ms(timeline);
     for (uint32_t i = 0; first <= timeline->last && i < track->dead.count; i++)
         if (local(timeline, track->dead.items[i].death) >= first &&
             track->dead.items[i].lifetime_ms >= old_ms)
@@ -148,7 +176,9 @@ static uint32_t teardown_of(const struct timeline *timeline, const struct track 
 
 static bool is_kept(const struct timeline *timeline, const struct cohort *cohort, uint32_t teardown)
 {
-    return cohort->death == EPOCH_NEVER || local(timeline, cohort->death) >= teardown;
+    uint32_t death = local(timeline, cohort->death);
+    return cohort->death == EPOCH_NEVER || death >= teardown ||
+           (death >= timeline->clearance && cohort->lifetime_ms >= teardown_age_ms(timeline) / 4);
 }
 
 /* The alive cohorts and then the dead ones, of the chosen threads. */

@@ -8,12 +8,13 @@ struct timeline {
     uint32_t origin; /* the profile's number for tick 0 */
     uint32_t first;  /* the window under judgement runs from this tick to the last */
     uint32_t last;
-    double *ms;       /* at each tick: time since the process began, less its pauses */
-    double *run_ms;   /* at each tick: time since the run began */
-    uint32_t closing; /* frees from this epoch on may be the shutdown; beyond `last` if it runs */
-    bool imported;    /* another profiler chose its ticks */
-    bool *counted;    /* at each tick: whether the tracks without ages were counted */
-    double busy_ms;   /* when the process all but stopped allocating, if that was near the end */
+    double *ms;         /* at each tick: time since the process began, less its pauses */
+    double *run_ms;     /* at each tick: time since the run began */
+    uint32_t closing;   /* frees from this epoch on may be the shutdown; beyond `last` if it runs */
+    uint32_t clearance; /* from this epoch on it frees its heap as a whole; or beyond `last` */
+    bool imported;      /* another profiler chose its ticks */
+    bool *counted;      /* at each tick: whether the tracks without ages were counted */
+    double busy_ms;     /* when the process all but stopped allocating, if that was near the end */
 };
 
 /* The window starts at the tick nearest to `from_ms` of the run. */
