@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "machine/machine.h"
+
 #define EXPORT __attribute__((visibility("default")))
 #define COLD __attribute__((noinline, cold))
 /* On a declaration, lets the compiler address a variable directly rather than through the GOT. */
@@ -16,8 +18,6 @@
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-
-#define PAGE_BYTES ((uintptr_t)4096)
 
 #define load_relaxed(p) atomic_load_explicit(p, memory_order_relaxed)
 #define load_acquire(p) atomic_load_explicit(p, memory_order_acquire)
@@ -50,17 +50,6 @@ static inline uint64_t clock_now_ns(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
-/* A system call that bypasses every wrapper, ours included, and leaves errno alone. */
-static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f)
-{
-    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return number;
 }
 
 /* rt_sigprocmask copies the new set in before it looks at `how`, and so changes nothing. */

@@ -8,7 +8,6 @@
 #include "ghc/stg.h"
 #include "modules.h"
 
-enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RETURN = 16, DWARF_COLUMNS = 18 };
 enum { LIBGCC_UNSAVED, LIBGCC_SAVED_AT_OFFSET };
 
 /* libgcc has no header for these two. Their layout is frozen as part of its ABI. */
@@ -26,11 +25,15 @@ libgcc_frame_state(void *pc, struct libgcc_frame_state *state) __asm__("__frame_
 const void *libgcc_find_fde(void *pc, struct libgcc_bases *bases) __asm__("_Unwind_Find_FDE");
 
 /*
- * A rule says where the caller's frame begins (the CFA), and how far below that its rbp was saved:
- * bits 0-7 hold that distance in words, or 0 if rbp is untouched; bit 8 is set if the CFA is
- * counted from rbp and not from rsp; the rest is the CFA's offset in words. 0 ends the walk.
+ * A rule says where the caller's frame begins (the CFA), and where its registers were saved. From
+ * the lowest bit: the machine's packed slots; whether the CFA is counted from the frame pointer and
+ * not from the stack pointer; and the CFA's offset in words. 0 ends the walk.
  */
-enum { RULE_FROM_RBP = 1 << 8, RULE_CFA_SHIFT = 9, RULE_CFA_WORDS = 1 << 20 };
+enum {
+    RULE_FROM_FP = 1 << MACHINE_SLOT_BITS,
+    RULE_CFA_SHIFT = MACHINE_SLOT_BITS + 1,
+    RULE_CFA_WORDS = 1 << (32 - RULE_CFA_SHIFT),
+};
 
 enum {
     CACHE_BITS = 14,
@@ -43,6 +46,17 @@ enum {
 /* Each entry is 32 bits of the frame's hash above its rule, so that it is read in one piece. */
 static _Atomic uint64_t cache[1 << CACHE_BITS];
 
+/* In words below the CFA; 0 if the register is untouched, and -1 if it is anywhere else. */
+static long slot_of(const struct libgcc_frame_state *state, int column)
+{
+    long offset = state->saved_at[column];
+    if (state->saved[column] == LIBGCC_UNSAVED)
+        return 0;
+    return state->saved[column] == LIBGCC_SAVED_AT_OFFSET && offset < 0 && offset % 8 == 0
+               ? -offset / 8
+               : -1;
+}
+
 static COLD uint32_t read_rule(uintptr_t return_address)
 {
     void *pc = (void *)(return_address - 1);
@@ -51,17 +65,16 @@ static COLD uint32_t read_rule(uintptr_t return_address)
     /* Without an FDE, libgcc would go on to guess by reading code and stack. */
     if (!libgcc_find_fde(pc, &bases) || !libgcc_frame_state(pc, &state))
         return 0;
-    long cfa_words = state.cfa_offset / 8, rbp_words = -state.saved_at[DWARF_RBP] / 8;
-    bool cfa_known = (state.cfa_register == DWARF_RSP || state.cfa_register == DWARF_RBP) &&
+    long cfa_words = state.cfa_offset / 8;
+    bool cfa_known = (state.cfa_register == DWARF_SP || state.cfa_register == DWARF_FP) &&
                      state.cfa_offset % 8 == 0 && cfa_words > 0 && cfa_words < RULE_CFA_WORDS;
-    bool rbp_known = state.saved[DWARF_RBP] == LIBGCC_UNSAVED ||
-                     (state.saved[DWARF_RBP] == LIBGCC_SAVED_AT_OFFSET && rbp_words > 0 &&
-                      rbp_words < RULE_FROM_RBP);
-    if (!cfa_known || !rbp_known || state.saved[DWARF_RETURN] != LIBGCC_SAVED_AT_OFFSET ||
-        state.saved_at[DWARF_RETURN] != -8)
+    struct slots slots = {slot_of(&state, DWARF_RETURN), slot_of(&state, DWARF_FP)};
+    int packed =
+        cfa_known && slots.pc > 0 && slots.fp >= 0 ? machine_pack_slots(slots, cfa_words) : -1;
+    if (packed < 0)
         return 0;
-    return (uint32_t)(cfa_words << RULE_CFA_SHIFT | rbp_words) |
-           (state.cfa_register == DWARF_RBP ? RULE_FROM_RBP : 0);
+    return (uint32_t)(cfa_words << RULE_CFA_SHIFT | packed) |
+           (state.cfa_register == DWARF_FP ? RULE_FROM_FP : 0);
 }
 
 static inline uint32_t rule_for(uint64_t frame, uintptr_t return_address)
@@ -98,22 +111,36 @@ static void enter_stack(struct walk_bounds *bounds, uintptr_t sp)
         *bounds = (struct walk_bounds){page, page + PAGE_BYTES};
 }
 
+/* Moves to the caller's frame, unless the rule points outside the stack. */
+ALWAYS_INLINE __attribute__((no_sanitize("address"))) bool
+step_out(struct registers *at, uint32_t rule, struct walk_bounds *bounds)
+{
+    long cfa_words = rule >> RULE_CFA_SHIFT;
+    struct slots slots = machine_unpack_slots(rule % RULE_FROM_FP, cfa_words);
+    uintptr_t cfa = (rule & RULE_FROM_FP ? at->fp : at->sp) + (uintptr_t)cfa_words * 8;
+    if (cfa <= at->sp || cfa % 8 || cfa - at->sp < (uintptr_t)(slots.fp ?: slots.pc) * 8 ||
+        (unlikely(cfa > bounds->high) && !extend_up(bounds, cfa)))
+        return false;
+    const uintptr_t *top = (const uintptr_t *)cfa;
+    *at = (struct registers){machine_saved_pc(top[-slots.pc]), cfa,
+                             slots.fp ? top[-slots.fp] : at->fp};
+    return true;
+}
+
 __attribute__((noinline, no_sanitize("address"))) void walk_stack(struct segment *segment,
                                                                   struct walk_bounds *bounds,
                                                                   const void *first,
                                                                   struct call_stack *stack)
 {
-    uintptr_t pc, sp, bp;
-    /* rbp comes first, because the compiler may choose it for another output. */
-    __asm__ volatile("mov %%rbp, %0\n\tmov %%rsp, %1\n\tlea 1f(%%rip), %2\n1:"
-                     : "=&r"(bp), "=&r"(sp), "=&r"(pc));
-    enter_stack(bounds, sp);
+    struct registers at = machine_registers();
+    enter_stack(bounds, at.sp);
 
     struct module_span module = {0};
     uint64_t hash = 0, previous = 0;
     uint32_t depth = 0;
     bool lacks_rule = false;
-    for (int step = 0; step < MAX_STEPS && depth < SEGMENT_DEPTH && pc; step++) {
+    for (int step = 0; step < MAX_STEPS && depth < SEGMENT_DEPTH && at.pc; step++) {
+        uintptr_t pc = at.pc;
         bool known = likely(pc - module.start < module.end - module.start) ||
                      modules_find(segment, pc - 1, &module);
         /* Generated code has no lasting address, so all of it is one frame. */
@@ -127,18 +154,11 @@ __attribute__((noinline, no_sanitize("address"))) void walk_stack(struct segment
             lacks_rule = known;
             break;
         }
-        uintptr_t cfa = (rule & RULE_FROM_RBP ? bp : sp) + (uintptr_t)(rule >> RULE_CFA_SHIFT) * 8;
-        uintptr_t rbp_distance = (uintptr_t)(rule % RULE_FROM_RBP) * 8;
-        if (cfa <= sp || cfa % 8 || cfa - sp < rbp_distance ||
-            (unlikely(cfa > bounds->high) && !extend_up(bounds, cfa)))
+        if (!step_out(&at, rule, bounds))
             break;
-        if (rbp_distance)
-            bp = *(const uintptr_t *)(cfa - rbp_distance);
-        pc = *(const uintptr_t *)(cfa - 8);
-        sp = cfa;
     }
     stack->depth = depth;
     stack->hash = hash;
     if (lacks_rule)
-        stg_continue(segment, bp, stack);
+        stg_continue(segment, at.fp, stack);
 }

@@ -126,24 +126,38 @@ static void deep_recursion(double seconds)
         recurse(10000);
 }
 
+/*
+ * generated_call is a function without unwind tables that calls its argument with a wild frame
+ * pointer. call_with_false_tables has tables, which say that its frame hangs from the wild one.
+ */
+#ifdef __x86_64__
+/* push rbp; mov ebp, 72; call rdi; pop rbp; ret */
+static const uint8_t generated_call[] = {0x55, 0xbd, 72, 0, 0, 0, 0xff, 0xd7, 0x5d, 0xc3};
+#define FALSE_FRAME "push %rbp\n.cfi_def_cfa %rbp, 16\nmov %rsi, %rbp\ncall *%rdi\npop %rbp\nret\n"
+#else
+/* stp x29, x30, [sp, -16]!; mov x29, 72; blr x0; ldp x29, x30, [sp], 16; ret */
+static const uint32_t generated_call[] = {0xa9bf7bfd, 0xd280091d, 0xd63f0000, 0xa8c17bfd,
+                                          0xd65f03c0};
+#define FALSE_FRAME                                                                                \
+    "stp x29, x30, [sp, -16]!\n.cfi_def_cfa x29, 16\n.cfi_offset x30, -8\nmov x29, x1\nblr x0\n"   \
+    "ldp x29, x30, [sp], 16\nret\n"
+#endif
+
 static void generated_code(double seconds)
 {
-    /* push rbp; mov ebp, 72; call rdi; pop rbp; ret */
-    static const uint8_t code[] = {0x55, 0xbd, 72, 0, 0, 0, 0xff, 0xd7, 0x5d, 0xc3};
-    void *page =
-        mmap(NULL, sizeof code, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(page, code, sizeof code);
-    require(mprotect(page, sizeof code, PROT_READ | PROT_EXEC) == 0, "mprotect");
+    size_t size = sizeof generated_call;
+    char *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(page, generated_call, size);
+    __builtin___clear_cache(page, page + size);
+    require(mprotect(page, size, PROT_READ | PROT_EXEC) == 0, "mprotect");
     PACED(step, seconds)
         ((void (*)(void (*)(void)))page)(planted_leak);
 }
 
-/* Hand-written assembly whose unwind table says that the frame hangs from a wild rbp. */
-void call_with_false_tables(void (*function)(void), uintptr_t rbp);
-__asm__(
-    ".text\n.type call_with_false_tables, @function\ncall_with_false_tables:\n.cfi_startproc\n"
-    "push %rbp\n.cfi_def_cfa %rbp, 16\nmov %rsi, %rbp\ncall *%rdi\npop %rbp\nret\n.cfi_endproc\n"
-    ".size call_with_false_tables, . - call_with_false_tables");
+void call_with_false_tables(void (*function)(void), uintptr_t frame_pointer);
+__asm__(".text\n.type call_with_false_tables, "
+        "%function\ncall_with_false_tables:\n.cfi_startproc\n" FALSE_FRAME
+        ".cfi_endproc\n.size call_with_false_tables, . - call_with_false_tables");
 
 static void false_tables(double seconds)
 {
@@ -168,7 +182,7 @@ static void many_threads(double seconds)
     static pthread_t threads[THREADS];
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 16384);
+    pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN);
     pthread_barrier_init(&barrier, NULL, THREADS + 1);
     for (int i = 0; i < THREADS; i++)
         require(pthread_create(&threads[i], &attributes, stand_by, NULL) == 0, "pthread_create");
