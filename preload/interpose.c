@@ -116,20 +116,14 @@ SLOW_PATH(slow_release)
 
 #define UNSAMPLED(block) (!live_may_hold(&tracker_live, (void *)(block)))
 
-/*
- * Each instruction here costs 1% of a jemalloc pair, and left to itself the compiler adds four. Any
- * stack pointer will do, and the registers named are not those of the arguments.
- */
-static inline __attribute__((always_inline)) bool passes(const uint32_t *return_address,
-                                                         uint64_t size, size_t *countdown)
+ALWAYS_INLINE bool passes(uint64_t size, size_t *countdown)
 {
-    register struct segment_lane *lane __asm__("r10") = tracker_thread.lane;
-    register size_t mix __asm__("rax") = sampler_size_class(size);
-    __asm__("add %%esp, %k0\n\tadd %2, %k0" : "+r"(mix), "+r"(lane) : "m"(*return_address) : "cc");
+    void *lane = tracker_thread.lane;
+    size_t mix = machine_add_caller(sampler_size_class(size), &lane);
     return sampler_pass(lane, mix, size, countdown);
 }
 
-#define PASSES(size) passes((const uint32_t *)__builtin_dwarf_cfa() - 2, size, &countdown)
+#define PASSES(size) passes(size, &countdown)
 
 #define ALLOCATE_IS_FAST(size) PASSES(size)
 #define ALIGN_IS_FAST(size) PASSES(size)

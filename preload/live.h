@@ -60,13 +60,8 @@ static inline uint32_t live_bucket(uint64_t address)
 /* The fast path of free. */
 static inline bool live_may_hold(struct live *live, const void *address)
 {
-    bool all_clear;
-    /* An atomic load would be an instruction of its own. */
-    __asm__ volatile("test %k1, %2"
-                     : "=@ccz"(all_clear)
-                     : "r"(address),
-                       "m"(*(const uint32_t *)&live->filter[live_bucket((uintptr_t)address)]));
-    return all_clear;
+    return machine_lacks_bits((const uint32_t *)&live->filter[live_bucket((uintptr_t)address)],
+                              address);
 }
 
 /* Starts on an empty segment. In a forked child, the parent's samples stay as inherited ones. */

@@ -47,10 +47,7 @@ struct request {
 
 static inline uint64_t sampler_size_class(uint64_t size)
 {
-    /* A processor without LZCNT runs this as BSR, whose result is as good a class. */
-    uint64_t size_class;
-    __asm__("lzcnt %1, %0" : "=r"(size_class) : "r"(size + SAMPLER_OVERHEAD) : "cc");
-    return size_class;
+    return machine_magnitude(size + SAMPLER_OVERHEAD);
 }
 
 /*
@@ -61,14 +58,8 @@ static inline uint64_t sampler_size_class(uint64_t size)
 static inline bool sampler_pass(struct segment_lane *lane, size_t mix, uint64_t size,
                                 size_t *countdown)
 {
-    bool expired;
-    __asm__("imul %1, %k0\n\tshr $24, %k0" : "+r"(mix) : "m"(lane->salt) : "cc");
-    *countdown = mix;
-    /* As a separate load and store, this costs AMD's processors a nanosecond more. */
-    __asm__("sub %2, %0"
-            : "+m"(lane->countdown[*countdown]), "=@ccl"(expired)
-            : "r"(size + SAMPLER_OVERHEAD));
-    return !expired;
+    *countdown = machine_hash_byte(mix, &lane->salt);
+    return !machine_runs_out(&lane->countdown[*countdown], size + SAMPLER_OVERHEAD);
 }
 
 /* The same for a request that is at hand. */
