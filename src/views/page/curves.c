@@ -1,0 +1,228 @@
+#include "views/page/curves.h"
+
+#include <math.h>
+
+#define FLOOR_WINDOW_SHARE 0.125
+/* Processes that end this near to the run's end differ only in the order of their shutdown. */
+#define SHUTDOWN_SHARE 0.03
+
+/* The points at which one process ran. */
+struct stretch {
+    uint32_t first, end;
+};
+
+static uint32_t point_of(const struct grid *grid, uint32_t tick)
+{
+    return (tick - grid->first_tick + grid->stride - 1) / grid->stride;
+}
+
+void grid_init(struct grid *grid, const struct analysis *analysis)
+{
+    const struct profile *profile = analysis->profile;
+    uint32_t last = profile_last_tick(profile);
+    /* Nothing was measured at tick 0. */
+    uint32_t first = profile_nearest_tick(profile, analysis->from_ms) ?: last > 0;
+    *grid = (struct grid){.analysis = analysis,
+                          .first_tick = first,
+                          .stride = (last - first) / (GRID_MAX_POINTS - 1) + 1};
+    grid->count = analysis->hosts.count ? 0 : point_of(grid, last) + 1;
+    for (uint32_t tick = first; tick <= last; tick++)
+        grid->ms[point_of(grid, tick)] = (double)profile->ticks.items[tick];
+    FOR_EACH(site, analysis->findings)
+        grid->with_mappings |= site->kind == KIND_MMAP || site->kind == KIND_THREAD_STACK;
+}
+
+static void clear(struct curves *curves)
+{
+    for (int curve = 0; curve < CURVE_COUNT; curve++)
+        for (int point = 0; point < GRID_MAX_POINTS; point++)
+            curves->at[curve][point] = NAN;
+}
+
+static void add(double *sum, double value)
+{
+    *sum = isnan(*sum) ? value : isnan(value) ? *sum : *sum + value;
+}
+
+/* The first of a process's epochs that is in the grid. */
+static uint32_t first_epoch(const struct grid *grid, const struct timeline *timeline)
+{
+    return grid->first_tick > timeline->origin ? grid->first_tick - timeline->origin : 1;
+}
+
+static struct stretch stretch_of(const struct grid *grid, const struct timeline *timeline)
+{
+    return (struct stretch){point_of(grid, timeline->origin + first_epoch(grid, timeline)),
+                            point_of(grid, timeline->origin + timeline->last) + 1};
+}
+
+/* Takes each point's extremes: the least goes where the floor will be. */
+static void set_extremes(struct curves *curves, const struct grid *grid,
+                         const struct history *history, enum curve most)
+{
+    const struct timeline *timeline = history->timeline;
+    for (uint32_t epoch = first_epoch(grid, timeline); epoch <= timeline->last; epoch++) {
+        uint32_t point = point_of(grid, timeline->origin + epoch);
+        double *high = &curves->at[most][point], *low = &curves->at[CURVE_FLOOR][point];
+        *high = fmax(*high, history->epochs[epoch].high);
+        if (most == CURVE_PEAK)
+            *low = fmin(*low, history->epochs[epoch].low);
+    }
+}
+
+static void set_pauses(struct curves *curves, const struct grid *grid,
+                       const struct process *process)
+{
+    FOR_EACH(gauge, process->gauges) {
+        if (gauge->epoch < grid->first_tick)
+            continue;
+        uint32_t point = point_of(grid, gauge->epoch);
+        double before = point ? grid->ms[point - 1]
+                              : (double)grid->analysis->profile->ticks.items[gauge->epoch - 1];
+        add(&curves->at[CURVE_PAUSED][point], gauge->paused_ms / fmax(grid->ms[point] - before, 1));
+    }
+}
+
+/* Blocks still in use when the run ends were never freed either, but are no part of the leak. */
+static void trace_leak(double *bytes, const struct history *history, const struct growth *growth)
+{
+    const struct timeline *timeline = history->timeline;
+    double kept = 0, most = INFINITY;
+    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
+        kept += history->epochs[epoch].kept.bytes;
+        if (!epoch || timeline->run_ms[epoch - 1] <= growth->until_ms)
+            most = kept;
+        else
+            most += growth->high * (timeline->ms[epoch] - timeline->ms[epoch - 1]) / MINUTE_MS;
+        bytes[epoch] = fmin(kept, most);
+    }
+}
+
+/* The least that it holds from each moment on, until its teardown. */
+static void trace_growth(double *bytes, const struct history *history)
+{
+    uint32_t end = history_settled_end(history);
+    double least = history->epochs[end].live;
+    for (uint32_t epoch = history->timeline->last + 1; epoch--;) {
+        bytes[epoch] = least;
+        least = epoch <= end ? fmin(least, history->epochs[epoch].low) : least;
+    }
+}
+
+/* One process's part of a finding. False if it has none. */
+static bool set_finding(struct curves *curves, const struct grid *grid, const struct site *site,
+                        const struct balance *balance)
+{
+    const struct timeline *timeline = &balance->timeline;
+    __attribute__((cleanup(history_release))) struct history history = {0};
+    FOR_EACH(share, site->shares) {
+        if (share->track->process != balance->process)
+            continue;
+        if (!history.epochs)
+            history_init(&history, timeline);
+        history_add(&history, share->track, balance->threads);
+    }
+    if (!history.epochs)
+        return false;
+    clear(curves);
+    set_extremes(curves, grid, &history, CURVE_PEAK);
+    AUTO_FREE double *bytes = xcalloc(timeline->last + 1, sizeof *bytes);
+    if (site->trend.verdict == VERDICT_LEAK)
+        trace_leak(bytes, &history, &site->trend.growth);
+    else
+        trace_growth(bytes, &history);
+    for (uint32_t epoch = first_epoch(grid, timeline); epoch <= timeline->last; epoch++)
+        curves->at[CURVE_GROWN][point_of(grid, timeline->origin + epoch)] = bytes[epoch];
+    return true;
+}
+
+/*
+ * A moment's floor is the highest level that the series stays above for a whole window around it.
+ * The findings are taken out first, or the last window would flatten their rise.
+ */
+static void settle_floor(struct curves *curves, const struct grid *grid, struct stretch stretch)
+{
+    double *floor = curves->at[CURVE_FLOOR], *grown = curves->at[CURVE_GROWN];
+    double settled[GRID_MAX_POINTS] = {0};
+    double window_ms = (grid->ms[stretch.end - 1] - grid->ms[stretch.first]) * FLOOR_WINDOW_SHARE;
+    for (uint32_t from = stretch.first, to = from; from < stretch.end; from++) {
+        while (to < stretch.end && grid->ms[to] < grid->ms[from] + window_ms)
+            to++;
+        double least = INFINITY;
+        for (uint32_t point = from; point <= to && to < stretch.end; point++)
+            least = fmin(least, floor[point] - fmax(grown[point], 0));
+        for (uint32_t point = from; point <= to && to < stretch.end; point++)
+            settled[point] = fmax(settled[point], least);
+    }
+    for (uint32_t point = stretch.first; point < stretch.end; point++)
+        floor[point] = fmin(settled[point] + fmax(grown[point], 0), curves->at[CURVE_PEAK][point]);
+}
+
+static void set_process(struct curves *curves, const struct grid *grid,
+                        const struct balance *balance)
+{
+    const struct process *process = balance->process;
+    __attribute__((cleanup(history_release))) struct history history;
+    history_init(&history, &balance->timeline);
+    clear(curves);
+    history_set_meters(
+        &history, process,
+        (double[METER_COUNT]){[METER_HEAP] = 1, [METER_MAPPED] = grid->with_mappings});
+    set_extremes(curves, grid, &history, CURVE_PEAK);
+    history_set_meters(&history, process, (double[METER_COUNT]){[METER_RESIDENT] = 1});
+    set_extremes(curves, grid, &history, CURVE_RESIDENT);
+    set_pauses(curves, grid, process);
+    struct stretch stretch = stretch_of(grid, history.timeline);
+    struct curves part;
+    FOR_EACH(site, grid->analysis->findings)
+        if (set_finding(&part, grid, site, balance))
+            for (uint32_t point = stretch.first; point < stretch.end; point++)
+                add(&curves->at[CURVE_GROWN][point], part.at[CURVE_GROWN][point]);
+    settle_floor(curves, grid, stretch);
+}
+
+/* Adds one process. With `lasting`, its last values hold to the grid's end. */
+static void add_process(struct curves *sum, const struct curves *part, const struct grid *grid,
+                        struct stretch stretch, enum curve curve, bool lasting)
+{
+    for (uint32_t point = stretch.first; point < (lasting ? grid->count : stretch.end); point++)
+        add(&sum->at[curve][point], part->at[curve][point < stretch.end ? point : stretch.end - 1]);
+}
+
+static bool ends_with_run(const struct grid *grid, struct stretch stretch)
+{
+    double end_ms = grid->ms[grid->count - 1];
+    return end_ms - grid->ms[stretch.end - 1] <= (end_ms - grid->ms[0]) * SHUTDOWN_SHARE;
+}
+
+void curves_of_run(struct curves *curves, const struct grid *grid, const struct balance *balance)
+{
+    struct curves part;
+    clear(curves);
+    FOR_EACH(each, grid->analysis->balances) {
+        if (!grid->count || (balance && balance != each))
+            continue;
+        struct stretch stretch = stretch_of(grid, &each->timeline);
+        set_process(&part, grid, each);
+        for (enum curve curve = 0; curve < CURVE_PAUSED; curve++)
+            add_process(curves, &part, grid, stretch, curve, ends_with_run(grid, stretch));
+        for (uint32_t point = stretch.first; point < stretch.end; point++)
+            curves->at[CURVE_PAUSED][point] =
+                fmax(curves->at[CURVE_PAUSED][point], part.at[CURVE_PAUSED][point]);
+    }
+}
+
+void curves_of_finding(struct curves *curves, const struct grid *grid, const struct site *site)
+{
+    struct curves part;
+    clear(curves);
+    FOR_EACH(balance, grid->analysis->balances) {
+        if (!grid->count || !set_finding(&part, grid, site, balance))
+            continue;
+        if (balance->process == site->process)
+            set_pauses(curves, grid, site->process);
+        struct stretch stretch = stretch_of(grid, &balance->timeline);
+        add_process(curves, &part, grid, stretch, CURVE_PEAK, ends_with_run(grid, stretch));
+        add_process(curves, &part, grid, stretch, CURVE_GROWN, true);
+    }
+}

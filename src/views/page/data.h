@@ -1,0 +1,22 @@
+/* What the page's script is given. The JSDoc types in the .js files describe the keys. */
+#pragma once
+
+#include "views/calltree.h"
+#include "views/page/packing.h"
+
+struct material {
+    const struct analysis *analysis;
+    const struct view_options *options;
+    const struct stacks *stacks;
+};
+
+/* The verdict, the timelines, and in detail the first `most` findings: what the first screen needs.
+ */
+json_t *data_summary(const struct material *material, uint32_t most);
+
+/* The `most` sites that rank highest by any figure. */
+json_t *data_sites(const struct material *material, uint32_t most);
+
+/* The `most` heaviest stacks. The others are cut short, and their weight stays with their callers.
+ */
+json_t *data_stacks(const struct material *material, uint32_t most);

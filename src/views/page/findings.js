@@ -1,0 +1,138 @@
+/* A card for each finding: its chart with the fitted rate, its source and its stacks. */
+
+const OPEN_FINDINGS = 4;
+/** A stack is cut to this many lines until the reader asks for it whole. */
+const SHORT_STACK_FRAMES = 8;
+
+/**
+ * A line at a rate, over the span that was measured. Paused time is no part of a rate.
+ * @param {Finding} finding
+ * @param {number} rate
+ * @returns {Curve}
+ */
+function fittedLine(finding, rate) {
+  const first = nearestPoint(finding.fromMs), last = nearestPoint(finding.untilMs);
+  let bytes = finding.grown[first] ?? 0;
+  return run.ms.map((ms, point) => {
+    if (point < first || point > last) return null;
+    if (point > first) bytes += (rate * (ms - run.ms[point - 1]) * (1 - (finding.paused[point] ?? 0))) / MINUTE_MS;
+    return bytes;
+  });
+}
+
+/** @type {(finding: Finding) => Chart} */
+function chartOf(finding) {
+  const [low, middle, high] = [finding.low, finding.rate, finding.high].map((rate) => fittedLine(finding, rate));
+  const most = highest([finding.grown, high]), peak = highest([finding.peak]);
+  /** @type {Series[]} */
+  const series = [
+    { tone: finding.verdict, name: finding.verdict === "leak" ? "Never freed" : "Floor", values: finding.grown, filled: true },
+    { tone: "fit", name: "Fitted rate", values: middle, band: [low, high], meaning: "shaded over its 95% range" },
+  ];
+  if (finding.peak.some((bytes, point) => (bytes ?? 0) - (finding.grown[point] ?? 0) > most / 20))
+    series.unshift({ tone: "peak", name: "All its blocks", values: finding.peak, filled: true });
+  /* The peaks may leave the frame, so that they cannot flatten the growth. */
+  return { label: "The finding's bytes over time", height: 210, series, paused: finding.paused,
+    most: Math.max(most, Math.min(peak, 1.5 * most)) };
+}
+
+/** A fleet's hosts have no common time, so their rates are set side by side.
+ * @type {(finding: Finding) => HTMLElement} */
+function hostsOf({ hosts, hostCount }) {
+  const rows = hosts.map(({ name, rate }) => html("tr", {},
+    html("td", { class: "host" }, name),
+    html("td", { class: "bar" }, html("div", { style: `width: ${(100 * rate) / hosts[0].rate}%` })),
+    html("td", { class: "number" }, sayRate(rate))));
+  return html("div", {},
+    html("h3", {}, hostCount > hosts.length ? `The fastest ${hosts.length} of ${sayCount(hostCount)} hosts` : "By host"),
+    html("table", {}, ...rows));
+}
+
+/** @type {(source: Source) => Child[]} */
+function sourceOf({ changed, first, line, lines }) {
+  if (!changed && !lines.length) return [];
+  const indent = Math.min(...lines.map((text) => text.search(/\S/)).filter((column) => column >= 0));
+  return [
+    html("h3", {}, "Source"),
+    changed
+      ? html("p", { class: "hint" }, "Its source file has changed since the run began.")
+      : html("pre", { class: "source scrolls" }, ...lines.map((text, i) =>
+          html("div", { "data-line": first + i, class: first + i === line ? "here" : "" }, text.slice(indent)))),
+  ];
+}
+
+/** Starts without the allocators, containers and runtime, which seldom explain a leak.
+ * @type {(stack: Stack) => HTMLElement} */
+function framesOf(stack) {
+  const items = stack.frames.map((number, at) => {
+    const place = run.places[number];
+    return html("li", { class: at === stack.site ? "here" : place.minor ? "minor" : "" }, placeName(place));
+  });
+  const telling = items.filter((item) => item.className !== "minor");
+  const site = Math.max(telling.indexOf(items[stack.site]), 0);
+  const short = telling.slice(Math.max(site - SHORT_STACK_FRAMES / 2, 0)).slice(0, SHORT_STACK_FRAMES);
+  const list = html("ol", {}, ...short);
+  if (short.length < items.length) {
+    const button = html("button", { type: "button" }, `Show all ${items.length} frames`);
+    button.addEventListener("click", () => {
+      list.replaceChildren(...items);
+      list.parentElement?.querySelector("summary")?.focus();
+    });
+    list.append(html("li", {}, button));
+  }
+  return list;
+}
+
+/** The frame that sets a stack apart from the ones listed above it, or its site.
+ * @type {(stack: Stack, above: Stack[]) => Place} */
+function distinctPlace(stack, above) {
+  const seen = new Set(above.flatMap((each) => each.frames));
+  const fresh = above.length ? stack.frames.filter((number) => !seen.has(number)) : [];
+  return run.places[fresh.find((number) => !run.places[number].minor) ?? fresh[0] ?? stack.frames[stack.site] ?? stack.frames[0]];
+}
+
+/** @type {(finding: Finding) => Child[]} */
+function stacksOf({ stacks, stackCount }) {
+  return [
+    html("h3", {}, stackCount > 1 ? `${sayCount(stackCount)} stacks, innermost call first` : "Stack, innermost call first"),
+    ...stacks.map((stack, i) => stackCount === 1
+      ? html("div", { class: "stack" }, framesOf(stack))
+      : html("details", { class: "stack", ...(!i && { open: "" }) },
+          html("summary", {}, html("b", {}, sayRate(stack.rate)), ` through ${distinctPlace(stack, stacks.slice(0, i)).name}`),
+          framesOf(stack))),
+    stackCount > stacks.length &&
+      html("p", { class: "hint" }, `The flame graph has the other ${sayCount(stackCount - stacks.length)}.`),
+  ];
+}
+
+/** @type {(card: HTMLElement, finding: Finding) => void} */
+function fillCard(card, finding) {
+  const facts = html("div", {},
+    html("dl", {},
+      figure("95% range", [finding.low, finding.high]
+        .map((rate) => sayBytes(rate * run.clock.rateFactor, true)).join(" to ") + run.clock.rateUnit),
+      finding.blocks > 0 && figure("Blocks", sayCount(finding.blocks * run.clock.rateFactor) + run.clock.rateUnit),
+      figure("Held", sayBytes(finding.held))));
+  const code = html("div", {},
+    ...finding.remarks.split("\n").filter(Boolean).map((line) => html("p", {}, line)),
+    ...sourceOf(finding.source), ...stacksOf(finding));
+  card.append(html("div", { class: "body" }, facts, code));
+  if (finding.hostCount) facts.append(hostsOf(finding));
+  else new Plot(facts).show(chartOf(finding));
+}
+
+function showFindings() {
+  const section = find("#findings");
+  section.hidden = !run.findings.length;
+  run.findings.forEach((finding, i) => {
+    const card = html("details", { class: `finding card ${finding.verdict}`, id: `finding-${i + 1}` },
+      html("summary", {}, html("b", { class: "rate" }, sayRate(finding.rate)), badge(finding.verdict),
+        finding.kind !== "malloc" && html("span", { class: "badge peak" }, finding.kind), placeName(run.places[finding.place])));
+    const fill = () => card.children.length === 1 && fillCard(card, finding);
+    section.append(card);
+    card.addEventListener("toggle", fill);
+    if (card.toggleAttribute("open", i < OPEN_FINDINGS)) fill();
+  });
+  if (run.findingCount > run.findings.length)
+    section.append(html("p", { class: "hint" }, `The table of sites has the other ${sayCount(run.findingCount - run.findings.length)}.`));
+}

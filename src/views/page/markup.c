@@ -1,0 +1,71 @@
+#include "views/page/markup.h"
+
+#include <assert.h>
+
+const char *markup_until(FILE *out, const char *template, const char *slot)
+{
+    const char *at = strstr(template, slot);
+    assert(at);
+    fwrite(template, 1, (size_t)(at - template), out);
+    return at + strlen(slot);
+}
+
+void markup_text(FILE *out, const char *text)
+{
+    for (; *text; text++) {
+        if (strchr("<>&\"", *text)) {
+            fprintf(out, "&#%d;", *text);
+        } else if (starts_with(text, "\xef\xbf\xbe") || starts_with(text, "\xef\xbf\xbf")) {
+            /* Valid UTF-8, but XML has no way to write these two. */
+            fputs("\\xef\\xbf", out);
+            fprintf(out, "\\x%02x", (unsigned char)*(text += 2));
+        } else {
+            fputc(*text, out);
+        }
+    }
+}
+
+bool markup_is_minor(const struct place *place)
+{
+    return !place || (place->roles & ROLE_PLUMBING) ||
+           equals(place->symbol.function ?: "", "_start");
+}
+
+const char **markup_tones(const struct analysis *analysis, const struct stacks *stacks)
+{
+    const char **tones = xcalloc(stacks->labels.count, sizeof *tones);
+    for (uint32_t label = 0; label < stacks->labels.count; label++) {
+        const struct place *place = stacks->labels.items[label];
+        tones[label] = markup_is_minor(place)       ? "plumbing"
+                       : place->roles & ROLE_SYSTEM ? "library"
+                                                    : "own";
+    }
+    FOR_EACH(site, analysis->findings)
+        if (stacks_label_of(stacks, site->place) != NO_LABEL)
+            tones[stacks_label_of(stacks, site->place)] = "culprit";
+    return tones;
+}
+
+FILE *dictation_start(struct dictation *dictation)
+{
+    dictation->out = open_memstream(&dictation->text, &dictation->size);
+    if (!dictation->out)
+        out_of_memory();
+    return dictation->out;
+}
+
+char *dictation_end(struct dictation *dictation)
+{
+    if (fclose(dictation->out) != 0)
+        out_of_memory();
+    return dictation->text;
+}
+
+enum ranking page_weight(const struct analysis *analysis, const struct view_options *options)
+{
+    bool grows =
+        analysis->findings.count || (options->baseline && options->baseline->findings.count);
+    return options->ranking != RANK_GROWTH    ? options->ranking
+           : grows && !options->is_difference ? RANK_GROWTH
+                                              : RANK_LIVE;
+}

@@ -1,0 +1,106 @@
+#include "views/page/page.h"
+
+#include <math.h>
+
+#include "views/page/assets.h"
+#include "views/page/data.h"
+#include "views/page/markup.h"
+#include "views/remarks.h"
+
+/* With the templates and the plain report, these keep the page under 5 MB, which mail will carry.
+ */
+#define DATA_BYTES 4.7e6
+#define SUMMARY_BYTES 1e6
+#define SITES_BYTES 1.6e6
+
+enum { FINDINGS_IN_DETAIL = 50, PLAIN_ROWS = 20 };
+
+/* Within a script element, only "<" can end the data, and JSON has it only inside strings. */
+static int write_json(const char *text, size_t size, void *out)
+{
+    for (const char *bracket; (bracket = memchr(text, '<', size));) {
+        fwrite(text, 1, (size_t)(bracket - text), out);
+        fputs("\\u003c", out);
+        size -= (size_t)(bracket + 1 - text);
+        text = bracket + 1;
+    }
+    fwrite(text, 1, size, out);
+    return 0;
+}
+
+/* Writes as many of `count` items as fit, or all with --limit 0. Returns the bytes that took. */
+static double write_fitted(FILE *out, const struct material *material,
+                           json_t *(*make)(const struct material *, uint32_t), uint32_t count,
+                           double room)
+{
+    for (;;) {
+        struct dictation dictation;
+        json_t *data = make(material, count);
+        if (!data)
+            out_of_memory();
+        json_dump_callback(data, write_json, dictation_start(&dictation),
+                           JSON_COMPACT | JSON_REAL_PRECISION(15));
+        json_decref(data);
+        AUTO_FREE char *text = dictation_end(&dictation);
+        double size = (double)dictation.size;
+        if (size <= room || count <= 1 || !material->options->limit) {
+            fputs(text, out);
+            return size;
+        }
+        count = (uint32_t)fmax(count * fmax(room / size, 0) * 0.85, 1);
+    }
+}
+
+static uint32_t at_most(uint32_t count, uint32_t most, const struct view_options *options)
+{
+    return options->limit && most < count ? most : count;
+}
+
+static void write_title(FILE *out, const struct analysis *analysis)
+{
+    const struct process *process = remarks_main_process(analysis);
+    remarks_verdict(out, analysis);
+    if (process) {
+        AUTO_FREE char *name = safe_text(process->name, false);
+        fputs(" in ", out);
+        markup_text(out, name);
+    }
+}
+
+static void write_plain(FILE *out, const struct analysis *analysis, struct view_options options)
+{
+    struct dictation dictation;
+    options.limit = PLAIN_ROWS;
+    options.all_stacks = false;
+    table_write(dictation_start(&dictation), analysis, &options);
+    AUTO_FREE char *text = dictation_end(&dictation);
+    markup_text(out, text);
+}
+
+void page_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
+{
+    AUTO_STACKS struct stacks stacks;
+    stacks_init(&stacks, analysis, options, (struct stack_options){0});
+    const struct material material = {analysis, options, &stacks};
+    uint32_t findings = analysis->findings.count, sites = findings + analysis->sites.count;
+    double room = DATA_BYTES;
+
+    const char *rest = markup_until(out, asset_page, "{{title}}");
+    write_title(out, analysis);
+    rest = markup_until(out, rest, "{{style}}");
+    fputs(asset_style, out);
+    rest = markup_until(out, rest, "{{plain}}");
+    write_plain(out, analysis, *options);
+    rest = markup_until(out, rest, "{{summary}}");
+    room -= write_fitted(out, &material, data_summary,
+                         at_most(findings, FINDINGS_IN_DETAIL, options), SUMMARY_BYTES);
+    rest = markup_until(out, rest, "{{sites}}");
+    room -= write_fitted(out, &material, data_sites, at_most(sites, options->limit, options),
+                         SITES_BYTES);
+    rest = markup_until(out, rest, "{{stacks}}");
+    write_fitted(out, &material, data_stacks, at_most(stacks.all.count, 2 * PAGE_ROWS, options),
+                 room);
+    rest = markup_until(out, rest, "{{script}}");
+    fputs(asset_script, out);
+    fputs(rest, out);
+}

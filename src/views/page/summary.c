@@ -1,0 +1,287 @@
+#include <math.h>
+
+#include "views/page/curves.h"
+#include "views/page/data.h"
+#include "views/page/markup.h"
+#include "views/remarks.h"
+#include "views/source.h"
+
+enum { MOST_STACKS = 6, MOST_HOSTS = 12, MOST_TIMELINES = 12, MOST_MARKS = 500 };
+
+struct summary {
+    const struct analysis *analysis;
+    const struct view_options *options;
+    struct grid grid;
+    json_t *places;
+    struct intern place_numbers; /* from the analysis's to those in `places` */
+};
+
+static json_t *dictated(struct dictation *dictation)
+{
+    AUTO_FREE char *text = dictation_end(dictation);
+    return json_string(text);
+}
+
+static json_t *safe(const char *value)
+{
+    AUTO_FREE char *text = value ? safe_text(value, false) : NULL;
+    return text ? json_string(text) : json_null();
+}
+
+static json_t *number(double value)
+{
+    return json_real(value) ?: json_null();
+}
+
+static json_t *curve(const struct grid *grid, const struct curves *curves, enum curve which)
+{
+    json_t *list = json_array();
+    double steps = which == CURVE_PAUSED ? 100 : 1;
+    for (uint32_t point = 0; point < grid->count; point++)
+        json_array_append_new(list, number(round(curves->at[which][point] * steps) / steps));
+    return list;
+}
+
+static json_t *moments(const struct grid *grid)
+{
+    json_t *list = json_array();
+    for (uint32_t point = 0; point < grid->count; point++)
+        json_array_append_new(list, number(grid->ms[point]));
+    return list;
+}
+
+static json_t *place_object(const struct place *place, bool full_names)
+{
+    AUTO_LABEL struct label label = label_of(place, full_names);
+    return json_pack("{ss ss sb}", "name", label.name, "position", label.position, "minor",
+                     markup_is_minor(place));
+}
+
+static json_t *place_number(struct summary *summary, uint32_t place)
+{
+    uint32_t ours = intern_number(&summary->place_numbers, &place, sizeof place);
+    if (ours == json_array_size(summary->places))
+        json_array_append_new(summary->places,
+                              place_object(&summary->analysis->places.all.items[place],
+                                           summary->options->full_names));
+    return json_integer(ours);
+}
+
+/* Workers' shares of one stack are written as one. */
+static void add_stacks(json_t *finding, struct summary *summary, const struct site *site)
+{
+    AUTO_INTERN struct intern numbers = {0};
+    json_t *list = json_array();
+    FOR_EACH(share, site->shares) {
+        struct path path;
+        places_path(&summary->analysis->places, share->track, &path);
+        uint32_t at = intern_number(&numbers, path.places, path.length * sizeof *path.places);
+        if (at == json_array_size(list) && (at < MOST_STACKS || summary->options->all_stacks)) {
+            json_t *frames = json_array();
+            for (uint32_t i = 0; i < path.length; i++)
+                json_array_append_new(frames, place_number(summary, path.places[i]));
+            json_array_append_new(list, json_pack("{sf si so}", "rate", 0.0, "site",
+                                                  site_position(summary->analysis, site, &path),
+                                                  "frames", frames));
+        }
+        json_t *rate = json_object_get(json_array_get(list, at), "rate");
+        json_real_set(rate, json_real_value(rate) + share->rate);
+    }
+    json_object_update_new(finding,
+                           json_pack("{so si}", "stacks", list, "stackCount", numbers.count));
+}
+
+static json_t *source_object(const struct summary *summary, const struct place *place)
+{
+    json_t *lines = json_array();
+    AUTO_SOURCE struct source source = {0};
+    if (summary->options->context)
+        source = source_read(place, summary->options->context,
+                             summary->analysis->profile->start_unix_ms);
+    FOR_EACH(line, source.lines)
+        json_array_append_new(lines, json_string(*line));
+    return json_pack("{sb sI sI so}", "changed", source.state == SOURCE_CHANGED, "first",
+                     (json_int_t)source.first, "line", (json_int_t)place->symbol.line, "lines",
+                     lines);
+}
+
+static json_t *host_list(const struct analysis *analysis, const struct site *site)
+{
+    json_t *list = json_array();
+    FOR_EACH(share, site->hosts)
+        if (json_array_size(list) < MOST_HOSTS)
+            json_array_append_new(list, json_pack("{so so}", "name",
+                                                  safe(analysis->hosts.items[share->host].name),
+                                                  "rate", number(share->rate)));
+    return list;
+}
+
+static json_t *finding_object(struct summary *summary, const struct site *site)
+{
+    const struct analysis *analysis = summary->analysis;
+    const struct growth *growth = &site->trend.growth;
+    const struct grid *grid = &summary->grid;
+    struct curves curves;
+    struct dictation remarks;
+    curves_of_finding(&curves, grid, site);
+    remarks_on_finding(dictation_start(&remarks), analysis, site);
+    json_t *finding = json_pack(
+        "{ss ss so so so so so so so so so so so so so so si}", "verdict",
+        name_verdict(site->trend.verdict), "kind", name_kind(site->kind), "place",
+        place_number(summary, site->place), "rate", number(growth->rate), "low",
+        number(growth->low), "high", number(growth->high), "blocks", number(growth->blocks), "held",
+        number(site->held), "fromMs", number(growth->from_ms), "untilMs", number(growth->until_ms),
+        "remarks", dictated(&remarks), "source", source_object(summary, site_place(analysis, site)),
+        "peak", curve(grid, &curves, CURVE_PEAK), "grown", curve(grid, &curves, CURVE_GROWN),
+        "paused", curve(grid, &curves, CURVE_PAUSED), "hosts", host_list(analysis, site),
+        "hostCount", site->hosts.count);
+    add_stacks(finding, summary, site);
+    return finding;
+}
+
+static json_t *process_name(const struct process *process)
+{
+    AUTO_FREE char *name =
+        xasprintf(process->pid ? "%s (pid %d)" : "%s", process->name, process->pid);
+    return safe(name);
+}
+
+static json_t *timeline_object(const struct grid *grid, const struct balance *balance)
+{
+    struct curves curves;
+    curves_of_run(&curves, grid, balance);
+    return json_pack("{so so so so so so}", "name",
+                     balance ? process_name(balance->process) : json_string("All processes"),
+                     "peak", curve(grid, &curves, CURVE_PEAK), "floor",
+                     curve(grid, &curves, CURVE_FLOOR), "grown", curve(grid, &curves, CURVE_GROWN),
+                     "resident", curve(grid, &curves, CURVE_RESIDENT), "paused",
+                     curve(grid, &curves, CURVE_PAUSED));
+}
+
+static int most_telling_first(const void *one, const void *other)
+{
+    const struct balance *a = *(const struct balance *const *)one,
+                         *b = *(const struct balance *const *)other;
+    return ORDER(b->lasting_rate, a->lasting_rate) ?: ORDER(b->judged, a->judged)
+           ?: ORDER(b->peak, a->peak) ?: ORDER(a, b);
+}
+
+static json_t *timeline_list(const struct grid *grid)
+{
+    json_t *list = json_pack("[o]", timeline_object(grid, NULL));
+    AUTO_FREE ARRAY(const struct balance *) order = {0};
+    FOR_EACH(balance, grid->analysis->balances)
+        PUSH(order, balance);
+    SORT(order, most_telling_first);
+    for (uint32_t i = 0; order.count > 1 && i < order.count && i < MOST_TIMELINES; i++)
+        json_array_append_new(list, timeline_object(grid, order.items[i]));
+    return list;
+}
+
+/* If there are too many, an even choice of them. */
+static json_t *mark_list(const struct analysis *analysis)
+{
+    AUTO_FREE ARRAY(struct mark) marks = {0};
+    FOR_EACH(mark, analysis->profile->marks)
+        if (mark->time_ms >= analysis->from_ms && mark->time_ms <= analysis->until_ms)
+            PUSH(marks, *mark);
+    json_t *list = json_array();
+    for (uint32_t i = 0; i < marks.count; i += (marks.count - 1) / MOST_MARKS + 1)
+        json_array_append_new(list,
+                              json_pack("{so so}", "ms", number((double)marks.items[i].time_ms),
+                                        "text", safe(marks.items[i].text)));
+    return list;
+}
+
+static json_t *clock_object(const struct profile *profile)
+{
+    return json_pack("{ss? so so so}", "units",
+                     profile->timebase.unit ? name_units(profile).text : NULL, "unitsPerMs",
+                     number(profile->timebase.units_per_ms), "rateFactor",
+                     number(name_rate_factor(profile)), "rateUnit",
+                     safe(strchr(name_rate(profile, 0).text, '/')));
+}
+
+static json_t *rate_or_null(const struct site *site)
+{
+    return site ? number(site->trend.growth.rate) : json_null();
+}
+
+static json_t *baseline_object(const struct summary *summary)
+{
+    const struct analysis *analysis = summary->analysis, *baseline = summary->options->baseline;
+    AUTO_FREE pairing_list pairings = compare_findings(baseline, analysis);
+    json_t *list = json_array();
+    FOR_EACH(pairing, pairings) {
+        bool unknown = !pairing->after && analysis->outcome == OUTCOME_TOO_EARLY;
+        const struct place *place = pairing->after ? site_place(analysis, pairing->after)
+                                                   : site_place(baseline, pairing->before);
+        json_array_append_new(list, json_pack("{ss so so so}", "change",
+                                              unknown ? "unknown" : name_change(pairing->change),
+                                              "before", rate_or_null(pairing->before), "after",
+                                              rate_or_null(pairing->after), "place",
+                                              place_object(place, summary->options->full_names)));
+    }
+    struct grid grid;
+    struct curves curves;
+    grid_init(&grid, baseline);
+    curves_of_run(&curves, &grid, NULL);
+    /* Clocks other than the wall's are stretched to one length, so their moments do not match. */
+    if (baseline->profile->timebase.unit || analysis->profile->timebase.unit)
+        grid.count = 0;
+    return json_pack("{ss so so so}", "outcome", name_outcome(baseline->outcome), "pairings", list,
+                     "ms", moments(&grid), "floor", curve(&grid, &curves, CURVE_FLOOR));
+}
+
+static json_t *window_text(const struct analysis *analysis)
+{
+    struct phrase until = name_time(analysis->profile, (double)analysis->until_ms);
+    return analysis->from_ms
+               ? json_sprintf("%s to %s",
+                              name_time(analysis->profile, (double)analysis->from_ms).text,
+                              until.text)
+               : json_string(until.text);
+}
+
+static json_t *headline_object(const struct analysis *analysis)
+{
+    const struct process *process = remarks_main_process(analysis);
+    struct dictation verdict;
+    remarks_verdict(dictation_start(&verdict), analysis);
+    return json_pack("{ss so so so so so so si si so so}", "outcome",
+                     name_outcome(analysis->outcome), "verdict", dictated(&verdict), "subject",
+                     process ? process_name(process) : json_null(), "window", window_text(analysis),
+                     "live", number(analysis->live_bytes), "peak", number(analysis->peak_bytes),
+                     "limit", number(analysis->conclusive ? analysis->limit : NAN), "processCount",
+                     analysis->balances.count, "hostCount", analysis->hosts.count, "source",
+                     safe(analysis->profile->source), "startUnixMs",
+                     number((double)analysis->profile->start_unix_ms));
+}
+
+json_t *data_summary(const struct material *material, uint32_t most)
+{
+    const struct analysis *analysis = material->analysis;
+    const struct view_options *options = material->options;
+    struct summary summary = {.analysis = analysis, .options = options, .places = json_array()};
+    grid_init(&summary.grid, analysis);
+    json_t *findings = json_array();
+    FOR_EACH(site, analysis->findings)
+        if (json_array_size(findings) < most)
+            json_array_append_new(findings, finding_object(&summary, site));
+    intern_free(&summary.place_numbers);
+
+    struct dictation remarks;
+    remarks_on_run(dictation_start(&remarks), analysis, options->full_names);
+    json_t *object = json_pack(
+        "{ss sb sb ss ss so so so so so so so si}", "version", HEAPTREND_VERSION, "isDifference",
+        options->is_difference, "withMappings", summary.grid.with_mappings, "ranking",
+        ranking_names[options->ranking], "weight", ranking_names[page_weight(analysis, options)],
+        "clock", clock_object(analysis->profile), "remarks", dictated(&remarks), "ms",
+        moments(&summary.grid), "marks", mark_list(analysis), "timelines",
+        timeline_list(&summary.grid), "places", summary.places, "findings", findings,
+        "findingCount", analysis->findings.count);
+    json_object_update_new(object, headline_object(analysis));
+    if (options->baseline)
+        json_object_set_new(object, "baseline", baseline_object(&summary));
+    return object;
+}
