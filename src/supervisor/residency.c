@@ -9,7 +9,7 @@
 #include "profile/holding.h"
 #include "supervisor/procfs.h"
 
-#define PAGE UINT64_C(4096)
+#define PAGE ((uint64_t)getpagesize())
 /* glibc's arenas for threads are reservations of this size and alignment. */
 #define GLIBC_HEAP (UINT64_C(64) << 20)
 /* A larger part of a mapping gets its share by size, and is not looked up page by page. */
