@@ -3,7 +3,7 @@
 #define FILE_TEXT(name) ".incbin \"src/views/page/" name "\"\n"
 #define ASSET(symbol, files)                                                                       \
     __asm__(".pushsection .rodata\n.globl " #symbol "\n" #symbol ":\n" files ".byte "              \
-                                                                             "0\n.popsection")
+            "0\n.popsection")
 
 ASSET(asset_page, FILE_TEXT("page.html"));
 ASSET(asset_style, FILE_TEXT("page.css"));

@@ -136,24 +136,58 @@ static bool set_finding(struct curves *curves, const struct grid *grid, const st
     return true;
 }
 
+/* The least of a series from one moment to another. */
+static double least_between(const double *values, const struct grid *grid, struct stretch stretch,
+                            double from_ms, double until_ms)
+{
+    double least = INFINITY;
+    for (uint32_t point = stretch.first; point < stretch.end; point++)
+        if (grid->ms[point] >= from_ms && grid->ms[point] <= until_ms)
+            least = fmin(least, values[point]);
+    return least;
+}
+
+/*
+ * Within the last window a rise cannot be told from the start of a peak. Drawing it flat would say
+ * that growth has stopped, so it may go on as it did in both of the windows before.
+ */
+static void extend_rise(double *floor, const double *low, const struct grid *grid,
+                        struct stretch stretch, double window_ms)
+{
+    double end_ms = grid->ms[stretch.end - 1], least[3];
+    for (int i = 0; i < 3; i++)
+        least[i] =
+            least_between(low, grid, stretch, end_ms - (i + 1) * window_ms, end_ms - i * window_ms);
+    double slope = fmin(least[0] - least[1], least[1] - least[2]) / window_ms, ahead = INFINITY;
+    for (uint32_t point = stretch.end; slope > 0 && point-- > stretch.first;) {
+        double within_ms = grid->ms[point] - (end_ms - window_ms);
+        ahead = fmin(ahead, low[point]);
+        if (within_ms > 0)
+            floor[point] = fmax(floor[point], fmin(ahead, least[0] + slope * within_ms));
+    }
+}
+
 /*
  * A moment's floor is the highest level that the series stays above for a whole window around it.
- * The findings are taken out first, or the last window would flatten their rise.
+ * The findings are known to be no peaks, so they are set aside meanwhile.
  */
 static void settle_floor(struct curves *curves, const struct grid *grid, struct stretch stretch)
 {
     double *floor = curves->at[CURVE_FLOOR], *grown = curves->at[CURVE_GROWN];
-    double settled[GRID_MAX_POINTS] = {0};
+    double low[GRID_MAX_POINTS], settled[GRID_MAX_POINTS] = {0};
     double window_ms = (grid->ms[stretch.end - 1] - grid->ms[stretch.first]) * FLOOR_WINDOW_SHARE;
+    for (uint32_t point = stretch.first; point < stretch.end; point++)
+        low[point] = floor[point] - fmax(grown[point], 0);
     for (uint32_t from = stretch.first, to = from; from < stretch.end; from++) {
         while (to < stretch.end && grid->ms[to] < grid->ms[from] + window_ms)
             to++;
-        double least = INFINITY;
-        for (uint32_t point = from; point <= to && to < stretch.end; point++)
-            least = fmin(least, floor[point] - fmax(grown[point], 0));
-        for (uint32_t point = from; point <= to && to < stretch.end; point++)
+        if (to == stretch.end)
+            break;
+        double least = least_between(low, grid, (struct stretch){from, to + 1}, 0, INFINITY);
+        for (uint32_t point = from; point <= to; point++)
             settled[point] = fmax(settled[point], least);
     }
+    extend_rise(settled, low, grid, stretch, window_ms);
     for (uint32_t point = stretch.first; point < stretch.end; point++)
         floor[point] = fmin(settled[point] + fmax(grown[point], 0), curves->at[CURVE_PEAK][point]);
 }
@@ -168,6 +202,10 @@ static void set_process(struct curves *curves, const struct grid *grid,
     history_set_meters(
         &history, process,
         (double[METER_COUNT]){[METER_HEAP] = 1, [METER_MAPPED] = grid->with_mappings});
+    /* The last gauge of a process that has ended shows it after its teardown. */
+    struct moment *last = &history.epochs[balance->timeline.last];
+    if (process->end_ms && balance->timeline.last > 1)
+        last->low = fmax(last->low, last[-1].low);
     set_extremes(curves, grid, &history, CURVE_PEAK);
     history_set_meters(&history, process, (double[METER_COUNT]){[METER_RESIDENT] = 1});
     set_extremes(curves, grid, &history, CURVE_RESIDENT);

@@ -30,7 +30,8 @@ function chartOf(finding) {
     { tone: "fit", name: "Fitted rate", values: middle, band: [low, high], meaning: "shaded over its 95% range" },
   ];
   if (finding.peak.some((bytes, point) => (bytes ?? 0) - (finding.grown[point] ?? 0) > most / 20))
-    series.unshift({ tone: "peak", name: "All its blocks", values: finding.peak, filled: true });
+    series.unshift({ tone: "peak", name: "All its blocks", meaning: peak > 1.5 * most ? `up to ${sayBytes(peak)}` : "",
+      values: finding.peak, filled: true });
   /* The peaks may leave the frame, so that they cannot flatten the growth. */
   return { label: "The finding's bytes over time", height: 210, series, paused: finding.paused,
     most: Math.max(most, Math.min(peak, 1.5 * most)) };
@@ -105,12 +106,17 @@ function stacksOf({ stacks, stackCount }) {
   ];
 }
 
+/** @type {(finding: Finding) => string} */
+function sayRange({ low, high }) {
+  const [from, to] = [low, high].map((rate) => sayBytes(rate * run.clock.rateFactor, true).split(" "));
+  return `${from[1] === to[1] ? from[0] : from.join(" ")} to ${to.join(" ")}${run.clock.rateUnit}`;
+}
+
 /** @type {(card: HTMLElement, finding: Finding) => void} */
 function fillCard(card, finding) {
   const facts = html("div", {},
     html("dl", {},
-      figure("95% range", [finding.low, finding.high]
-        .map((rate) => sayBytes(rate * run.clock.rateFactor, true)).join(" to ") + run.clock.rateUnit),
+      figure("95% range", sayRange(finding)),
       finding.blocks > 0 && figure("Blocks", sayCount(finding.blocks * run.clock.rateFactor) + run.clock.rateUnit),
       figure("Held", sayBytes(finding.held))));
   const code = html("div", {},
@@ -127,7 +133,7 @@ function showFindings() {
   run.findings.forEach((finding, i) => {
     const card = html("details", { class: `finding card ${finding.verdict}`, id: `finding-${i + 1}` },
       html("summary", {}, html("b", { class: "rate" }, sayRate(finding.rate)), badge(finding.verdict),
-        finding.kind !== "malloc" && html("span", { class: "badge peak" }, finding.kind), placeName(run.places[finding.place])));
+        finding.kind !== "malloc" && html("span", { class: "badge kind" }, finding.kind), placeName(run.places[finding.place])));
     const fill = () => card.children.length === 1 && fillCard(card, finding);
     section.append(card);
     card.addEventListener("toggle", fill);

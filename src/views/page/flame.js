@@ -5,11 +5,13 @@
 const ROW_HEIGHT = 22;
 const LEAST_BOX_PIXELS = 3;
 const LEAST_LABEL_PIXELS = 28;
+/** Slivers would stretch the page, so they fade out this far below the last label. A zoom shows the rest. */
+const SLIVER_ROWS = 6;
 const MOST_BOXES = 2000;
 
 /** @type {Object<string, string>} What the width of a box stands for. */
 const WIDTHS = {
-  change: "how much its live bytes changed between the two snapshots",
+  change: "how much its live bytes changed between the two snapshots, either of which may have caught a peak",
   growth: "the share of the findings' growth that comes through it",
   live: "the bytes that it holds at the end",
   peak: "the bytes that it held when the heap was at its peak",
@@ -72,6 +74,9 @@ class Flame {
     const pixels = Math.max(this.element.clientWidth, 100), { root } = this.tree;
     let least = LEAST_BOX_PIXELS / pixels;
     while ((this.boxes = this.layOut(least)).length > MOST_BOXES) least *= 1.5;
+    const labelled = this.boxes.findLast((box) => box.width * pixels >= LEAST_LABEL_PIXELS)?.branch.depth ?? 0;
+    const end = this.boxes.findIndex((box) => box.branch.depth > labelled + SLIVER_ROWS);
+    if (this.element.classList.toggle("fades", end >= 0)) this.boxes.length = end;
     this.element.style.height = root.width ? `${(this.boxes[this.boxes.length - 1].branch.depth + 1) * ROW_HEIGHT}px` : "";
     this.element.replaceChildren(...(root.width
       ? this.boxes.map((box, i) => (box.element = this.drawBox(box, i, pixels)))
@@ -136,6 +141,7 @@ class Flame {
       ? "The top row has the functions that allocate, and beneath each are its callers."
       : "Each box is a function, and beneath it are the functions that it calls.";
     const width = `Its width is ${WIDTHS[name]}${before && name !== "change" ? ", in whichever run had more" : ""}.`;
+    find("#flame h2").textContent = before ? "Differential flame graph" : "Flame graph";
     find("#reading").textContent = `${rows} ${width} Click a box to zoom in.`;
     const keys = before
       ? [["more", "More than before"], ["less", "Less than before"], ["plumbing", "The same, on balance"]]
@@ -207,7 +213,6 @@ async function showFlame(packed) {
   const names = weights.map((weight) => weight.name);
   find("#flame").hidden = !weights.length;
   if (!weights.length) return;
-  if (weights.some((weight) => weight.before)) find("#flame h2").textContent = "Differential flame graph";
   if (packed.shortened)
     find("#flame .card").append(html("p", { class: "hint" },
       "To keep this page small, the lightest stacks end in “(smaller calls)”. With --limit 0 they are kept whole."));

@@ -1,6 +1,7 @@
 #include "views/page/markup.h"
 
 #include <assert.h>
+#include <math.h>
 
 const char *markup_until(FILE *out, const char *template, const char *slot)
 {
@@ -61,11 +62,27 @@ char *dictation_end(struct dictation *dictation)
     return dictation->text;
 }
 
+/* A snapshot that lands on a peak can make a leak's stack look as if it shrank. */
+static bool peaks_drown_change(const struct analysis *analysis)
+{
+    double minutes = (double)(analysis->until_ms - analysis->from_ms) / MINUTE_MS;
+    double grown = 0, other = 0;
+    FOR_EACH(site, analysis->findings) {
+        grown += site->trend.growth.rate * minutes;
+        other += fabs(site->change - site->trend.growth.rate * minutes);
+    }
+    FOR_EACH(site, analysis->sites)
+        other += fabs(site->change);
+    return analysis->findings.count && other > grown;
+}
+
 enum ranking page_weight(const struct analysis *analysis, const struct view_options *options)
 {
-    bool grows =
-        analysis->findings.count || (options->baseline && options->baseline->findings.count);
-    return options->ranking != RANK_GROWTH    ? options->ranking
-           : grows && !options->is_difference ? RANK_GROWTH
-                                              : RANK_LIVE;
+    if (options->ranking != RANK_GROWTH)
+        return options->ranking;
+    bool by_growth = options->baseline
+                         ? analysis->findings.count || options->baseline->findings.count
+                     : options->is_difference ? peaks_drown_change(analysis)
+                                              : analysis->findings.count;
+    return by_growth ? RANK_GROWTH : RANK_LIVE;
 }

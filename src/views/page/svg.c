@@ -8,7 +8,7 @@
 #include "views/remarks.h"
 
 /* In pixels, as in graph.svg. */
-enum { GRAPH_TOP = 56, GRAPH_WIDTH = 1176, MARGIN = 12, ROW_HEIGHT = 20, LEAST_LABEL_WIDTH = 30 };
+enum { GRAPH_TOP = 56, GRAPH_WIDTH = 1176, FOOTER = 30, ROW_HEIGHT = 20, LEAST_LABEL_WIDTH = 30 };
 enum { MOST_BOXES = 4000 };
 
 /* The tree sums whatever weights its stacks have, so they are replaced with these three. */
@@ -130,8 +130,11 @@ void svg_write(FILE *out, const struct analysis *analysis, const struct view_opt
     struct dictation dictation;
     remarks_headline(dictation_start(&dictation), analysis);
     AUTO_FREE char *headline = dictation_end(&dictation);
+    unsigned height = GRAPH_TOP + (LAST(graph.boxes).depth + 1) * ROW_HEIGHT + FOOTER;
     const char *rest = markup_until(out, asset_graph, "{{height}}");
-    fprintf(out, "%u", GRAPH_TOP + (LAST(graph.boxes).depth + 1) * ROW_HEIGHT + MARGIN);
+    fprintf(out, "%u", height);
+    rest = markup_until(out, rest, "{{height}}");
+    fprintf(out, "%u", height);
     rest = markup_until(out, rest, "{{headline}}");
     markup_text(out, headline);
     rest = markup_until(out, rest, "{{reading}}");

@@ -25,7 +25,7 @@ function seriesOf(timeline) {
       values: timeline.resident, label: ["RSS", lastValue(timeline.resident)] },
     hasFloor && timeline === run.timelines[0] && { tone: "baseline", name: "First run's floor", values: baselineFloor() },
   ];
-  return /** @type {Series[]} */ (all.filter((series) => series && highest([series.values]) > 0));
+  return /** @type {Series[]} */ (all.filter((series) => series && highest([series.tone === "floor" ? timeline.peak : series.values]) > 0));
 }
 
 function showTimeline() {
@@ -48,7 +48,7 @@ function showTimeline() {
   picker.hidden = run.timelines.length < 2;
   picker.addEventListener("change", draw);
   const offered = Object.keys(scales).filter((name) =>
-    name === scale || everything.some((series) => scales[name].includes(series.tone)));
+    name === scale || everything.some((series) => scales[name].includes(series.tone) && highest([series.values])));
   find("#scale").hidden = offered.length < 2;
   offerChoices(find("#scale"), offered, scale, (name) => {
     scale = name;
