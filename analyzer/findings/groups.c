@@ -498,7 +498,9 @@ group_list groups_find(const struct places *places, const struct subject *subjec
 
     group_list groups = {0};
     FOR_EACH(cluster, grouping.clusters) {
-        if (cluster->members.count && cluster->flagged && judge(&grouping, cluster, &trend))
+        cluster->flagged =
+            cluster->flagged && cluster->members.count && judge(&grouping, cluster, &trend);
+        if (cluster->flagged)
             PUSH(groups,
                  (struct group){cluster->members, readable_place(places, cluster), trend, false});
         else

@@ -90,6 +90,7 @@ static struct climber look_up(const struct places *places, struct member *member
 
 struct caller {
     double bytes, blocks, samples;
+    double rounded_samples;
     double growing_blocks, kept_blocks; /* of its members that grow: allocated, and kept */
 };
 
@@ -100,8 +101,12 @@ static enum reason why_wrapper(const struct caller *callers, size_t count)
     double least_size = INFINITY, most_size = 0, growing = 0, kept = 0;
     for (const struct caller *caller = callers; caller < callers + count; caller++) {
         if (caller->blocks > 0) {
-            least_size = fmin(least_size, caller->bytes / caller->blocks);
-            most_size = fmax(most_size, caller->bytes / caller->blocks);
+            /* A difference must be more than the rounding of a few samples can make. */
+            double slack = sqrt(caller->rounded_samples);
+            least_size =
+                fmin(least_size, caller->bytes / fmax(caller->blocks - slack,
+                                                      fmin(caller->samples, caller->blocks)));
+            most_size = fmax(most_size, caller->bytes / (caller->blocks + slack));
         }
         growing += caller->growing_blocks;
         kept += caller->kept_blocks;
@@ -132,6 +137,7 @@ static bool climb(const struct places *places, struct climber *climbers, size_t 
         LAST(callers).bytes += outline->bytes;
         LAST(callers).blocks += outline->blocks;
         LAST(callers).samples += outline->samples;
+        LAST(callers).rounded_samples += outline->blocks_rounded ? outline->samples : 0;
         if (member_grows(climbers[i].member)) {
             LAST(callers).growing_blocks += outline->blocks;
             LAST(callers).kept_blocks += outline->recent.blocks;

@@ -48,9 +48,9 @@ static double teardown_age_ms(const struct timeline *timeline)
 /* A process that frees most of its old blocks in its last moments is freeing the younger too. */
 static void find_clearance(struct timeline *timeline, const struct process *process)
 {
-    double end = timeline_end(timeline), old_ms = teardown_age_ms(timeline), freed = 0, kept = 0;
-    uint32_t first = timeline_tick(timeline, end - old_ms / 8) + 1;
-    timeline->clearance = timeline->last + 1;
+    double end = timeline_end(timeline), old_ms = teardown_age_ms(timeline), kept = 0;
+    /* Samples, so that one large buffer does not decide. Summed from the end backwards. */
+    AUTO_FREE double *freed = xcalloc(timeline->last + 2, sizeof *freed);
     for (const struct track *track = process->tracks; process->end_ms && track;
          track = track->hh.next) {
         FOR_EACH(cohort, track->alive)
@@ -58,12 +58,16 @@ static void find_clearance(struct timeline *timeline, const struct process *proc
                         ? cohort->mass.samples
                         : 0;
         FOR_EACH(cohort, track->dead)
-            freed += local(timeline, cohort->death) >= first && cohort->lifetime_ms >= old_ms
-                         ? cohort->mass.samples
-                         : 0;
+            freed[local(timeline, cohort->death)] +=
+                cohort->lifetime_ms >= old_ms ? cohort->mass.samples : 0;
     }
-    if (freed > kept / 2)
-        timeline->clearance = first;
+    uint32_t first = timeline_tick(timeline, end - old_ms / 8) + 1;
+    for (uint32_t epoch = timeline->last; epoch >= first; epoch--)
+        freed[epoch] += freed[epoch + 1];
+    timeline->clearance = freed[first] > kept / 2 ? first : timeline->last + 1;
+    while (timeline->clearance < timeline->last &&
+           freed[timeline->clearance + 1] >= 0.95 * freed[first])
+        timeline->clearance++;
 }
 
 static void find_counts(struct timeline *timeline, const struct process *process)
@@ -178,7 +182,7 @@ static bool is_kept(const struct timeline *timeline, const struct cohort *cohort
 {
     uint32_t death = local(timeline, cohort->death);
     return cohort->death == EPOCH_NEVER || death >= teardown ||
-           (death >= timeline->clearance && cohort->lifetime_ms >= teardown_age_ms(timeline) / 4);
+           (death >= timeline->clearance && local(timeline, cohort->birth) < timeline->clearance);
 }
 
 /* The alive cohorts and then the dead ones, of the chosen threads. */
@@ -297,10 +301,12 @@ struct outline track_outline(const struct timeline *timeline, const struct track
                              const bool *threads)
 {
     struct outline outline = {0};
+    struct mass seen = {0};
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     uint32_t teardown = teardown_of(timeline, track);
     FOR_EACH_COHORT(cohort, track, threads) {
         double born = timeline->ms[local(timeline, cohort->birth)];
+        mass_add(&seen, cohort->mass, local(timeline, cohort->birth) > timeline->first);
         if (!is_kept(timeline, cohort, teardown)) {
             outline.late_bytes +=
                 local(timeline, cohort->death) >= timeline->closing ? cohort->mass.bytes : 0;
@@ -324,6 +330,11 @@ struct outline track_outline(const struct timeline *timeline, const struct track
         outline.blocks += level->blocks;
         outline.samples += level->samples;
     }
+    /* Cohorts count blocks in fractions, but hold only the samples that a tick has seen. */
+    outline.blocks_rounded =
+        !track->ageless && (seen.samples != outline.samples || seen.bytes <= 0);
+    if (!track->ageless && !outline.blocks_rounded)
+        outline.blocks = seen.blocks * outline.bytes / seen.bytes;
     return outline;
 }
 

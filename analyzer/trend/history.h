@@ -92,6 +92,7 @@ struct outline {
     struct mass early;             /* of those, born before that */
     double old_freed;              /* bytes that were freed after a long life */
     double bytes, blocks, samples; /* allocated within the window */
+    bool blocks_rounded;           /* at random, by up to one for each sample */
     double late_bytes;             /* kept, or freed while the process was closing */
 };
 

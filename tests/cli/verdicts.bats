@@ -3,7 +3,7 @@ load common
 
 setup_file() {
     for mode in clean two_leaks one_object recursion cache refreshed_cache inherited_cache paused_cache \
-        idle_tail slow_teardown buffer workers pool needle_by_size needle_by_depth; do
+        idle_tail slow_teardown chunks buffer workers pool needle_by_size needle_by_depth; do
         record "$mode" shapes "$mode" 14
     done
     record late shapes late 20
@@ -116,4 +116,8 @@ setup_file() {
 @test "the time left is the headroom over the rate" {
     holds '.processes[0] as $process | $process.minutes_to_limit > 0 and
         $process.minutes_to_limit * .findings[0].bytes_per_minute < $process.memory_limit_bytes' report daemon.ht
+}
+
+@test "a few chunks from changing stacks are one leak, though the exit frees them" {
+    only_finding chunks add_chunk 800000
 }

@@ -293,7 +293,41 @@ static void needle_by_depth(double seconds)
     }
 }
 
-MODES(MODE(plain), MODE(clean), MODE(two_leaks), MODE(one_object), MODE(recursion), MODE(cache),
-      MODE(refreshed_cache), MODE(inherited_cache), MODE(paused_cache), MODE(slow_fill), MODE(late),
-      MODE(idle_tail), MODE(slow_teardown), MODE(buffer), MODE(workers), MODE(threads), MODE(pool),
-      MODE(needle_by_size), MODE(needle_by_depth))
+static NOINLINE void **add_chunk(void **last)
+{
+    void **chunk = filled(malloc(8 * LEAK_BYTES), 8 * LEAK_BYTES);
+    *chunk = last;
+    return chunk;
+}
+
+#define PHASE(name)                                                                                \
+    static NOINLINE void **name(void **last)                                                       \
+    {                                                                                              \
+        void **chunk = add_chunk(last);                                                            \
+        __asm__ volatile("# " #name : : "r"(chunk));                                               \
+        return chunk;                                                                              \
+    }
+PHASE(first_phase)
+PHASE(second_phase)
+PHASE(third_phase)
+PHASE(last_phase)
+
+/* 800 kB a minute in a few chunks, which each stack adds for a while, and the exit frees. */
+static void chunks(double seconds)
+{
+    static void **(*const phases[])(void **) = {first_phase, first_phase, second_phase, third_phase,
+                                                last_phase};
+    void **last = NULL;
+    PACED(step, seconds)
+        if (step % 60 == 0)
+            last = phases[(int)((double)step / STEPS_PER_SECOND / seconds * 5)](last);
+    for (void **earlier; last; last = earlier) {
+        earlier = *last;
+        free(last);
+    }
+}
+
+MODES(MODE(plain), MODE(chunks), MODE(clean), MODE(two_leaks), MODE(one_object), MODE(recursion),
+      MODE(cache), MODE(refreshed_cache), MODE(inherited_cache), MODE(paused_cache),
+      MODE(slow_fill), MODE(late), MODE(idle_tail), MODE(slow_teardown), MODE(buffer),
+      MODE(workers), MODE(threads), MODE(pool), MODE(needle_by_size), MODE(needle_by_depth))
