@@ -229,7 +229,9 @@ static bool counts_rise(const struct history *history, struct look look, double 
         for (uint32_t i = 0; i < history->deaths.count && never_falls; i++)
             never_falls = history->timeline->ms[history->deaths.items[i].epoch] > end_ms;
         double samples = never_falls && !look.pooled && !look.trailing ? 10 : 32;
-        if (rises_steadily(&floors, fmax(least, samples * noise), 8, never_falls, growth))
+        /* A random walk takes six steps up in a row too often. */
+        bool by_stairs = never_falls && floors.top - floors.first >= 8;
+        if (rises_steadily(&floors, fmax(least, samples * noise), 8, by_stairs, growth))
             return true;
     }
     struct floors floors = floors_of(history, look.start_ms, end_ms);
