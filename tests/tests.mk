@@ -62,7 +62,7 @@ $(BUILD)/fuzz/obj/%.o: %.c Makefile | $(AFTER_SETUP)
 	clang $(LANGUAGE) $(WARNINGS) $(TEST_INCLUDES) $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
 
 $(FUZZERS): $(BUILD)/fuzz/%: $(addprefix $(BUILD)/fuzz/obj/,tests/fuzz/%.o $(ANALYZER:.c=.o) \
-		$(patsubst %.c,%.o,$(wildcard src/views/*.c)))
+		$(patsubst %.c,%.o,$(wildcard src/views/*.c src/views/*/*.c)))
 	clang $(SANITIZE) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
 
 .PHONY: programs demo test lint bench simulate fuzz soak

@@ -140,3 +140,14 @@ char *read_file(const char *path, size_t limit, size_t *size)
     AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     return descriptor < 0 ? NULL : read_descriptor(descriptor, limit, size);
 }
+
+FILE *memory_open(char **text, size_t *size)
+{
+    return checked(open_memstream(text, size));
+}
+
+void memory_close(FILE *stream)
+{
+    if (fclose(stream) != 0)
+        out_of_memory();
+}

@@ -96,3 +96,7 @@ bool contains(const char *text, const char *part);
 /* The whole file and a final NUL, or NULL with errno set. EFBIG if it has over `limit` bytes. */
 char *read_descriptor(int descriptor, size_t limit, size_t *size);
 char *read_file(const char *path, size_t limit, size_t *size);
+
+/* A stream into memory. Once it is closed, `text` and `size` hold it; the caller frees `text`. */
+FILE *memory_open(char **text, size_t *size) __attribute__((returns_nonnull));
+void memory_close(FILE *stream);

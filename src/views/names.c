@@ -149,6 +149,19 @@ struct phrase name_time(const struct profile *profile, double ms)
     return timebase->unit ? say_units(profile, ms * timebase->units_per_ms) : say_duration(ms);
 }
 
+struct phrase name_sparkline(const struct site *site)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    struct phrase phrase;
+    char *end = phrase.text;
+    double most = 1;
+    for (int i = 0; i < SERIES_POINTS; i++)
+        most = fmax(most, site->series[i]);
+    for (int i = 0; i < SERIES_POINTS; i++)
+        end = stpcpy(end, bars[(int)fmin(fmax(round(site->series[i] / most * 8) - 1, 0), 7)]);
+    return phrase;
+}
+
 const char *name_kind(enum kind kind)
 {
     static const char *const names[KIND_COUNT] = {"malloc", "mmap", "thread-stack", "pool",

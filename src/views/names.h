@@ -28,6 +28,9 @@ struct phrase name_units(const struct profile *profile);
 /* What turns bytes a minute into the number that name_rate shows. */
 double name_rate_factor(const struct profile *profile);
 
+/* The site's series, as SERIES_POINTS bars. */
+struct phrase name_sparkline(const struct site *site);
+
 const char *name_kind(enum kind kind);
 const char *name_verdict(enum verdict verdict);
 const char *name_outcome(enum outcome outcome);

@@ -16,16 +16,6 @@ struct table {
     int rate_width; /* columns */
 };
 
-static void write_sparkline(FILE *out, const double *series)
-{
-    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    double most = 1;
-    for (int i = 0; i < SERIES_POINTS; i++)
-        most = fmax(most, series[i]);
-    for (int i = 0; i < SERIES_POINTS; i++)
-        fputs(bars[(int)fmin(fmax(round(series[i] / most * 8) - 1, 0), 7)], out);
-}
-
 static void write_site_name(const struct table *table, const struct analysis *analysis,
                             const struct site *site)
 {
@@ -106,7 +96,7 @@ static void write_findings(const struct table *table)
                     ? say_count(growth->blocks).text
                     : "-",
                 say_bytes(site->held).text);
-        write_sparkline(table->out, site->series);
+        fputs(name_sparkline(site).text, table->out);
         fputs("  ", table->out);
         write_site_name(table, analysis, site);
         write_details(table, site);
@@ -131,7 +121,7 @@ static void write_sites(const struct table *table)
                 .text,
             say_bytes(options->is_difference ? site->change : site->held).text,
             say_bytes(site->peak).text, say_bytes(site->allocated).text);
-        write_sparkline(table->out, site->series);
+        fputs(name_sparkline(site).text, table->out);
         fputs("  ", table->out);
         write_site_name(table, table->analysis, site);
     }
