@@ -45,6 +45,10 @@ $(BUILD)/bench/unwinders: $(call objects,tests/bench/unwinders.c preload/walk.c 
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -static-libgcc $^ -lgcc_eh -lunwind -o $@
 
+$(BUILD)/bench/stacks: $(call objects,tests/bench/stacks.c $(ANALYZER))
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
 # The same sources again, under the sanitizers, with each compiler's output kept apart.
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
@@ -73,7 +77,8 @@ programs: $(PROGRAMS)
 demo: $(PRODUCT) $(BUILD)/programs/daemon
 	cd $(BUILD) && bin/heaptrend run -o demo.ht programs/daemon 20
 
-test: $(PRODUCT) $(PROGRAMS) $(UNITS) $(BUILD)/sim/simulate $(BUILD)/bench/unwinders
+test: $(PRODUCT) $(PROGRAMS) $(UNITS) $(BUILD)/sim/simulate $(BUILD)/bench/unwinders \
+		$(BUILD)/bench/stacks
 	tests/run $(BUILD)
 
 lint: | $(AFTER_SETUP)
