@@ -1,7 +1,6 @@
 #include "commands/outlet.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,16 +10,42 @@
 
 static bool choose_view(struct outlet *outlet, const struct settings *settings, struct error *error)
 {
-    char names[128] = "", *end = names;
-    outlet->view = settings->format ? NULL : views;
-    for (const struct view *view = views; view->name; view++) {
-        if (settings->format ? !strcasecmp(settings->format, view->name)
-                             : settings->output && ends_with(settings->output, view->extension))
-            outlet->view = view;
-        end = stpcpy(stpcpy(end, view == views ? "" : ", "), view->name);
+    if (!settings->format) {
+        outlet->view = (outlet->path ? view_for_path(outlet->path) : NULL) ?: views;
+        return true;
     }
-    return outlet->view ||
+    char names[256] = "", *end = names;
+    for (outlet->view = views; outlet->view->name; outlet->view++) {
+        if (!strcasecmp(settings->format, outlet->view->name))
+            return true;
+        end = stpcpy(stpcpy(end, outlet->view == views ? "" : ", "), outlet->view->name);
+    }
+    /* People type the extension too: md, txt. */
+    AUTO_FREE char *as_name = xasprintf(".%s", settings->format);
+    return (outlet->view = view_for_path(as_name)) ||
            fail(error, "there is no format \"%s\"; choose from %s", settings->format, names);
+}
+
+static bool is_file(const char *path, const struct stat *file)
+{
+    struct stat status;
+    return path && stat(path, &status) == 0 && status.st_dev == file->st_dev &&
+           status.st_ino == file->st_ino;
+}
+
+static bool check_path(const char *path, const struct settings *settings, struct error *error)
+{
+    struct stat output;
+    if (!path || stat(path, &output) != 0 || !S_ISREG(output.st_mode))
+        return true;
+    if (recording_is_at(path))
+        return fail(error, "%s is a recording, and a report would destroy it", path);
+    bool is_input = is_file(settings->baseline, &output);
+    for (size_t i = 0; i < settings->operand_count; i++)
+        is_input |= is_file(settings->operands[i], &output);
+    FOR_EACH(suppressions, settings->suppressions)
+        is_input |= is_file(*suppressions, &output);
+    return !is_input || fail(error, "%s is an input, and the report would destroy it", path);
 }
 
 static bool choose_ranking(enum ranking *ranking, const char *name, struct error *error)
@@ -43,10 +68,11 @@ bool outlet_init(struct outlet *outlet, const struct settings *settings, struct 
 {
     *outlet = (struct outlet){
         .path = settings->output && !equals(settings->output, "-") ? settings->output : NULL};
-    if (!choose_view(outlet, settings, error))
+    if (!choose_view(outlet, settings, error) || !check_path(outlet->path, settings, error))
         return false;
     struct view_options *options = &outlet->options;
-    *options = (struct view_options){.lists_sites = settings->sort || settings->total,
+    *options = (struct view_options){.has_ranking = settings->sort,
+                                     .lists_sites = settings->sort || settings->total,
                                      .inclusive = settings->total,
                                      .full_names = settings->full_names,
                                      .all_stacks = settings->stacks,
@@ -57,25 +83,21 @@ bool outlet_init(struct outlet *outlet, const struct settings *settings, struct 
            parse_count(settings->context, "--context", &options->context, error);
 }
 
-static bool is_recording(const char *path)
-{
-    struct stat status;
-    char magic[16];
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return false;
-    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
-    return read(file, magic, sizeof magic) == sizeof magic &&
-           recording_has_magic(magic, sizeof magic);
-}
-
 bool outlet_write(struct outlet *outlet, const struct analysis *analysis, struct error *error)
 {
-    if (!outlet->file && outlet->path && is_recording(outlet->path))
-        return fail(error, "%s is a recording, and a report would destroy it", outlet->path);
+    const struct view *view = outlet->view;
+    if (outlet->file && !(view->traits & VIEW_REPEATS))
+        return fail(error, "one %s file cannot hold several reports; give one input at a time",
+                    view->name);
+    if (outlet->options.baseline && (view->traits & VIEW_ONE_RUN))
+        return fail(error, "%s has no way to compare two runs; choose another format", view->name);
     outlet->file = outlet->file ?: outlet->path ? fopen(outlet->path, "we") : stdout;
     if (!outlet->file)
         return fail(error, "cannot write %s: %s", outlet->path, strerror(errno));
-    outlet->view->write(outlet->file, analysis, &outlet->options);
+    if ((view->traits & VIEW_BINARY) && isatty(fileno(outlet->file)))
+        return fail(error, "%s is binary, and not for a terminal; use -o FILE or a pipe",
+                    view->name);
+    view->write(outlet->file, analysis, &outlet->options);
     return true;
 }
 

@@ -1,10 +1,46 @@
 #include "views/view.h"
 
+#include <fnmatch.h>
+
+#include "views/formats/formats.h"
+#include "views/page/page.h"
+
 const struct view views[] = {
-    {"table", ".txt", 20, table_write},
-    {"json", ".json", 1000, json_write},
-    {NULL, NULL, 0, NULL},
+    {"table", {"*.txt"}, 20, table_write, VIEW_REPEATS},
+    {"json", {"*.json"}, 1000, json_write, VIEW_REPEATS},
+    {"html", {"*.html", "*.htm"}, PAGE_ROWS, page_write, 0},
+    {"svg", {"*.svg"}, PAGE_ROWS, svg_write, 0},
+    {"csv", {"*.csv"}, 0, csv_write, 0},
+    {"markdown", {"*.md", "*.markdown"}, 20, markdown_write, VIEW_REPEATS},
+    {"pprof", {"*.pprof", "*.prof", "*.pb.gz", "*.pprof.gz"}, 0, pprof_write, VIEW_BINARY},
+    {"folded", {"*.folded", "*.collapsed"}, 0, folded_write, 0},
+    {"dot", {"*.dot", "*.gv"}, 60, dot_write, 0},
+    {"callgrind", {"*.callgrind", "callgrind.out*"}, 0, callgrind_write, 0},
+    {"massif", {"*.massif", "massif.out*"}, 0, massif_write, VIEW_ONE_RUN},
+    {NULL, {NULL}, 0, NULL, 0},
 };
+
+static bool fits(const char *name, const char *pattern)
+{
+    return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+}
+
+const struct view *view_for_path(const char *path)
+{
+    for (const struct view *view = views; view->name; view++)
+        if (matches_any(fits, base_name(path), view->patterns))
+            return view;
+    return NULL;
+}
+
+enum ranking view_weight(const struct analysis *analysis, const struct view_options *options)
+{
+    if (options->has_ranking)
+        return options->ranking;
+    bool grows =
+        analysis->findings.count || (options->baseline && options->baseline->findings.count);
+    return grows && !options->is_difference ? RANK_GROWTH : RANK_LIVE;
+}
 
 const char *const ranking_names[RANK_COUNT] = {"growth", "live", "peak", "allocated"};
 

@@ -7,6 +7,7 @@ enum ranking { RANK_GROWTH, RANK_LIVE, RANK_PEAK, RANK_ALLOCATED, RANK_COUNT };
 
 struct view_options {
     enum ranking ranking;
+    bool has_ranking; /* the user chose it */
     bool lists_sites; /* a table of all sites, by `ranking` */
     bool inclusive;   /* the sites are functions with all that they call */
     bool full_names;
@@ -17,18 +18,34 @@ struct view_options {
     const struct analysis *baseline; /* another run to compare with, or NULL */
 };
 
+typedef void view_writer(FILE *out, const struct analysis *analysis,
+                         const struct view_options *options);
+
+enum view_trait {
+    VIEW_REPEATS = 1 << 0, /* several reports may follow one another in one file */
+    VIEW_BINARY = 1 << 1,  /* not for a terminal */
+    VIEW_ONE_RUN = 1 << 2, /* it has no way to show a baseline */
+};
+
 struct view {
-    const char *name, *extension;
-    unsigned rows; /* the default for view_options.limit */
-    void (*write)(FILE *out, const struct analysis *analysis, const struct view_options *options);
+    const char *name;
+    const char *patterns[5]; /* of the files' names that choose it; ends with NULL */
+    unsigned rows;           /* the default for view_options.limit */
+    view_writer *write;
+    unsigned traits;
 };
 
 /* Ends with a row whose name is NULL. The first is the default. */
 extern const struct view views[];
 extern const char *const ranking_names[RANK_COUNT];
 
-void table_write(FILE *out, const struct analysis *analysis, const struct view_options *options);
-void json_write(FILE *out, const struct analysis *analysis, const struct view_options *options);
+view_writer table_write, json_write;
+
+/* The first view with a pattern that fits the path, in any letter case; or NULL. */
+const struct view *view_for_path(const char *path);
+
+/* For a picture: the user's choice, or growth if there is any. Else, and for snapshots, live. */
+enum ranking view_weight(const struct analysis *analysis, const struct view_options *options);
 
 typedef ARRAY(const struct site *) site_ranking;
 

@@ -1,0 +1,32 @@
+/* The writers for other tools. docs/exporting.md says what each file holds. */
+#pragma once
+
+#include "views/names.h"
+#include "views/view.h"
+
+view_writer csv_write, markdown_write, pprof_write, folded_write, callgrind_write, massif_write,
+    dot_write;
+
+/* What to write in place of an ASCII letter; NULL leaves it as it is. */
+typedef const char *const escapes[128];
+
+void write_escaped(FILE *out, const char *text, escapes table);
+
+/* Cuts UTF-8 down to `bytes`, of which the last are "...". */
+void text_shorten(char *text, size_t bytes);
+
+/* Safe text, with a name for what is not known. The caller frees it. */
+char *format_file_name(const char *path, const char *unknown);
+
+/* A weight as a file's integer. Growth becomes bytes for each of format_period. */
+int64_t format_weight(const struct analysis *analysis, enum ranking ranking, double weight);
+
+/* "min", or what rates are given for in a profile without a wall clock: "dump". */
+struct phrase format_period(const struct profile *profile);
+
+/* For files that another tool draws: --sort's weight, or else live bytes, as in any heap profile.
+ */
+static inline enum ranking format_ranking(const struct view_options *options)
+{
+    return options->has_ranking ? options->ranking : RANK_LIVE;
+}
