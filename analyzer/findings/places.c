@@ -138,31 +138,35 @@ void places_release(struct places *places)
     free(places->first_step);
 }
 
-/* Drops the path's last few places if they repeat those just before them. */
-static void fold(struct path *path)
+/* Returns the length without the last few places, if they repeat those just before them. */
+static uint32_t fold(const uint32_t *places, uint32_t length)
 {
     enum { LONGEST_CYCLE = 8 };
-    const uint32_t *end = path->places + path->length;
-    for (uint32_t cycle = 1; cycle <= LONGEST_CYCLE && 2 * cycle <= path->length; cycle++) {
+    const uint32_t *end = places + length;
+    for (uint32_t cycle = 1; cycle <= LONGEST_CYCLE && 2 * cycle <= length; cycle++)
         if (end[-1] == *(end - 1 - cycle) &&
-            !memcmp(end - cycle, end - cycle - cycle, cycle * sizeof *end)) {
-            path->length -= cycle;
-            return;
-        }
-    }
+            !memcmp(end - cycle, end - cycle - cycle, cycle * sizeof *end))
+            return length - cycle;
+    return length;
 }
 
 void places_path(const struct places *places, const struct track *track, struct path *path)
 {
-    path->length = 0;
+    /* A place that has not been seen cannot end a cycle. Nearly all are told so by a few bits. */
+    uint64_t seen[8] = {0};
+    uint32_t length = 0;
     for (uint32_t i = 0; i < track->depth; i++) {
-        for (uint32_t step = places->first_step[track->frames[i]];
-             step < places->first_step[track->frames[i] + 1] && path->length < PATH_MAX_PLACES;
-             step++) {
-            path->places[path->length++] = places->steps.items[step];
-            fold(path);
+        const uint32_t *step = places->steps.items + places->first_step[track->frames[i]];
+        const uint32_t *end = places->steps.items + places->first_step[track->frames[i] + 1];
+        for (; step < end && length < PATH_MAX_PLACES; step++) {
+            uint64_t *word = &seen[*step / 64 % COUNT_OF(seen)], bit = UINT64_C(1) << *step % 64;
+            path->places[length++] = *step;
+            if (*word & bit)
+                length = fold(path->places, length);
+            *word |= bit;
         }
     }
+    path->length = length;
 }
 
 char *place_key(const struct place *place)

@@ -50,56 +50,73 @@ static uint32_t first_position(const struct places *places, const struct path *p
     return user;
 }
 
-/* A member, and the next few frames outside its site that could stand for it. */
-struct climber {
-    struct member *member;
-    uint32_t callers[MAX_HOPS], positions[MAX_HOPS];
+/* The traffic of a member, or of all that have one caller. */
+struct traffic {
+    double bytes, blocks, samples;
+    double rounded_samples;
+    double growing_blocks, kept_blocks; /* of the members that grow: allocated, and kept */
 };
 
-static int by_site_and_callers(const void *one, const void *other)
-{
-    const struct climber *a = one, *b = other;
-    return ORDER(a->member->site, b->member->site)
-               ?: memcmp(a->callers, b->callers, sizeof a->callers);
-}
+/* A member, and the next few frames outside its site that could stand for it. */
+struct climber {
+    uint32_t callers[MAX_HOPS];
+    uint8_t positions[MAX_HOPS];
+    uint32_t member;
+};
 
-static struct climber look_up(const struct places *places, struct member *member)
+typedef ARRAY(struct climber) climber_list;
+
+struct ascent {
+    const struct places *places;
+    struct member *members;
+    climber_list *at_site; /* by place */
+    bool *moved;           /* by member: it has left its site in this round */
+};
+
+static void arrive(struct ascent *ascent, uint32_t number, const struct path *path)
 {
-    struct climber climber = {.member = member};
-    struct path path;
-    places_path(places, member->track, &path);
-    const struct place *site = place_at(places, &path, member->position);
+    const struct places *places = ascent->places;
+    const struct member *member = &ascent->members[number];
+    struct climber climber = {.member = number};
+    const struct place *site = place_at(places, path, member->position);
     /* From the user's code the site never moves into a library, nor past a script's interpreter. */
     uint32_t barred = ROLE_INTERPRETER | (site->roles & ROLE_SYSTEM ? 0 : ROLE_SYSTEM);
     uint32_t position =
-        site->roles & (ROLE_ENTRY | ROLE_INTERPRETER) ? path.length : member->position;
+        site->roles & (ROLE_ENTRY | ROLE_INTERPRETER) ? path->length : member->position;
     for (size_t hop = 0; hop < MAX_HOPS; hop++) {
         do
-            position = path_skip(places, &path, position + 1, ROLE_PLUMBING);
-        while (position < path.length &&
-               place_at(places, &path, position)->function == site->function);
-        if (position < path.length && (place_at(places, &path, position)->roles & barred))
-            position = path.length;
-        climber.callers[hop] = position < path.length ? path.places[position] : NO_PLACE;
-        climber.positions[hop] = position;
-        if (position < path.length && (place_at(places, &path, position)->roles & ROLE_ENTRY))
-            position = path.length;
+            position = path_skip(places, path, position + 1, ROLE_PLUMBING);
+        while (position < path->length &&
+               place_at(places, path, position)->function == site->function);
+        if (position < path->length && (place_at(places, path, position)->roles & barred))
+            position = path->length;
+        climber.callers[hop] = position < path->length ? path->places[position] : NO_PLACE;
+        climber.positions[hop] = (uint8_t)position;
+        if (position < path->length && (place_at(places, path, position)->roles & ROLE_ENTRY))
+            position = path->length;
     }
-    return climber;
+    PUSH(ascent->at_site[member->site], climber);
 }
 
-struct caller {
-    double bytes, blocks, samples;
-    double rounded_samples;
-    double growing_blocks, kept_blocks; /* of its members that grow: allocated, and kept */
-};
+static void traffic_add(struct traffic *sum, const struct member *member)
+{
+    const struct outline *outline = &member->outline;
+    sum->bytes += outline->bytes;
+    sum->blocks += outline->blocks;
+    sum->samples += outline->samples;
+    sum->rounded_samples += outline->blocks_rounded ? outline->samples : 0;
+    if (member_grows(member)) {
+        sum->growing_blocks += outline->blocks;
+        sum->kept_blocks += outline->recent.blocks;
+    }
+}
 
 enum reason { NO_REASON, BY_FATE, BY_SIZE };
 
-static enum reason why_wrapper(const struct caller *callers, size_t count)
+static enum reason why_wrapper(const struct traffic *callers, size_t count)
 {
     double least_size = INFINITY, most_size = 0, growing = 0, kept = 0;
-    for (const struct caller *caller = callers; caller < callers + count; caller++) {
+    for (const struct traffic *caller = callers; caller < callers + count; caller++) {
         if (caller->blocks > 0) {
             /* A difference must be more than the rounding of a few samples can make. */
             double slack = sqrt(caller->rounded_samples);
@@ -115,85 +132,95 @@ static enum reason why_wrapper(const struct caller *callers, size_t count)
         return BY_SIZE;
     /* A caller is clean if it would have left several survivors, were it like those that grow. */
     double clean = 0;
-    for (const struct caller *caller = callers; caller < callers + count && growing > 0; caller++)
+    for (const struct traffic *caller = callers; caller < callers + count && growing > 0; caller++)
         if (caller->growing_blocks <= 0 && caller->samples * kept / growing >= 5)
             clean += caller->blocks;
     return growing > 0 && clean >= growing / 4 ? BY_FATE : NO_REASON;
 }
 
-/* `climbers` share one site. Returns whether any of them moved. */
-static bool climb(const struct places *places, struct climber *climbers, size_t count)
+/* The first hop at which the climbers' callers differ, or MAX_HOPS. */
+static size_t first_fork(const climber_list *climbers)
 {
-    size_t hop = 0;
-    while (hop < MAX_HOPS && climbers[0].callers[hop] == climbers[count - 1].callers[hop])
-        hop++;
-    if (hop == MAX_HOPS)
-        return false;
-    AUTO_FREE ARRAY(struct caller) callers = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (!i || climbers[i].callers[hop] != climbers[i - 1].callers[hop])
-            PUSH(callers, (struct caller){0});
-        const struct outline *outline = &climbers[i].member->outline;
-        LAST(callers).bytes += outline->bytes;
-        LAST(callers).blocks += outline->blocks;
-        LAST(callers).samples += outline->samples;
-        LAST(callers).rounded_samples += outline->blocks_rounded ? outline->samples : 0;
-        if (member_grows(climbers[i].member)) {
-            LAST(callers).growing_blocks += outline->blocks;
-            LAST(callers).kept_blocks += outline->recent.blocks;
-        }
+    size_t fork = MAX_HOPS;
+    FOR_EACH(climber, *climbers)
+        for (size_t hop = 0; hop < fork; hop++)
+            fork = climber->callers[hop] == climbers->items[0].callers[hop] ? fork : hop;
+    return fork;
+}
+
+/* `slots` is by place, with one more for NO_PLACE. It is all zero before and after. */
+static enum reason judge_fork(const struct ascent *ascent, const climber_list *climbers, size_t hop,
+                              uint32_t *slots)
+{
+    AUTO_FREE ARRAY(struct traffic) callers = {0};
+    FOR_EACH(climber, *climbers) {
+        uint32_t *slot = &slots[climber->callers[hop] + 1];
+        *slot = *slot ?: callers.count + 1;
+        EXTEND(callers, *slot);
+        traffic_add(&callers.items[*slot - 1], &ascent->members[climber->member]);
     }
-    enum reason reason = why_wrapper(callers.items, callers.count);
-    bool moved = false;
-    for (struct climber *climber = climbers; reason && climber < climbers + count; climber++) {
+    FOR_EACH(climber, *climbers)
+        slots[climber->callers[hop] + 1] = 0;
+    return why_wrapper(callers.items, callers.count);
+}
+
+/* Moves the members of one site to their callers, if it is a wrapper. */
+static void climb(struct ascent *ascent, climber_list *climbers, uint32_t *slots)
+{
+    size_t hop = first_fork(climbers);
+    enum reason reason = hop < MAX_HOPS ? judge_fork(ascent, climbers, hop, slots) : NO_REASON;
+    if (!reason)
+        return;
+    uint32_t staying = 0;
+    FOR_EACH(climber, *climbers) {
         /* Sizes only show that the frames up to the fork pass a size on. A fate says less. */
         uint32_t caller = climber->callers[hop];
-        if (caller == NO_PLACE ||
-            ((places->all.items[caller].roles & ROLE_ENTRY) && (reason == BY_FATE || hop > 0)))
+        if (caller == NO_PLACE || ((ascent->places->all.items[caller].roles & ROLE_ENTRY) &&
+                                   (reason == BY_FATE || hop > 0))) {
+            climbers->items[staying++] = *climber;
             continue;
-        climber->member->site = caller;
-        climber->member->position = climber->positions[hop];
-        moved = true;
+        }
+        ascent->members[climber->member].site = caller;
+        ascent->members[climber->member].position = climber->positions[hop];
+        ascent->moved[climber->member] = true;
     }
-    return moved;
+    climbers->count = staying;
 }
 
 void sites_assign(const struct places *places, struct member *members, uint32_t count)
 {
     AUTO_FREE bool *loops = find_loops(places, members, count);
-    AUTO_FREE ARRAY(struct climber) climbers = {0};
-    struct path path;
-    for (struct member *member = members; member < members + count; member++) {
-        places_path(places, member->track, &path);
-        member->position = first_position(places, &path, loops);
-        member->site = path.length ? path.places[member->position] : NO_PLACE;
-        /* Whoever fills a runtime's last arena maps its next one, so those callers say nothing. */
-        if (path.length && !member_is_arena(places, member))
-            PUSH(climbers, look_up(places, member));
-    }
-    /* Only the sites that members have just moved to need another look. */
+    AUTO_FREE bool *moved = xcalloc(count, sizeof *moved);
     AUTO_FREE bool *fresh = xcalloc(places->all.count, sizeof *fresh);
-    AUTO_FREE uint32_t *before = xcalloc(count, sizeof *before);
-    memset(fresh, true, places->all.count * sizeof *fresh);
-    bool moved = true;
-    for (int round = 0; round < MAX_ROUNDS && moved; round++) {
-        moved = false;
-        SORT(climbers, by_site_and_callers);
-        for (uint32_t i = 0; i < climbers.count; i++)
-            before[i] = climbers.items[i].member->site;
-        for (uint32_t first = 0, end; first < climbers.count; first = end) {
-            for (end = first + 1; end < climbers.count && before[end] == before[first];)
-                end++;
-            if (fresh[before[first]])
-                moved |= climb(places, climbers.items + first, end - first);
-        }
-        memset(fresh, false, places->all.count * sizeof *fresh);
-        for (uint32_t i = 0; i < climbers.count; i++) {
-            struct member *member = climbers.items[i].member;
-            if (member->site != before[i]) {
+    AUTO_FREE uint32_t *slots = xcalloc(places->all.count + 1, sizeof *slots);
+    AUTO_FREE climber_list *at_site = xcalloc(places->all.count, sizeof *at_site);
+    struct ascent ascent = {places, members, at_site, moved};
+    struct path path;
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        for (struct member *member = members; member < members + count; member++) {
+            uint32_t number = (uint32_t)(member - members);
+            if (round && !moved[number])
+                continue;
+            moved[number] = false;
+            places_path(places, member->track, &path);
+            if (!round) {
+                member->position = first_position(places, &path, loops);
+                member->site = path.length ? path.places[member->position] : NO_PLACE;
+            }
+            /* Whoever fills a runtime's last arena maps its next one, so those callers say nothing.
+             */
+            if (path.length && (round || !member_is_arena(places, member))) {
+                arrive(&ascent, number, &path);
                 fresh[member->site] = true;
-                climbers.items[i] = look_up(places, member);
             }
         }
+        /* Only the sites that members have just come to need another look. */
+        for (uint32_t site = 0; site < places->all.count; site++) {
+            if (fresh[site])
+                climb(&ascent, &at_site[site], slots);
+            fresh[site] = false;
+        }
     }
+    for (uint32_t site = 0; site < places->all.count; site++)
+        free(at_site[site].items);
 }

@@ -164,6 +164,8 @@ void history_clear(struct history *history)
 static uint32_t teardown_of(const struct timeline *timeline, const struct track *track)
 {
     uint32_t first = timeline->closing;
+    if (first > timeline->last)
+        return first;
     for (uint32_t i = track->levels.count; i-- && first == timeline->closing;) {
         uint32_t epoch = local(timeline, track->levels.items[i].epoch);
         if (epoch <= timeline->closing)
