@@ -132,6 +132,7 @@ void profile_remove(struct profile *profile, bool (*drop_process)(const struct p
         }
         free(process->threads.items);
         free(process->gauges.items);
+        free(process->outflows.items);
         free(process);
     }
     profile->processes.count = kept;

@@ -96,6 +96,13 @@ struct gauge {
     } meters[METER_COUNT];
 };
 
+/* Exact bytes of the blocks that were freed in one epoch, and whose birth no site had seen. */
+struct outflow {
+    uint32_t epoch;
+    uint32_t size; /* of each block, rounded down by under a fifth */
+    double bytes;
+};
+
 struct thread {
     int32_t tid; /* 0 for the threads that share a name, once there are too many */
     const char *name;
@@ -110,10 +117,13 @@ struct process {
     uint64_t samples_taken, samples_lost, spent_ns;
     ARRAY(struct thread) threads;
     ARRAY(struct gauge) gauges;
-    struct track *tracks; /* a hash table; follow hh.next */
+    bool attached;                  /* its heap meter lacks the blocks from before tracking began */
+    bool counts_outflow;            /* since an attach, a fork or a pause */
+    ARRAY(struct outflow) outflows; /* by epoch */
+    struct track *tracks;           /* a hash table; follow hh.next */
     uint32_t index;
     struct process_saved {
-        uint32_t threads, gauges;
+        uint32_t threads, gauges, outflows;
     } saved; /* how many of each the recording holds already */
 };
 

@@ -159,6 +159,27 @@ static void merge_gauges(struct process *process, const uint16_t *renumbered)
     process->gauges.count = kept;
 }
 
+static int by_epoch_and_size(const void *one, const void *other)
+{
+    const struct outflow *a = one, *b = other;
+    return ORDER(a->epoch, b->epoch) ?: ORDER(a->size, b->size);
+}
+
+static void merge_outflows(struct process *process, const uint16_t *renumbered)
+{
+    FOR_EACH(outflow, process->outflows)
+        outflow->epoch = renumbered[outflow->epoch];
+    SORT(process->outflows, by_epoch_and_size);
+    uint32_t kept = 0;
+    FOR_EACH(outflow, process->outflows) {
+        if (kept && !by_epoch_and_size(&process->outflows.items[kept - 1], outflow))
+            process->outflows.items[kept - 1].bytes += outflow->bytes;
+        else
+            process->outflows.items[kept++] = *outflow;
+    }
+    process->outflows.count = kept;
+}
+
 static bool is_brief(const struct process *process, void *context)
 {
     struct profile *profile = context;
@@ -231,8 +252,10 @@ void profile_coarsen(struct profile *profile)
     AUTO_FREE double *live = xcalloc(last + 1, sizeof *live);
     double brief_ms = fmin(BRIEF_LIFETIME_MS, (double)LAST(profile->ticks) / 256);
     choose_ticks(profile, renumbered);
-    FOR_EACH(process, profile->processes)
+    FOR_EACH(process, profile->processes) {
         merge_gauges(*process, renumbered);
+        merge_outflows(*process, renumbered);
+    }
     FOR_EACH(track, profile->tracks) {
         merge_levels(*track, renumbered, last, live);
         renumber_track(*track, renumbered, brief_ms);
@@ -283,6 +306,8 @@ void profile_cut(struct profile *profile, uint32_t last_tick)
             process->end_ms = 0;
         while (process->gauges.count && LAST(process->gauges).epoch > last_tick)
             process->gauges.count--;
+        while (process->outflows.count && LAST(process->outflows).epoch > last_tick)
+            process->outflows.count--;
     }
     while (profile->marks.count && LAST(profile->marks).time_ms > now_ms)
         profile->marks.count--;

@@ -138,6 +138,18 @@ static void define_tracks(struct encoder *encoder, uint32_t count)
     }
 }
 
+static void put_outflows(struct encoder *encoder, struct process *process, uint32_t epoch)
+{
+    uint32_t end = process->saved.outflows;
+    while (end < process->outflows.count && process->outflows.items[end].epoch <= epoch)
+        end++;
+    put(encoder, end - process->saved.outflows);
+    for (; process->saved.outflows < end; process->saved.outflows++) {
+        put(encoder, process->outflows.items[process->saved.outflows].size);
+        put_real(encoder, process->outflows.items[process->saved.outflows].bytes);
+    }
+}
+
 static void put_status(struct encoder *encoder, struct process *process, uint32_t epoch)
 {
     if (process->saved.gauges == process->gauges.count ||
@@ -161,6 +173,9 @@ static void put_status(struct encoder *encoder, struct process *process, uint32_
         put_real(encoder, gauge->meters[i].high);
         put_real(encoder, gauge->meters[i].last);
     }
+    put(encoder, process->attached);
+    put(encoder, process->counts_outflow);
+    put_outflows(encoder, process, gauge->epoch);
     end_record(encoder, RECORD_STATUS);
 }
 

@@ -156,6 +156,19 @@ static void read_process(struct cursor *cursor, struct profile *profile)
     profile_add_process(profile, process);
 }
 
+static void read_outflows(struct cursor *cursor, struct process *process, uint32_t epoch)
+{
+    process->attached = get(cursor);
+    process->counts_outflow = get(cursor);
+    for (uint64_t left = get_below(cursor, 1024, "a status has too many sizes"); left; left--) {
+        uint32_t size = (uint32_t)get(cursor);
+        double bytes = (double)get(cursor);
+        if (cursor->fault)
+            break;
+        PUSH(process->outflows, (struct outflow){epoch, size, bytes});
+    }
+}
+
 static void read_status(struct cursor *cursor, struct profile *profile)
 {
     struct process *process = get_process(cursor, profile);
@@ -179,6 +192,8 @@ static void read_status(struct cursor *cursor, struct profile *profile)
         if (i < METER_COUNT)
             gauge.meters[i] = reading;
     }
+    if (has_more(cursor))
+        read_outflows(cursor, process, gauge.epoch);
     if (!gauge.epoch || (process->gauges.count && LAST(process->gauges).epoch == gauge.epoch) ||
         (process->end_ms && process->end_ms < process->start_ms))
         refuse(cursor, "a status is out of place");
