@@ -247,7 +247,7 @@ static uint32_t history_before_fall(const struct history *history)
     const struct timeline *timeline = history->timeline;
     uint32_t top = timeline->last;
     while (top && top >= timeline->closing &&
-           history->epochs[top].low <= history->epochs[top - 1].live)
+           history->epochs[top].live <= history->epochs[top - 1].live)
         top--;
     return top;
 }
