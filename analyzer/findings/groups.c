@@ -398,77 +398,6 @@ static uint32_t readable_place(const struct places *places, const struct cluster
     return cluster->place;
 }
 
-/* The functions that make the group's blocks: its own, and those between that and the allocator. */
-static bool *find_makers(const struct places *places, const struct group *group)
-{
-    bool *makers = xcalloc(places->function_count, sizeof *makers);
-    uint32_t own = places->all.items[group->place].function;
-    struct path path;
-    FOR_EACH(member, group->members) {
-        places_path(places, (*member)->track, &path);
-        for (uint32_t at = 0; at < path.length && place_at(places, &path, at)->function != own;
-             at++)
-            makers[place_at(places, &path, at)->function] = true;
-    }
-    return makers;
-}
-
-static bool is_holder_of(const struct places *places, const struct member *member,
-                         uint32_t function, const bool *makers)
-{
-    struct path path;
-    places_path(places, member->track, &path);
-    uint32_t inner = path_skip(places, &path, 0, ROLE_PLUMBING);
-    /* A library's table is shared by all who call it. In the user's code that may be a wrapper. */
-    if (inner < path.length && (place_at(places, &path, inner)->roles & ROLE_SYSTEM) &&
-        makers[place_at(places, &path, inner)->function])
-        return true;
-    for (uint32_t at = member->position; at < path.length; at++)
-        if (place_at(places, &path, at)->function == function)
-            return true;
-    return false;
-}
-
-/*
- * Leaked objects are often held in a table or in chunks, which grow by too few steps to be flagged,
- * and on whichever stack happens to fill them. Beneath the leak's function, or in a library
- * function that it calls, they are part of it.
- */
-static void add_holders(struct grouping *grouping, struct group *group)
-{
-    /* A table that doubles makes no more than this, however large it gets. */
-    enum { MOST_TABLE_BLOCKS = 32 };
-    const struct place *place = &grouping->places->all.items[group->place];
-    const struct subject *subject = grouping->subject;
-    AUTO_FREE member_list holders = {0};
-    AUTO_FREE bool *makers = find_makers(grouping->places, group);
-    for (uint32_t i = 0;
-         i < subject->member_count && !(place->roles & (ROLE_ENTRY | ROLE_INTERPRETER)); i++) {
-        struct member *member = &subject->members[i];
-        bool grouped = is_clustered(grouping, member) &&
-                       grouping->clusters.items[grouping->cluster_of[i]].flagged;
-        bool is_table = member->outline.blocks > 0 && member->outline.blocks <= MOST_TABLE_BLOCKS;
-        if (!grouped && !member->claimed && !member_is_arena(grouping->places, member) &&
-            (member->thin || is_table) &&
-            member->track->kind == group->members.items[0]->track->kind &&
-            is_holder_of(grouping->places, member, place->function, makers))
-            PUSH(holders, member);
-    }
-    members_sum(&grouping->history, subject, &holders);
-    double rate = holders.count ? trend_drift(&grouping->history) : 0;
-    if (rate <= 0 || rate > 2 * group->trend.growth.rate)
-        return;
-    /* Between steps the true rate is known only roughly. */
-    struct growth *growth = &group->trend.growth;
-    growth->rate += rate;
-    growth->low += rate / 2;
-    growth->high += rate * 3 / 2;
-    FOR_EACH(member, holders) {
-        (*member)->claimed = true;
-        PUSH(group->members, *member);
-    }
-}
-
 group_list groups_find(const struct places *places, const struct subject *subject)
 {
     struct grouping grouping = {.places = places, .subject = subject};
@@ -498,16 +427,13 @@ group_list groups_find(const struct places *places, const struct subject *subjec
 
     group_list groups = {0};
     FOR_EACH(cluster, grouping.clusters) {
-        cluster->flagged =
-            cluster->flagged && cluster->members.count && judge(&grouping, cluster, &trend);
-        if (cluster->flagged)
+        if (cluster->members.count && cluster->flagged && judge(&grouping, cluster, &trend))
             PUSH(groups,
                  (struct group){cluster->members, readable_place(places, cluster), trend, false});
         else
             free(cluster->members.items);
     }
-    FOR_EACH(group, groups)
-        add_holders(&grouping, group);
+    groups_add_holders(places, subject, &groups);
     free(grouping.junctions.items);
     free(grouping.clusters.items);
     free(grouping.cluster_of);

@@ -55,6 +55,10 @@ void sites_assign(const struct places *places, struct member *members, uint32_t 
 /* The findings of one process. The caller frees each group's members, and the list. */
 group_list groups_find(const struct places *places, const struct subject *subject);
 
+/* Adds to each group the tables and chunks that hold its objects. */
+void groups_add_holders(const struct places *places, const struct subject *subject,
+                        group_list *groups);
+
 /* Adds the findings among the members that groups_find leaves out: a runtime's arenas. */
 void groups_add_arenas(const struct places *places, const struct subject *subject,
                        group_list *groups);

@@ -265,13 +265,14 @@ static void read_history(struct cursor *cursor, struct profile *profile)
         return;
     struct track *track = profile->tracks.items[number];
     if (get(cursor)) {
-        struct level *level = track_level(track, epoch, 0);
+        struct level level = {.epoch = epoch};
         double low = (double)get(cursor);
-        level->low = (float)low;
-        level->high = (float)(low + (double)get(cursor));
-        level->bytes = (float)get(cursor);
-        level->blocks = (float)get(cursor);
-        level->samples = (float)get(cursor);
+        level.low = (float)low;
+        level.high = (float)(low + (double)get(cursor));
+        level.bytes = (float)get(cursor);
+        level.blocks = (float)get(cursor);
+        level.samples = (float)get(cursor);
+        PUSH(track->levels, level);
     }
     for (uint64_t count = get(cursor); count && !cursor->fault; count--)
         read_cohort(cursor, track, epoch);

@@ -216,28 +216,25 @@ void history_add(struct history *history, const struct track *track, const bool 
     if (track->ageless || track->kind == KIND_MMAP)
         history->nature = track->ageless ? NATURE_COUNTS : NATURE_PAGES;
 
-    uint32_t next = 0;
-    double live = 0;
+    double live = 0, *own = change;
     for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
+        live += change[epoch];
+        own[epoch] = live > 0 ? live : 0;
+        history->epochs[epoch].live += own[epoch];
+        history->epochs[epoch].low += own[epoch];
+        history->epochs[epoch].high += own[epoch];
+    }
+    FOR_EACH(level, track->levels) {
+        uint32_t epoch = local(timeline, level->epoch);
         struct moment *moment = &history->epochs[epoch];
-        live = fmax(live + change[epoch], 0);
-        double low = live, high = live;
-        for (; next < track->levels.count &&
-               local(timeline, track->levels.items[next].epoch) <= epoch;
-             next++) {
-            const struct level *level = &track->levels.items[next];
-            /* Levels are not kept by thread. */
-            if (!threads) {
-                low = epoch < teardown && level->low < low ? level->low : low;
-                high = level->high > high ? level->high : high;
-            }
-            moment->allocated_bytes += level->bytes;
-            moment->allocated_blocks += level->blocks;
-            moment->samples += level->samples;
-        }
-        moment->live += live;
-        moment->low += low;
-        moment->high += high;
+        /* Levels are not kept by thread. */
+        if (!threads && epoch < teardown && level->low < own[epoch])
+            moment->low = fmax(moment->low - (own[epoch] - level->low), 0);
+        if (!threads && level->high > own[epoch])
+            moment->high += level->high - own[epoch];
+        moment->allocated_bytes += level->bytes;
+        moment->allocated_blocks += level->blocks;
+        moment->samples += level->samples;
     }
 }
 
