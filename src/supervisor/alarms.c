@@ -26,12 +26,27 @@ static bool is_about(const struct alarm *alarm, const struct site *site, const c
     return equals(alarm->key, key);
 }
 
+static char *key_of(const struct analysis *analysis, const struct site *site)
+{
+    AUTO_FREE char *label = name_place(site_place(analysis, site), false);
+    return xasprintf("%u %s %s", site->kind, site->process->program, label);
+}
+
+const struct alarm *alarms_confirmed(const struct alarms *alarms, const struct analysis *analysis,
+                                     const struct site *site)
+{
+    AUTO_FREE char *key = key_of(analysis, site);
+    FOR_EACH(alarm, alarms->all)
+        if (alarm->confirmed && is_about(alarm, site, key))
+            return alarm;
+    return NULL;
+}
+
 /* Findings join as evidence comes in, so several alarms may be about this one. */
 static void see(struct alarms *alarms, const struct analysis *analysis, const struct site *site)
 {
     double now = (double)analysis->until_ms, age = now - site->trend.growth.began_ms;
-    AUTO_FREE char *label = name_place(site_place(analysis, site), false);
-    AUTO_FREE char *key = xasprintf("%u %s %s", site->kind, site->process->program, label);
+    AUTO_FREE char *key = key_of(analysis, site);
     struct alarm *oldest = NULL;
     bool confirmed = false;
     FOR_EACH(alarm, alarms->all) {
@@ -53,7 +68,7 @@ static void see(struct alarms *alarms, const struct analysis *analysis, const st
                             .seen_ms = now});
     } else if (now >= oldest->confirm_ms) {
         oldest->confirmed = true;
-        oldest->label = xstrdup(label);
+        oldest->label = name_place(site_place(analysis, site), false);
         alarms->confirmed(alarms->context, analysis, site);
     }
 }

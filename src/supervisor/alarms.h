@@ -23,5 +23,9 @@ struct alarms {
 void alarms_update(struct alarms *alarms, const struct analysis *analysis);
 void alarms_release(struct alarms *alarms);
 
+/* The confirmed alarm that is about one of the findings, or NULL. */
+const struct alarm *alarms_confirmed(const struct alarms *alarms, const struct analysis *analysis,
+                                     const struct site *site);
+
 /* The time between looks, for a run of this age. */
 uint64_t alarms_period_ms(uint64_t age_ms);
