@@ -85,7 +85,6 @@ async function main() {
   for (const link of document.querySelectorAll("nav a"))
     link.toggleAttribute("hidden", find(link.getAttribute("href") ?? "").hidden);
   for (const section of document.querySelectorAll("[aria-busy]")) section.removeAttribute("aria-busy");
-  performance.mark("usable");
 }
 
 main();

@@ -47,21 +47,6 @@ const char **markup_tones(const struct analysis *analysis, const struct stacks *
     return tones;
 }
 
-FILE *dictation_start(struct dictation *dictation)
-{
-    dictation->out = open_memstream(&dictation->text, &dictation->size);
-    if (!dictation->out)
-        out_of_memory();
-    return dictation->out;
-}
-
-char *dictation_end(struct dictation *dictation)
-{
-    if (fclose(dictation->out) != 0)
-        out_of_memory();
-    return dictation->text;
-}
-
 /* A snapshot that lands on a peak can make a leak's stack look as if it shrank. */
 static bool peaks_drown_change(const struct analysis *analysis)
 {
@@ -76,13 +61,9 @@ static bool peaks_drown_change(const struct analysis *analysis)
     return analysis->findings.count && other > grown;
 }
 
-enum ranking page_weight(const struct analysis *analysis, const struct view_options *options)
+enum ranking markup_weight(const struct analysis *analysis, const struct view_options *options)
 {
-    if (options->ranking != RANK_GROWTH)
-        return options->ranking;
-    bool by_growth = options->baseline
-                         ? analysis->findings.count || options->baseline->findings.count
-                     : options->is_difference ? peaks_drown_change(analysis)
-                                              : analysis->findings.count;
-    return by_growth ? RANK_GROWTH : RANK_LIVE;
+    return options->is_difference && !options->has_ranking && peaks_drown_change(analysis)
+               ? RANK_GROWTH
+               : view_weight(analysis, options);
 }

@@ -15,16 +15,5 @@ bool markup_is_minor(const struct place *place);
 /* For each label, the class that colours its boxes in a flame graph. The caller frees the list. */
 const char **markup_tones(const struct analysis *analysis, const struct stacks *stacks);
 
-/* Takes down what the terminal report would print. */
-struct dictation {
-    FILE *out;
-    char *text;
-    size_t size;
-};
-
-FILE *dictation_start(struct dictation *dictation);
-/* The caller frees the text. */
-char *dictation_end(struct dictation *dictation);
-
-/* What a flame graph is weighted by at first. */
-enum ranking page_weight(const struct analysis *analysis, const struct view_options *options);
+/* As view_weight, but growth for two snapshots that differ mostly by their peaks. */
+enum ranking markup_weight(const struct analysis *analysis, const struct view_options *options);

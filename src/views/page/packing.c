@@ -3,7 +3,9 @@
 #include <resolv.h>
 #include <zlib.h>
 
-/* The higher levels take several times as long over columns of numbers, to save a tenth. */
+#include "views/formats/formats.h"
+
+/* The higher levels are slow over columns of numbers. */
 enum { COMPRESSION_LEVEL = 3, MAX_LABEL_BYTES = 400 };
 
 void column_add_line(text_column *column, const char *line)
@@ -25,17 +27,6 @@ json_t *pack(void *bytes, size_t size)
     return json_stringn_nocheck(text, (size_t)b64_ntop(packed, packed_size, text, room));
 }
 
-static void cut(char *text)
-{
-    if (strlen(text) <= MAX_LABEL_BYTES)
-        return;
-    char *end = text + MAX_LABEL_BYTES - sizeof "...";
-    /* Back to the first byte of a letter. */
-    while ((*end & 0xc0) == 0x80)
-        end--;
-    memcpy(end, "...", sizeof "...");
-}
-
 struct label label_of(const struct place *place, bool full)
 {
     AUTO_FREE char *whole = name_place(place, full);
@@ -43,8 +34,8 @@ struct label label_of(const struct place *place, bool full)
     const char *position = whole + strlen(label.name);
     label.position = xstrdup(position + (*position == ' '));
     if (!full) {
-        cut(label.name);
-        cut(label.position);
+        text_shorten(label.name, MAX_LABEL_BYTES);
+        text_shorten(label.position, MAX_LABEL_BYTES);
     }
     return label;
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "views/formats/formats.h"
 #include "views/page/assets.h"
 #include "views/page/data.h"
 #include "views/page/markup.h"
@@ -13,7 +14,7 @@
 #define SUMMARY_BYTES 1e6
 #define SITES_BYTES 1.6e6
 
-enum { FINDINGS_IN_DETAIL = 50, PLAIN_ROWS = 20 };
+enum { FINDINGS_IN_DETAIL = 50, PLAIN_ROWS = 20, PLAIN_BYTES = 100000 };
 
 /* Within a script element, only "<" can end the data, and JSON has it only inside strings. */
 static int write_json(const char *text, size_t size, void *out)
@@ -34,15 +35,16 @@ static double write_fitted(FILE *out, const struct material *material,
                            double room)
 {
     for (;;) {
-        struct dictation dictation;
+        AUTO_FREE char *text = NULL;
+        size_t length;
+        FILE *memory = memory_open(&text, &length);
         json_t *data = make(material, count);
         if (!data)
             out_of_memory();
-        json_dump_callback(data, write_json, dictation_start(&dictation),
-                           JSON_COMPACT | JSON_REAL_PRECISION(15));
+        json_dump_callback(data, write_json, memory, JSON_COMPACT | JSON_REAL_PRECISION(15));
         json_decref(data);
-        AUTO_FREE char *text = dictation_end(&dictation);
-        double size = (double)dictation.size;
+        memory_close(memory);
+        double size = (double)length;
         if (size <= room || count <= 1 || !material->options->limit) {
             fputs(text, out);
             return size;
@@ -69,11 +71,14 @@ static void write_title(FILE *out, const struct analysis *analysis)
 
 static void write_plain(FILE *out, const struct analysis *analysis, struct view_options options)
 {
-    struct dictation dictation;
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *memory = memory_open(&text, &size);
     options.limit = PLAIN_ROWS;
     options.all_stacks = false;
-    table_write(dictation_start(&dictation), analysis, &options);
-    AUTO_FREE char *text = dictation_end(&dictation);
+    table_write(memory, analysis, &options);
+    memory_close(memory);
+    text_shorten(text, PLAIN_BYTES);
     markup_text(out, text);
 }
 

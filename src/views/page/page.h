@@ -7,7 +7,7 @@
 enum { PAGE_ROWS = 100000 };
 
 /* One HTML file that needs nothing else. */
-void page_write(FILE *out, const struct analysis *analysis, const struct view_options *options);
+view_writer page_write;
 
-/* The flame graph alone, weighted by options->ranking. */
-void svg_write(FILE *out, const struct analysis *analysis, const struct view_options *options);
+/* The flame graph alone. */
+view_writer svg_write;

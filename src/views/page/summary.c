@@ -16,9 +16,22 @@ struct summary {
     struct intern place_numbers; /* from the analysis's to those in `places` */
 };
 
+/* Takes down what the terminal report would print. */
+struct dictation {
+    FILE *out;
+    char *text;
+    size_t size;
+};
+
+static FILE *dictation_start(struct dictation *dictation)
+{
+    return dictation->out = memory_open(&dictation->text, &dictation->size);
+}
+
 static json_t *dictated(struct dictation *dictation)
 {
-    AUTO_FREE char *text = dictation_end(dictation);
+    memory_close(dictation->out);
+    AUTO_FREE char *text = dictation->text;
     return json_string(text);
 }
 
@@ -67,28 +80,29 @@ static json_t *place_number(struct summary *summary, uint32_t place)
     return json_integer(ours);
 }
 
-/* Workers' shares of one stack are written as one. */
+static json_t *stack_object(struct summary *summary, const struct site *site,
+                            const struct stack *stack)
+{
+    struct path path;
+    json_t *frames = json_array();
+    places_path(&summary->analysis->places, stack->share->track, &path);
+    for (uint32_t at = 0; at < path.length; at++)
+        json_array_append_new(frames, place_number(summary, path.places[at]));
+    return json_pack("{so si so}", "rate", number(stack->weights.now[RANK_GROWTH]), "site",
+                     site_position(summary->analysis, site, &path), "frames", frames);
+}
+
 static void add_stacks(json_t *finding, struct summary *summary, const struct site *site)
 {
-    AUTO_INTERN struct intern numbers = {0};
+    AUTO_STACKS struct stacks stacks;
+    stacks_init(&stacks, summary->analysis, NULL,
+                (struct stack_options){.by_line = true, .only = site});
     json_t *list = json_array();
-    FOR_EACH(share, site->shares) {
-        struct path path;
-        places_path(&summary->analysis->places, share->track, &path);
-        uint32_t at = intern_number(&numbers, path.places, path.length * sizeof *path.places);
-        if (at == json_array_size(list) && (at < MOST_STACKS || summary->options->all_stacks)) {
-            json_t *frames = json_array();
-            for (uint32_t i = 0; i < path.length; i++)
-                json_array_append_new(frames, place_number(summary, path.places[i]));
-            json_array_append_new(list, json_pack("{sf si so}", "rate", 0.0, "site",
-                                                  site_position(summary->analysis, site, &path),
-                                                  "frames", frames));
-        }
-        json_t *rate = json_object_get(json_array_get(list, at), "rate");
-        json_real_set(rate, json_real_value(rate) + share->rate);
-    }
+    FOR_EACH(stack, stacks.all)
+        if (json_array_size(list) < MOST_STACKS || summary->options->all_stacks)
+            json_array_append_new(list, stack_object(summary, site, stack));
     json_object_update_new(finding,
-                           json_pack("{so si}", "stacks", list, "stackCount", numbers.count));
+                           json_pack("{so si}", "stacks", list, "stackCount", stacks.all.count));
 }
 
 static json_t *source_object(const struct summary *summary, const struct place *place)
@@ -275,7 +289,7 @@ json_t *data_summary(const struct material *material, uint32_t most)
     json_t *object = json_pack(
         "{ss sb sb ss ss so so so so so so so si}", "version", HEAPTREND_VERSION, "isDifference",
         options->is_difference, "withMappings", summary.grid.with_mappings, "ranking",
-        ranking_names[options->ranking], "weight", ranking_names[page_weight(analysis, options)],
+        ranking_names[options->ranking], "weight", ranking_names[markup_weight(analysis, options)],
         "clock", clock_object(analysis->profile), "remarks", dictated(&remarks), "ms",
         moments(&summary.grid), "marks", mark_list(analysis), "timelines",
         timeline_list(&summary.grid), "places", summary.places, "findings", findings,

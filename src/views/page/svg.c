@@ -119,7 +119,7 @@ void svg_write(FILE *out, const struct analysis *analysis, const struct view_opt
     AUTO_STACKS struct stacks stacks;
     stacks_init(&stacks, analysis, options, (struct stack_options){0});
     AUTO_FREE const char **tones = markup_tones(analysis, &stacks);
-    struct graph graph = {analysis, options, page_weight(analysis, options), .tones = tones};
+    struct graph graph = {analysis, options, markup_weight(analysis, options), .tones = tones};
     graph.compares = options->baseline || (options->is_difference && graph.ranking == RANK_LIVE);
     reweigh(&stacks, &graph);
     calltree_init(&graph.tree, &stacks, false, NO_LABEL, (enum ranking)WIDTH);
@@ -127,9 +127,11 @@ void svg_write(FILE *out, const struct analysis *analysis, const struct view_opt
     while (!lay_out(&graph, least_share))
         least_share *= 1.5;
 
-    struct dictation dictation;
-    remarks_headline(dictation_start(&dictation), analysis);
-    AUTO_FREE char *headline = dictation_end(&dictation);
+    AUTO_FREE char *headline = NULL;
+    size_t size;
+    FILE *memory = memory_open(&headline, &size);
+    remarks_headline(memory, analysis);
+    memory_close(memory);
     unsigned height = GRAPH_TOP + (LAST(graph.boxes).depth + 1) * ROW_HEIGHT + FOOTER;
     const char *rest = markup_until(out, asset_graph, "{{height}}");
     fprintf(out, "%u", height);
