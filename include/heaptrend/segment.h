@@ -23,6 +23,7 @@ enum {
     SEGMENT_STACKS = SEGMENT_SAMPLES,
     SEGMENT_REGIONS = 4096,
     SEGMENT_MARKS = 64,
+    SEGMENT_SIZES = 120,
     SEGMENT_DEPTH = 64,
     SEGMENT_COUNTDOWNS = 256,
     SEGMENT_BUILD_ID_BYTES = 32,
@@ -123,13 +124,30 @@ enum segment_blind {
     SEGMENT_BLIND_HASKELL = 1 << 2,       /* GHC's runtime has reserved its heap */
 };
 
+/* A process that starts paused follows the run, which may have been resumed before it began. */
+enum segment_pause { SEGMENT_COLLECTING, SEGMENT_PAUSED, SEGMENT_STARTED_PAUSED };
+
+/* Four classes to each doubling, from 4 bytes up. */
+static inline uint32_t segment_size_class(uint64_t size)
+{
+    uint32_t held = size < 4 ? 4 : size > UINT32_MAX ? UINT32_MAX : (uint32_t)size;
+    uint32_t shift = 29 - (uint32_t)__builtin_clz(held);
+    return 4 * shift + (held >> shift) % 4;
+}
+
+static inline uint32_t segment_least_size(uint32_t size_class)
+{
+    return (4 + size_class % 4) << size_class / 4;
+}
+
 struct segment {
     /* Written by the tracker. */
     uint32_t version;
     _Atomic uint32_t blind;
     _Atomic uint32_t lanes_used, stacks_used, samples_used, regions_used; /* high-water marks */
     _Atomic uint32_t marks_made;
-    _Atomic uint32_t paused;
+    _Atomic uint32_t paused; /* a segment_pause; the supervisor writes it too */
+    _Atomic uint32_t attached, counts_outflow;
     _Atomic uint64_t samples_taken, samples_lost, spent_ns;
     struct segment_level level;
     char program[4096]; /* the executable's path */
@@ -138,6 +156,10 @@ struct segment {
     /* Written by the supervisor. */
     _Alignas(64) _Atomic uint32_t budget_ppm; /* of one core, for sampling; 0 for the default */
     _Atomic uint32_t sandboxed;               /* a seccomp filter has appeared */
+    _Atomic uint32_t released;                /* an attach has ended */
+
+    /* By size class: bytes freed of the blocks whose birth no site saw. See preload/outflow.h. */
+    _Alignas(64) _Atomic uint64_t outflow[SEGMENT_SIZES];
 
     struct segment_mark marks[SEGMENT_MARKS]; /* a ring */
     struct segment_lane lanes[SEGMENT_LANES];
