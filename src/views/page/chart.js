@@ -168,7 +168,7 @@ function drawEnds(series, { right, top, bottom, y }) {
 
 /** @type {(chart: Chart, width: number, most: number, withEnds: boolean) => Scales} */
 function scalesOf(chart, width, most, withEnds) {
-  const left = 54, right = width - (withEnds ? 142 : 16);
+  const left = 54, right = width - (withEnds ? 142 : 24);
   const top = run.marks.length ? 20 : 8, bottom = chart.height - (run.clock.units ? 40 : 24);
   const span = lastValue(run.ms) - run.ms[0] || 1;
   return {

@@ -5,6 +5,7 @@
 #define FLOOR_WINDOW_SHARE 0.125
 /* Processes that end this near to the run's end differ only in the order of their shutdown. */
 #define SHUTDOWN_SHARE 0.03
+#define SHUTDOWN_MS 10e3
 
 /* The points at which one process ran. */
 struct stretch {
@@ -159,11 +160,11 @@ static void extend_rise(double *floor, const double *low, const struct grid *gri
         least[i] =
             least_between(low, grid, stretch, end_ms - (i + 1) * window_ms, end_ms - i * window_ms);
     double slope = fmin(least[0] - least[1], least[1] - least[2]) / window_ms, ahead = INFINITY;
-    for (uint32_t point = stretch.end; slope > 0 && point-- > stretch.first;) {
+    for (uint32_t point = stretch.end; window_ms > 0 && point-- > stretch.first;) {
         double within_ms = grid->ms[point] - (end_ms - window_ms);
         ahead = fmin(ahead, low[point]);
-        if (within_ms > 0)
-            floor[point] = fmax(floor[point], fmin(ahead, least[0] + slope * within_ms));
+        if (within_ms >= 0)
+            floor[point] = fmax(floor[point], fmin(ahead, least[0] + fmax(slope, 0) * within_ms));
     }
 }
 
@@ -230,7 +231,9 @@ static void add_process(struct curves *sum, const struct curves *part, const str
 static bool ends_with_run(const struct grid *grid, struct stretch stretch)
 {
     double end_ms = grid->ms[grid->count - 1];
-    return end_ms - grid->ms[stretch.end - 1] <= (end_ms - grid->ms[0]) * SHUTDOWN_SHARE;
+    return grid->analysis->profile->finished &&
+           end_ms - grid->ms[stretch.end - 1] <=
+               fmin((end_ms - grid->ms[0]) * SHUTDOWN_SHARE, SHUTDOWN_MS);
 }
 
 void curves_of_run(struct curves *curves, const struct grid *grid, const struct balance *balance)

@@ -1,0 +1,53 @@
+#!/usr/bin/env bats
+# The HTML report and the SVG flame graph, in headless Chromium. Every check also fails on a console
+# message or a network request.
+load common
+
+# Debian's python3-selenium is for Debian's own interpreter.
+page_script() {
+    /usr/bin/python3 -B "$BATS_TEST_DIRNAME/../page/$1" "${@:2}"
+}
+
+setup_file() {
+    record daemon daemon 16
+    record fixed daemon 16 fixed
+    for mode in two_leaks workers buffer; do
+        record "$mode" shapes "$mode" 14
+    done
+    record late shapes late 4
+    record paused shapes paused_cache 8
+    record short shapes plain 1
+    record static shapes-static plain 2
+    finish
+    page_script made_up.py hostile 6 hostile.ht
+    "$BUILD/bench/stacks" program.ht 100000
+    page_script made_up.py noise 100000 noise.ht
+}
+
+@test "the page shows the verdict, the leak beneath the peaks, and its source" {
+    page_script checks.py Leak
+}
+
+@test "the flame graph weighs, zooms, searches and inverts, by mouse and by keyboard" {
+    page_script checks.py Flame
+}
+
+@test "the table of sites sorts, filters and copies" {
+    page_script checks.py Sites
+}
+
+@test "diff has a differential flame graph" {
+    page_script checks.py Differences
+}
+
+@test "the page suits clean, short, paused and forking runs" {
+    page_script checks.py Runs
+}
+
+@test "names stay text in the page and the SVG" {
+    page_script checks.py Names
+}
+
+@test "with 100,000 stacks the page is under 5 MB" {
+    page_script checks.py Large
+}
