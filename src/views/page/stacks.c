@@ -40,12 +40,12 @@ static double least_importance(const struct stacks *stacks, uint32_t most)
 {
     if (stacks->all.count <= most)
         return 0;
-    AUTO_FREE number_column all = {0};
-    FOR_EACH(stack, stacks->all)
-        PUSH(all, importance(&stack->weights, &stacks->total));
-    SORT(all, largest_first);
+    AUTO_FREE double *all = xcalloc(stacks->all.count, sizeof *all);
+    for (uint32_t i = 0; i < stacks->all.count; i++)
+        all[i] = importance(&stacks->all.items[i].weights, &stacks->total);
+    qsort(all, stacks->all.count, sizeof *all, largest_first);
     /* Among stacks of one weight the rank alone would never leave out their callers. */
-    return fmax(all.items[most], 1 / (64.0 * most + 1));
+    return fmax(all[most], 1 / (64.0 * most + 1));
 }
 
 static void add_name(struct packer *packer, uint32_t label)
