@@ -84,25 +84,25 @@ function framesOf(stack) {
   return list;
 }
 
-/** The frame that sets a stack apart from the ones listed above it, or its site.
+/** The innermost frame that sets a stack apart from the ones listed above it.
  * @type {(stack: Stack, above: Stack[]) => Place} */
 function distinctPlace(stack, above) {
   const seen = new Set(above.flatMap((each) => each.frames));
-  const fresh = above.length ? stack.frames.filter((number) => !seen.has(number)) : [];
-  return run.places[fresh.find((number) => !run.places[number].minor) ?? fresh[0] ?? stack.frames[stack.site] ?? stack.frames[0]];
+  const telling = stack.frames.filter((number) => !run.places[number].minor);
+  return run.places[[...telling, ...stack.frames].find((number) => !seen.has(number)) ?? telling[0] ?? stack.frames[0]];
 }
 
 /** @type {(finding: Finding) => Child[]} */
 function stacksOf({ stacks, stackCount }) {
   return [
-    html("h3", {}, stackCount > 1 ? `${sayCount(stackCount)} stacks, innermost call first` : "Stack, innermost call first"),
+    html("h3", {}, `${stackCount > 1 ? "Stacks" : "Stack"}, innermost call first`),
     ...stacks.map((stack, i) => stackCount === 1
       ? html("div", { class: "stack" }, framesOf(stack))
       : html("details", { class: "stack", ...(!i && { open: "" }) },
           html("summary", {}, html("b", {}, sayRate(stack.rate)), ` through ${distinctPlace(stack, stacks.slice(0, i)).name}`),
           framesOf(stack))),
     stackCount > stacks.length &&
-      html("p", { class: "hint" }, `The flame graph has the other ${sayCount(stackCount - stacks.length)}.`),
+      html("p", { class: "hint" }, "The flame graph has the slower stacks too."),
   ];
 }
 
