@@ -15,7 +15,7 @@ $(BUILD)/sim/%: $(call objects,tests/sim/%.c tests/sim/baselines.c $(WORLD) $(LO
 
 $(BUILD)/bench/%: tests/bench/%.c Makefile | $(AFTER_SETUP)
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -g -fno-builtin -pthread $< -o $@
+	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -g -fno-builtin -pthread $< -l:libstdc++.so.6 -o $@
 
 PROGRAM_FLAGS := -D_GNU_SOURCE -Wall -Wextra $(if $(WERROR),-Werror) -O2 -g -fno-builtin -pthread -Iinclude
 PROGRAMS := $(addprefix $(BUILD)/programs/,daemon shapes memory processes insides entries \
@@ -45,7 +45,7 @@ $(BUILD)/bench/unwinders: $(call objects,tests/bench/unwinders.c preload/walk.c 
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -static-libgcc $^ -lgcc_eh -lunwind -o $@
 
-$(BUILD)/bench/stacks: $(call objects,tests/bench/stacks.c $(ANALYZER))
+$(BUILD)/bench/stacks $(BUILD)/bench/naming: $(BUILD)/bench/%: $(call objects,tests/bench/%.c $(ANALYZER))
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
@@ -84,9 +84,9 @@ test: $(PRODUCT) $(PROGRAMS) $(UNITS) $(BUILD)/sim/simulate $(BUILD)/bench/unwin
 lint: | $(AFTER_SETUP)
 	scripts/lint $(LANGUAGE) $(TEST_INCLUDES)
 
-bench: $(PRODUCT) $(BUILD)/bench/pairs $(BUILD)/bench/unwinders
+bench: $(PRODUCT) $(addprefix $(BUILD)/bench/,pairs unwinders stacks naming)
 	$(BUILD)/bench/unwinders
-	tests/bench/run $(BUILD)
+	BUILD=$(BUILD) python3 -B tests/bench/table.py
 
 # Seeds below 3,000 were used for tuning the rules.
 simulate: $(BUILD)/sim/simulate $(BUILD)/sim/bounds

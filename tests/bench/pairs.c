@@ -1,11 +1,12 @@
 /*
- * Prints the CPU time, in nanoseconds, of one malloc and its free, 32 frames deep.
+ * Prints the CPU time, in nanoseconds, of one allocation and its release, 32 frames deep.
  *
- * usage: pairs SIZE_MASK THREADS local|remote|full SECONDS
+ * usage: pairs malloc|calloc|realloc|new|mmap SIZE_MASK THREADS local|remote|full|ballast SECONDS
  *
  * Sizes are 16 plus a random number within the mask. `remote` hands every block to another thread
- * to free. `full` first builds a heap of two million blocks, and replaces them at random. The
- * parent's CPU time counts too, since under heaptrend that is the supervisor.
+ * to free. `full` first builds a heap of two million blocks, and replaces them at random. `ballast`
+ * first builds one of 4 GB, and leaves it alone. The parent's CPU time counts too, since under
+ * heaptrend that is the supervisor.
  */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -14,10 +15,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { BATCH = 4096, WINDOW = 256, FULL_BLOCKS = 1 << 21, SLICES = 41, MAX_THREADS = 64 };
+
+enum { BALLAST_BLOCKS = 1 << 22, BALLAST_BYTES = 1024 };
+
+enum call { MALLOC, CALLOC, REALLOC, NEW, MMAP, CALL_COUNT };
+
+void *operator_new(size_t size) __asm__("_Znwm");
+void operator_delete(void *block) __asm__("_ZdlPv");
 
 struct worker {
     _Alignas(128) _Atomic uint64_t pairs;
@@ -29,6 +38,7 @@ struct worker {
 static struct worker workers[MAX_THREADS];
 static unsigned size_mask, thread_count;
 static size_t held_count = WINDOW;
+static enum call chosen_call;
 static bool remote;
 static atomic_bool stopping;
 static atomic_uint ready;
@@ -47,17 +57,39 @@ static void *checked(void *block)
     return block;
 }
 
+static inline __attribute__((always_inline)) void *renew(enum call call, void *old, size_t size)
+{
+    switch (call) {
+    case CALLOC:
+        free(old);
+        return calloc(1, size);
+    case REALLOC:
+        return realloc(old, size);
+    case NEW:
+        operator_delete(old);
+        return operator_new(size);
+    case MMAP:
+        if (old)
+            munmap(old, size_mask);
+        return mmap(NULL, size_mask, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    default:
+        free(old);
+        return malloc(size);
+    }
+}
+
 /* Makes BATCH pairs. Out of order unless `in_turn`, as a server's blocks go. */
-static inline void replace(struct worker *worker, size_t count, bool in_turn)
+static inline __attribute__((always_inline)) void replace(struct worker *worker, enum call call,
+                                                          bool in_turn)
 {
     uint64_t random = worker->random;
     void **held = worker->held;
     unsigned mask = size_mask;
+    size_t count = held_count;
     for (size_t i = 0; i < BATCH; i++) {
         uint64_t bits = next(&random);
         void **slot = &held[in_turn ? i : (bits >> 16) & (count - 1)];
-        free(*slot);
-        *slot = malloc(16 + (bits & mask));
+        *slot = renew(call, *slot, 16 + (bits & mask));
     }
     worker->random = random;
 }
@@ -66,14 +98,17 @@ static __attribute__((noinline)) void work(struct worker *worker)
 {
     worker->held = checked(calloc(held_count, sizeof *worker->held));
     for (size_t i = 0; i < held_count; i++)
-        worker->held[i] = malloc(16 + (next(&worker->random) & size_mask));
+        worker->held[i] = renew(chosen_call, NULL, 16 + (next(&worker->random) & size_mask));
     ready++;
     while (!stopping) {
         if (remote) {
-            replace(worker, BATCH, true);
+            replace(worker, MALLOC, true);
             worker->held = atomic_exchange(&exchanged, worker->held);
+        } else if (chosen_call == MALLOC) {
+            /* The hottest loop gets a copy without the choice. */
+            replace(worker, MALLOC, false);
         } else {
-            replace(worker, held_count, false);
+            replace(worker, chosen_call, false);
         }
         atomic_store_explicit(&worker->pairs, worker->pairs + BATCH, memory_order_relaxed);
     }
@@ -129,8 +164,15 @@ static int by_value(const void *one, const void *other)
 
 int main(int argc, char **argv)
 {
-    if (argc != 5)
+    static const char *const calls[CALL_COUNT] = {"malloc", "calloc", "realloc", "new", "mmap"};
+    while (argc == 6 && chosen_call < CALL_COUNT && strcmp(argv[1], calls[chosen_call]) != 0)
+        chosen_call++;
+    if (argc != 6 || chosen_call == CALL_COUNT)
         return 2;
+    argv++;
+    bool has_ballast = !strcmp(argv[3], "ballast");
+    for (int i = 0; has_ballast && i < BALLAST_BLOCKS; i++)
+        checked(malloc(BALLAST_BYTES));
     size_mask = (unsigned)strtoul(argv[1], NULL, 10);
     thread_count = (unsigned)strtoul(argv[2], NULL, 10);
     if (!thread_count || thread_count > MAX_THREADS)
@@ -145,7 +187,7 @@ int main(int argc, char **argv)
     while (ready < thread_count)
         usleep(1000);
     /* Past heaptrend's start-up, in which it samples less, and its loading of debug files. */
-    usleep(held_count == FULL_BLOCKS ? 3000000 : 800000);
+    usleep(held_count == FULL_BLOCKS || has_ballast ? 2000000 : 800000);
 
     clockid_t parent;
     clock_getcpuclockid(getppid(), &parent);
