@@ -20,6 +20,11 @@ static const struct command {
     {"report", FOR_REPORT, command_report, "[OPTION...] FILE...",
      "show the findings in a recording", "FILE may still be being written. " TIME_HELP,
      "report --last 1h --sort peak soak.ht"},
+    {"top", FOR_TOP, command_top, "[OPTION...] PID|FILE",
+     "watch a run or a recording in the terminal",
+     "PID is a tracked process or its supervisor. FILE may still be being written. Press ? for\n"
+     "the keys.\n",
+     "top 4121"},
     {"snapshot", FOR_SNAPSHOT, command_snapshot, "[--at TIME] -o SNAP PID|FILE",
      "save a run as it stands now, or stood earlier",
      "PID is a tracked process or its supervisor. " TIME_HELP, "snapshot -o before.ht 4121"},

@@ -164,6 +164,23 @@ static double find(struct tally *tally, const struct places *places, const struc
     return rate;
 }
 
+/* Stacks reach their highs at different moments of an epoch, so those add up to more than its peak.
+ */
+static double peak_reach(const struct subject *subject)
+{
+    double peak = 0, closing = 0, highs = 0;
+    FOR_EACH(gauge, subject->process->gauges)
+        peak = gauge->epoch == subject->peak_epoch ? gauge->meters[METER_HEAP].high : peak;
+    for (uint32_t i = 0; i < subject->member_count; i++) {
+        const struct track *track = subject->members[i].track;
+        if (track->kind != KIND_MALLOC)
+            continue;
+        closing += track_bytes_at(&subject->timeline, track, NULL, subject->peak_epoch, false);
+        highs += track_bytes_at(&subject->timeline, track, NULL, subject->peak_epoch, true);
+    }
+    return highs > closing ? fmin(fmax((peak - closing) / (highs - closing), 0), 1) : 0;
+}
+
 static void find_peak(struct survey *survey)
 {
     struct analysis *analysis = survey->analysis;
@@ -271,6 +288,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     FOR_EACH(subject, survey.subjects) {
         subject->members = survey.members.items + first_member;
         first_member += subject->member_count;
+        subject->peak_reach = selection->findings_only ? 0 : peak_reach(subject);
         narrow(&survey, subject, suppressed_places);
         double rate = find(&findings, &analysis->places, subject);
         PUSH(analysis->balances, balance_of(subject, rate));

@@ -25,7 +25,7 @@ struct share {
     double bytes, blocks;               /* held */
     double allocated, allocated_blocks; /* within the window */
     double change;                      /* in bytes held, from the window's start to its end */
-    double at_peak; /* its most bytes in the epoch in which the heap peaked, so that these add up */
+    double at_peak;                     /* its estimated part of the heap's peak */
 };
 
 struct host_share {

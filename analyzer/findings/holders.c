@@ -48,7 +48,8 @@ static void find_candidates(const struct places *places, const struct subject *s
     struct path path;
     for (struct member *member = subject->members;
          member < subject->members + subject->member_count; member++) {
-        bool is_table = member->outline.blocks > 0 && member->outline.blocks <= MOST_TABLE_BLOCKS;
+        bool is_table = member->outline.blocks <= MOST_TABLE_BLOCKS &&
+                        (member->outline.recent.bytes > 0 || member->outline.old_freed > 0);
         if (member->claimed || member_is_arena(places, member) || !(member->thin || is_table))
             continue;
         places_path(places, member->track, &path);

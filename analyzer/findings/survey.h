@@ -33,6 +33,7 @@ struct subject {
     bool *threads; /* NULL for all */
     bool judged;
     uint32_t peak_epoch; /* the analysis's */
+    double peak_reach;   /* how far from that epoch's closing bytes to its high a stack is taken */
     struct member *members;
     uint32_t member_count;
 };

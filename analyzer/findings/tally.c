@@ -42,6 +42,14 @@ static void add_series(struct site *site, const struct history *history, enum ve
     }
 }
 
+static double bytes_at_peak(const struct subject *subject, const struct track *track)
+{
+    const struct timeline *timeline = &subject->timeline;
+    double closing = track_bytes_at(timeline, track, subject->threads, subject->peak_epoch, false);
+    double high = track_bytes_at(timeline, track, subject->threads, subject->peak_epoch, true);
+    return closing + (high - closing) * subject->peak_reach;
+}
+
 static void add_shares(struct site *site, const struct subject *subject, const struct group *group)
 {
     const struct timeline *timeline = &subject->timeline;
@@ -62,12 +70,10 @@ static void add_shares(struct site *site, const struct subject *subject, const s
                                                          timeline->origin + timeline->first, false)
                                         : 0;
         PUSH(site->shares,
-             (struct share){member->track,
-                            verdict_is_finding(group->trend.verdict) ? fmax(rate, 0) : 0,
-                            outline->kept.bytes, outline->kept.blocks, outline->bytes,
-                            outline->blocks, outline->kept.bytes - before,
-                            track_bytes_at(timeline, member->track, subject->threads,
-                                           subject->peak_epoch, true)});
+             (struct share){
+                 member->track, verdict_is_finding(group->trend.verdict) ? fmax(rate, 0) : 0,
+                 outline->kept.bytes, outline->kept.blocks, outline->bytes, outline->blocks,
+                 outline->kept.bytes - before, bytes_at_peak(subject, member->track)});
     }
 }
 

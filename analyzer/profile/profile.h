@@ -91,6 +91,7 @@ struct level {
 struct gauge {
     uint32_t epoch;
     float paused_ms; /* within this epoch */
+    bool uncounted;  /* in an import: the stacks were not counted at this tick */
     struct reading {
         double low, high, last;
     } meters[METER_COUNT];

@@ -176,6 +176,7 @@ static void put_status(struct encoder *encoder, struct process *process, uint32_
     put(encoder, process->attached);
     put(encoder, process->counts_outflow);
     put_outflows(encoder, process, gauge->epoch);
+    put(encoder, gauge->uncounted);
     end_record(encoder, RECORD_STATUS);
 }
 

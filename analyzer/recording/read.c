@@ -194,6 +194,7 @@ static void read_status(struct cursor *cursor, struct profile *profile)
     }
     if (has_more(cursor))
         read_outflows(cursor, process, gauge.epoch);
+    gauge.uncounted = has_more(cursor) && get(cursor);
     if (!gauge.epoch || (process->gauges.count && LAST(process->gauges).epoch == gauge.epoch) ||
         (process->end_ms && process->end_ms < process->start_ms))
         refuse(cursor, "a status is out of place");

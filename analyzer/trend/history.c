@@ -73,7 +73,8 @@ static void find_clearance(struct timeline *timeline, const struct process *proc
 static void find_counts(struct timeline *timeline, const struct process *process)
 {
     timeline->counted = xcalloc(timeline->last + 1, sizeof *timeline->counted);
-    memset(timeline->counted + 1, timeline->imported, timeline->last);
+    FOR_EACH(gauge, process->gauges)
+        timeline->counted[local(timeline, gauge->epoch)] = timeline->imported && !gauge->uncounted;
     for (const struct track *track = process->tracks; track; track = track->hh.next)
         for (uint32_t i = 0; track->ageless && !timeline->imported && i < track->levels.count; i++)
             timeline->counted[local(timeline, track->levels.items[i].epoch)] = true;

@@ -6,11 +6,16 @@
 
 static bool is_fine_enough(const struct timeline *timeline, double start_ms)
 {
-    uint32_t first = timeline_tick(timeline, start_ms);
+    uint32_t before = timeline_tick(timeline, start_ms), ticks = 0;
     double widest = 0;
-    for (uint32_t tick = first; tick < timeline->last; tick++)
-        widest = fmax(widest, timeline->ms[tick + 1] - timeline->ms[tick]);
-    return timeline->last - first >= (timeline->imported ? TREND_LEAST_DUMPS : 16) &&
+    for (uint32_t tick = before + 1; tick <= timeline->last; tick++) {
+        widest = fmax(widest, timeline->ms[tick] - timeline->ms[before]);
+        if (!timeline->imported || timeline->counted[tick]) {
+            before = tick;
+            ticks++;
+        }
+    }
+    return ticks >= (timeline->imported ? TREND_LEAST_DUMPS : 16) &&
            widest <= (timeline_end(timeline) - start_ms) / 3;
 }
 

@@ -9,6 +9,7 @@ enum status_code { STATUS_OK, STATUS_OVER_LIMIT, STATUS_ERROR, STATUS_TOO_EARLY 
 int command_run(const struct settings *settings, struct error *error);
 int command_report(const struct settings *settings, struct error *error);
 int command_snapshot(const struct settings *settings, struct error *error);
+int command_top(const struct settings *settings, struct error *error);
 int command_diff(const struct settings *settings, struct error *error);
 int command_check(const struct settings *settings, struct error *error);
 

@@ -21,7 +21,7 @@
 
 enum { BATCH = 4096, WINDOW = 256, FULL_BLOCKS = 1 << 21, SLICES = 41, MAX_THREADS = 64 };
 
-enum { BALLAST_BLOCKS = 1 << 22, BALLAST_BYTES = 1024 };
+enum { MMAP_BATCH = 16, BALLAST_BLOCKS = 1 << 22, BALLAST_BYTES = 1024 };
 
 enum call { MALLOC, CALLOC, REALLOC, NEW, MMAP, CALL_COUNT };
 
@@ -78,7 +78,7 @@ static inline __attribute__((always_inline)) void *renew(enum call call, void *o
     }
 }
 
-/* Makes BATCH pairs. Out of order unless `in_turn`, as a server's blocks go. */
+/* Makes a batch of pairs. Out of order unless `in_turn`, as a server's blocks go. */
 static inline __attribute__((always_inline)) void replace(struct worker *worker, enum call call,
                                                           bool in_turn)
 {
@@ -86,12 +86,14 @@ static inline __attribute__((always_inline)) void replace(struct worker *worker,
     void **held = worker->held;
     unsigned mask = size_mask;
     size_t count = held_count;
-    for (size_t i = 0; i < BATCH; i++) {
+    size_t batch = call == MMAP ? MMAP_BATCH : BATCH;
+    for (size_t i = 0; i < batch; i++) {
         uint64_t bits = next(&random);
         void **slot = &held[in_turn ? i : (bits >> 16) & (count - 1)];
         *slot = renew(call, *slot, 16 + (bits & mask));
     }
     worker->random = random;
+    atomic_store_explicit(&worker->pairs, worker->pairs + batch, memory_order_relaxed);
 }
 
 static __attribute__((noinline)) void work(struct worker *worker)
@@ -110,7 +112,6 @@ static __attribute__((noinline)) void work(struct worker *worker)
         } else {
             replace(worker, chosen_call, false);
         }
-        atomic_store_explicit(&worker->pairs, worker->pairs + BATCH, memory_order_relaxed);
     }
 }
 
@@ -194,11 +195,14 @@ int main(int argc, char **argv)
     double slices[SLICES], ns, pairs, parent_ns = ns_on(parent);
     measure(&ns, &pairs);
     double first_pairs = pairs;
-    for (int i = 0; i < SLICES; i++) {
+    for (int i = 0; i < SLICES;) {
         double earlier_ns = ns, earlier_pairs = pairs;
         usleep((useconds_t)(strtod(argv[4], NULL) * 1e6 / SLICES));
         measure(&ns, &pairs);
-        slices[i] = (ns - earlier_ns) / (pairs - earlier_pairs + 1);
+        /* Beside its rivals on one core, it may not have run at all. */
+
+        if (pairs > earlier_pairs)
+            slices[i++] = (ns - earlier_ns) / (pairs - earlier_pairs);
     }
     qsort(slices, SLICES, sizeof *slices, by_value);
     printf("%.3f\n", slices[SLICES / 2] + (ns_on(parent) - parent_ns) / (pairs - first_pairs));

@@ -90,7 +90,7 @@ int main(int argc, char **argv)
         struct reading used = {heap[tick], heap[tick], heap[tick]};
         PUSH(profile->ticks, (uint64_t)tick * TICK_MS);
         PUSH(process->gauges,
-             (struct gauge){tick, 0, {[METER_RESIDENT] = used, [METER_HEAP] = used}});
+             (struct gauge){tick, .meters = {[METER_RESIDENT] = used, [METER_HEAP] = used}});
     }
     struct error error;
     if (recording_write(profile, argv[1], &error))
