@@ -63,9 +63,9 @@ static void judge_member(struct member *member, struct history *history,
     /* One that had enough to be judged, and was not flagged, has had its chance. */
     bool slight =
         outline->recent.samples < 48 || outline->recent.bytes < 2 * trend_least_bytes(width);
-    member->thin = !verdict_is_finding(member->trend.verdict) && slight &&
-                   outline->recent.bytes > 0 && outline->old_freed <= outline->recent.bytes / 16 &&
-                   !warm_up;
+    member->keeps =
+        outline->recent.bytes > 0 && outline->old_freed <= outline->recent.bytes / 16 && !warm_up;
+    member->thin = member->keeps && slight && !verdict_is_finding(member->trend.verdict);
 }
 
 static bool has_lived_enough(const struct analysis *analysis, const struct subject *subject)

@@ -1,7 +1,7 @@
 /*
  * Leaked objects are often held in a table or in chunks, which grow by too few steps to be flagged,
  * and on whichever stack happens to fill them. Beneath the leak's function, or in a library
- * function that it calls, they are part of it.
+ * function that it calls, they are part of it. So is any stack there that keeps all it allocates.
  */
 #include "findings/survey.h"
 
@@ -50,7 +50,7 @@ static void find_candidates(const struct places *places, const struct subject *s
          member < subject->members + subject->member_count; member++) {
         bool is_table = member->outline.blocks <= MOST_TABLE_BLOCKS &&
                         (member->outline.recent.bytes > 0 || member->outline.old_freed > 0);
-        if (member->claimed || member_is_arena(places, member) || !(member->thin || is_table))
+        if (member->claimed || member_is_arena(places, member) || !(member->keeps || is_table))
             continue;
         places_path(places, member->track, &path);
         uint32_t inner = path_skip(places, &path, 0, ROLE_PLUMBING);

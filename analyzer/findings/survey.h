@@ -8,7 +8,8 @@ struct member {
     const struct track *track;
     struct outline outline;
     struct trend trend; /* on its own */
-    bool thin;          /* not a finding, but it keeps its blocks as a leak would */
+    bool keeps;         /* its blocks, as a leak would */
+    bool thin;          /* it keeps them, but has too few to be a finding */
     bool claimed;       /* by a finding */
     uint32_t position;  /* of its site in its path */
     uint32_t site;      /* a place, or NO_PLACE */
