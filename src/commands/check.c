@@ -4,6 +4,7 @@
 #include "commands/commands.h"
 #include "commands/outlet.h"
 #include "commands/study.h"
+#include "views/names.h"
 #include "views/notices.h"
 
 static double outside_rate(const struct analysis *analysis)
@@ -41,8 +42,9 @@ static int judge(const struct study *study, const struct analysis *baseline, dou
     const struct analysis *analysis = &study->analysis;
     double excess = excess_of(analysis, baseline);
     if (excess > max_rate) {
-        notice("%s FAILS: %s of %sgrowth, over the limit of %s", study->path, say_rate(excess).text,
-               baseline->profile ? "new " : "", say_rate(max_rate).text);
+        notice("%s FAILS: %s of %sgrowth, over the limit of %s", study->path,
+               name_rate(study->profile, excess).text, baseline->profile ? "new " : "",
+               name_rate(study->profile, max_rate).text);
         return STATUS_OVER_LIMIT;
     }
     if (!analysis->conclusive || !study->whole) {
@@ -57,7 +59,7 @@ static int judge(const struct study *study, const struct analysis *baseline, dou
             study->path, say_rate(doubt_of(analysis)).text, say_rate(max_rate).text);
         return STATUS_TOO_EARLY;
     }
-    notice("%s passes: %s of %sgrowth", study->path, say_rate(excess).text,
+    notice("%s passes: %s of %sgrowth", study->path, name_rate(study->profile, excess).text,
            baseline->profile ? "new " : "");
     return STATUS_OK;
 }
@@ -73,20 +75,31 @@ int command_check(const struct settings *settings, struct error *error)
         (settings->max_rate && !parse_rate(settings->max_rate, &max_rate, error)))
         return STATUS_ERROR;
     if (settings->baseline) {
-        if (!study_open(&baseline, settings->baseline, error) ||
+        if (!study_open_all(&baseline, (const char *[]){settings->baseline, NULL}, settings,
+                            error) ||
             !study_analyse(&baseline, settings, 0, error))
             return STATUS_ERROR;
         outlet.options.baseline = &baseline.analysis;
     }
     int worst = STATUS_OK;
-    for (char **path = settings->operands; *path; path++) {
+    AUTO_STUDIES struct studies studies = studies_of(OPERANDS(settings), settings, false);
+    for (;;) {
         AUTO_STUDY struct study study = {0};
-        if (!study_open(&study, *path, error) || !study_analyse(&study, settings, 0, error) ||
+        if (!studies_next(&studies, &study, error))
+            return STATUS_ERROR;
+        if (!study.profile)
+            return worst;
+        if (max_rate > 0 && study.profile->timebase.unit)
+            return refuse(error,
+                          "%s counts %s and not time, so --max-rate cannot apply; without it, any "
+                          "finding fails",
+                          study.path, name_units(study.profile).text);
+        if ((baseline.profile && !study_share_clock(&baseline, &study, error)) ||
+            !study_analyse(&study, settings, 0, error) ||
             !outlet_write(&outlet, &study.analysis, error))
             return STATUS_ERROR;
         fflush(stdout);
         int status = judge(&study, &baseline.analysis, max_rate);
         worst = worst == STATUS_OVER_LIMIT || status == STATUS_OK ? worst : status;
     }
-    return worst;
 }

@@ -2,32 +2,104 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <sys/stat.h>
 
 #include "base/units.h"
+#include "formats/clock.h"
+#include "formats/import.h"
 #include "profile/retime.h"
-#include "recording/read.h"
-#include "symbols/symbols.h"
+#include "views/names.h"
 #include "views/notices.h"
+
+static struct symbols_search search_of(const struct settings *settings)
+{
+    return (struct symbols_search){settings->debug_folders.items, settings->debug_folders.count,
+                                   settings->debuginfod};
+}
+
+struct studies studies_of(const char *const *paths, const struct settings *settings,
+                          bool one_process)
+{
+    return (struct studies){paths, importer_new((struct import_options){
+                                       .search = search_of(settings), .one_process = one_process})};
+}
+
+void studies_release(struct studies *studies)
+{
+    importer_free(studies->importer);
+}
+
+static bool adopt(struct study *study, struct imported *imported)
+{
+    FOR_EACH(note, imported->notes)
+        notice("%s", *note);
+    *study = (struct study){imported->name, imported->profile, imported->whole};
+    imported->name = NULL;
+    imported->profile = NULL;
+    return true;
+}
+
+bool studies_next(struct studies *studies, struct study *study, struct error *error)
+{
+    AUTO_IMPORTED struct imported imported = {0};
+    while (*studies->paths && !imported.profile) {
+        const char *path = *studies->paths++;
+        AUTO_CLOSE int file = open(equals(path, "-") ? "/dev/stdin" : path, O_RDONLY | O_CLOEXEC);
+        if (file < 0)
+            return fail(error, "cannot open %s: %s", path, strerror(errno));
+        if (!importer_add(studies->importer, file, path, &imported, error))
+            return false;
+    }
+    return (imported.profile || importer_finish(studies->importer, &imported, error)) &&
+           adopt(study, &imported);
+}
 
 bool study_read(struct study *study, int descriptor, const char *name, struct error *error)
 {
-    struct error trouble;
-    study->path = name;
-    study->profile = recording_read(descriptor, name, &study->whole, &trouble);
-    if (!study->profile)
-        return fail(error, "%s", trouble.message);
-    if (!study->whole)
-        notice("%s; using the %s before that", trouble.message,
-               say_duration((double)LAST(study->profile->ticks)).text);
-    return true;
+    AUTO_STUDIES struct studies studies = studies_of(NULL, &(struct settings){0}, false);
+    AUTO_IMPORTED struct imported imported = {0};
+    return importer_add(studies.importer, descriptor, name, &imported, error) &&
+           (imported.profile || importer_finish(studies.importer, &imported, error)) &&
+           adopt(study, &imported);
+}
+
+bool study_open_all(struct study *study, const char *const *paths, const struct settings *settings,
+                    struct error *error)
+{
+    AUTO_STUDIES struct studies studies = studies_of(paths, settings, false);
+    AUTO_STUDY struct study other = {0};
+    return studies_next(&studies, study, error) && studies_next(&studies, &other, error) &&
+           (!other.profile ||
+            fail(error, "%s and %s are not of one run; give one of them", study->path, other.path));
 }
 
 bool study_open(struct study *study, const char *path, struct error *error)
 {
-    AUTO_CLOSE int file = open(equals(path, "-") ? "/dev/stdin" : path, O_RDONLY | O_CLOEXEC);
-    return file < 0 ? fail(error, "cannot open %s: %s", path, strerror(errno))
-                    : study_read(study, file, path, error);
+    return study_open_all(study, (const char *[]){path, NULL}, &(struct settings){0}, error);
+}
+
+/* In a file without a wall clock, a time is a number of its units. */
+static bool parse_time_ms(const struct study *study, const char *text, double *ms,
+                          struct error *error)
+{
+    const struct timebase *timebase = &study->profile->timebase;
+    if (!timebase->unit)
+        return parse_duration_ms(text, ms, error);
+    static const char prefixes[] = "kMGT";
+    char *end;
+    double units = strtod(text, &end);
+    bool has_number = end > text && units >= 0 && isfinite(units);
+    end += strspn(end, " ");
+    const char *prefix = *end ? strchr(prefixes, *end) : NULL;
+    if (prefix)
+        units *= pow(1000, (double)(prefix - prefixes + 1));
+    end += prefix ? 1 + strspn(end + 1, " ") : 0;
+    *ms = units / timebase->units_per_ms;
+    struct phrase plural = name_units(study->profile);
+    return (has_number && (starts_with(plural.text, end) || equals(timebase->unit, end))) ||
+           fail(error, "%s has no wall clock, so give a number of %s and not \"%s\"", study->path,
+                plural.text, text);
 }
 
 bool study_find_tick(const struct study *study, const char *time, uint32_t *tick,
@@ -38,13 +110,24 @@ bool study_find_tick(const struct study *study, const char *time, uint32_t *tick
     FOR_EACH(mark, profile->marks)
         named = equals(mark->text, time) ? mark : named;
     double ms = named ? (double)named->time_ms : 0, end = (double)LAST(profile->ticks);
-    if (!named && !parse_duration_ms(time, &ms, error))
+    if (!named && !parse_time_ms(study, time, &ms, error))
         return false;
     /* A time copied from a report has been rounded. */
     if (ms > end * 1.05 + 500)
         return fail(error, "%s is past the end of %s, which lasts %s", time, study->path,
-                    say_duration(end).text);
+                    name_time(profile, end).text);
     *tick = profile_nearest_tick(profile, (uint64_t)ms);
+    return true;
+}
+
+bool study_share_clock(const struct study *model, struct study *study, struct error *error)
+{
+    const struct timebase *wanted = &model->profile->timebase, *own = &study->profile->timebase;
+    if (!equals(wanted->unit ?: "", own->unit ?: ""))
+        return fail(error, "%s and %s count time in different units, so their rates do not compare",
+                    model->path, study->path);
+    if (own->unit)
+        clock_rescale(study->profile, wanted->units_per_ms);
     return true;
 }
 
@@ -58,14 +141,14 @@ static bool apply_window(struct study *study, const struct settings *settings, u
         return fail(error, "--from and --last both set the window's start; give one");
     if ((settings->to && !study_find_tick(study, settings->to, &last, error)) ||
         (settings->from && !study_find_tick(study, settings->from, &first, error)) ||
-        (settings->last && !parse_duration_ms(settings->last, &length_ms, error)))
+        (settings->last && !parse_time_ms(study, settings->last, &length_ms, error)))
         return false;
     if (settings->last && length_ms < (double)profile->ticks.items[last])
         first = profile_nearest_tick(profile, profile->ticks.items[last] - (uint64_t)length_ms);
     if (first >= last && (settings->from || settings->to || settings->last))
         return fail(error, "the window from %s to %s is empty",
-                    say_duration((double)profile->ticks.items[first]).text,
-                    say_duration((double)profile->ticks.items[last]).text);
+                    name_time(profile, (double)profile->ticks.items[first]).text,
+                    name_time(profile, (double)profile->ticks.items[last]).text);
     *from_ms = profile->ticks.items[first];
     if (last < profile_last_tick(profile))
         profile_cut(profile, last);
@@ -85,8 +168,7 @@ static bool improve_names(struct profile *profile, const struct settings *settin
     if (!settings->debug_folders.count && !settings->debuginfod &&
         profile->named_frames == profile->frames.count)
         return true;
-    struct symbols *symbols = symbols_new((struct symbols_search){
-        settings->debug_folders.items, settings->debug_folders.count, settings->debuginfod});
+    struct symbols *symbols = symbols_new(search_of(settings));
     symbols_improve(symbols, profile);
     symbols_free(symbols);
     return true;
@@ -125,15 +207,20 @@ bool study_analyse(struct study *study, const struct settings *settings, uint64_
                             .inclusive = settings->total});
     /* A mistyped filter must not read as "no leak". */
     if (settings->process && !study->analysis.balances.count)
-        return fail(error, "%s has no process \"%s\"", study->path, settings->process);
-    if ((settings->thread || settings->module || settings->function) &&
-        !study->analysis.selected_tracks)
-        return fail(error, "no stack in %s matches the filters", study->path);
-    return true;
+        error_set(error, "%s has no process \"%s\"", study->path, settings->process);
+    else if ((settings->thread || settings->module || settings->function) &&
+             !study->analysis.selected_tracks)
+        error_set(error, "no stack in %s matches the filters", study->path);
+    else
+        return true;
+    study->unmatched = true;
+    return false;
 }
 
 void study_release(struct study *study)
 {
     analysis_release(&study->analysis);
     profile_free(study->profile);
+    free(study->path);
+    *study = (struct study){0};
 }

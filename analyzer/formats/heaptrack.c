@@ -1,0 +1,412 @@
+/*
+ * heaptrack's interpreted traces. A line is a letter and hexadecimal numbers:
+ *
+ *     s TEXT                                     numbered from 1, as are the next two
+ *     i ADDRESS MODULE [FUNCTION FILE LINE]...   a frame
+ *     t FRAME CALLER                             a stack
+ *     a SIZE STACK                               a sort of block, numbered from 0
+ *     + SORT, - SORT                             one is allocated, or freed
+ *     c MILLISECONDS, R PAGES                    the time, and the resident memory
+ *
+ * A free names a sort and not a block, so the youngest of the sort is taken to have died.
+ */
+#include <inttypes.h>
+#include <math.h>
+
+#include "formats/frames.h"
+#include "formats/readers.h"
+#include "profile/holding.h"
+#include "profile/retime.h"
+
+enum {
+    NEWEST_VERSION = 3,
+    /* An epoch lasts at least this part of the time before it. */
+    EPOCHS_PER_RUN = 48,
+    MAX_ITEMS = 200000000,
+    NONE = 0,
+};
+
+#define MAX_BLOCK_BYTES (1ULL << 48)
+
+struct trace {
+    uint32_t frame, caller;
+    uint32_t stack; /* NONE until something is allocated from it */
+};
+
+/* A trace that allocates. */
+struct stack {
+    uint32_t trace;
+    uint32_t epoch_blocks; /* allocated in this epoch, as are the bytes */
+    double epoch_bytes;
+    double live, low, high; /* bytes; the extremes are this epoch's */
+    double guessed;         /* bytes that were freed, at ages that had to be guessed */
+    struct track *track;    /* NULL until it is needed, and after coarsening */
+    bool active;            /* in this epoch */
+};
+
+/* The blocks of one sort and one epoch that are still alive. */
+struct batch {
+    uint32_t older; /* or the next spare one */
+    uint64_t birth_ms, blocks;
+};
+
+struct sort {
+    double size;
+    uint64_t live;
+    int64_t change; /* in this epoch */
+    uint32_t stack, newest;
+    bool active;
+};
+
+struct text {
+    const char *whole, *function;
+    uint32_t module;
+};
+
+struct reader {
+    struct series *series;
+    struct input *input;
+    struct profile *profile;
+    struct process *process;
+    uint64_t version, page_bytes, now_ms;
+    bool finished;
+    ARRAY(struct text) texts;
+    ARRAY(uint32_t) frames;
+    ARRAY(struct trace) traces;
+    ARRAY(struct stack) stacks;
+    ARRAY(struct sort) sorts;
+    ARRAY(struct batch) batches;
+    uint32_t spare_batch;
+    ARRAY(uint32_t) active_stacks, active_sorts;
+    struct reading heap, resident;
+};
+
+bool heaptrack_begins(char *line)
+{
+    uint64_t release, version;
+    return scan_word(&line, "v ") && scan_hex(&line, &release) && release >= 0x10000 &&
+           (scan_end(&line) || scan_hex(&line, &version)) && scan_end(&line);
+}
+
+static struct track *track_of(struct reader *reader, struct stack *stack)
+{
+    if (stack->track)
+        return stack->track;
+    uint32_t frames[PROFILE_MAX_DEPTH], depth = 0;
+    for (uint32_t number = stack->trace; number && depth < COUNT_OF(frames);
+         number = reader->traces.items[number].caller)
+        frames[depth++] = reader->traces.items[number].frame;
+    if (!depth)
+        frames[depth++] = frames_label(reader->profile, "(no stack)");
+    stack->track = profile_track(reader->profile, reader->process, KIND_MALLOC, frames, depth);
+    return stack->track;
+}
+
+static struct mass mass_of(const struct sort *sort, uint64_t blocks)
+{
+    double bytes = (double)blocks * sort->size;
+    return (struct mass){bytes, bytes * sort->size, (double)blocks, (double)blocks};
+}
+
+static void add_batch(struct reader *reader, struct sort *sort, struct track *track)
+{
+    struct batch batch = {sort->newest, LAST(reader->profile->ticks), (uint64_t)sort->change};
+    holding_reweigh(reader->profile, &(struct holding){.track = track, .birth_ms = batch.birth_ms},
+                    mass_of(sort, batch.blocks));
+    if (!reader->spare_batch) {
+        reader->spare_batch = reader->batches.count;
+        PUSH(reader->batches, (struct batch){0});
+    }
+    sort->newest = reader->spare_batch;
+    reader->spare_batch = reader->batches.items[sort->newest].older;
+    reader->batches.items[sort->newest] = batch;
+}
+
+static void release_batches(struct reader *reader, struct sort *sort, struct track *track)
+{
+    for (uint64_t left = (uint64_t)-sort->change; left;) {
+        uint32_t number = sort->newest;
+        struct batch *batch = &reader->batches.items[number];
+        uint64_t blocks = left < batch->blocks ? left : batch->blocks;
+        struct holding holding = {track, batch->birth_ms, 0, mass_of(sort, blocks)};
+        holding_release(reader->profile, &holding, holding.mass.bytes,
+                        (double)(LAST(reader->profile->ticks) - batch->birth_ms));
+        left -= blocks;
+        if ((batch->blocks -= blocks))
+            break;
+        sort->newest = batch->older;
+        batch->older = reader->spare_batch;
+        reader->spare_batch = number;
+    }
+}
+
+static void close_epoch(struct reader *reader, uint64_t time_ms)
+{
+    struct profile *profile = reader->profile;
+    PUSH(profile->ticks, time_ms);
+    FOR_EACH(number, reader->active_sorts) {
+        struct sort *sort = &reader->sorts.items[*number];
+        struct stack *stack = &reader->stacks.items[sort->stack];
+        if (sort->change > 0)
+            add_batch(reader, sort, track_of(reader, stack));
+        if (sort->change < 0)
+            release_batches(reader, sort, track_of(reader, stack));
+        if (sort->change < 0 && sort->live)
+            stack->guessed -= (double)sort->change * sort->size;
+        sort->change = 0;
+        sort->active = false;
+    }
+    FOR_EACH(number, reader->active_stacks) {
+        struct stack *stack = &reader->stacks.items[*number];
+        struct track *track = track_of(reader, stack);
+        struct level *level = track_level(track, profile_last_tick(profile), 0);
+        level->low += (float)stack->low;
+        level->high += (float)stack->high;
+        level->bytes += (float)stack->epoch_bytes;
+        level->blocks += (float)stack->epoch_blocks;
+        level->samples = level->blocks;
+        reader->process->samples_taken += stack->epoch_blocks;
+        stack->epoch_bytes = stack->epoch_blocks = 0;
+        stack->active = false;
+    }
+    reader->active_sorts.count = reader->active_stacks.count = 0;
+    PUSH(reader->process->gauges,
+         (struct gauge){
+             .epoch = profile_last_tick(profile),
+             .meters = {[METER_HEAP] = reader->heap, [METER_RESIDENT] = reader->resident}});
+    reader->heap.low = reader->heap.high = reader->heap.last;
+    reader->resident.low = reader->resident.high = reader->resident.last;
+}
+
+static void set_reading(struct reading *reading, double value)
+{
+    reading->last = value;
+    reading->low = value < reading->low ? value : reading->low;
+    reading->high = value > reading->high ? value : reading->high;
+}
+
+static const char *read_event(struct reader *reader, char *line, bool is_birth)
+{
+    uint64_t number;
+    if (!scan_hex(&line, &number) || *line || number >= reader->sorts.count)
+        return "an allocation or free refers to no earlier \"a\" line";
+    struct sort *sort = &reader->sorts.items[number];
+    struct stack *stack = &reader->stacks.items[sort->stack];
+    if (!is_birth && !sort->live)
+        return NULL;
+    if (!sort->active) {
+        sort->active = true;
+        PUSH(reader->active_sorts, (uint32_t)number);
+    }
+    if (!stack->active) {
+        stack->active = true;
+        stack->low = stack->high = stack->live;
+        PUSH(reader->active_stacks, sort->stack);
+    }
+    int step = is_birth ? 1 : -1;
+    sort->live += (uint64_t)step;
+    sort->change += step;
+    stack->live += step * sort->size;
+    stack->low = stack->live < stack->low ? stack->live : stack->low;
+    stack->high = stack->live > stack->high ? stack->live : stack->high;
+    stack->epoch_blocks += is_birth;
+    stack->epoch_bytes += is_birth * sort->size;
+    set_reading(&reader->heap, reader->heap.last + step * sort->size);
+    return NULL;
+}
+
+static const char *read_time(struct reader *reader, char *line)
+{
+    uint64_t time_ms, last_ms = LAST(reader->profile->ticks);
+    if (!scan_hex(&line, &time_ms) || *line || time_ms >> 40)
+        return "a time is a number of milliseconds";
+    reader->now_ms = time_ms > reader->now_ms ? time_ms : reader->now_ms;
+    if (reader->now_ms <= last_ms + last_ms / EPOCHS_PER_RUN)
+        return NULL;
+    close_epoch(reader, reader->now_ms);
+    if (profile_needs_coarsening(reader->profile)) {
+        profile_coarsen(reader->profile);
+        FOR_EACH(stack, reader->stacks)
+            stack->track = NULL;
+    }
+    return NULL;
+}
+
+static const char *read_text(struct reader *reader, char *line)
+{
+    uint64_t length;
+    if (reader->version >= 3 && !scan_hex(&line, &length))
+        return "a text begins with its length";
+    PUSH(reader->texts, (struct text){.whole = profile_text(reader->profile, scan_space(&line))});
+    return NULL;
+}
+
+static const char *read_frame(struct reader *reader, char *line)
+{
+    uint64_t address, module, function, file, number;
+    if (!scan_hex(&line, &address) || !scan_hex(&line, &module) || module >= reader->texts.count)
+        return "a frame refers to no earlier text for its module";
+    struct symbol symbols[PROFILE_MAX_INLINED];
+    uint32_t count = 0;
+    while (scan_hex(&line, &function)) {
+        if (!scan_hex(&line, &file) || !scan_hex(&line, &number))
+            file = number = 0;
+        if (function >= reader->texts.count || file >= reader->texts.count)
+            return "a frame refers to no earlier text for its function or file";
+        struct text *name = &reader->texts.items[function];
+        if (function && !name->function)
+            name->function = frames_function(reader->profile, name->whole);
+        if ((function || file) && count < COUNT_OF(symbols))
+            symbols[count++] =
+                (struct symbol){name->function, reader->texts.items[file].whole, (uint32_t)number};
+    }
+    struct text *path = &reader->texts.items[module];
+    if (module && !path->module)
+        path->module = frames_module(reader->profile, path->whole);
+    uint32_t frame = frames_named(reader->profile, path->module, address + 1, symbols, count);
+    PUSH(reader->frames, frame);
+    return *line ? "a frame is a list of hexadecimal numbers" : NULL;
+}
+
+static const char *read_trace(struct reader *reader, char *line)
+{
+    uint64_t frame, caller;
+    if (!scan_hex(&line, &frame) || !scan_hex(&line, &caller) || *line ||
+        frame >= reader->frames.count || caller >= reader->traces.count)
+        return "a stack refers to no earlier frame or caller";
+    PUSH(reader->traces, (struct trace){reader->frames.items[frame], (uint32_t)caller, NONE});
+    return NULL;
+}
+
+static const char *read_sort(struct reader *reader, char *line)
+{
+    uint64_t size, number;
+    if (!scan_hex(&line, &size) || !scan_hex(&line, &number) || *line || size > MAX_BLOCK_BYTES ||
+        number >= reader->traces.count)
+        return "an \"a\" line has a size and an earlier stack";
+    struct trace *trace = &reader->traces.items[number];
+    if (!trace->stack) {
+        trace->stack = reader->stacks.count;
+        PUSH(reader->stacks, (struct stack){.trace = (uint32_t)number});
+    }
+    PUSH(reader->sorts, (struct sort){.size = (double)size, .stack = trace->stack});
+    return NULL;
+}
+
+static const char *read_rare_line(struct reader *reader, char letter, char *line)
+{
+    uint64_t number;
+    switch (letter) {
+    case 'R':
+        if (!scan_hex(&line, &number) || number >> 40)
+            return "the resident memory is a number of pages";
+        /* What the process had before its first reading is not known. */
+        if (reader->resident.last <= 0)
+            reader->resident.low = INFINITY;
+        set_reading(&reader->resident, (double)number * (double)reader->page_bytes);
+        return NULL;
+    case 'v':
+        if (!scan_hex(&line, &number))
+            return "the version is missing";
+        if (!scan_hex(&line, &reader->version))
+            reader->version = number == 0x10200;
+        return reader->version && reader->version <= NEWEST_VERSION
+                   ? NULL
+                   : "only versions 1 to 3 of heaptrack's format can be read";
+    case 'X':
+        series_set_command(reader->series, scan_space(&line));
+        return NULL;
+    case 'I':
+        return scan_hex(&line, &reader->page_bytes) && reader->page_bytes <= 1 << 30
+                   ? NULL
+                   : "the page size is missing";
+    case 'x':
+    case 'm':
+        return "this trace is raw; pass it through heaptrack_interpret first";
+    case 'A':
+        /* Older blocks are freed unseen, so a cache that turns over looks as if it were filling. */
+        series_note(reader->series, "heaptrack was attached late, so a cache's turnover may read "
+                                    "as growth");
+        return NULL;
+    case '#':
+        reader->finished |= scan_word(&line, "ips:");
+        return NULL;
+    case 'S':
+        return NULL;
+    default:
+        return "heaptrack writes no such line";
+    }
+}
+
+static const char *read_line(void *context, char *line)
+{
+    struct reader *reader = context;
+    /* A number that is cut short still reads as one. */
+    if (reader->input->open_line && line[0] != '#')
+        return "the line has no end";
+    if (line[0] == '+' || line[0] == '-')
+        return read_event(reader, line + 1, line[0] == '+');
+    if (reader->traces.count + reader->sorts.count + reader->texts.count + reader->frames.count >
+        MAX_ITEMS)
+        return "there are over 200 million stacks, sizes, frames and texts, which is the limit";
+    switch (line[0]) {
+    case 't':
+        return read_trace(reader, line + 1);
+    case 'a':
+        return read_sort(reader, line + 1);
+    case 'i':
+        return read_frame(reader, line + 1);
+    case 's':
+        return read_text(reader, line + 1);
+    case 'c':
+        return read_time(reader, line + 1);
+    default:
+        return read_rare_line(reader, line[0], line + 1);
+    }
+}
+
+static void finish(struct reader *reader)
+{
+    struct profile *profile = reader->profile;
+    struct process *process = reader->process;
+    if (reader->now_ms > LAST(profile->ticks) || reader->active_sorts.count)
+        close_epoch(reader, reader->now_ms + (reader->now_ms == LAST(profile->ticks)));
+    if (!process->samples_taken)
+        return;
+    /* Reports pass over an ended process's last gauge, so that one only repeats the one before. */
+    if (reader->finished) {
+        close_epoch(reader, LAST(profile->ticks) + 1);
+        process->end_ms = LAST(profile->ticks);
+    }
+    /* The survivors of a queue or a cache would be mere artefacts of the guess. */
+    FOR_EACH(stack, reader->stacks)
+        if (stack->live > 0 && stack->guessed > stack->live / 8)
+            track_of(reader, stack)->ageless = true;
+    process->program = reader->series->open.program ?: profile_text(profile, reader->input->name);
+    process->name = profile_text(profile, base_name(process->program));
+    profile->start_unix_ms -= reader->now_ms < profile->start_unix_ms ? reader->now_ms : 0;
+    series_note(reader->series, "read %" PRIu64 " allocations that heaptrack traced in %.3f s",
+                process->samples_taken, (double)(reader->now_ms + 1) / 1e3);
+}
+
+bool heaptrack_read(struct series *series, struct input *input, struct error *error)
+{
+    struct reader reader = {series, input, series->profile,
+                            profile_add_process(series->profile, (struct process){0}),
+                            .page_bytes = 4096};
+    /* Number 0 stands for none. */
+    EXTEND(reader.texts, 1);
+    PUSH(reader.frames, profile_frame(series->profile, 0, 0));
+    EXTEND(reader.traces, 1);
+    EXTEND(reader.stacks, 1);
+    EXTEND(reader.batches, 1);
+    bool read = input_read_lines(input, read_line, &reader, error);
+    if (read)
+        finish(&reader);
+    void *arrays[] = {reader.texts.items,        reader.frames.items,       reader.traces.items,
+                      reader.stacks.items,       reader.sorts.items,        reader.batches.items,
+                      reader.active_sorts.items, reader.active_stacks.items};
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        free(arrays[i]);
+    return read;
+}
