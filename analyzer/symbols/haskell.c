@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 
-#include "base/base.h"
-
 static char *decode(char *to, const char *from)
 {
     /* After a z or a Z: the letter, and what the pair stands for. */
@@ -37,4 +35,48 @@ char *haskell_demangle(const char *symbol)
         end = stpcpy(decode(end, package), ":");
     decode(stpcpy(decode(end, module), "."), rest);
     return name;
+}
+
+bool haskell_is_library(const char *name)
+{
+    static const char *const packages[] = {
+        "base", "ghc-prim",   "ghc-internal", "ghc-bignum", "integer-gmp",          "array", "stm",
+        "text", "bytestring", "containers",   "primitive",  "unordered-containers", "vector"};
+    for (size_t i = 0; i < COUNT_OF(packages); i++) {
+        const char *rest = starts_with(name, packages[i]) ? name + strlen(packages[i]) : "";
+        if (rest[0] == ':' ? rest[1] != ':' : rest[0] == '-' && isdigit((unsigned char)rest[1]))
+            return true;
+    }
+    return false;
+}
+
+const char *haskell_label_text(enum haskell_label label)
+{
+    static const char *const texts[HASKELL_LABELS] = {
+        [HASKELL_NO_LABEL] = "",
+        [HASKELL_CONSTRUCTOR] = "constructors",
+        [HASKELL_FUNCTION] = "function closures",
+        [HASKELL_THUNK] = "thunks",
+        [HASKELL_PARTIAL] = "partial applications",
+        [HASKELL_PINNED] = "pinned bytes",
+        [HASKELL_BYTES] = "byte arrays",
+        [HASKELL_ARRAY] = "arrays",
+        [HASKELL_VARIABLE] = "IORefs, MVars and TVars",
+        [HASKELL_THREAD] = "Haskell threads",
+        [HASKELL_WEAK] = "weak pointers",
+        [HASKELL_COMPACT] = "compact regions",
+        [HASKELL_OTHER] = "other closures",
+        [HASKELL_SPARE] = "memory that GHC's runtime holds free",
+    };
+    return texts[label];
+}
+
+enum haskell_label haskell_label_of(const struct profile *profile, const struct track *track)
+{
+    const struct frame *frame =
+        track->depth ? &profile->frames.items[track->frames[track->depth - 1]] : NULL;
+    return frame && frame->offset < HASKELL_LABELS &&
+                   equals(profile->modules.items[frame->module].path, HASKELL_MODULE)
+               ? (enum haskell_label)frame->offset
+               : HASKELL_NO_LABEL;
 }

@@ -12,6 +12,7 @@ struct run_context {
     struct symbols *symbols;
     uint64_t origin_ns;
     const char *channel_name;
+    uint64_t force_gc_ms; /* 0 unless Haskell programs are made to collect */
     struct intern programs;
     ARRAY(enum blind) program_blindness; /* by number in `programs` */
 };
@@ -25,6 +26,8 @@ struct follower {
     struct process *process; /* NULL until its first tick */
     struct collector *collector;
     struct residency *residency;
+    struct ghc_heap *haskell;
+    bool is_haskell;          /* by the look of its executable */
     char *image;              /* the executable in which the segment was last seen to be mapped */
     unsigned seccomp_filters; /* at its check-in */
     uint64_t cpu_ns, samples; /* at the last tick */

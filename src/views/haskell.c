@@ -1,0 +1,140 @@
+#include "views/haskell.h"
+
+#include <math.h>
+
+#include "findings/closures.h"
+#include "symbols/haskell.h"
+#include "views/names.h"
+
+enum { PARTS_SHOWN = 4 };
+
+enum region { REGION_HEAP, REGION_PINNED, REGION_NATIVE, REGION_SPARE, REGIONS };
+
+/* Every Haskell heap that is counted has one, and nothing else does. */
+static const struct track *spare_of(const struct balance *balance)
+{
+    for (const struct track *track = balance->process->tracks; track; track = track->hh.next)
+        if (track->kind == KIND_POOL && track->ageless && !balance->timeline.imported)
+            return track;
+    return NULL;
+}
+
+bool haskell_holds_free(const struct balance *balance)
+{
+    const struct track *spare = spare_of(balance);
+    const struct timeline *timeline = &balance->timeline;
+    double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
+    return spare && balance->held_free_rate >= balance->unexplained_rate &&
+           track_live_bytes(spare) >= balance->held_free_rate * minutes / 2;
+}
+
+static void add_rates(const struct analysis *analysis, const struct balance *balance,
+                      double rates[REGIONS])
+{
+    FOR_EACH(site, analysis->findings) {
+        FOR_EACH(share, site->shares) {
+            enum haskell_label label = haskell_label_of(analysis->profile, share->track);
+            if (share->track->process == balance->process)
+                rates[label == HASKELL_PINNED ? REGION_PINNED
+                      : label                 ? REGION_HEAP
+                                              : REGION_NATIVE] += share->rate;
+        }
+    }
+    if (balance->grows_outside && haskell_holds_free(balance))
+        rates[REGION_SPARE] += balance->held_free_rate;
+}
+
+static void write_regions(FILE *out, const struct profile *profile, double rates[REGIONS])
+{
+    static const char *const names[REGIONS] = {"the Haskell heap", "pinned memory", "C allocations",
+                                               "memory that the runtime holds free"};
+    int left = 0;
+    for (enum region region = 0; region < REGIONS; region++)
+        left += rates[region] > 0;
+    for (bool first = true; left--; first = false) {
+        enum region fastest = 0;
+        for (enum region region = 0; region < REGIONS; region++)
+            fastest = rates[region] > rates[fastest] ? region : fastest;
+        fprintf(out, "%s%s (%s)%s",
+                first  ? "The growth is in "
+                : left ? ", "
+                       : " and ",
+                names[fastest], name_rate(profile, rates[fastest]).text, left ? "" : ".\n");
+        rates[fastest] = 0;
+    }
+}
+
+void haskell_write_opening(FILE *out, const struct analysis *analysis)
+{
+    double rates[REGIONS] = {0};
+    const struct balance *uncounted = NULL;
+    FOR_EACH(balance, analysis->balances) {
+        if (!spare_of(balance))
+            continue;
+        add_rates(analysis, balance, rates);
+        if (balance->judged && !balance->process->blind &&
+            closures_uncounted(&balance->timeline, balance->process))
+            uncounted = balance;
+    }
+    if (uncounted && rates[REGION_HEAP] + rates[REGION_PINNED] <= 0) {
+        write_regions(out, analysis->profile, rates);
+        fprintf(out,
+                "The Haskell heap grows by %s with its garbage, and was counted too seldom to tell "
+                "what is live.\nRun it for longer, or with --force-gc.\n",
+                name_rate(analysis->profile, uncounted->heap_rate).text);
+    }
+    write_regions(out, analysis->profile, rates);
+}
+
+/* The code that says most about a track's closures, or NULL if their sort is all there is. */
+static const struct place *owner_of(const struct places *places, const struct track *track)
+{
+    struct path path;
+    places_path(places, track, &path);
+    uint32_t at = path_skip(places, &path, 0, ROLE_PLUMBING);
+    return path.length < 2 ? NULL
+                           : place_at(places, &path, at < path.length ? at : path.length - 2);
+}
+
+bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struct site *site,
+                         bool full_names)
+{
+    const struct profile *profile = analysis->profile;
+    if (!haskell_label_of(profile, site->shares.items[0].track))
+        return false;
+    AUTO_INTERN struct intern numbers = {0};
+    struct line {
+        char *text;
+        double rate;
+    };
+    AUTO_FREE ARRAY(struct line) lines = {0};
+    bool stripped = false;
+    FOR_EACH(share, site->shares) {
+        enum haskell_label label = haskell_label_of(profile, share->track);
+        const struct place *owner = owner_of(&analysis->places, share->track);
+        AUTO_FREE char *name = !owner               ? NULL
+                               : owner->symbol.file ? name_place(owner, full_names)
+                                                    : name_function(owner, full_names);
+        AUTO_FREE char *text = !name ? xstrdup(haskell_label_text(label))
+                               : label == HASKELL_CONSTRUCTOR
+                                   ? xasprintf("the constructor %s", name)
+                                   : xasprintf("%s of %s", haskell_label_text(label), name);
+        uint32_t number = intern_number(&numbers, text, strlen(text));
+        while (number >= lines.count)
+            PUSH(lines, (struct line){xstrdup(text), 0});
+        lines.items[number].rate += share->rate;
+        stripped |= owner && !owner->symbol.function;
+    }
+    FOR_EACH(line, lines) {
+        if (line - lines.items < PARTS_SHOWN)
+            fprintf(out, "     %-12s in %s\n", name_rate(profile, line->rate).text, line->text);
+        free(line->text);
+    }
+    if (lines.count > PARTS_SHOWN)
+        fprintf(out, "     and %u more; --stacks shows all\n", lines.count - PARTS_SHOWN);
+    if (stripped)
+        fputs("     The program is stripped. For names, build it with cabal's "
+              "--disable-executable-stripping or stack's --no-strip, and with -g for lines.\n",
+              out);
+    return true;
+}
