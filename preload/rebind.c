@@ -121,8 +121,7 @@ static void patch_references(struct job *job, const struct dl_phdr_info *object,
     for (const Elf64_Rela *entry = first; first && entry < first + bytes / sizeof *first; entry++) {
         uint64_t type = ELF64_R_TYPE(entry->r_info);
         uintptr_t *word = (uintptr_t *)(object->dlpi_addr + entry->r_offset);
-        if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) ||
-            (uintptr_t)word % sizeof *word || entry->r_addend)
+        if (!machine_binds_address(type) || (uintptr_t)word % sizeof *word || entry->r_addend)
             continue;
         const char *name = strings + symbols[ELF64_R_SYM(entry->r_info)].st_name;
         for (const struct rebinding *change = job->changes; change < job->changes + job->count;

@@ -10,7 +10,6 @@ enum {
     UNTIMED_NS = 120,
     /* A sample that took longer was preempted, or met a page fault or a new frame. */
     MAX_TIMED_NS = 2000,
-    MXCSR_DEFAULT = 0x1f80,
 };
 
 /* Its countdowns are never above zero, so a new thread takes the slow path. */
@@ -44,7 +43,7 @@ static bool lock(void)
             return true;
         struct timespec nap = {.tv_nsec = 50000};
         if (tries < 100)
-            __builtin_ia32_pause();
+            machine_relax();
         else
             raw_syscall(SYS_futex, (long)&tracker.lock, FUTEX_WAIT_PRIVATE, 1, (long)&nap, 0, 0);
     }
@@ -90,9 +89,7 @@ static inline uint64_t enter(void)
         return 0;
     self->busy = true;
     atomic_signal_fence(memory_order_seq_cst);
-    uint32_t state = __builtin_ia32_stmxcsr();
-    if (unlikely((state & MXCSR_DEFAULT) != MXCSR_DEFAULT))
-        __builtin_ia32_ldmxcsr(MXCSR_DEFAULT);
+    uint32_t state = machine_float_enter();
     if (unlikely(self->incarnation != tracker_live.incarnation))
         welcome_thread(self);
     return UINT64_C(1) << 32 | state;
@@ -100,8 +97,7 @@ static inline uint64_t enter(void)
 
 static inline void leave(uint64_t state)
 {
-    if (__builtin_ia32_stmxcsr() != (uint32_t)state)
-        __builtin_ia32_ldmxcsr((uint32_t)state);
+    machine_float_leave((uint32_t)state);
     atomic_signal_fence(memory_order_seq_cst);
     tracker_thread.busy = false;
 }
