@@ -1,5 +1,8 @@
 #include "formats/import.h"
 
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <math.h>
@@ -46,7 +49,7 @@ struct importer {
     struct pile piles[COUNT_OF(formats)]; /* of dumps */
     path_list programs;
     path_list empty_files; /* which are no error among dumps: the last may be yet to be written */
-    bool has_dumps;
+    uint32_t dumps;
 };
 
 void imported_release(struct imported *imported)
@@ -123,6 +126,7 @@ static const struct format *recognise(struct input *input, struct bytes head)
     for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
         if (!found && format->sniff && format->sniff(head))
             found = format;
+    input->limit = found ? found->limit : input->limit;
     return found;
 }
 
@@ -212,22 +216,6 @@ static bool pile_deliver(struct pile *pile, const struct format *format, struct 
     return true;
 }
 
-static bool read_dump(struct pile *pile, const struct format *format, struct input *input,
-                      double file_ms, struct error *error)
-{
-    struct series *series = &pile->series;
-    if (!series->profile)
-        pile_open(pile, format, input->name);
-    series->open = (struct count){.first_row = series->rows.count,
-                                  .path = profile_text(series->profile, input->name),
-                                  .file_ms = file_ms};
-    if (!format->read(series, input, error))
-        return false;
-    pile->imported.whole &= !series->open.cut;
-    series_close(series);
-    return true;
-}
-
 static bool read_run(const struct format *format, struct input *input, double file_ms,
                      struct imported *imported, struct error *error)
 {
@@ -244,16 +232,78 @@ static bool read_run(const struct format *format, struct input *input, double fi
     return pile_deliver(&pile, format, imported, error);
 }
 
+static struct bytes head_of(struct input *input)
+{
+    struct bytes head = input_peek(input, INPUT_HEAD_BYTES);
+    if (bytes_left(head) > INPUT_HEAD_BYTES)
+        head.end = head.at + INPUT_HEAD_BYTES;
+    return head;
+}
+
+static bool add_dump(struct importer *importer, const struct format *format, struct input *input,
+                     int descriptor, struct error *error)
+{
+    struct pile *pile = &importer->piles[format - formats];
+    struct series *series = &pile->series;
+    if (!series->profile)
+        pile_open(pile, format, input->name);
+    importer->dumps++;
+    series->open = (struct count){.first_row = series->rows.count,
+                                  .path = profile_text(series->profile, input->name),
+                                  .file_ms = date_ms(descriptor)};
+    if (!format->read(series, input, error))
+        return false;
+    pile->imported.whole &= !series->open.cut;
+    series_close(series);
+    return true;
+}
+
+/* Passes over whatever is no dump. */
+static bool add_entry(struct importer *importer, int folder, const char *folder_name,
+                      const char *entry, struct error *error)
+{
+    struct stat status;
+    if (entry[0] == '.' || fstatat(folder, entry, &status, 0) != 0 || !S_ISREG(status.st_mode))
+        return true;
+    AUTO_FREE char *path =
+        xasprintf("%s%s%s", folder_name, ends_with(folder_name, "/") ? "" : "/", entry);
+    AUTO_CLOSE int file = openat(folder, entry, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return fail(error, "cannot open %s: %s", path, strerror(errno));
+    AUTO_INPUT struct input input;
+    input_open(&input, file, path, RECORDING_MAX_FILE_BYTES);
+    const struct format *format = recognise(&input, head_of(&input));
+    return !format || !format->is_dump || add_dump(importer, format, &input, file, error);
+}
+
+static bool add_folder(struct importer *importer, int folder, const char *name, struct error *error)
+{
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandirat(folder, ".", &entries, NULL, versionsort);
+    if (count < 0)
+        return fail(error, "cannot read %s: %s", name, strerror(errno));
+    uint32_t before = importer->dumps;
+    bool read = true;
+    for (int i = 0; i < count; i++) {
+        read = read && add_entry(importer, folder, name, entries[i]->d_name, error);
+        free(entries[i]);
+    }
+    return read &&
+           (importer->dumps > before ||
+            fail(error, "cannot read %s: %s, and has no heap dumps in it", name, strerror(EISDIR)));
+}
+
 bool importer_add(struct importer *importer, int descriptor, const char *name,
                   struct imported *imported, struct error *error)
 {
+    struct stat status;
+    if (fstat(descriptor, &status) == 0 && S_ISDIR(status.st_mode))
+        return add_folder(importer, descriptor, name, error);
     AUTO_INPUT struct input input;
     input_open(&input, descriptor, name, RECORDING_MAX_FILE_BYTES);
-    struct bytes head = input_peek(&input, INPUT_HEAD_BYTES);
+    struct bytes head = head_of(&input);
     if (!input_check(&input, error))
         return false;
-    if (bytes_left(head) > INPUT_HEAD_BYTES)
-        head.end = head.at + INPUT_HEAD_BYTES;
     if (!bytes_left(head) || bytes_word(&head, "\177ELF")) {
         path_list *list = bytes_left(head) ? &importer->programs : &importer->empty_files;
         PUSH(*list, xstrdup(name));
@@ -264,10 +314,7 @@ bool importer_add(struct importer *importer, int descriptor, const char *name,
     const struct format *format = recognise(&input, head);
     if (!format)
         return refuse_unknown(&input, error);
-    input.limit = format->limit;
-    importer->has_dumps |= format->is_dump;
-    return format->is_dump ? read_dump(&importer->piles[format - formats], format, &input,
-                                       date_ms(descriptor), error)
+    return format->is_dump ? add_dump(importer, format, &input, descriptor, error)
                            : read_run(format, &input, date_ms(descriptor), imported, error);
 }
 
@@ -316,7 +363,7 @@ bool importer_finish(struct importer *importer, struct imported *imported, struc
             return finish_pile(importer, i, imported, error);
     if (importer->empty_files.count)
         return fail(error, "%s is empty", importer->empty_files.items[0]);
-    if (importer->programs.count && !importer->has_dumps)
+    if (importer->programs.count && !importer->dumps)
         return fail(error,
                     "%s is a program and not a heaptrend recording; heaptrend run records it",
                     importer->programs.items[0]);

@@ -31,8 +31,8 @@ struct importer *importer_new(struct import_options options);
 void importer_free(struct importer *importer);
 
 /*
- * Reads one file; `name` is its path, if it has one. Leaves `imported` empty for a dump, and for an
- * ELF file, which is kept to name the dumps' frames.
+ * Reads one file, or the dumps in a folder; `name` is its path, if it has one. Leaves `imported`
+ * empty for a dump, and for an ELF file, which is kept to name the dumps' frames.
  */
 bool importer_add(struct importer *importer, int descriptor, const char *name,
                   struct imported *imported, struct error *error) MUST_CHECK;
