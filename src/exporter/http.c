@@ -1,5 +1,6 @@
 #include "exporter/http.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <microhttpd.h>
 #include <netdb.h>
@@ -29,6 +30,27 @@ struct http {
     struct MHD_Response *heap;
     uint64_t heap_stale_ns;
 };
+
+/* Linked in, the library would start GnuTLS for every command, which triples a short one's time. */
+#define LIBRARY "libmicrohttpd.so.12"
+#define LIBRARY_CALLS(X)                                                                           \
+    X(start_daemon)                                                                                \
+    X(stop_daemon) X(create_response_from_buffer) X(add_response_header) X(queue_response)         \
+        X(destroy_response)
+
+#define DECLARE(name) __typeof__(MHD_##name) *(name);
+static struct {
+    LIBRARY_CALLS(DECLARE)
+} mhd;
+
+static bool load_library(struct error *error)
+{
+    void *library = dlopen(LIBRARY, RTLD_NOW);
+    bool found = library;
+#define LOOK_UP(name) found = found && (mhd.name = dlsym(library, "MHD_" #name));
+    LIBRARY_CALLS(LOOK_UP)
+    return found || fail(error, "--listen needs libmicrohttpd: %s", dlerror());
+}
 
 static bool split_address(char *address, const char **host, const char **port)
 {
@@ -68,6 +90,8 @@ int http_bind(const char *address, struct error *error)
                   address);
         return -1;
     }
+    if (!load_library(error))
+        return -1;
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int failure = getaddrinfo(host, port, &hints, &found);
     int bound = failure ? -1 : listen_at(found);
@@ -94,8 +118,8 @@ char *http_url(int socket)
 static struct MHD_Response *response_of(char *body, size_t size, const char *type)
 {
     struct MHD_Response *response =
-        MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE);
-    if (!response || !MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type))
+        mhd.create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE);
+    if (!response || !mhd.add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type))
         out_of_memory();
     return response;
 }
@@ -106,9 +130,9 @@ static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned sta
 {
     struct MHD_Response *response = response_of(text, strlen(text), type);
     if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
-    enum MHD_Result result = MHD_queue_response(connection, status, response);
-    MHD_destroy_response(response);
+        mhd.add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    enum MHD_Result result = mhd.queue_response(connection, status, response);
+    mhd.destroy_response(response);
     return result;
 }
 
@@ -150,12 +174,12 @@ static enum MHD_Result send_heap(struct http *http, struct MHD_Connection *conne
     if (!http->heap || clock_ns(CLOCK_MONOTONIC) >= http->heap_stale_ns) {
         uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         if (http->heap)
-            MHD_destroy_response(http->heap);
+            mhd.destroy_response(http->heap);
         http->heap = profile_heap(http, &error);
         http->heap_stale_ns = clock_ns(CLOCK_MONOTONIC) +
                               (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * HEAP_THRIFT;
     }
-    enum MHD_Result result = http->heap ? MHD_queue_response(connection, MHD_HTTP_OK, http->heap)
+    enum MHD_Result result = http->heap ? mhd.queue_response(connection, MHD_HTTP_OK, http->heap)
                                         : send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
                                                     PLAIN_TEXT, xasprintf("%s\n", error.message));
     pthread_mutex_unlock(&http->heap_lock);
@@ -202,7 +226,7 @@ struct http *http_start(int socket, const char *channel, const char *metrics, st
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     http->daemon =
-        MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
+        mhd.start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
                          0, NULL, NULL, answer, http, MHD_OPTION_LISTEN_SOCKET, socket,
                          MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
                          MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
@@ -228,9 +252,9 @@ void http_stop(struct http *http)
 {
     if (!http)
         return;
-    MHD_stop_daemon(http->daemon);
+    mhd.stop_daemon(http->daemon);
     if (http->heap)
-        MHD_destroy_response(http->heap);
+        mhd.destroy_response(http->heap);
     free(http->metrics);
     free(http);
 }
