@@ -16,6 +16,7 @@ setup_file() {
     done
     record late shapes late 4
     record paused shapes paused_cache 8
+    capture massif valgrind --tool=massif --massif-out-file=massif.out shapes plain 2
     record short shapes plain 1
     record static shapes-static plain 2
     finish
@@ -42,6 +43,10 @@ setup_file() {
 
 @test "the page suits clean, short, paused and forking runs" {
     page_script checks.py Runs
+}
+
+@test "the page suits other profilers' files, and fleets" {
+    page_script checks.py Sources
 }
 
 @test "names stay text in the page and the SVG" {

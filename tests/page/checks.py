@@ -228,6 +228,28 @@ class Runs(Case):
         self.assertNear(self.ends()["Growing"], self.ends()["Heap peak"], 0.15)
 
 
+class Sources(Case):
+    def test_no_wall_clock(self):
+        page = self.show("report", "massif.out")
+        self.assertIn("instructions", page.texts("#timeline text"))
+        self.assertEqual(list(self.ends()), ["Floor", "Heap peak"])
+        self.assertNear(self.ends()["Heap peak"], report("massif.out")["peak_bytes"])
+        self.assertNotIn("/min", page.one("main").text)
+
+    def test_one_dump(self):
+        heaptrend("report", "-o", "one.pprof", "two_leaks.ht")
+        page = self.show("report", "one.pprof")
+        self.assertFalse(page.one("#timeline").is_displayed())
+        self.assertEqual(page.texts("#figures dt"), ["Heap"])
+        self.assertIn("on_login", self.boxes())
+
+    def test_fleet(self):
+        page = self.show("report", "daemon.ht", "workers.ht", "fixed.ht")
+        self.assertFalse(page.one("#timeline").is_displayed())
+        self.assertCountEqual(page.texts(".finding .host"), ["daemon.ht", "workers.ht"])
+        self.assertLessEqual({"remember_client", "planted_leak"}, set(self.boxes()))
+
+
 class Names(Case):
     EXPECTED = [
         "</script><script>document.title='broken'</script>",

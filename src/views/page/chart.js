@@ -17,6 +17,8 @@
 
 /** Up to this many points are too few to pass for a curve, so each gets a dot. */
 const DOTTED_POINTS = 24;
+/** Another profiler's dumps say nothing of the time between them, so the heap has dots for longer. */
+const DOTTED_DUMPS = 120;
 const LABEL_HEIGHT = 15;
 const LETTER_WIDTH = 7;
 const TIME_UNITS = [
@@ -96,14 +98,15 @@ function drawSeries({ tone, values, filled, band }, { x, y }) {
   /** @type {(points: number[], curve: Curve) => string} */
   const trace = (points, curve) =>
     points.map((point) => `${x(run.ms[point]).toFixed(1)},${y(curve[point] ?? 0).toFixed(1)}`).join(" ");
+  const dotted = run.ms.length <= (run.source && tone === "peak" ? DOTTED_DUMPS : DOTTED_POINTS);
   const [under, over] = band ?? [[], values];
   return stretchesOf(values).flatMap((points) => [
     ...(filled || band
       ? [svg("polygon", { class: `fill ${tone}`, points: `${trace(points, over)} ${trace(points.toReversed(), under)}` })]
       : []),
     svg("polyline", { class: `stroke ${tone}`, points: trace(points, values) }),
-    ...(!band && (run.ms.length <= DOTTED_POINTS || points.length === 1) ? points : []).map((point) =>
-      svg("circle", { class: tone, r: 3, cx: x(run.ms[point]), cy: y(values[point] ?? 0) })),
+    ...(!band && (dotted || points.length === 1) ? points : []).map((point) =>
+      svg("circle", { class: tone, r: 2.5, cx: x(run.ms[point]), cy: y(values[point] ?? 0) })),
   ]);
 }
 

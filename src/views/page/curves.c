@@ -105,6 +105,7 @@ static void trace_growth(double *bytes, const struct history *history)
     uint32_t end = history_settled_end(history);
     double least = history->epochs[end].live;
     for (uint32_t epoch = history->timeline->last + 1; epoch--;) {
+        least = epoch <= end ? fmin(least, history->epochs[epoch].live) : least;
         bytes[epoch] = least;
         least = epoch <= end ? fmin(least, history->epochs[epoch].low) : least;
     }

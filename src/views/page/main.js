@@ -15,14 +15,14 @@ function leadSentence() {
 
 function showVerdict() {
   const resident = highest([run.timelines[0].resident]);
+  const hasTime = !run.hostCount && !(run.source && run.ms.length < 2);
   furnish(find("h1"), { class: run.outcome }, [html("strong", {}, capitalised(run.verdict)), run.subject && ` in ${run.subject}`]);
   furnish(find("#lead"), {}, leadSentence());
   furnish(find("#figures"), {}, [
-    run.hostCount
-      ? figure("Hosts summed", sayCount(run.hostCount))
-      : figure(run.isDifference ? "Between the snapshots" : "Window", run.window),
-    run.peak > 0 && figure("Heap at the end", sayBytes(run.live)),
-    run.peak > 0 && !run.hostCount && figure("Heap at its peak", sayBytes(run.peak)),
+    run.hostCount > 0 && figure("Hosts summed", sayCount(run.hostCount)),
+    hasTime && figure(run.isDifference ? "Between the snapshots" : "Window", run.window),
+    run.peak > 0 && figure(hasTime ? "Heap at the end" : "Heap", sayBytes(run.live)),
+    run.peak > 0 && hasTime && figure("Heap at its peak", sayBytes(run.peak)),
     resident > 0 && figure("RSS at its peak", sayBytes(resident)),
     run.processCount > 1 && figure("Processes", sayCount(run.processCount)),
     run.limit !== null && figure("Detection limit", sayRate(run.limit)),
