@@ -1,5 +1,6 @@
 #include "commands/record.h"
 
+#include "exporter/exporter.h"
 #include "supervisor/archive.h"
 #include "views/names.h"
 #include "views/notices.h"
@@ -39,9 +40,8 @@ static struct recorder *open_recorder(const char *path, const char *pruned_progr
 
 bool record_prepare(struct record *record, const struct settings *settings, struct error *error)
 {
-    (void)error;
     *record = (struct record){.settings = settings, .supervision.detached = settings->detach};
-    return true;
+    return exporter_open(&record->supervision.exporter, settings, error);
 }
 
 int record_to_end(struct record *record, const char *name)
@@ -55,6 +55,7 @@ int record_to_end(struct record *record, const char *name)
     struct profile *profile = supervise(supervision, &status, &saved);
     recorder_close(supervision->recorder);
     listener_close(supervision->listener);
+    exporter_close(supervision->exporter);
     report(profile, saved ? path : NULL);
     profile_free(profile);
     return status;

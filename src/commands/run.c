@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <time.h>
 
+#include "base/units.h"
 #include "commands/commands.h"
 #include "commands/record.h"
 #include "heaptrend/program.h"
@@ -13,6 +14,11 @@ int command_run(const struct settings *settings, struct error *error)
 {
     if (!settings->operand_count)
         return refuse(error, "run needs a command; see heaptrend run --help");
+    double force_gc_ms = 0;
+    if (settings->force_gc && !parse_duration_ms(settings->force_gc, &force_gc_ms, error))
+        return STATUS_ERROR;
+    if (settings->force_gc && force_gc_ms < 1)
+        return refuse(error, "--force-gc needs a duration of at least 1ms, such as 30s");
     struct record record;
     if (!record_prepare(&record, settings, error))
         return STATUS_ERROR;
@@ -30,6 +36,8 @@ int command_run(const struct settings *settings, struct error *error)
     }
 
     enum blind blind = inspect_program(program);
+    /* Only the running program shows whether its Haskell heap can be counted. */
+    blind = blind == BLIND_HASKELL ? BLIND_NOT : blind;
     AUTO_FREE char *variable = listener_variable(&listener);
     struct launch launch = {settings->operands, library, variable, settings->detach};
     if (program_rejects_tracker(program_type_of(program)))
@@ -39,6 +47,7 @@ int command_run(const struct settings *settings, struct error *error)
     supervision->program = program;
     supervision->blind = blind != BLIND_NOT;
     supervision->origin_ns = clock_ns(CLOCK_MONOTONIC);
+    supervision->force_gc_ms = (uint64_t)force_gc_ms;
     supervision->listener = &listener;
     procfs_children(getpid(), &supervision->inherited);
     supervision->pid = launch_program(&launch, &status, error);

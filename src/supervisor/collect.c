@@ -74,7 +74,7 @@ static bool check(struct collector *collector, bool plausible)
     return plausible;
 }
 
-static uint32_t frame_of(struct collector *collector, uint64_t frame)
+uint32_t collector_frame(struct collector *collector, uint64_t frame)
 {
     uint32_t slot = SEGMENT_FRAME_MODULE(frame);
     if (slot == SEGMENT_NO_MODULE || collector->profile->frames.count >= MAX_FRAMES ||
@@ -121,7 +121,7 @@ struct track *collector_track(struct collector *collector, uint32_t slot)
         return NULL;
     uint32_t frames[SEGMENT_DEPTH];
     for (uint32_t i = 0; i < stack.depth && !collector->damaged; i++)
-        frames[i] = frame_of(collector, stack.frames[i]);
+        frames[i] = collector_frame(collector, stack.frames[i]);
     if (!collector->damaged)
         shadow->track = profile_track(collector->profile, collector->process, kinds[stack.kind],
                                       frames, stack.depth);

@@ -36,6 +36,9 @@ void collector_steer(struct collector *collector, uint32_t budget_ppm);
 /* Call after coarsening, which frees tracks that have nothing alive. */
 void collector_forget_tracks(struct collector *collector);
 
+/* The profile's frame for one of the segment's. */
+uint32_t collector_frame(struct collector *collector, uint64_t frame);
+
 /* The track of a stack slot that is held, or NULL. */
 struct track *collector_track(struct collector *collector, uint32_t slot);
 uint16_t collector_thread(struct collector *collector, int32_t tid);

@@ -7,6 +7,7 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "exporter/exporter.h"
 #include "profile/retime.h"
 #include "supervisor/alarms.h"
 #include "supervisor/family.h"
@@ -91,6 +92,7 @@ static void look(struct supervisor *supervisor)
     AUTO_ANALYSIS struct analysis analysis;
     analysis_run(&analysis, supervisor->profile, &(struct selection){.findings_only = true});
     alarms_update(&supervisor->alarms, &analysis);
+    exporter_look(supervisor->setup->exporter, &analysis, &supervisor->alarms);
     uint64_t rest_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * LOOK_THRIFT / 1000000;
     /* A young run cannot afford to be thrifty, or its alarms would come after its end. */
     supervisor->look_after_ms =
@@ -118,6 +120,7 @@ static void tick(struct supervisor *supervisor, bool urgent)
     if (!urgent && now >= supervisor->look_after_ms &&
         profile->named_frames == profile->frames.count)
         look(supervisor);
+    exporter_tick(supervisor->setup->exporter, profile);
     if (!urgent)
         supervisor->tick_after_ms = now + supervisor_period_ms(now);
 }
@@ -217,6 +220,7 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
         .run = {.profile = profile,
                 .symbols = symbols_new((struct symbols_search){0}),
                 .origin_ns = supervision->origin_ns,
+                .force_gc_ms = supervision->force_gc_ms,
                 .channel_name = supervision->listener->name},
         .epoll = epoll_create1(EPOLL_CLOEXEC),
         .root = supervision->pid,
@@ -235,6 +239,7 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
     epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervisor.relay.signals, &signals);
     family_add(&supervisor.family, supervision->pid, -1, 0);
 
+    exporter_start(supervision->exporter, profile, supervision->listener->name);
     run_loop(&supervisor);
     profile->finished = true;
     tick(&supervisor, true);

@@ -12,8 +12,10 @@ struct supervision {
     bool detached;
     pid_list inherited; /* children from before the exec that started heaptrend */
     uint64_t origin_ns; /* CLOCK_MONOTONIC when it was started */
+    uint64_t force_gc_ms;
     struct listener *listener;
     struct recorder *recorder; /* may be NULL */
+    struct exporter *exporter; /* may be NULL */
 };
 
 /*
