@@ -56,6 +56,13 @@ class Job:
             self.process = subprocess.Popen([*pinned, "env", *settings, *self.command], cwd=self.folder,
                                             stdin=stdin, stdout=out, stderr=err)
 
+    def seconds(self) -> float:
+        """CPU time so far, with that of its living descendants."""
+        def of(pid: str) -> int:
+            return sum(int((task / "schedstat").read_text().split()[0]) + sum(map(of, (task / "children").read_text().split()))
+                       for task in Path(f"/proc/{pid}/task").iterdir())
+        return of(str(self.process.pid)) / 1e9
+
     def wait(self) -> Usage:
         _, status, usage = os.wait4(self.process.pid, 0)
         self.process.returncode = os.waitstatus_to_exitcode(status)

@@ -1,133 +1,221 @@
-"""The CPU time that each profiler adds to real programs, from their start to its report."""
+"""
+The CPU time that each profiler adds to real programs. heaptrend looks more closely at a young
+process, so each gets its load twice: at its start, and when it has run for AGE seconds.
+"""
+import os
 import re
 import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Callable, Dict, List, Sequence, Tuple
+from typing import Callable, Dict, List, Optional, Sequence, Type
 
 from harness import CORES, PROFILERS, ROUNDS, Job, row, together, wanted
 
-Measure = Callable[[Sequence[str]], Dict[str, float]]
+AGE = int(os.environ.get("AGE", "300"))
+RIVALS = ["bare", "heaptrend", "jemalloc", "prof"]
+Costs = Dict[str, float]
 
-SQL = """create table t(id integer primary key, name text, score real);
+
+def await_that(condition: Callable[[], bool]) -> None:
+    deadline = time.time() + 300
+    while not condition():
+        if time.time() > deadline:
+            raise TimeoutError("a program did not answer")
+        time.sleep(0.05)
+
+
+class Service:
+    """A program that stays, and works when it is asked to."""
+
+    title: str
+    job: Job
+
+    def __init__(self, folder: str, profiler: str) -> None:
+        raise NotImplementedError
+
+    def begin_load(self) -> None:
+        raise NotImplementedError
+
+    def end_load(self) -> float:
+        """Returns how much work that was."""
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        raise NotImplementedError
+
+
+class Interpreter(Service):
+    command: List[str]
+    script: str  # prints "done" at its end
+
+    def __init__(self, folder: str, profiler: str) -> None:
+        self.job = Job(folder, self.command, PROFILERS[profiler], CORES[0], subprocess.PIPE)
+        self.loads = 0
+
+    def begin_load(self) -> None:
+        self.loads += 1
+        self.job.process.stdin.write(self.script.encode())
+        self.job.process.stdin.flush()
+
+    def end_load(self) -> float:
+        await_that(lambda: (self.job.folder / "out").read_text().count("done\n") == self.loads)
+        return 1
+
+    def stop(self) -> None:
+        self.job.process.stdin.close()
+        self.job.wait()
+
+
+class Sqlite(Interpreter):
+    title = "sqlite3"
+    command = ["sqlite3", ":memory:"]
+    script = """create table t(id integer primary key, name text, score real);
 with recursive n(i) as (select 1 union all select i + 1 from n where i < 1500000)
 insert into t select i, hex(i * 2654435761 % 4294967296), i % 977 from n;
 create index by_name on t(name);
 select count(*) from (select substr(name, 1, 7), group_concat(id) from t group by 1);
-select count(*) from t a join t b on a.name = b.name where upper(a.name) like '%33%';"""
+select count(*) from t a join t b on a.name = b.name where upper(a.name) like '%33%';
+drop table t;
+select 'done';
+"""
 
-PYTHON = """import ast, inspect, json, argparse, typing
-for _ in range(25):
-    for module in argparse, typing:
+
+class Python(Interpreter):
+    title = "Python"
+    script = "\n"
+    command = ["/usr/bin/python3", "-c", """import argparse, ast, inspect, json, sys, typing
+for _ in sys.stdin:
+    for module in [argparse, typing] * 30:
         tree = ast.parse(inspect.getsource(module))
         compile(tree, "-", "exec")
-        json.loads(json.dumps(ast.unparse(tree).split()))"""
-
-CXX = """#include <bits/stdc++.h>
-int main(int, char **argv) { return std::regex_match(argv[0], std::regex(argv[1])); }"""
-
-NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
-http {{ access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
-  scgi_temp_path .; server {{ listen 127.0.0.1:{port}; root {root}; }} }}"""
+        json.loads(json.dumps(ast.unparse(tree).split()))
+    print("done", flush=True)"""]
 
 
-def batch(command: List[str]) -> Measure:
-    def measure(names: Sequence[str]) -> Dict[str, float]:
-        usages = together(names, lambda name: Job(name, command, PROFILERS[name], CORES[0]))
-        return {name: usage.seconds for name, usage in usages.items()}
-    return measure
+class Server(Service):
+    def __init__(self, folder: str, profiler: str) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            self.port = spare.getsockname()[1]
+        self.job = Job(folder, self.command(), PROFILERS[profiler], CORES[0])
+        await_that(self.listens)
 
+    def command(self) -> List[str]:
+        raise NotImplementedError
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def await_port(port: int) -> None:
-    for _ in range(400):
+    def listens(self) -> bool:
         with socket.socket() as client:
-            if client.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        time.sleep(0.05)
-    raise RuntimeError(f"nothing listens on {port}")
+            return client.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def start_client(self, command: List[str]) -> None:
+        self.client = Job(f"{self.job.folder}-client", command, core=CORES[-1])
 
 
-def serve(names: Sequence[str], server: Callable[[int], List[str]], client: Callable[[int], List[str]],
-          stop: Callable[[Job, int], None]) -> Dict[str, Tuple[float, str]]:
-    """Returns each server's CPU seconds, and what its client printed."""
-    ports = {name: free_port() for name in names}
-    servers = {name: Job(name, server(ports[name]), PROFILERS[name], CORES[0]) for name in names}
-    try:
-        for port in ports.values():
-            await_port(port)
-        loads = together(names, lambda name: Job(f"{name}-load", client(ports[name]), core=CORES[-1]))
-    finally:
-        for name in names:
-            stop(servers[name], ports[name])
-    return {name: (servers[name].wait().seconds, loads[name].output) for name in names}
+class Redis(Server):
+    title = "redis under redis-benchmark"
+
+    def command(self) -> List[str]:
+        return ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+
+    def begin_load(self, tests: str = "set,get,lpush,lpop") -> None:
+        self.start_client(["redis-benchmark", "-p", str(self.port), "-r", "100000", "-n", "100000", "--csv", "-t", tests])
+
+    def end_load(self) -> float:
+        self.client.wait()
+        return 1
+
+    def p99_microseconds(self) -> float:
+        self.begin_load("set")
+        return 1000 * float(self.client.wait().output.splitlines()[-1].split(",")[6].strip('"'))
+
+    def stop(self) -> None:
+        subprocess.run(["redis-cli", "-p", str(self.port), "shutdown", "nosave"], check=True)
+        self.job.wait()
 
 
-def serve_redis(names: Sequence[str], load: List[str]) -> Dict[str, Tuple[float, str]]:
-    def stop(_: Job, port: int) -> None:
-        subprocess.run(["redis-cli", "-p", str(port), "shutdown", "nosave"], check=False)
+class Nginx(Server):
+    title = "nginx under wrk"
 
-    return serve(names, lambda port: ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""],
-                 lambda port: ["redis-benchmark", "-p", str(port), "-r", "100000", "--csv", *load], stop)
-
-
-def redis(names: Sequence[str]) -> Dict[str, float]:
-    results = serve_redis(names, ["-t", "set,get,lpush,lpop", "-n", "150000"])
-    return {name: seconds for name, (seconds, _) in results.items()}
-
-
-def nginx(names: Sequence[str]) -> Dict[str, float]:
-    def server(port: int) -> List[str]:
+    def command(self) -> List[str]:
         Path("index.html").write_text("x" * 2000)
-        Path(f"{port}.conf").write_text(NGINX.format(port=port, root=Path.cwd()))
-        return ["/usr/sbin/nginx", "-e", "stderr", "-p", ".", "-c", str(Path(f"{port}.conf").resolve())]
+        temporaries = "".join(f"{name}_temp_path .;" for name in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+        settings = Path(f"{self.port}.conf").resolve()
+        settings.write_text(f"""daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
+            http {{ access_log off; {temporaries} server {{ listen 127.0.0.1:{self.port}; root {Path.cwd()}; }} }}""")
+        return ["/usr/sbin/nginx", "-e", "stderr", "-p", ".", "-c", str(settings)]
 
-    def stop(job: Job, _: int) -> None:
-        subprocess.run(["kill", (job.folder / "nginx.pid").read_text().strip()], check=False)
+    def begin_load(self) -> None:
+        self.start_client(["wrk", "-t1", "-c20", "-d10", f"http://127.0.0.1:{self.port}/"])
 
-    results = serve(names, server, lambda port: ["wrk", "-t1", "-c20", f"-d{3 * len(names)}", f"http://127.0.0.1:{port}/"], stop)
-    # wrk runs for a time and not a count, so this is for a million requests.
-    return {name: seconds / int(re.findall(r"(\d+) requests in", output)[0]) * 1e6 for name, (seconds, output) in results.items()}
+    def end_load(self) -> float:
+        return int(re.findall(r"(\d+) requests in", self.client.wait().output)[0])
+
+    def stop(self) -> None:
+        subprocess.run(["kill", (self.job.folder / "nginx.pid").read_text().strip()], check=True)
+        self.job.wait()
 
 
-def compare(work: str, measure: Measure) -> None:
-    if not wanted(work):
-        return
-    rounds = [measure(["bare", "heaptrend", "jemalloc", "prof"]) for _ in range(ROUNDS)]
+def load(services: Dict[str, Service], from_start: bool) -> Costs:
+    before = {name: 0 if from_start else service.job.seconds() for name, service in services.items()}
+    for service in services.values():
+        service.begin_load()
+    work = {name: service.end_load() for name, service in services.items()}
+    return {name: (service.job.seconds() - before[name]) / work[name] for name, service in services.items()}
 
-    def percent(name: str, bare: str, among: List[Dict[str, float]]) -> List[float]:
-        return [100 * (each[name] / each[bare] - 1) for each in among]
 
+def percent(name: str, bare: str, rounds: Sequence[Costs]) -> List[float]:
+    return [100 * (each[name] / each[bare] - 1) for each in rounds]
+
+
+def write_rows(work: str, rounds: Sequence[Costs], heaptrack: Optional[Costs]) -> None:
     ours = percent("heaptrend", "bare", rounds)
     row(f"{work}, added CPU", "%", ours, "limit", [1], 1)
     row("", "%", ours, "jemalloc prof", percent("prof", "jemalloc", rounds), None)
-    row("", "%", ours, "heaptrack", percent("heaptrack", "bare", [measure(["bare", "heaptrack"])]), None)
+    if heaptrack:
+        row("", "%", ours, "heaptrack", percent("heaptrack", "bare", [heaptrack]), None)
 
 
-def redis_latency() -> None:
-    """One after the other, since servers that shared a core would wait for each other."""
-    def p99(name: str) -> float:
-        output = serve_redis([name], ["-t", "set", "-n", "200000"])[name][1]
-        return 1000 * float(output.splitlines()[-1].split(",")[6].strip('"'))
+def compare_services(kinds: Sequence[Type[Service]]) -> None:
+    """Each round has processes of its own, since where memory happens to lie changes their speed."""
+    with ExitStack() as stack:
+        def start(kind: Type[Service], names: Sequence[str], label: object) -> Dict[str, Service]:
+            services = {}
+            for name in names:
+                services[name] = kind(f"{kind.__name__}-{name}-{label}", name)
+                stack.callback(services[name].stop)
+            return services
 
-    rounds = [(p99("heaptrend"), p99("bare")) for _ in range(2 * ROUNDS)]
-    row("redis, p99 latency", "µs", [ours for ours, _ in rounds], "bare", [bare for _, bare in rounds], 1.02)
+        groups, young, ripe = {kind: [] for kind in kinds}, {kind: [] for kind in kinds}, {}
+        for kind in kinds:
+            for number in range(ROUNDS):
+                groups[kind].append(start(kind, RIVALS, number))
+                young[kind].append(load(groups[kind][-1], from_start=True))
+            ripe[kind] = time.time() + AGE
+        for kind in kinds:
+            heaptrack = load(start(kind, ["bare", "heaptrack"], "slow"), from_start=False)
+            time.sleep(max(ripe[kind] - time.time(), 0))
+            write_rows(f"{kind.title}, after {AGE} s", [load(group, from_start=False) for group in groups[kind]], heaptrack)
+            row(f"{kind.title}, its first seconds", "%", percent("heaptrend", "bare", young[kind]), "limit", [1], 1)
+            if kind is Redis:
+                # One after the other, since servers that shared a core would wait for each other.
+                pairs = [[group[name].p99_microseconds() for name in ("heaptrend", "bare")] for group in groups[kind] * 5]
+                row("redis, p99 latency", "µs", [ours for ours, _ in pairs], "bare", [bare for _, bare in pairs], 1.02)
+
+
+def compare_compile() -> None:
+    source = Path("regex.cpp").resolve()
+    source.write_text("#include <bits/stdc++.h>\nint main(int, char **argv) { return std::regex_match(argv[0], std::regex(argv[1])); }")
+
+    def measure() -> Costs:
+        usages = together(RIVALS, lambda name: Job(name, ["g++", "-O2", "-S", str(source)], PROFILERS[name], CORES[0]))
+        return {name: usage.seconds for name, usage in usages.items()}
+
+    # heaptrack does not follow the driver's children, and fails on the compiler itself.
+    write_rows("a C++ compile, with the report", [measure() for _ in range(ROUNDS)], None)
 
 
 def main() -> None:
-    Path("regex.cpp").write_text(CXX)
-    compare("redis under redis-benchmark", redis)
-    if wanted("redis, p99 latency"):
-        redis_latency()
-    compare("nginx under wrk", nginx)
-    compare("sqlite3", batch(["sqlite3", ":memory:", SQL]))
-    compare("Python", batch(["/usr/bin/python3", "-c", PYTHON]))
-    # heaptrack does not follow the driver's children, so this is the compiler itself.
-    plan = subprocess.run(["g++", "-###", "-O2", "-S", str(Path("regex.cpp").resolve())], capture_output=True, text=True, check=True)
-    compiler = next(line for line in plan.stderr.splitlines() if "cc1plus" in line)
-    compare("a C++ compile", batch([word.strip('"') for word in compiler.split()]))
+    compare_services([kind for kind in (Redis, Nginx, Sqlite, Python) if wanted(kind.title)])
+    if wanted("a C++ compile"):
+        compare_compile()
