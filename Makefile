@@ -14,7 +14,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 PRELOAD_INCLUDES := -Iinclude
 ANALYZER_INCLUDES := -Ianalyzer -I$(BUILD)/gen
 COMMAND_INCLUDES := -Iinclude -Ianalyzer -Isrc -I$(BUILD)/gen
-LIBRARIES := -ldw -lelf -lzstd -lz -ljansson -lprotobuf-c -lmicrohttpd -lncursesw -liberty -lm
+LIBRARIES := -ldw -lelf -lzstd -lz -ljansson -lprotobuf-c -lncursesw -liberty -lm
 
 # The wrappers must compile to jumps whatever CFLAGS says, and no call may be made up or checked.
 PRELOAD_FLAGS := -O2 -fPIC -fvisibility=hidden -fno-builtin-malloc -fno-builtin-calloc -fno-plt \

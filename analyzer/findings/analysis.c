@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "findings/closures.h"
 #include "findings/tally.h"
 
 /* A process is judged once it has lived for this share of the window, or for this long. */
@@ -51,7 +52,7 @@ static void judge_member(struct member *member, struct history *history,
     const struct timeline *timeline = &subject->timeline;
     const struct outline *outline = &member->outline;
     double width = timeline_end(timeline) - timeline_start(timeline);
-    if (!subject->judged || !member->track->depth)
+    if (!subject->judged || !member->track->depth || member_is_closures(subject, member))
         return;
     /* No window is shorter than two minutes, unless the whole is. */
     if (outline->late_bytes >= trend_least_bytes(fmin(width, 2 * MINUTE_MS))) {
@@ -147,6 +148,7 @@ static double find(struct tally *tally, const struct places *places, const struc
 {
     AUTO_FREE group_list groups = groups_find(places, subject);
     groups_add_arenas(places, subject, &groups);
+    groups_add_closures(places, subject, &groups);
     groups_offset(subject, &groups);
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
@@ -237,7 +239,8 @@ static bool is_conclusive(const struct survey *survey)
     bool cleared = false;
     FOR_EACH(subject, survey->subjects) {
         const struct timeline *timeline = &subject->timeline;
-        if (subject->process->blind && has_lived_enough(survey->analysis, subject))
+        if ((subject->process->blind || closures_uncounted(timeline, subject->process)) &&
+            has_lived_enough(survey->analysis, subject))
             return false;
         cleared |= subject->judged && timeline_end(timeline) - timeline_start(timeline) >=
                                           TREND_LEAST_CLEAN_MS * SNAPPING;
@@ -277,7 +280,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     find_peak(&survey);
     bool any_grows = false;
     FOR_EACH(member, survey.members)
-        any_grows |= member_grows(member) || member->track->kind == KIND_MMAP;
+        any_grows |= member_grows(member) || member->track->kind == KIND_MMAP ||
+                     member->track->kind == KIND_GHC_HEAP;
     if (any_grows || !selection->findings_only)
         sites_assign(&analysis->places, survey.members.items, survey.members.count);
 

@@ -3,13 +3,15 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "symbols/haskell.h"
+
 static const char *const system_folders[] = {
     "/lib/",         "/lib64/", "/usr/lib/", "/usr/lib64/",    "/usr/bin/", "/usr/sbin/",
     "/usr/libexec/", "/bin/",   "/sbin/",    "linux-vdso.so.", NULL};
 static const char *const runtime_modules[] = {
-    "libc.so",   "ld-linux",      "libstdc++.",    "libc++.",     "libc++abi.",
-    "libgcc_s.", "libstd-",       "libjemalloc",   "libtcmalloc", "libmimalloc",
-    "libasan.",  "libheaptrend.", "libheaptrack_", NULL};
+    "libc.so",   "ld-linux",      "libstdc++.",   "libc++.",       "libc++abi.",
+    "libgcc_s.", "libstd-",       "libjemalloc",  "libtcmalloc",   "libmimalloc",
+    "libasan.",  "libheaptrend.", HASKELL_MODULE, "libheaptrack_", NULL};
 static const char *const library_sources[] = {"/usr/include/",
                                               "/include/c++/",
                                               "/rustc/",
@@ -34,10 +36,6 @@ static const char *const library_names[] = {"std::",
                                             "__rustc::",
                                             "runtime.",
                                             "stg_",
-                                            "base:",
-                                            "ghc-prim:",
-                                            "ghc-internal:",
-                                            "bytestring-",
                                             NULL};
 static const char *const allocator_endings[] = {
     "malloc", "calloc", "realloc", "zalloc",    "palloc",       "pnalloc",  "memalign",
@@ -80,7 +78,8 @@ static bool is_library_name(const char *function)
     /* Rust writes a trait's method as <Type as Trait>::method. */
     if (function[0] == '<' && starts_with(function, "<T as "))
         function += strlen("<T as ");
-    return matches_any(starts_with, function + (function[0] == '<'), library_names);
+    return matches_any(starts_with, function + (function[0] == '<'), library_names) ||
+           haskell_is_library(function);
 }
 
 static uint32_t roles_of(const struct place *place)

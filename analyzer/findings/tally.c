@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "findings/closures.h"
+
 /* When one process added to a site. */
 struct tally_span {
     uint32_t site;
@@ -195,7 +197,7 @@ void tally_others(struct tally *tally, const struct places *places, const struct
             group.trend =
                 (struct trend){.verdict = VERDICT_PLATEAU, .ceiling = group.trend.ceiling};
         /* A process that was not judged cannot be cleared, and must not keep others from it. */
-        if (!subject->judged)
+        if (!subject->judged || member_is_spare(subject, entry->member))
             group.trend.ceiling = 0;
         tally_add(tally, subject, &history, &group);
         group.members.count = 0;

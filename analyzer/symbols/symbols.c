@@ -207,7 +207,9 @@ static struct frame look_up(struct symbols *symbols, struct profile *profile, st
 void symbols_name_next(struct symbols *symbols, struct profile *profile)
 {
     struct frame *frame = &profile->frames.items[profile->named_frames++];
-    *frame = look_up(symbols, profile, *frame);
+    /* Whoever added it may have known its name. */
+    if (!frame->symbol_count)
+        *frame = look_up(symbols, profile, *frame);
 }
 
 static int detail_of(const struct profile *profile, const struct frame *frame)

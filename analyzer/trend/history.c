@@ -22,7 +22,8 @@ static void find_idle_tail(struct timeline *timeline, const struct process *proc
     AUTO_FREE double *blocks = xcalloc(timeline->last + 1, sizeof *blocks);
     for (const struct track *track = process->tracks; track; track = track->hh.next)
         FOR_EACH(level, track->levels)
-            blocks[local(timeline, level->epoch)] += level->blocks;
+            blocks[local(timeline, level->epoch)] +=
+                track->ageless && !timeline->imported ? 0 : level->blocks;
     double start = timeline_start(timeline), end = timeline_end(timeline), middle = 0, tail = 0;
     uint32_t from = timeline_tick(timeline, start + (end - start) / 8);
     uint32_t until = timeline_tick(timeline, end - (end - start) * MAX_IDLE_SHARE);

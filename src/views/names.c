@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+#include "symbols/haskell.h"
+#include "views/haskell.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <locale.h>
@@ -80,7 +83,8 @@ char *name_function(const struct place *place, bool full)
 char *name_place(const struct place *place, bool full)
 {
     AUTO_FREE char *function = name_function(place, full);
-    if (!place || (!place->symbol.file && !place->symbol.function))
+    if (!place || (!place->symbol.file && !place->symbol.function) ||
+        equals(place->module->path, HASKELL_MODULE))
         return xstrdup(function);
     const char *path = place->symbol.file ?: place->module->path;
     AUTO_FREE char *file = safe_text(full ? path : base_name(path), false);
@@ -209,8 +213,14 @@ const struct blindness *name_blindness(enum blind blind)
                               "allow it mprotect, or use the system's allocator"},
         [BLIND_SANDBOX] = {"sandbox", "was started inside a seccomp sandbox",
                            "start it before the filter is installed, or without one"},
-        [BLIND_HASKELL] = {"haskell", "is a Haskell program", "run it with +RTS -hT",
+        [BLIND_HASKELL] = {"haskell", "has a Haskell runtime that heaptrend could not take up",
+                           "start it under heaptrend run, built by GHC 8.10 to 9.10 without -prof, "
+                           "or report the .hp file from +RTS -hT (linked with -rtsopts)",
                            "its C and FFI allocations are tracked, but not its Haskell heap"},
+        [BLIND_HASKELL_COLLECTOR] =
+            {"haskell-collector", "uses a collector of GHC's whose heap cannot be counted",
+             "run it without +RTS -xn, --nonmoving-gc or -w",
+             "its C and FFI allocations are tracked, but not its Haskell heap"},
         [BLIND_DAMAGED] = {"damaged", "has overwritten the tracker's memory",
                            "look for a wild write, with AddressSanitizer or Valgrind"},
     };
@@ -221,6 +231,9 @@ const char *name_outside_cure(const struct balance *balance)
 {
     if (balance->process->blind)
         return "Its heap is not tracked, so no site can be named.";
+    if (haskell_holds_free(balance))
+        return "GHC's runtime holds it free, as room to copy the heap into. +RTS -c or -F1.5 needs "
+               "less, and --disable-delayed-os-memory-return shows what it has given back.";
     if (balance->held_free_rate >= balance->unexplained_rate)
         return "The allocator holds freed memory that it cannot return (fragmentation). Try "
                "MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";

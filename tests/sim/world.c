@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sys/mman.h>
 
+#include "live.h"
 #include "profile/retime.h"
 #include "supervisor/family.h"
 #include "supervisor/supervisor.h"

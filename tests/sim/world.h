@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "live.h"
 #include "sampler.h"
 #include "supervisor/collect.h"
 
