@@ -192,7 +192,7 @@ static void put_cohort(struct encoder *encoder, const struct cohort *cohort, uin
         return;
     put_real(encoder, cohort->mass.bytes);
     put_real(encoder, cohort->mass.blocks * FORMAT_FRACTION);
-    if (cohort->mass.samples > 1.5)
+    if (cohort->mass.samples >= 1.5)
         put_real(encoder, sqrt(fmax(cohort->mass.squares, 0)) * FORMAT_FRACTION);
 }
 

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "findings/analysis.h"
+#include "live.h"
 #include "recording/write.h"
 #include "world.h"
 

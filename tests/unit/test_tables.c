@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "live.h"
 #include "regions.h"
 #include "world.h"
 
