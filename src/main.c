@@ -6,6 +6,9 @@
 
 #define TIME_HELP "TIME is a time since the run began (90s, 1h30m), or the text of a mark.\n"
 
+#define FILE_HELP                                                                                  \
+    "FILE is a recording, or from jemalloc, gperftools, pprof, massif, heaptrack or GHC.\n"
+
 static const struct command {
     const char *name;
     unsigned id;
@@ -18,7 +21,9 @@ static const struct command {
      "started have ended. Exits with COMMAND's status.\n",
      "run -o soak.ht ./daemon --port 8080"},
     {"report", FOR_REPORT, command_report, "[OPTION...] FILE...",
-     "show the findings in a recording", "FILE may still be being written. " TIME_HELP,
+     "show the findings in a recording, or in a fleet's",
+     FILE_HELP "It may still be being written. Dumps of one run are a series, and other files are "
+               "summed.\n" TIME_HELP,
      "report --last 1h --sort peak soak.ht"},
     {"top", FOR_TOP, command_top, "[OPTION...] PID|FILE",
      "watch a run or a recording in the terminal",
@@ -35,7 +40,7 @@ static const struct command {
      "diff before.ht after.ht"},
     {"check", FOR_CHECK, command_check, "[OPTION...] FILE...", "pass or fail a soak test",
      "Exits with 0 within the limit, 1 over it, 2 on an error, and 3 if it is too early to say.\n"
-     "Without --max-rate any finding is over the limit. " TIME_HELP,
+     "Without --max-rate any finding is over the limit.\n" FILE_HELP TIME_HELP,
      "check --max-rate 100kB/min --from 5m soak.ht"},
 };
 

@@ -234,6 +234,19 @@ static void set_limit(struct analysis *analysis)
              1.5 * trend_least_bytes(width) / fmax(width, 1) * MINUTE_MS);
 }
 
+/* Without ages, a large site that has risen unevenly is as likely a leak as not. */
+static bool has_open_question(const struct analysis *analysis)
+{
+    FOR_EACH(site, analysis->sites)
+        if (analysis->profile->source && site->shares.items[0].track->ageless &&
+            site->trend.verdict == VERDICT_TOO_EARLY &&
+            site->drift * (double)(analysis->until_ms - analysis->from_ms) / MINUTE_MS >
+                analysis->peak_bytes / 20 &&
+            !site_is_cleared(analysis, site))
+            return true;
+    return false;
+}
+
 static bool is_conclusive(const struct survey *survey)
 {
     bool cleared = false;
@@ -245,7 +258,7 @@ static bool is_conclusive(const struct survey *survey)
         cleared |= subject->judged && timeline_end(timeline) - timeline_start(timeline) >=
                                           TREND_LEAST_CLEAN_MS * SNAPPING;
     }
-    return cleared;
+    return cleared && !has_open_question(survey->analysis);
 }
 
 enum outcome outcome_of(const struct analysis *analysis)

@@ -231,7 +231,8 @@ static bool counts_rise(const struct history *history, struct look look, double 
         double samples = never_falls && !look.pooled && !look.trailing ? 10 : 32;
         /* A random walk takes six steps up in a row too often. */
         bool by_stairs = never_falls && floors.top - floors.first >= 8;
-        if (rises_steadily(&floors, fmax(least, samples * noise), 8, by_stairs, growth))
+        if (rises_steadily(&floors, fmax(least, samples * noise), never_falls ? 5 : 8, by_stairs,
+                           growth))
             return true;
     }
     struct floors floors = floors_of(history, look.start_ms, end_ms);

@@ -1,15 +1,13 @@
 #include "views/names.h"
 
-#include <math.h>
-
-#include "symbols/haskell.h"
-#include "views/haskell.h"
-
 #include <ctype.h>
 #include <inttypes.h>
 #include <locale.h>
+#include <math.h>
 #include <wchar.h>
 #include <wctype.h>
+
+#include "views/haskell.h"
 
 /* Controls, and the marks that reorder the text around them. */
 static bool is_control(wchar_t letter)
@@ -80,11 +78,17 @@ char *name_function(const struct place *place, bool full)
     return safe_text(name, false);
 }
 
+/* A name in brackets stands for code that has no file. */
+static bool is_made_up(const struct module *module)
+{
+    return *module->path == '[' || *module->path == '(';
+}
+
 char *name_place(const struct place *place, bool full)
 {
     AUTO_FREE char *function = name_function(place, full);
     if (!place || (!place->symbol.file && !place->symbol.function) ||
-        equals(place->module->path, HASKELL_MODULE))
+        (!place->symbol.file && is_made_up(place->module)))
         return xstrdup(function);
     const char *path = place->symbol.file ?: place->module->path;
     AUTO_FREE char *file = safe_text(full ? path : base_name(path), false);

@@ -54,10 +54,11 @@ void remarks_headline(FILE *out, const struct analysis *analysis)
                 say_bytes(analysis->live_bytes).text);
         return;
     }
-    fputs(", ", out);
     if (analysis->from_ms)
-        fprintf(out, "%s to ", name_time(profile, (double)analysis->from_ms).text);
-    fputs(name_time(profile, (double)analysis->until_ms).text, out);
+        fprintf(out, ", %s to %s", name_time(profile, (double)analysis->from_ms).text,
+                name_time(profile, (double)analysis->until_ms).text);
+    else if (!profile->source || profile_last_tick(profile) > 1)
+        fprintf(out, ", %s", name_time(profile, (double)analysis->until_ms).text);
     if (analysis->peak_bytes > 0 || !remarks_any_blind(analysis))
         fprintf(out, ", heap %s now, %s at peak", say_bytes(analysis->live_bytes).text,
                 say_bytes(analysis->peak_bytes).text);
@@ -237,15 +238,24 @@ static void write_gaps(FILE *out, const struct analysis *analysis)
                 analysis->suppressed == 1 ? "" : "s");
 }
 
-static void write_needs(FILE *out, const struct profile *profile)
+static void write_needs(FILE *out, const struct analysis *analysis)
 {
-    if (profile->source && profile_last_tick(profile) < TREND_LEAST_DUMPS)
-        fprintf(out, "A verdict needs %d dumps or more, since a difference may only be a peak.\n",
+    const struct profile *profile = analysis->profile;
+    bool judged = false, counted = profile->source && profile->tracks.count;
+    FOR_EACH(balance, analysis->balances)
+        judged |= balance->judged;
+    FOR_EACH(track, profile->tracks)
+        counted &= (*track)->ageless;
+    if (counted && !judged)
+        fprintf(out,
+                "A verdict needs %d dumps or snapshots, spread over the run: a difference may only "
+                "be a peak.\n",
                 TREND_LEAST_DUMPS);
-    else if (profile->source)
-        fprintf(out, "A verdict needs dumps that are spread over the whole time%s%s.\n",
-                profile->timebase.unit ? "" : ", which must be at least ",
-                profile->timebase.unit ? "" : say_duration(TREND_LEAST_CLEAN_MS).text);
+    else if (profile->source && judged &&
+             (double)(analysis->until_ms - analysis->from_ms) >= TREND_LEAST_CLEAN_MS)
+        fputs(
+            "Some sites have risen, but too unevenly to tell why. More dumps or snapshots would.\n",
+            out);
     else
         fprintf(
             out,
@@ -260,7 +270,7 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     if (analysis->conclusive)
         write_limit(out, analysis, full_names);
     else if (analysis->outcome == OUTCOME_TOO_EARLY && !remarks_any_blind(analysis))
-        write_needs(out, analysis->profile);
+        write_needs(out, analysis);
     if (analysis->profile->timebase.unit)
         fprintf(out, "This %s file has no wall clock, so its time is counted in %s.\n",
                 analysis->profile->source, name_units(analysis->profile).text);

@@ -13,19 +13,19 @@ enum { STACKS = 4, DUMP_MS = 10000 };
 
 typedef double shape(uint32_t stack, uint32_t dump, double before, uint64_t *random);
 
-/* `spacing` is the ticks to each count; above 1 it is a run of heaptrend's own. */
+/* `spacing` is the ticks to each count. */
 static struct profile *count_dumps(shape *bytes_of, uint32_t dumps, uint32_t spacing, uint64_t seed,
                                    double last[STACKS])
 {
     struct profile *profile = profile_new();
-    profile->source = spacing == 1 ? profile_text(profile, "massif") : NULL;
+    profile->source = profile_text(profile, "massif");
     struct process *process = profile_add_process(profile, (struct process){.name = "server"});
     struct census *census = census_new(profile, process, KIND_MALLOC);
     uint32_t module = profile_module(profile, "/srv/server", NULL, 0);
     memset(last, 0, STACKS * sizeof *last);
     for (uint32_t tick = 1; tick <= dumps * spacing; tick++) {
         PUSH(profile->ticks, (uint64_t)tick * DUMP_MS / spacing);
-        PUSH(process->gauges, (struct gauge){.epoch = tick});
+        PUSH(process->gauges, (struct gauge){.epoch = tick, .uncounted = tick % spacing});
         if (tick % spacing)
             continue;
         for (uint32_t stack = 0; stack < STACKS; stack++) {
