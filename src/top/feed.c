@@ -59,16 +59,24 @@ void feed_init(struct feed *feed, const struct settings *settings)
     feed_choose(feed, settings->process, settings->thread);
 }
 
+static bool read_profile(struct reading_job *job, struct study *study)
+{
+    struct origin *origin = job->origin;
+    /* Dumps come in series, and are named as they are read, from the debug files given. */
+    if (job->settings.operand_count > 1 || S_ISDIR(origin->seen.st_mode) ||
+        (!origin->remote.pid && S_ISREG(origin->seen.st_mode) &&
+         job->settings.debug_folders.count + job->settings.debuginfod &&
+         !recording_is_at(origin->operand)))
+        return study_open_all(study, OPERANDS(&job->settings), &job->settings, &job->error);
+    if (!job->changed && lseek(origin->latest, 0, SEEK_SET) != 0)
+        return fail(&job->error, "%s can be read only once; save it to a file", origin->name);
+    return study_read(study, origin->latest, origin->name, &job->error);
+}
+
 /* Reads what the origin last opened. */
 static bool read_study(struct reading_job *job, struct study *study)
 {
-    struct origin *origin = job->origin;
-    if (!job->changed && lseek(origin->latest, 0, SEEK_SET) != 0)
-        return fail(&job->error, "%s can be read only once; save it to a file", origin->name);
-    /* A folder of dumps has to be opened by name. */
-    if (S_ISDIR(origin->seen.st_mode)
-            ? !study_open(study, origin->operand, &job->error)
-            : !study_read(study, origin->latest, origin->name, &job->error))
+    if (!read_profile(job, study))
         return false;
     if (!job->follows && job->until_ms < LAST(study->profile->ticks))
         profile_cut(study->profile, profile_nearest_tick(study->profile, job->until_ms) ?: 1);
@@ -167,6 +175,7 @@ int feed_step(struct top *top)
     struct reading_job *job = xcalloc(1, sizeof *job);
     *job = (struct reading_job){{save_snapshot, finish_snapshot, .yields = true},
                                 &feed->origin,
+                                .settings = *top->settings,
                                 .until_ms = top->scene ? top->scene->study.analysis.until_ms : 0,
                                 .snapshot_path = feed->snapshot_path};
     if (!feed->snapshot_path) {
@@ -174,7 +183,6 @@ int feed_step(struct top *top)
         job->follows = !feed->frozen;
         job->needed = feed->rescope || missed;
         scope_set(&job->scope, feed->wanted.process, feed->wanted.thread);
-        job->settings = *top->settings;
         job->settings.process = job->scope.process;
         job->settings.thread = job->scope.thread;
         feed->rescope = false;

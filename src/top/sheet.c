@@ -6,7 +6,7 @@
 #include "views/remarks.h"
 #include "views/source.h"
 
-enum { MAX_STACKS = 100, SOURCE_CONTEXT = 2000, REPORT_ROWS = 100 };
+enum { MAX_STACKS = 100, SOURCE_CONTEXT = 2000, REPORT_ROWS = 100, HANGING_COLUMNS = 3 };
 
 struct line *sheet_add(struct sheet *sheet, enum style style, const char *format, ...)
 {
@@ -59,14 +59,26 @@ static void prose_end(struct prose *prose, struct sheet *sheet, bool keeps_inden
     for (char *rest = prose->text; rest && *rest;) {
         char *line = strsep(&rest, "\n");
         int indent = keeps_indent ? (int)strspn(line, " ") : 0;
+        int hanging = keeps_indent ? indent + HANGING_COLUMNS : 0;
         do {
             line += strspn(line, " ");
             size_t length = wrap_at(line, sheet->width - indent);
             sheet_add(sheet, STYLE_PLAIN, "%*s%.*s", indent, "", (int)length, line);
             line += length;
+            indent = hanging;
         } while (*line);
     }
     free(prose->text);
+}
+
+/* The site's own line, or else another of its function. */
+static uint32_t line_position(const struct analysis *analysis, const struct site *site,
+                              const struct path *path)
+{
+    for (uint32_t at = 0; at < path->length; at++)
+        if (path->places[at] == site->place)
+            return at;
+    return site->place == NO_PLACE ? 0 : site_position(analysis, site, path);
 }
 
 static void add_stack(struct sheet *sheet, const struct site *site, uint32_t number)
@@ -79,7 +91,7 @@ static void add_stack(struct sheet *sheet, const struct site *site, uint32_t num
               share->rate > 0 ? ", " : "", say_bytes(share->bytes).text);
     struct path path;
     places_path(&analysis->places, share->track, &path);
-    uint32_t position = site->place == NO_PLACE ? 0 : site_position(analysis, site, &path);
+    uint32_t position = line_position(analysis, site, &path);
     if (!number)
         sheet->focus = sheet->lines.count + (position < path.length ? position : 0);
     for (uint32_t at = 0; at < path.length; at++) {
