@@ -7,6 +7,10 @@
 enum status_code { STATUS_OK, STATUS_OVER_LIMIT, STATUS_ERROR, STATUS_TOO_EARLY };
 
 int command_run(const struct settings *settings, struct error *error);
+int command_attach(const struct settings *settings, struct error *error);
+int command_pause(const struct settings *settings, struct error *error);
+int command_resume(const struct settings *settings, struct error *error);
+int command_mark(const struct settings *settings, struct error *error);
 int command_report(const struct settings *settings, struct error *error);
 int command_snapshot(const struct settings *settings, struct error *error);
 int command_top(const struct settings *settings, struct error *error);
