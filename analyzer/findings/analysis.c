@@ -237,13 +237,15 @@ static void set_limit(struct analysis *analysis)
 /* Without ages, a large site that has risen unevenly is as likely a leak as not. */
 static bool has_open_question(const struct analysis *analysis)
 {
-    FOR_EACH(site, analysis->sites)
-        if (analysis->profile->source && site->shares.items[0].track->ageless &&
-            site->trend.verdict == VERDICT_TOO_EARLY &&
-            site->drift * (double)(analysis->until_ms - analysis->from_ms) / MINUTE_MS >
-                analysis->peak_bytes / 20 &&
-            !site_is_cleared(analysis, site))
+    double minutes = (double)(analysis->until_ms - analysis->from_ms) / MINUTE_MS;
+    FOR_EACH(site, analysis->sites) {
+        const double *last = &site->series[SERIES_POINTS - 1];
+        bool rises = site->trend.verdict == VERDICT_TOO_EARLY ||
+                     (site->trend.verdict == VERDICT_LEVELLING && last[0] > 1.05 * last[-1]);
+        if (analysis->profile->source && site->shares.items[0].track->ageless && rises &&
+            site->drift * minutes > analysis->peak_bytes / 20 && !site_is_cleared(analysis, site))
             return true;
+    }
     return false;
 }
 

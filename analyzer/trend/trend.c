@@ -39,6 +39,10 @@ struct trend trend_find(const struct history *history, bool pooled)
     /* A job that runs for minutes is no leak in a daemon that has run for weeks. */
     double now = timeline_end(timeline);
     double shortest = fmin(fmax(now / 16, 2 * MINUTE_MS), 20 * MINUTE_MS);
+    /* The age rule finds a late start by itself. Counts need the last half, and the last quarter.
+     */
+    if (history->nature == NATURE_COUNTS)
+        shortest = fmin(shortest, now / 5);
     struct look look = {timeline_start(timeline), false, pooled};
     bool has_ages = history->nature != NATURE_COUNTS;
     do {
