@@ -314,6 +314,9 @@ bool importer_add(struct importer *importer, int descriptor, const char *name,
     const struct format *format = recognise(&input, head);
     if (!format)
         return refuse_unknown(&input, error);
+    if (format->begins && !memchr(head.at, '\n', bytes_left(head)) &&
+        memchr(head.at, '\r', bytes_left(head) - 1))
+        return fail(error, "%s:1: lines end in CR alone; make that LF or CRLF", name);
     return format->is_dump ? add_dump(importer, format, &input, descriptor, error)
                            : read_run(format, &input, date_ms(descriptor), imported, error);
 }
