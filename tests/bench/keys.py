@@ -38,6 +38,7 @@ KEYS = [
     ("help", "?", "list the keys"),
     ("back", "q", "VERDICT"),
 ]
+FROM_THE_LIST = {"move down", "sort", "start a filter", "open stacks", "open callers", "open the whole tree", "help"}
 
 
 class Terminal:
@@ -96,7 +97,7 @@ def measure(terminal: Terminal, reading: bool) -> dict[str, list[tuple[float, fl
     readings = 0
     for _ in range(ROUNDS):
         for what, key, answer in KEYS:
-            if reading and re.search(r"VERDICT.* 1/.*\? Help", now := terminal.screen(), re.S) and "reading…" not in now:
+            if reading and what in FROM_THE_LIST and "reading…" not in terminal.screen():
                 start_reading(terminal, readings)
                 readings += 1
             times.setdefault(what, []).append(terminal.press(key, answer))

@@ -1,4 +1,4 @@
-# The terminal view, in a tmux server of each test's own.
+# The terminal view, as a user meets it.
 load common
 
 setup_file() {
@@ -12,25 +12,14 @@ setup_file() {
 }
 
 setup() {
-    here=$BATS_TEST_TMPDIR
-    export LC_ALL=C.UTF-8
+    load terminal
 }
 
 teardown() {
-    [[ -n ${BATS_TEST_COMPLETED:-} ]] || screen || true
-    term kill-server 2>/dev/null || true
+    close_terminal
     if [[ -n ${target:-} ]]; then
         kill "$target" 2>/dev/null || true
     fi
-}
-
-term() {
-    tmux -u -S "$here/socket" -f /dev/null "$@" 3>&-
-}
-
-# terminal COMMAND...: at 80x24
-terminal() {
-    term start-server \; set -g status off \; set -g escape-time 0 \; new-session -d -x 80 -y 24 "$@"
 }
 
 # top [VARIABLE=VALUE...] ARGUMENT...: under a shell that does not tidy the terminal up after it
@@ -43,32 +32,6 @@ top() {
     # shellcheck disable=SC2016
     terminal bash -c 'trap : INT QUIT; stty -g >"$0/before"; echo earlier; "$@"; status=$?
         stty -g >"$0/after"; echo "exited $status"; exec cat' "$here" env "${variables[@]}" heaptrend top "$@"
-}
-
-screen() {
-    term capture-pane -p "$@"
-}
-
-has() {
-    screen | grep -qE -- "$1"
-}
-
-lacks() {
-    ! has "$1"
-}
-
-shows() {
-    for pattern in "$@"; do
-        eventually has "$pattern"
-    done
-}
-
-press() {
-    term send-keys "$@"
-}
-
-type_line() {
-    term send-keys -l -- "$1" \; send-keys Enter
 }
 
 # The command, and the child of it that draws.
