@@ -4,7 +4,7 @@
  * read from the kernel.
  */
 #include "allocator.h"
-#include "ghc/stg.h"
+#include "ghc/runtime.h"
 #include "next.h"
 #include "tracker.h"
 
@@ -13,22 +13,12 @@ static uintptr_t page_end(const void *start, size_t size)
     return ((uintptr_t)start + size + PAGE_BYTES - 1) & -PAGE_BYTES;
 }
 
-/* GHC's runtime commits and releases its heap in ways that say nothing of any call site. */
-static bool is_haskell_heap(const struct region *region)
-{
-    static bool reserved;
-    if (region->start == STG_HEAP_START && region->end - region->start >= STG_HEAP_BYTES &&
-        tracker_segment()) {
-        reserved = true;
-        atomic_fetch_or(&tracker_segment()->blind, SEGMENT_BLIND_HASKELL);
-    }
-    return reserved && stg_in_heap(region->start);
-}
-
 /* The stack starts at the wrapper, whose name says by which call the memory came. */
 static __attribute__((noinline)) void note(struct request *request, struct region region)
 {
-    bool is_arena = allocator_contains(request->return_address) || is_haskell_heap(&region);
+    /* GHC's runtime commits and releases its heap in ways that say nothing of any call site. */
+    bool is_arena =
+        ghc_note_mapping(region.start, region.end) || allocator_contains(request->return_address);
     /* Mappings are few and may grow, so they are sampled as if they were far larger. */
     request->size = request->size >> 40 ? request->size : request->size << 10;
     double chance = is_arena ? 0 : tracker_sample(request);

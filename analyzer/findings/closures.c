@@ -28,6 +28,13 @@ static void set_occupied(struct history *history, const struct process *process)
     history_set_meters(history, process, (double[METER_COUNT]){[METER_HEAP] = 1});
 }
 
+static enum haskell_label label_of(const struct places *places, const struct member *member)
+{
+    struct path path;
+    places_path(places, member->track, &path);
+    return (enum haskell_label)place_at(places, &path, path.length - 1)->offset;
+}
+
 static struct part part_of(const struct places *places, struct member *member)
 {
     struct path path;
@@ -40,7 +47,7 @@ static struct part part_of(const struct places *places, struct member *member)
     if (place->roles & ROLE_PLUMBING)
         part.rank =
             starts_with(place->symbol.function ?: "", "ghc-prim:") ? RANK_PRIMITIVE : RANK_LIBRARY;
-    else if (place_at(places, &path, path.length - 1)->offset == HASKELL_CONSTRUCTOR)
+    else if (label_of(places, member) == HASKELL_CONSTRUCTOR)
         part.rank = RANK_CONSTRUCTOR;
     return part;
 }
@@ -82,6 +89,7 @@ static bool in_step(const struct member *one, const struct member *other)
     return ratio < 4.5 && fabs(ratio / round(ratio) - 1) <= 0.15;
 }
 
+/* Thunks of two functions are two leaks, however alike they grow. */
 static struct group *home_of(const struct places *places, const struct part *part,
                              const group_list *found)
 {
@@ -89,7 +97,9 @@ static struct group *home_of(const struct places *places, const struct part *par
         if (places->all.items[group->place].function == places->all.items[part->place].function)
             return group;
     FOR_EACH(group, *found)
-        if (part->rank != RANK_CODE && in_step(group->members.items[0], part->member))
+        if ((part->rank != RANK_CODE ||
+             label_of(places, group->members.items[0]) != label_of(places, part->member)) &&
+            in_step(group->members.items[0], part->member))
             return group;
     return part->rank >= RANK_LIBRARY && found->count == 1 ? found->items : NULL;
 }

@@ -27,6 +27,8 @@ enum {
     SEGMENT_DEPTH = 64,
     SEGMENT_COUNTDOWNS = 256,
     SEGMENT_BUILD_ID_BYTES = 32,
+    SEGMENT_GHC_SPANS = 512,
+    SEGMENT_GHC_BANDS = 4096,
     /* The stack, with no frames, of blocks inherited at a fork or allocated during a pause. */
     SEGMENT_UNWATCHED_STACK = 0,
 };
@@ -140,6 +142,44 @@ static inline uint32_t segment_least_size(uint32_t size_class)
     return (4 + size_class % 4) << size_class / 4;
 }
 
+enum segment_ghc_state {
+    SEGMENT_GHC_ABSENT, /* or of a release or a build whose layout is not known */
+    SEGMENT_GHC_COUNTED,
+    SEGMENT_GHC_COLLECTOR, /* its collector leaves a heap that cannot be counted */
+};
+
+/* Where a module is mapped. */
+struct segment_span {
+    uint64_t start, end, bias;
+    uint32_t module;
+};
+
+/* The live closures of one sort and code. Bytes and closures are estimates. */
+struct segment_band {
+    uint64_t code, function; /* addresses, or 0; `function` is the one that they apply */
+    float bytes, closures;
+    uint32_t sort;    /* an enum ghc_sort */
+    uint32_t samples; /* the blocks that were sampled and had some; 0 if every block was read */
+};
+
+/* What the tracker knows of GHC's runtime. */
+struct segment_ghc {
+    _Atomic uint32_t state; /* release; the fields down to `spans` are set before it */
+    uint32_t release;       /* a row of ghc_releases */
+    uint32_t threaded;
+    uint64_t data_start, data_end; /* of the zero-filled variables of its module */
+    _Atomic uint32_t span_count;   /* release */
+    struct segment_span spans[SEGMENT_GHC_SPANS];
+
+    /* As of the last collection. Garbage in the generations that it left alone is occupied too. */
+    _Atomic uint64_t occupied_bytes, nursery_bytes;
+    _Atomic uint64_t census_ns; /* the serial of the count below, made after a major collection */
+    uint32_t band_count;
+    struct segment_band bands[SEGMENT_GHC_BANDS];
+
+    _Atomic uint64_t force_ms; /* written by the supervisor: how often to collect in full, or 0 */
+};
+
 struct segment {
     /* Written by the tracker. */
     uint32_t version;
@@ -162,6 +202,7 @@ struct segment {
     _Alignas(64) _Atomic uint64_t outflow[SEGMENT_SIZES];
 
     struct segment_mark marks[SEGMENT_MARKS]; /* a ring */
+    struct segment_ghc ghc;
     struct segment_lane lanes[SEGMENT_LANES];
     struct segment_module modules[SEGMENT_MODULES];
     struct segment_sample samples[SEGMENT_SAMPLES];

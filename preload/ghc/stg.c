@@ -1,107 +1,130 @@
 /*
- * Each frame starts with the address of its code, which its info table precedes: the layout word 16
- * bytes before, and the type 8 before. The numbers are those of GHC's rts/storage/ClosureTypes.h.
+ * During an unsafe call nothing is collected, and rbp is the stack pointer. During a safe one the
+ * stack may move, and another thread's may take its place. So it is looked up in the runtime's
+ * record of the call, and the walk stands only if that still says the same afterwards.
  */
 #include "stg.h"
 
 #include "../modules.h"
-
-enum frame_type {
-    RET_SMALL = 30,
-    RET_BIG,
-    RET_FUN,
-    UPDATE_FRAME,
-    CATCH_FRAME,
-    UNDERFLOW_FRAME,
-    STOP_FRAME,
-    ATOMICALLY_FRAME = 55,
-    CATCH_RETRY_FRAME,
-    CATCH_STM_FRAME,
-};
+#include "peek.h"
+#include "runtime.h"
 
 enum {
     /* Arguments and spills of the running function may lie above the first frame. */
     MAX_LOOSE_WORDS = 32,
     MAX_FRAMES = 512,
-    MAX_FRAME_WORDS = 1 << 16,
+    /*
+     * Words of the runtime's Task, one for each native thread, and of its InCall. They are private,
+     * so they are taken only if the two point to each other.
+     */
+    TASK_WORDS = 32,
+    PLAIN_TASK_CALL = 1,
+    CALL_SUSPENDED = 1,
+    CALL_TASK = 5,
 };
+
+/* It is defined here, so that a program can use the stack walk without the rest of the tracker. */
+struct ghc_runtime ghc_runtime;
+
+/* The plain runtime has one Task, and the threaded one's all have the same shape. */
+static _Atomic uintptr_t plain_task;
+static _Atomic uint32_t call_word;
 
 struct reader {
     struct segment *segment;
     struct module_span module;
-    uintptr_t checked[2]; /* the last page of stack, and of code, that was found readable */
+    struct peeker peeker;
 };
 
-static bool peek(struct reader *reader, uintptr_t address, uint64_t *word)
+static uint64_t call_of(struct peeker *peeker, uint64_t task, uint32_t word)
 {
-    uintptr_t *checked = &reader->checked[!stg_in_heap(address)];
-    if (address % 8 || (*checked != address / PAGE_BYTES + 1 && !is_readable(address)))
-        return false;
-    *checked = address / PAGE_BYTES + 1;
-    *word = *(const uint64_t *)address;
-    return true;
+    uint64_t call = task ? peek_word(peeker, task + sizeof task * word) : 0;
+    return call && peek_word(peeker, call + sizeof call * CALL_TASK) == task ? call : 0;
 }
 
-struct frame {
-    uint64_t code;
-    enum frame_type type;
-    uintptr_t next;
-};
-
-static bool read_frame(struct reader *reader, uintptr_t sp, struct frame *frame)
+static uint64_t find_threaded_call(struct peeker *peeker)
 {
-    uint64_t layout, type, words, chunk;
-    if (!stg_in_heap(sp) || !peek(reader, sp, &frame->code))
-        return false;
-    bool in_code = frame->code - reader->module.start < reader->module.end - reader->module.start ||
-                   modules_find(reader->segment, frame->code, &reader->module);
-    if (!in_code || !peek(reader, frame->code - 16, &layout) ||
-        !peek(reader, frame->code - 8, &type))
-        return false;
-    frame->type = (enum frame_type)(uint32_t)type;
-    switch (frame->type) {
-    case STOP_FRAME:
-        return true;
-    case UNDERFLOW_FRAME:
-        return peek(reader, sp + 8, &chunk) && peek(reader, chunk + 16, &frame->next);
-    case RET_BIG:
-        if (!peek(reader, frame->code + (uint64_t)(int32_t)layout, &words))
-            return false;
-        break;
-    case RET_FUN:
-        if (!peek(reader, sp + 8, &words))
-            return false;
-        words += 2;
-        break;
-    case RET_SMALL:
-    case UPDATE_FRAME:
-    case CATCH_FRAME:
-    case ATOMICALLY_FRAME:
-    case CATCH_RETRY_FRAME:
-    case CATCH_STM_FRAME:
-        words = layout % 64;
-        break;
-    default:
-        return false;
+    const char *self = __builtin_thread_pointer();
+    const uint64_t *variables = (const uint64_t *)(self + ghc_runtime.is.tls_offset);
+    for (size_t i = ghc_runtime.is.tls_size / 8; i--;) {
+        /* A Task starts with its thread's pthread_t. */
+        if (peek_word(peeker, variables[i]) != (uintptr_t)self)
+            continue;
+        uint32_t known = load_relaxed(&call_word);
+        for (uint32_t word = known ?: 1; word <= (known ?: TASK_WORDS); word++) {
+            uint64_t call = call_of(peeker, variables[i], word);
+            if (call) {
+                store_relaxed(&call_word, word);
+                return call;
+            }
+        }
     }
-    frame->next = sp + 8 * (1 + words);
-    return words < MAX_FRAME_WORDS;
+    return 0;
+}
+
+static uint64_t find_plain_call(struct peeker *peeker)
+{
+    enum { NOT_FOUND = 1 };
+    uintptr_t task = load_relaxed(&plain_task);
+    for (uintptr_t at = ghc_runtime.is.data_end; !task && at > ghc_runtime.is.data_start; at -= 8) {
+        uint64_t candidate = ((const uint64_t *)at)[-1];
+        task = call_of(peeker, candidate, PLAIN_TASK_CALL) ? candidate : 0;
+    }
+    store_relaxed(&plain_task, task ?: NOT_FOUND);
+    return call_of(peeker, task, PLAIN_TASK_CALL);
+}
+
+static bool read_info(struct reader *reader, uint64_t code, struct ghc_info *info)
+{
+    return (code - reader->module.start < reader->module.end - reader->module.start ||
+            modules_find(reader->segment, code, &reader->module)) &&
+           peek(&reader->peeker, code - sizeof *info, info, sizeof *info);
+}
+
+static bool has_type(struct reader *reader, uint64_t closure, enum ghc_type type)
+{
+    struct ghc_info info;
+    struct ghc_block block;
+    return ghc_in_heap(closure) && read_info(reader, peek_word(&reader->peeker, closure), &info) &&
+           info.type == type &&
+           peek(&reader->peeker, ghc_descriptor_of(closure), &block, sizeof block) &&
+           (block.flags & (GHC_MARKED | GHC_LARGE)) != GHC_MARKED;
+}
+
+/* 0 while a collection is moving the thread or its stack. */
+static uint64_t saved_sp(struct reader *reader, uint64_t thread)
+{
+    uint64_t stack = peek_word(&reader->peeker, thread + sizeof thread * GHC_THREAD_STACK);
+    if (!has_type(reader, thread, GHC_TSO) || !has_type(reader, stack, GHC_STACK))
+        return 0;
+    uint64_t sp = peek_word(&reader->peeker, stack + sizeof stack * GHC_STACK_POINTER);
+    uint32_t words = (uint32_t)peek_word(&reader->peeker, stack + sizeof stack);
+    return sp - stack < sizeof stack * (words + 3) ? sp : 0;
 }
 
 /* A chain that holds for MAX_FRAMES is no accident either. */
-static bool follow(struct reader *reader, uintptr_t sp, struct call_stack *stack)
+static bool follow(struct reader *reader, uint64_t sp, struct call_stack *stack)
 {
     uint32_t depth = stack->depth;
     uint64_t hash = stack->hash;
-    struct frame frame = {0};
-    for (int count = 0; count < MAX_FRAMES && frame.type != STOP_FRAME; count++, sp = frame.next) {
-        if (!read_frame(reader, sp, &frame))
+    struct ghc_info info = {0};
+    for (int count = 0; count < MAX_FRAMES && info.type != GHC_STOP_FRAME; count++) {
+        uint64_t code = ghc_in_heap(sp) ? peek_word(&reader->peeker, sp) : 0, words;
+        if (!read_info(reader, code, &info) ||
+            !(words = ghc_frame_words(peek, &reader->peeker, sp, code, &info)))
             return false;
         /* A reader subtracts 1, as from a return address, and must not land in the info table. */
-        uint64_t shown = SEGMENT_FRAME(reader->module.slot, frame.code + 1 - reader->module.bias);
-        if (frame.type <= RET_BIG && depth < SEGMENT_DEPTH && shown != stack->frames[depth - 1]) {
+        uint64_t shown = SEGMENT_FRAME(reader->module.slot, code + 1 - reader->module.bias);
+        if (info.type <= GHC_RET_BIG && depth < SEGMENT_DEPTH &&
+            shown != stack->frames[depth - 1]) {
             stack->frames[depth++] = shown;
             hash = hash_mix(hash, shown + 1);
+        }
+        if (info.type == GHC_UNDERFLOW_FRAME) {
+            uint64_t chunk = peek_word(&reader->peeker, sp + sizeof sp);
+            sp = peek_word(&reader->peeker, chunk + sizeof chunk * GHC_STACK_POINTER);
+        } else {
+            sp += sizeof sp * words;
         }
     }
     stack->depth = depth;
@@ -109,10 +132,35 @@ static bool follow(struct reader *reader, uintptr_t sp, struct call_stack *stack
     return true;
 }
 
+static void follow_suspended(struct reader *reader, const uint64_t *suspended,
+                             struct call_stack *stack)
+{
+    uint64_t collections = load_acquire(&ghc_runtime.collections), hash = stack->hash;
+    uint64_t thread = __atomic_load_n(suspended, __ATOMIC_ACQUIRE), sp = saved_sp(reader, thread);
+    uint32_t depth = stack->depth;
+    follow(reader, sp, stack);
+    atomic_thread_fence(memory_order_acquire);
+    if (saved_sp(reader, thread) != sp || __atomic_load_n(suspended, __ATOMIC_ACQUIRE) != thread ||
+        load_acquire(&ghc_runtime.collections) != collections) {
+        stack->depth = depth;
+        stack->hash = hash;
+    }
+}
+
 void stg_continue(struct segment *segment, uintptr_t rbp, struct call_stack *stack)
 {
+    if (!ghc_in_heap(rbp) || !stack->depth || !ghc_runtime.is.data_end)
+        return;
     struct reader reader = {.segment = segment};
-    for (uintptr_t loose = 0; stg_in_heap(rbp) && stack->depth && loose < MAX_LOOSE_WORDS; loose++)
+    uint64_t call = find_threaded_call(&reader.peeker) ?: find_plain_call(&reader.peeker);
+    if (!call)
+        return;
+    const uint64_t *suspended = (const uint64_t *)call + CALL_SUSPENDED;
+    if (__atomic_load_n(suspended, __ATOMIC_RELAXED)) {
+        follow_suspended(&reader, suspended, stack);
+        return;
+    }
+    for (uintptr_t loose = 0; loose < MAX_LOOSE_WORDS; loose++)
         if (follow(&reader, rbp + 8 * loose, stack))
             return;
 }

@@ -10,11 +10,18 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "supervisor/ghc/heap.h"
 #include "supervisor/inspect.h"
 #include "supervisor/procfs.h"
 #include "supervisor/residency.h"
 
-enum { LIMIT_PERIOD_MS = 60000 };
+enum {
+    LIMIT_PERIOD_MS = 60000,
+    /* GHC's runtime has shown itself by now, if it is going to. */
+    RUNTIME_PATIENCE_MS = 1000,
+    /* Tracing a Haskell heap gets this many times the share for asking the kernel. */
+    TRACE_SHARES = 4,
+};
 
 /* Without the seal the process could shrink the file, and a read here would raise SIGBUS. */
 static struct segment *map_segment(int file)
@@ -50,6 +57,8 @@ struct follower *follower_new(struct run_context *run, pid_t pid, int segment_fi
 
 static void stop_collecting(struct follower *follower)
 {
+    ghc_heap_free(follower->haskell);
+    follower->haskell = NULL;
     residency_free(follower->residency);
     collector_free(follower->collector);
     follower->residency = NULL;
@@ -128,12 +137,11 @@ static enum blind blindness_of(struct follower *follower, const char *program, s
                       : BLIND_UNKNOWN;
     /* It has checked in, so whatever its file suggests, the tracker was loaded. */
     uint32_t flags = follower->segment->blind;
-    bool haskell = blind == BLIND_HASKELL || (flags & SEGMENT_BLIND_HASKELL);
-    return haskell                                             ? BLIND_HASKELL
-           : blind == BLIND_GO || blind == BLIND_OWN_ALLOCATOR ? blind
-           : flags & SEGMENT_BLIND_OWN_ALLOCATOR               ? BLIND_OWN_ALLOCATOR
-           : flags & SEGMENT_BLIND_SIDE_DOORS                  ? BLIND_SIDE_DOORS
-                                                               : BLIND_NOT;
+    follower->is_haskell = blind == BLIND_HASKELL;
+    return blind == BLIND_GO || blind == BLIND_OWN_ALLOCATOR ? blind
+           : flags & SEGMENT_BLIND_OWN_ALLOCATOR             ? BLIND_OWN_ALLOCATOR
+           : flags & SEGMENT_BLIND_SIDE_DOORS                ? BLIND_SIDE_DOORS
+                                                             : BLIND_NOT;
 }
 
 void follower_enrol(struct follower *follower, const char *program)
@@ -173,6 +181,29 @@ static void measure_cpu(struct follower *follower, uint64_t epoch_ms)
     follower->cpu_ns = cpu_ns;
     follower->allocating = follower->process->samples_taken != follower->samples;
     follower->samples = follower->process->samples_taken;
+}
+
+static void follow_haskell(struct follower *follower, struct gauge *gauge, bool alive,
+                           double spare_share)
+{
+    struct run_context *run = follower->run;
+    struct segment *segment = follower->segment;
+    if (!(segment->blind & SEGMENT_BLIND_HASKELL) &&
+        !(follower->is_haskell &&
+          LAST(run->profile->ticks) >= follower->start_ms + RUNTIME_PATIENCE_MS))
+        return;
+    if (!follower->haskell && segment->ghc.state == SEGMENT_GHC_COUNTED)
+        follower->haskell = ghc_heap_new(run->profile, follower->process, follower->collector,
+                                         segment, run->force_gc_ms);
+    if (follower->haskell)
+        ghc_heap_tick(follower->haskell,
+                      (struct ghc_tick){alive, follower->cpu_share > 0,
+                                        fmax(TRACE_SHARES * spare_share, follower->cpu_share / 100),
+                                        residency_haskell_bytes(follower->residency)},
+                      gauge);
+    enum blind *blind = &follower->process->blind;
+    if (!*blind || *blind == BLIND_HASKELL)
+        *blind = ghc_heap_blindness(segment, follower->haskell);
 }
 
 void follower_tick(struct follower *follower, double spare_share)
@@ -218,6 +249,8 @@ void follower_tick(struct follower *follower, double spare_share)
         }
     }
     measure_cpu(follower, now_ms[0] - now_ms[-1]);
+    if (follower->collector)
+        follow_haskell(follower, &gauge, status.anonymous_bytes, spare_share);
     PUSH(process->gauges, gauge);
     if (process->end_ms && !follower->end_ms) {
         follower->process = NULL;

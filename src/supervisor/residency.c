@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "heaptrend/ghc.h"
 #include "profile/holding.h"
 #include "supervisor/procfs.h"
 
@@ -281,4 +282,12 @@ void residency_tick(struct residency *residency, struct gauge *gauge, bool measu
         mapped += shadow->kind == SEGMENT_ARENA ? 0 : (float)(shadow->resident * shadow->multiple);
     gauge->meters[METER_MAPPED] = (struct reading){mapped, mapped, mapped};
     gauge->meters[METER_ARENAS] = (struct reading){arenas, arenas, arenas};
+}
+
+double residency_haskell_bytes(const struct residency *residency)
+{
+    double bytes = 0;
+    FOR_EACH(shadow, residency->shadows)
+        bytes += ghc_in_heap(shadow->start) ? shadow->resident : 0;
+    return bytes;
 }

@@ -19,3 +19,6 @@ void residency_free(struct residency *residency);
  * `measure` it also asks the kernel what is resident, which takes a few milliseconds a gigabyte.
  */
 void residency_tick(struct residency *residency, struct gauge *gauge, bool measure);
+
+/* What is resident of GHC's reservation, as last measured. */
+double residency_haskell_bytes(const struct residency *residency);

@@ -27,8 +27,8 @@ setup_file() {
     holds '.findings[1].site.function | test("^Main[.].* [(]inferred[)]$")' report plain.ht
 }
 
-@test "the Haskell heap is said to be untracked, stripped or not, and is no mapping's" {
+@test "the Haskell heap is tracked, stripped or not, and is no mapping's" {
     for variant in plain stripped; do
-        holds '.processes[0].untracked == "haskell" and all(.findings[], .sites[]; .kind != "mmap")' report $variant.ht
+        holds '.processes[0].untracked == null and all(.findings[], .sites[]; .kind != "mmap")' report $variant.ht
     done
 }

@@ -1,0 +1,109 @@
+#include "runtime.h"
+
+#include <link.h>
+#include <pthread.h>
+
+#include "../modules.h"
+#include "../tracker.h"
+#include "census.h"
+
+#define LEAST_RESERVATION (64 * GHC_MEGABLOCK)
+
+static struct {
+    bool reserved;
+    enum segment_ghc_state state;
+    ghc_hook *own_hook; /* the program's */
+    uint32_t span_count;
+    struct module_span spans[SEGMENT_GHC_SPANS];
+} self;
+
+/* Those that the segment lacks, which after a fork is all of them. */
+static void share_spans(struct segment *segment)
+{
+    for (uint32_t i = load_relaxed(&segment->ghc.span_count); i < self.span_count; i++) {
+        struct module_span span = {0};
+        modules_find(segment, self.spans[i].start, &span);
+        segment->ghc.spans[i] = (struct segment_span){span.start, span.end, span.bias, span.slot};
+        store_release(&segment->ghc.span_count, i + 1);
+    }
+}
+
+bool ghc_share_module(uintptr_t address)
+{
+    for (const struct module_span *span = self.spans; span < self.spans + self.span_count; span++)
+        if (address - span->start < span->end - span->start)
+            return true;
+    struct segment *segment = tracker_segment();
+    if (!segment || self.span_count == SEGMENT_GHC_SPANS ||
+        !modules_find(segment, address, &self.spans[self.span_count]))
+        return false;
+    self.span_count++;
+    share_spans(segment);
+    return true;
+}
+
+static void introduce(void)
+{
+    struct segment *segment = tracker_segment();
+    if (!segment)
+        return;
+    if (self.state) {
+        segment->ghc.release = ghc_runtime.is.release;
+        segment->ghc.threaded = ghc_runtime.is.threaded;
+        segment->ghc.data_start = ghc_runtime.is.data_start;
+        segment->ghc.data_end = ghc_runtime.is.data_end;
+        share_spans(segment);
+        store_release(&segment->ghc.state, self.state);
+    }
+    atomic_fetch_or(&segment->blind, SEGMENT_BLIND_HASKELL);
+}
+
+/* Every Haskell thread is stopped meanwhile. */
+static void after_collection(const struct ghc_collection *collection)
+{
+    add_alone(&ghc_runtime.collections, 1);
+    struct segment *segment = self.state == SEGMENT_GHC_COUNTED ? tracker_segment() : NULL;
+    if (segment && !census_after_collection(segment, collection)) {
+        self.state = SEGMENT_GHC_COLLECTOR;
+        introduce();
+    }
+    if (self.own_hook)
+        self.own_hook(collection);
+}
+
+static int share_loaded(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size;
+    (void)context;
+    for (const Elf64_Phdr *part = module->dlpi_phdr; part < module->dlpi_phdr + module->dlpi_phnum;
+         part++)
+        if (part->p_type == PT_LOAD)
+            ghc_share_module(module->dlpi_addr + part->p_vaddr);
+    return 0;
+}
+
+static COLD void recognise(void)
+{
+    ghc_runtime.is = ghc_identify();
+    if (ghc_runtime.is.hook) {
+        dl_iterate_phdr(share_loaded, NULL);
+        self.own_hook = *ghc_runtime.is.hook;
+        self.state = SEGMENT_GHC_COUNTED;
+        *ghc_runtime.is.hook = after_collection;
+    }
+    introduce();
+    /* A forked child has a new segment, and may never collect. */
+    pthread_atfork(NULL, NULL, introduce);
+}
+
+bool ghc_note_mapping(uintptr_t start, uintptr_t end)
+{
+    if (self.reserved && ghc_in_heap(start) && end > load_relaxed(&ghc_runtime.heap_end))
+        store_relaxed(&ghc_runtime.heap_end, end);
+    if (!self.reserved && start == GHC_HEAP_START && end - start >= LEAST_RESERVATION &&
+        tracker_segment()) {
+        self.reserved = true;
+        recognise();
+    }
+    return self.reserved && ghc_in_heap(start);
+}

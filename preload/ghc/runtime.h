@@ -1,0 +1,22 @@
+/*
+ * Recognises GHC's runtime, and has it call the tracker after each collection. Only two words of
+ * the runtime are ever written: that hook, and with --force-gc the old generation's limit.
+ */
+#pragma once
+
+#include "identify.h"
+
+struct ghc_runtime {
+    struct ghc_identity is;
+    _Atomic uintptr_t heap_end; /* of all that it has ever committed */
+    _Atomic uint64_t collections;
+};
+
+/* All zero until the runtime reserves its heap. */
+extern HIDDEN struct ghc_runtime ghc_runtime;
+
+/* Call for each anonymous mapping. Returns whether it is part of the Haskell heap. */
+bool ghc_note_mapping(uintptr_t start, uintptr_t end);
+
+/* Lets the supervisor name addresses in this one's module. False if it lies in none. */
+bool ghc_share_module(uintptr_t address);

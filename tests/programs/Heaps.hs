@@ -1,0 +1,122 @@
+-- Leaks in the Haskell heap, and programs that only look as if they had one.
+-- usage: Heaps MODE SECONDS
+{-# LANGUAGE BangPatterns #-}
+module Main (main, countVisit, Session (..)) where
+
+import Control.Concurrent
+import Control.Exception (evaluate)
+import Control.Monad
+import qualified Data.ByteString as Bytes
+import Data.IORef
+import qualified Data.Map as Lazy
+import qualified Data.Map.Strict as Map
+import Foreign hiding (void)
+import GHC.Clock (getMonotonicTime)
+import System.Environment (getArgs)
+
+data Session = Session !Int !Int !Int -- 32 bytes
+
+data Rows = End | Row !Int !Int !Int !Int !Int !Rows -- 56 bytes
+
+-- 100 steps a second, catching up when late. A busy program spins between them.
+paced :: Bool -> Double -> (Int -> IO ()) -> IO ()
+paced busy seconds step = do
+  start <- getMonotonicTime
+  let waitUntil due = do
+        now <- getMonotonicTime
+        when (now < due) $ do
+          if busy then void (evaluate (length (show now))) else threadDelay (ceiling ((due - now) * 1e6))
+          waitUntil due
+  forM_ [0 .. round (seconds * 100) - 1] $ \i -> step i >> waitUntil (start + fromIntegral (i + 1) / 100)
+
+countVisit :: IORef (Lazy.Map Int Int) -> Int -> IO ()
+countVisit visits size = modifyIORef' visits (Lazy.adjust (+ size) (size `mod` 16))
+{-# NOINLINE countVisit #-}
+
+rows :: Int -> Rows -> Rows
+rows 0 !rest = rest
+rows n !rest = rows (n - 1) (Row n n n n n rest)
+
+-- Each gives the step. What it refers to is alive until the end.
+thunks :: Int -> IO (Int -> IO ())
+thunks count = do
+  visits <- newIORef (Lazy.fromList [(key, 0) | key <- [0 .. 15]])
+  return $ \i -> forM_ [1 .. count] $ \k -> countVisit visits (1000 + i * count + k)
+
+-- 22 MB, built in a second and dropped at once.
+peaks :: IO (Int -> IO ())
+peaks = do
+  batch <- newIORef End
+  return $ \i -> if i `mod` 130 < 100 then modifyIORef' batch (rows 4000) else writeIORef batch End
+
+-- Ten sessions a step, each 96 bytes with its key and its node.
+sessions :: (Int -> Int) -> IO (Int -> IO ())
+sessions keyOf = do
+  table <- newIORef Map.empty
+  return $ \i -> forM_ [10 * i .. 10 * i + 9] $ \n ->
+    modifyIORef' table (Map.insert (1000 + keyOf n) (Session n i n))
+
+holding :: Int -> IO (Int -> IO ())
+holding count = do
+  kept <- newIORef $! rows count End
+  return $ \_ -> modifyIORef' kept id
+
+stablePointers :: IO (Int -> IO ())
+stablePointers = return $ \i -> forM_ [1 .. 20] $ \k -> newStablePtr $! Session i k i
+
+pinned :: IO (Int -> IO ())
+pinned = do
+  chunks <- newIORef []
+  return $ \i -> evaluate (Bytes.replicate 1000 (fromIntegral i)) >>= \chunk -> modifyIORef' chunks (chunk :)
+
+-- The finalizer would free the block, but the list keeps its owner alive.
+foreignPointers :: IO (Int -> IO ())
+foreignPointers = do
+  owners <- newIORef []
+  return $ \_ -> replicateM_ 4 $ mallocBytes 1000 >>= newForeignPtr finalizerFree >>= \owner ->
+    modifyIORef' owners ((owner :: ForeignPtr ()) :)
+
+threads :: IO (Int -> IO ())
+threads = do
+  never <- newEmptyMVar
+  return $ \_ -> void (forkIO (takeMVar never))
+
+-- The collector ends threads that nothing can wake, so these are garbage.
+orphans :: IO (Int -> IO ())
+orphans = return $ \_ -> void (forkIO (newEmptyMVar >>= takeMVar))
+
+-- The collector takes the field of an evaluated pair, and drops the other one.
+selectors :: IO (Int -> IO ())
+selectors = do
+  latest <- newIORef (0, End)
+  return $ \i -> do
+    ~(count, _) <- readIORef latest
+    writeIORef latest $! (,) (count :: Int) $! rows (20 + i `mod` 2) End
+
+(<+>) :: IO (Int -> IO ()) -> IO (Int -> IO ()) -> IO (Int -> IO ())
+one <+> other = (\f g i -> f i >> g i) <$> one <*> other
+
+modes :: [(String, (Bool, IO (Int -> IO ())))]
+modes =
+  [ ("thunks-under-peaks", (False, thunks 35 <+> peaks)),
+    ("thunks", (False, thunks 1)),
+    ("busy-thunks", (True, thunks 140)),
+    ("busy-slow-thunks", (True, thunks 5 <+> holding 200000)),
+    ("sessions", (False, sessions id <+> holding 200000)),
+    ("stable-pointers", (False, stablePointers)),
+    ("pinned", (False, pinned)),
+    ("foreign-pointers", (False, foreignPointers)),
+    ("threads", (False, threads)),
+    ("peaks", (False, peaks)),
+    ("turnover", (False, sessions (\n -> n * 7919 `mod` 500) <+> holding 200000)),
+    ("cache", (False, sessions (`mod` 3000))),
+    ("orphans", (False, orphans)),
+    ("selectors", (False, selectors))
+  ]
+
+main :: IO ()
+main = do
+  arguments <- getArgs
+  case arguments of
+    [mode, seconds] | Just (busy, prepare) <- lookup mode modes -> prepare >>= paced busy (read seconds)
+    _ -> putStrLn (unwords ("usage: Heaps MODE SECONDS, with one of" : map fst modes))
