@@ -37,50 +37,60 @@ entry_function *allocator_resolve(enum entry entry)
     return allocator_entries[entry];
 }
 
-static struct link_map *object_of(const void *address)
-{
-    struct dl_find_object found;
-    return _dl_find_object((void *)address, &found) == 0 ? found.dlfo_link_map : NULL;
-}
-
 /* glibc's own forms of the others call malloc and realloc through the PLT. */
 static bool is_libc_door(enum entry entry)
 {
     return entry == ENTRY_free_sized || entry == ENTRY_free_aligned_sized;
 }
 
-uint32_t allocator_take_over(void)
+const struct link_map *allocator_survey(void)
 {
     struct dl_find_object found;
     if (_dl_find_object((void *)allocator_entry(ENTRY_malloc), &found) != 0)
-        return SEGMENT_BLIND_OWN_ALLOCATOR;
-    struct link_map *allocator = found.dlfo_link_map;
-    bool is_libc = allocator == object_of(gnu_get_libc_version());
+        return NULL;
+    const struct link_map *allocator = found.dlfo_link_map;
+    bool is_libc = allocator == rebind_object_at(gnu_get_libc_version());
     if (!is_libc) {
         own_start = (uintptr_t)found.dlfo_map_start;
         own_end = (uintptr_t)found.dlfo_map_end;
     }
     usable_size = (size_t(*)(void *))rebind_find(allocator, "malloc_usable_size");
+    for (enum entry entry = 0; entry < ENTRY_COUNT; entry++) {
+        if (entry >= ENTRY_FIRST_DOOR && (!is_libc || is_libc_door(entry)))
+            allocator_entries[entry] = (entry_function *)rebind_find(allocator, names[entry]);
+        allocator_owns[entry] = allocator_entries[entry] &&
+                                rebind_object_at((void *)allocator_entries[entry]) == allocator;
+    }
+    return allocator;
+}
 
+uint32_t allocator_take_over(void)
+{
+    const struct link_map *allocator = allocator_survey();
+    if (!allocator)
+        return SEGMENT_BLIND_OWN_ALLOCATOR;
     struct rebinding changes[ENTRY_COUNT];
     size_t count = 0;
     for (enum entry entry = 0; entry < ENTRY_COUNT; entry++) {
         bool is_door = entry >= ENTRY_FIRST_DOOR;
-        if (is_door && (!is_libc || is_libc_door(entry)))
-            allocator_entries[entry] = (entry_function *)rebind_find(allocator, names[entry]);
-        allocator_owns[entry] = object_of((void *)allocator_entries[entry]) == allocator;
-        if (allocator_owns[entry] && (is_door || !is_libc))
+        /* With its own calls direct, one allocation passes one wrapper. */
+        if (allocator_owns[entry] && (is_door || own_end))
             changes[count++] =
                 (struct rebinding){names[entry], (uintptr_t)allocator_entries[entry],
-                                   is_door ? (uintptr_t)interpose_wrappers[entry] : 0};
+                                   is_door ? (uintptr_t)interpose_wrappers[entry] : 0, true};
     }
     uint32_t blind = count && !rebind(allocator, changes, count) ? SEGMENT_BLIND_SIDE_DOORS : 0;
 
-    struct link_map *self = object_of((void *)allocator_take_over), *earlier = self;
+    const struct link_map *earlier = rebind_object_at((void *)allocator_take_over);
     while ((earlier = earlier->l_prev))
         if (rebind_find(earlier, "malloc"))
             blind |= SEGMENT_BLIND_OWN_ALLOCATOR;
     return blind;
+}
+
+bool allocator_knows_sizes(void)
+{
+    return usable_size;
 }
 
 uint64_t allocator_usable_size(void *block, uint64_t requested)

@@ -1,6 +1,8 @@
 /* The allocator that the program would have without the tracker. */
 #pragma once
 
+#include <link.h>
+
 #include "interpose.h"
 
 extern HIDDEN entry_function *allocator_entries[ENTRY_COUNT];
@@ -19,8 +21,15 @@ static inline entry_function *allocator_entry(enum entry entry)
     return allocator_entries[entry] ?: allocator_resolve(entry);
 }
 
-/* Wraps the allocator's side doors. Returns segment_blind flags for what it could not reach. */
+/* Finds the object that has malloc, and its other entries. Returns NULL if there is none. */
+const struct link_map *allocator_survey(void);
+
+/* Surveys, and wraps the allocator's side doors. Returns segment_blind flags for what it could not
+ * reach. */
 uint32_t allocator_take_over(void);
+
+/* Whether it can say what a block costs, given only its address. */
+bool allocator_knows_sizes(void);
 
 /* What the block costs, and at least 1. */
 uint64_t allocator_usable_size(void *block, uint64_t requested);

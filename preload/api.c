@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "heaptrend/heaptrend.h"
+#include "outflow.h"
 #include "tracker.h"
 
 /* A pool's first block often has the address of the malloc block that holds the pool. */
@@ -30,8 +31,11 @@ static void pool_free(const void *block)
 static void set_paused(int paused)
 {
     struct segment *segment = tracker_segment();
-    if (segment)
-        store_relaxed(&segment->paused, paused != 0);
+    if (!segment)
+        return;
+    store_relaxed(&segment->paused, paused ? SEGMENT_PAUSED : SEGMENT_COLLECTING);
+    if (paused)
+        outflow_begin(segment, false);
 }
 
 static void mark(const char *text)

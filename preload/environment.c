@@ -72,7 +72,9 @@ bool environment_read(void)
         return false;
     memcpy(environment.channel, value, CHANNEL_NAME_CHARS);
     memcpy(environment.token, value + CHANNEL_NAME_CHARS + 1, CHANNEL_TOKEN_CHARS);
-    environment.owner = (uid_t)strtoul(value + fixed, NULL, 10);
+    char *rest;
+    environment.owner = (uid_t)strtoul(value + fixed, &rest, 10);
+    environment.paused = !strcmp(rest, CHANNEL_PAUSED);
     stpcpy(stpcpy(environment.variable, CHANNEL), value);
     environment.library = self.dlfo_link_map->l_name;
     if (find(environ, ADDED))

@@ -11,6 +11,7 @@ struct environment {
     char channel[CHANNEL_NAME_CHARS + 1];
     char token[CHANNEL_TOKEN_CHARS];
     uid_t owner;
+    bool paused;
     const char *library; /* NULL outside a run */
     char variable[128];  /* the whole of CHANNEL_VARIABLE=... */
 };

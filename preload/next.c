@@ -4,14 +4,19 @@
 
 void *next_functions[NEXT_COUNT];
 
-void *next_resolve(enum next_function function)
+const char *next_name(enum next_function function)
 {
     static const char *const names[] = {
 #define X(name) #name,
         NEXT_FUNCTIONS(X)
 #undef X
     };
-    return next_functions[function] = dlsym(RTLD_NEXT, names[function]);
+    return names[function];
+}
+
+void *next_resolve(enum next_function function)
+{
+    return next_functions[function] = dlsym(RTLD_NEXT, next_name(function));
 }
 
 void next_resolve_all(void)

@@ -41,6 +41,8 @@ enum next_function {
 
 extern HIDDEN void *next_functions[NEXT_COUNT];
 
+const char *next_name(enum next_function function);
+
 /* For a call that comes before the constructor. */
 void *next_resolve(enum next_function function);
 

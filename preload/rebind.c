@@ -4,6 +4,7 @@
  */
 #include "rebind.h"
 
+#include <dlfcn.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -11,6 +12,7 @@ struct job {
     const struct link_map *owner;
     const struct rebinding *changes;
     size_t count;
+    uintptr_t lowest, highest; /* of the real functions */
     bool complete;
 };
 
@@ -35,7 +37,9 @@ static bool defines(const Elf64_Sym *symbol, const char *strings, const char *na
            !strcmp(strings + symbol->st_name, name);
 }
 
-static Elf64_Sym *find_symbol(const struct link_map *object, const char *name)
+/* A function has a symbol for each of its versions. `after` is the one found before, or NULL. */
+static Elf64_Sym *find_symbol(const struct link_map *object, const char *name,
+                              const Elf64_Sym *after)
 {
     Elf64_Sym *symbols = dynamic_table(object->l_ld, object->l_addr, DT_SYMTAB);
     const char *strings = dynamic_table(object->l_ld, object->l_addr, DT_STRTAB);
@@ -44,7 +48,7 @@ static Elf64_Sym *find_symbol(const struct link_map *object, const char *name)
         /* The older hash table's second word is the number of symbols. */
         table = dynamic_table(object->l_ld, object->l_addr, DT_HASH);
         for (uint32_t i = 0; table && i < table[1]; i++)
-            if (defines(&symbols[i], strings, name))
+            if (&symbols[i] > after && defines(&symbols[i], strings, name))
                 return &symbols[i];
         return NULL;
     }
@@ -54,7 +58,7 @@ static Elf64_Sym *find_symbol(const struct link_map *object, const char *name)
     for (const char *letter = name; *letter; letter++)
         hash = hash * 33 + (uint8_t)*letter;
     for (uint32_t i = table[0] ? buckets[hash % table[0]] : 0; i && i >= table[1]; i++) {
-        if (defines(&symbols[i], strings, name))
+        if (&symbols[i] > after && defines(&symbols[i], strings, name))
             return &symbols[i];
         if (chains[i - table[1]] & 1)
             break;
@@ -64,8 +68,25 @@ static Elf64_Sym *find_symbol(const struct link_map *object, const char *name)
 
 uintptr_t rebind_find(const struct link_map *object, const char *name)
 {
-    const Elf64_Sym *symbol = find_symbol(object, name);
+    const Elf64_Sym *symbol = find_symbol(object, name, NULL);
     return symbol ? object->l_addr + symbol->st_value : 0;
+}
+
+uintptr_t rebind_find_first(const char *name)
+{
+    const struct link_map *object = rebind_object_at(rebind_find_first);
+    while (object->l_prev)
+        object = object->l_prev;
+    uintptr_t function = 0;
+    for (; object && !function; object = object->l_next)
+        function = rebind_find(object, name);
+    return function;
+}
+
+const struct link_map *rebind_object_at(const void *address)
+{
+    struct dl_find_object found;
+    return _dl_find_object((void *)address, &found) == 0 ? found.dlfo_link_map : NULL;
 }
 
 static int protection_of(const struct dl_phdr_info *object, uintptr_t address)
@@ -123,26 +144,31 @@ static void patch_references(struct job *job, const struct dl_phdr_info *object,
         uintptr_t *word = (uintptr_t *)(object->dlpi_addr + entry->r_offset);
         if (!machine_binds_address(type) || (uintptr_t)word % sizeof *word || entry->r_addend)
             continue;
+        if (!is_owner && (*word < job->lowest || *word > job->highest))
+            continue;
         const char *name = strings + symbols[ELF64_R_SYM(entry->r_info)].st_name;
         for (const struct rebinding *change = job->changes; change < job->changes + job->count;
              change++) {
-            bool matches = is_owner || (change->wrapper && *word == change->real);
-            if (matches && !strcmp(name, change->name) && !(is_owner && is_overridden(job, change)))
-                patch(job, object, word, is_owner ? change->real : change->wrapper);
+            bool direct = is_owner && change->direct;
+            if ((direct || (change->wrapper && *word == change->real)) &&
+                !strcmp(name, change->name) && !(direct && is_overridden(job, change)))
+                patch(job, object, word, direct ? change->real : change->wrapper);
         }
     }
 }
 
-static int patch_object(struct dl_phdr_info *object, size_t size, void *context)
+static const Elf64_Dyn *dynamic_of(const struct dl_phdr_info *object)
 {
-    (void)size;
-    struct job *job = context;
-    uintptr_t bias = object->dlpi_addr;
-    const Elf64_Dyn *dynamic = NULL;
     for (size_t i = 0; i < object->dlpi_phnum; i++)
         if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            dynamic = (const Elf64_Dyn *)(bias + object->dlpi_phdr[i].p_vaddr);
+            return (const Elf64_Dyn *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
+    return NULL;
+}
 
+static void patch_object(struct job *job, const struct dl_phdr_info *object)
+{
+    uintptr_t bias = object->dlpi_addr;
+    const Elf64_Dyn *dynamic = dynamic_of(object);
     /* Relative relocations come first, and in a large program they are nearly all. */
     const Elf64_Rela *data = dynamic_table(dynamic, bias, DT_RELA);
     size_t relative = dynamic_value(dynamic, DT_RELACOUNT);
@@ -151,17 +177,54 @@ static int patch_object(struct dl_phdr_info *object, size_t size, void *context)
                          dynamic_value(dynamic, DT_RELASZ) - relative * sizeof *data);
     patch_references(job, object, dynamic, dynamic_table(dynamic, bias, DT_JMPREL),
                      dynamic_value(dynamic, DT_PLTRELSZ));
+}
 
-    for (size_t i = 0; dynamic == job->owner->l_ld && i < job->count; i++)
-        if (job->changes[i].wrapper)
-            patch(job, object, &find_symbol(job->owner, job->changes[i].name)->st_value,
-                  job->changes[i].wrapper - bias);
+static void patch_symbols(struct job *job, const struct dl_phdr_info *owner)
+{
+    for (const struct rebinding *change = job->changes; change < job->changes + job->count;
+         change++)
+        for (Elf64_Sym *symbol = NULL;
+             change->wrapper && (symbol = find_symbol(job->owner, change->name, symbol));)
+            if (owner->dlpi_addr + symbol->st_value == change->real)
+                patch(job, owner, &symbol->st_value, change->wrapper - owner->dlpi_addr);
+}
+
+struct objects {
+    struct dl_phdr_info *all;
+    size_t count, room;
+};
+
+static int list_object(struct dl_phdr_info *object, size_t size, void *context)
+{
+    (void)size;
+    struct objects *objects = context;
+    if (objects->count < objects->room)
+        objects->all[objects->count] = *object;
+    objects->count++;
     return 0;
 }
 
 bool rebind(const struct link_map *object, const struct rebinding *changes, size_t count)
 {
-    struct job job = {object, changes, count, true};
-    dl_iterate_phdr(patch_object, &job);
+    struct job job = {object, changes, count, UINTPTR_MAX, 0, true};
+    for (size_t i = 0; i < count; i++) {
+        job.lowest = changes[i].real < job.lowest ? changes[i].real : job.lowest;
+        job.highest = changes[i].real > job.highest ? changes[i].real : job.highest;
+    }
+    /* A child forked during dl_iterate_phdr inherits its lock held, so the work comes after it. */
+    struct objects objects = {0};
+    dl_iterate_phdr(list_object, &objects);
+    struct dl_phdr_info all[objects.count];
+    objects = (struct objects){all, 0, objects.count};
+    dl_iterate_phdr(list_object, &objects);
+
+    /* The symbols go first, for a thread that binds a reference lazily meanwhile. */
+    for (size_t i = 0; i < objects.room; i++)
+        if (dynamic_of(&all[i]) == object->l_ld)
+            patch_symbols(&job, &all[i]);
+    const Elf64_Dyn *own = rebind_object_at(rebind)->l_ld;
+    for (size_t i = 0; i < objects.room; i++)
+        if (dynamic_of(&all[i]) != own)
+            patch_object(&job, &all[i]);
     return job.complete;
 }

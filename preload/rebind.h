@@ -9,14 +9,20 @@ struct rebinding {
     const char *name;
     uintptr_t real;
     uintptr_t wrapper; /* 0 if the other objects reach a wrapper already */
+    bool direct;       /* the object's calls to itself are to bypass the wrapper */
 };
 
 /* The function that this object defines under the name, or 0. Unlike dlsym it sets no error. */
 uintptr_t rebind_find(const struct link_map *object, const char *name);
 
+/* The same in the first object that defines it, as the loader would bind it. */
+uintptr_t rebind_find_first(const char *name);
+
+/* The object that holds an address, or NULL. */
+const struct link_map *rebind_object_at(const void *address);
+
 /*
- * Sends every other object's calls, present and future, to the wrappers, and the object's calls to
- * itself straight to the real functions, so that one allocation passes one wrapper. Meant for
- * start-up. Returns false if some page could not be written.
+ * Sends calls to the object's functions, present and future, to the wrappers. No other thread may
+ * be loading or unloading. Returns false if some page could not be written.
  */
 bool rebind(const struct link_map *object, const struct rebinding *changes, size_t count);

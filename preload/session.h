@@ -12,6 +12,9 @@ extern HIDDEN _Atomic int session_filters;
 /* Gives a forked child its own segment. */
 void session_renew(void);
 
+/* Ends an attach if its supervisor has let go, or has died. */
+void session_review(void);
+
 /* False before start-up. Afterwards it makes sure that the segment is this process's own. */
 static inline bool session_is_current(void)
 {

@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include "outflow.h"
 #include "session.h"
 
 enum {
@@ -10,12 +11,12 @@ enum {
     UNTIMED_NS = 120,
     /* A sample that took longer was preempted, or met a page fault or a new frame. */
     MAX_TIMED_NS = 2000,
+    LEAST_PATIENCE_NS = 1000000000,
 };
 
-/* Its countdowns are never above zero, so a new thread takes the slow path. */
-static struct segment_lane first_lane;
+struct segment_lane tracker_first_lane;
 
-__thread struct tracker_thread tracker_thread = {.lane = &first_lane};
+__thread struct tracker_thread tracker_thread = {.lane = &tracker_first_lane};
 struct live tracker_live;
 
 static struct {
@@ -24,6 +25,7 @@ static struct {
     _Atomic uint32_t lanes_taken;
     /* Guards the sampler and the tables' serialised calls. No other lock is taken under it. */
     _Alignas(64) _Atomic uint32_t lock;
+    uint64_t overdue_ns; /* when the supervisor will have been silent for too long */
     struct sampler sampler;
     _Atomic uintptr_t lane_owners[SEGMENT_LANES];
     struct regions regions;
@@ -102,19 +104,64 @@ static inline void leave(uint64_t state)
     tracker_thread.busy = false;
 }
 
-void tracker_start(struct segment *segment, bool shared)
+/* A supervisor ticks 128 times as the run's age doubles, and at least every ten seconds. */
+static void expect_supervisor(uint64_t now_ns)
+{
+    uint64_t patience_ns = (now_ns - tracker.sampler.start_ns) / 32, most_ns = 40000000000;
+    tracker.overdue_ns =
+        now_ns + LEAST_PATIENCE_NS + (patience_ns < most_ns ? patience_ns : most_ns);
+}
+
+static void start_on(struct segment *segment, bool shared)
 {
     uint64_t now_ns = shared ? clock_now_ns() : 0;
     uint64_t seed = hash_mix(now_ns, (uintptr_t)segment);
-    store_relaxed(&tracker.lock, 0);
-    store_relaxed(&tracker.lanes_taken, 0);
     live_init(&tracker_live, segment, random_next(&seed));
     regions_init(&tracker.regions, segment, &tracker_live.stacks, random_next(&seed));
-    if (shared)
+    if (shared) {
         sampler_init(&tracker.sampler, now_ns, random_next(&seed));
-    tracker_thread.lane = &first_lane;
+        expect_supervisor(now_ns);
+    }
+    tracker_thread.lane = &tracker_first_lane;
     tracker.segment = segment;
+    atomic_thread_fence(memory_order_release);
     tracker.sampling = shared;
+}
+
+void tracker_start(struct segment *segment, bool shared)
+{
+    store_relaxed(&tracker.lock, 0);
+    store_relaxed(&tracker.lanes_taken, 0);
+    start_on(segment, shared);
+}
+
+bool tracker_hold(void)
+{
+    return try_lock();
+}
+
+void tracker_restart(struct segment *segment, bool shared)
+{
+    if (!segment) {
+        unlock();
+        return;
+    }
+    /* Frees went unseen meanwhile, so any of the samples may be of a block that is gone. */
+    live_init(&tracker_live, segment, 0);
+    for (uint32_t slot = 1; slot <= tracker_live.used; slot++) {
+        uint64_t address = load_acquire(&tracker_live.nodes[slot].address);
+        /* The top two bits mark a node that some thread is ending. */
+        uint32_t claimed =
+            address && !(address >> 62) ? live_claim(&tracker_live, (void *)address) : 0;
+        if (claimed)
+            live_retire(&tracker_live, claimed);
+        live_tidy(&tracker_live, claimed ?: slot);
+    }
+    /* The other threads keep their lanes, and the supervisor's first poke wakes any that rest. */
+    uint32_t lanes = load_relaxed(&tracker.lanes_taken);
+    store_relaxed(&segment->lanes_used, lanes < SEGMENT_LANES ? lanes : SEGMENT_LANES);
+    start_on(segment, shared);
+    unlock();
 }
 
 void tracker_stop(void)
@@ -157,12 +204,17 @@ double tracker_decide(const struct request *request)
         store_relaxed(&lane->poked, 0);
         uint64_t now_ns = clock_now_ns();
         advance(now_ns);
+        expect_supervisor(now_ns);
         /* By the first poke it is clear that this child is not just about to exec. */
         live_adopt(&tracker_live, now_ns);
         unlock();
     }
     sampler_refresh(&tracker.sampler, lane, &tracker_thread.random);
     leave(state);
+    if (unlikely(load_relaxed(&tracker.segment->paused)) && !outflow_has_begun())
+        outflow_begin(tracker.segment, false);
+    if (unlikely(load_relaxed(&tracker.segment->released)))
+        session_review();
     return chance;
 }
 
@@ -175,6 +227,17 @@ static const struct call_stack *capture(const struct request *request, enum segm
     walk_stack(tracker.segment, &tracker_thread.bounds,
                request->first_frame ?: request->return_address, stack);
     return stack;
+}
+
+/* A stack that was captured before an attach started afresh refers to modules that are gone. */
+static bool lock_current(void)
+{
+    if (!lock())
+        return false;
+    if (likely(tracker_thread.incarnation == tracker_live.incarnation))
+        return true;
+    unlock();
+    return false;
 }
 
 /* Under the lock. */
@@ -197,13 +260,19 @@ void tracker_record(const struct request *request, enum segment_kind kind, struc
         block.birth_ns = clock_now_ns();
         block.tid = tracker_thread.tid;
         const struct call_stack *stack = capture(request, kind, &buffer);
-        if (lock()) {
+        bool overdue = false;
+        if (lock_current()) {
             live_insert(&tracker_live, &block, stack, replaced);
             replaced = 0;
             pay(request, block.chance, block.birth_ns);
+            overdue = block.birth_ns > tracker.overdue_ns;
+            if (unlikely(overdue))
+                expect_supervisor(block.birth_ns);
             unlock();
         }
         leave(state);
+        if (unlikely(overdue))
+            session_review();
     }
     if (replaced)
         tracker_retire(replaced);
@@ -237,7 +306,7 @@ void tracker_map(const struct request *request, struct region region, double cha
     region.tid = tracker_thread.tid;
     region.multiple = (float)(1 / chance);
     const struct call_stack *stack = capture(request, region.kind, &buffer);
-    if (lock()) {
+    if (lock_current()) {
         regions_add(&tracker.regions, region, stack);
         if (request)
             pay(request, chance, region.birth_ns);

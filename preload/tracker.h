@@ -24,6 +24,9 @@ extern HIDDEN __thread struct tracker_thread tracker_thread
     __attribute__((tls_model("initial-exec")));
 extern HIDDEN struct live tracker_live;
 
+/* Its countdowns are never above zero, so a new thread takes the slow path. */
+extern HIDDEN struct segment_lane tracker_first_lane;
+
 /* For the function that the program called, or one that it has jumped to. */
 #define REQUEST(size, countdown)                                                                   \
     ((struct request){__builtin_return_address(0), __builtin_dwarf_cfa(), size, countdown})
@@ -31,7 +34,14 @@ extern HIDDEN struct live tracker_live;
 /* Starts afresh on this segment. With `shared` false nobody reads it, so nothing is sampled. */
 void tracker_start(struct segment *segment, bool shared);
 
-/* Stops sampling for good. */
+/*
+ * The same while other threads run, and without the earlier samples. If tracker_hold returns true,
+ * it keeps those threads out of the tables until tracker_restart.
+ */
+bool tracker_hold(void);
+void tracker_restart(struct segment *segment, bool shared);
+
+/* Stops sampling until the next start. */
 void tracker_stop(void);
 
 /* The process's own segment, or NULL if it is not tracked. */

@@ -4,7 +4,7 @@
  */
 #include <math.h>
 
-#include "findings/survey.h"
+#include "findings/turnover.h"
 
 struct decline {
     double rate; /* bytes a minute, not yet set against any growth */
@@ -77,6 +77,7 @@ void groups_offset(const struct subject *subject, group_list *groups)
     if (!groups->count)
         return;
     SORT(*groups, fastest_first);
+    turnover_offset(subject, groups);
     const struct growth *span = &groups->items[0].trend.growth;
 
     __attribute__((cleanup(history_release))) struct history history;
@@ -91,9 +92,12 @@ void groups_offset(const struct subject *subject, group_list *groups)
         history_clear(&history);
         history_add(&history, track, NULL);
         double rate = decline_of(&history, span, quarters);
+        /* Where the outflow is counted, the unwatched samples speak only for pools. */
+        bool is_counted = !track->depth && subject->process->counts_outflow;
         if (rate > 0)
             PUSH(declines,
-                 (struct decline){rate, block_size_of(track), track->kind, !track->depth});
+                 (struct decline){rate, block_size_of(track), is_counted ? KIND_POOL : track->kind,
+                                  !track->depth && !is_counted});
     }
     /* One flush is no turnover. */
     for (int i = 0; i < 3; i++)

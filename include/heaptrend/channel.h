@@ -17,24 +17,30 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* Holds "NAME:TOKEN:UID". */
+/* Holds "NAME:TOKEN:UID", and then CHANNEL_PAUSED if processes are to start paused. */
 #define CHANNEL_VARIABLE "HEAPTREND_RUN"
+#define CHANNEL_PAUSED ":paused"
 #define CHANNEL_PREFIX "heaptrend."
 
 enum {
     CHANNEL_NAME_CHARS = sizeof CHANNEL_PREFIX - 1 + 16,
     CHANNEL_TOKEN_CHARS = 32,
+    CHANNEL_TEXT_CHARS = 200,
 };
 
 enum channel_request {
     CHANNEL_CHECK_IN = 1, /* carries the segment's descriptor; no reply */
     CHANNEL_SNAPSHOT,     /* the reply carries the recording's descriptor */
     CHANNEL_PEEK,         /* the same, as of the latest tick */
+    CHANNEL_PAUSE,
+    CHANNEL_RESUME,
+    CHANNEL_MARK, /* carries the text */
 };
 
 struct channel_message {
     uint32_t request;
     char token[CHANNEL_TOKEN_CHARS];
+    char text[CHANNEL_TEXT_CHARS + 1];
 };
 
 union channel_rights {

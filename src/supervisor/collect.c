@@ -35,6 +35,7 @@ struct collector {
     struct collector_host host;
     bool damaged;
     uint32_t marks_read;
+    uint64_t outflow[SEGMENT_SIZES];   /* at the last tick */
     uint32_t modules[SEGMENT_MODULES]; /* 0 until it is needed */
     ARRAY(struct stack_shadow) stacks;
     ARRAY(struct sample_shadow) samples;
@@ -268,6 +269,21 @@ static void collect_marks(struct collector *collector)
     }
 }
 
+static void collect_outflow(struct collector *collector)
+{
+    struct segment *segment = collector->segment;
+    struct process *process = collector->process;
+    process->attached = load(&segment->attached);
+    process->counts_outflow = load(&segment->counts_outflow);
+    for (uint32_t i = 0; process->counts_outflow && i < SEGMENT_SIZES; i++) {
+        uint64_t bytes = load(&segment->outflow[i]) - collector->outflow[i];
+        collector->outflow[i] += bytes;
+        if (bytes && check(collector, bytes < MAX_WEIGHT))
+            PUSH(process->outflows, (struct outflow){profile_last_tick(collector->profile),
+                                                     segment_least_size(i), (double)bytes});
+    }
+}
+
 bool collector_tick(struct collector *collector, struct gauge *gauge)
 {
     struct segment *segment = collector->segment;
@@ -289,6 +305,7 @@ bool collector_tick(struct collector *collector, struct gauge *gauge)
     process->spent_ns = load(&segment->spent_ns);
     for (uint32_t slot = 0; slot < stacks && !collector->damaged; slot++)
         collect_stack(collector, slot);
+    collect_outflow(collector);
     EXTEND(collector->samples, samples);
     for (uint32_t slot = 0; slot < samples && !collector->damaged; slot++)
         collect_sample(collector, slot, (double)*now_ms - epoch_ms / 2);
@@ -301,6 +318,11 @@ void collector_steer(struct collector *collector, uint32_t budget_ppm)
 {
     struct segment *segment = collector->segment;
     atomic_store_explicit(&segment->budget_ppm, budget_ppm, memory_order_relaxed);
+    collector_poke(segment);
+}
+
+void collector_poke(struct segment *segment)
+{
     uint32_t lanes = load(&segment->lanes_used);
     for (struct segment_lane *lane = segment->lanes;
          lane < segment->lanes + (lanes < SEGMENT_LANES ? lanes : SEGMENT_LANES); lane++) {

@@ -33,6 +33,9 @@ bool collector_tick(struct collector *collector, struct gauge *gauge) MUST_CHECK
 /* Sets the process's budget, and has each thread that allocates look at it. */
 void collector_steer(struct collector *collector, uint32_t budget_ppm);
 
+/* Has each thread that allocates look at what the supervisor has written in the segment. */
+void collector_poke(struct segment *segment);
+
 /* Call after coarsening, which frees tracks that have nothing alive. */
 void collector_forget_tracks(struct collector *collector);
 
