@@ -5,6 +5,7 @@
 #include "commands/commands.h"
 #include "commands/record.h"
 #include "heaptrend/program.h"
+#include "supervisor/alias.h"
 #include "supervisor/inspect.h"
 #include "supervisor/launch.h"
 #include "supervisor/procfs.h"
@@ -27,7 +28,8 @@ int command_run(const struct settings *settings, struct error *error)
     const char *program = program_locate(name, program_search_path(), found, sizeof found);
     struct error trouble;
     struct listener listener;
-    AUTO_FREE char *library = launch_find_library(&trouble);
+    AUTO_FREE char *installed = launch_find_library(&trouble);
+    AUTO_FREE char *library = installed ? alias_for_preload(installed, &trouble) : NULL;
     if (!library || !listener_open(&listener, &trouble)) {
         notice("%s; starting %s untracked", trouble.message, name);
         execvp(name, settings->operands);
@@ -38,7 +40,7 @@ int command_run(const struct settings *settings, struct error *error)
     enum blind blind = inspect_program(program);
     /* Only the running program shows whether its Haskell heap can be counted. */
     blind = blind == BLIND_HASKELL ? BLIND_NOT : blind;
-    AUTO_FREE char *variable = listener_variable(&listener);
+    AUTO_FREE char *variable = listener_variable(&listener, settings->paused);
     struct launch launch = {settings->operands, library, variable, settings->detach};
     if (program_rejects_tracker(program_type_of(program)))
         launch.library = NULL;
@@ -48,6 +50,7 @@ int command_run(const struct settings *settings, struct error *error)
     supervision->blind = blind != BLIND_NOT;
     supervision->origin_ns = clock_ns(CLOCK_MONOTONIC);
     supervision->force_gc_ms = (uint64_t)force_gc_ms;
+    supervision->paused = settings->paused;
     supervision->listener = &listener;
     procfs_children(getpid(), &supervision->inherited);
     supervision->pid = launch_program(&launch, &status, error);

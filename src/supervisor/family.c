@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "supervisor/procfs.h"
+#include "views/notices.h"
 
 /* Of a process's own CPU time. */
 #define BUDGET_SHARE 0.003
@@ -61,6 +62,35 @@ void family_end(struct family *family, struct follower *follower, uint64_t now_m
     retire(family, follower, now_ms, is_root);
 }
 
+/* A forked child has its parent's state, which may be the program's own choice. */
+static void align_pause(const struct family *family, struct segment *segment)
+{
+    uint32_t stale = family->pause == SEGMENT_PAUSED ? SEGMENT_COLLECTING : SEGMENT_STARTED_PAUSED;
+    if (atomic_compare_exchange_strong(&segment->paused, &stale, family->pause))
+        collector_poke(segment);
+}
+
+void family_set_paused(struct family *family, bool paused)
+{
+    family->pause = paused ? SEGMENT_PAUSED : SEGMENT_COLLECTING;
+    FOR_EACH(follower, family->followers) {
+        if (!(*follower)->segment)
+            continue;
+        atomic_store(&(*follower)->segment->paused, family->pause);
+        collector_poke((*follower)->segment);
+    }
+}
+
+void family_let_go(struct family *family)
+{
+    FOR_EACH(follower, family->followers) {
+        if (!(*follower)->segment)
+            continue;
+        atomic_store(&(*follower)->segment->released, 1);
+        collector_poke((*follower)->segment);
+    }
+}
+
 void family_add(struct family *family, pid_t pid, int segment_file, uint64_t now_ms)
 {
     struct follower *follower = follower_new(&family->run, pid, segment_file, now_ms);
@@ -72,16 +102,33 @@ void family_add(struct family *family, pid_t pid, int segment_file, uint64_t now
     if (earlier)
         retire(family, earlier, now_ms, false);
     PUSH(family->followers, follower);
+    if (follower->segment)
+        align_pause(family, follower->segment);
     struct epoll_event event = {EPOLLIN, {.ptr = follower}};
     epoll_ctl(family->epoll, EPOLL_CTL_ADD, follower->pidfd, &event);
 }
 
+/* The tracker of an attach does not survive an exec. */
+static void part_with_leavers(struct family *family, uint64_t now_ms)
+{
+    FOR_EACH(each, family->followers) {
+        struct follower *follower = *each;
+        if (follower->end_ms || !follower->segment ||
+            !(atomic_load(&follower->segment->released) || follower_has_left(follower)))
+            continue;
+        if (follower->pid == family->root)
+            notice("process %d %s, and is no longer tracked", follower->pid,
+                   atomic_load(&follower->segment->released) ? "has lost its way to heaptrend"
+                                                             : "has started another program");
+        retire(family, follower, now_ms, true);
+    }
+}
+
 /* Finds the descendants that the tracker never reached, so that they are reported and not missed.
  */
-static void take_census(struct family *family, uint64_t now_ms)
+static void find_unreached(struct family *family, uint64_t now_ms)
 {
     AUTO_FREE pid_list found = {0}, left = {0};
-    uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     FOR_EACH(each, family->followers) {
         if ((*each)->end_ms)
             continue;
@@ -95,6 +142,15 @@ static void take_census(struct family *family, uint64_t now_ms)
     FOR_EACH(pid, found)
         if (!find_living(family, *pid) && procfs_status(*pid).alive)
             family_add(family, *pid, -1, now_ms);
+}
+
+static void take_census(struct family *family, uint64_t now_ms)
+{
+    uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (family->attached)
+        part_with_leavers(family, now_ms);
+    else
+        find_unreached(family, now_ms);
     /* At most a ten-thousandth of a core, once the start is past. */
     uint64_t pause_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 100;
     family->census_after_ms = now_ms + (pause_ms < now_ms / 2 ? pause_ms : now_ms / 2);
@@ -127,6 +183,8 @@ void family_tick(struct family *family)
             (follower->segment || follower->damaged || follower->end_ms ||
              now_ms >= follower->start_ms + PATIENCE_MS || (is_root && family->root_is_blind)))
             follower_enrol(follower, is_root ? family->root_program : "");
+        if (family->attached)
+            follower->seccomp_filters = family->filters;
         if (follower->process)
             follower_tick(follower, spare_share);
         if (follower->end_ms)

@@ -10,6 +10,9 @@ struct family {
     pid_t root;
     const char *root_program;
     bool root_is_blind; /* its file shows that it will not check in */
+    bool attached;      /* so it is made of the root, and the children that it forks from now on */
+    unsigned filters;   /* of seccomp, which the attach has found to be harmless */
+    enum segment_pause pause;
     const struct relay *relay;
     ARRAY(struct follower *) followers;
     uint64_t census_after_ms;
@@ -23,6 +26,12 @@ void family_end(struct family *family, struct follower *follower, uint64_t now_m
 
 /* Accounts for the profile's latest epoch in every process. */
 void family_tick(struct family *family);
+
+/* For every process, present and future. */
+void family_set_paused(struct family *family, bool paused);
+
+/* Ends an attach. Each process stops tracking at its next allocation. */
+void family_let_go(struct family *family);
 
 /* Call after coarsening. */
 void family_forget_tracks(struct family *family);

@@ -23,11 +23,6 @@ char *launch_find_library(struct error *error)
     char *library = realpath(wanted, NULL);
     if (!library)
         error_set(error, "cannot find the tracker at %s: %s", wanted, strerror(errno));
-    if (library && strpbrk(library, ": ")) {
-        error_set(error, "LD_PRELOAD cannot name %s, which has a space or a colon", library);
-        free(library);
-        return NULL;
-    }
     return library;
 }
 

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -31,8 +32,7 @@ char *procfs_link(pid_t pid, const char *name)
     return xstrdup(target);
 }
 
-/* The number after a label that starts a line, or 0. */
-static uint64_t field(const char *text, const char *label)
+uint64_t procfs_field(const char *text, const char *label)
 {
     for (const char *at = text; at && (at = strstr(at, label)); at++)
         if (at == text || at[-1] == '\n')
@@ -45,12 +45,71 @@ struct status procfs_status(pid_t pid)
     AUTO_FREE char *text = procfs_read(pid, "status");
     return (struct status){
         /* A main thread that has called pthread_exit reads as a zombie too. */
-        .alive = text && (!contains(text, "\nState:\tZ") || field(text, "Threads:") > 1),
-        .parent = (pid_t)field(text, "PPid:"),
-        .anonymous_bytes = (field(text, "RssAnon:") + field(text, "VmSwap:")) * 1024,
-        .seccomp_filters =
-            (unsigned)(field(text, "Seccomp_filters:") ?: field(text, "Seccomp:") > 0),
+        .alive = text && (!contains(text, "\nState:\tZ") || procfs_field(text, "Threads:") > 1),
+        .parent = (pid_t)procfs_field(text, "PPid:"),
+        .anonymous_bytes = (procfs_field(text, "RssAnon:") + procfs_field(text, "VmSwap:")) * 1024,
+        .seccomp_filters = (unsigned)(procfs_field(text, "Seccomp_filters:")
+                                          ?: procfs_field(text, "Seccomp:") > 0),
     };
+}
+
+bool procfs_shares_namespace(pid_t pid, const char *kind)
+{
+    AUTO_FREE char *ours = xasprintf("/proc/self/ns/%s", kind);
+    AUTO_FREE char *theirs = xasprintf("/proc/%d/ns/%s", pid, kind);
+    struct stat one, other;
+    return stat(ours, &one) != 0 || stat(theirs, &other) != 0 || one.st_ino == other.st_ino;
+}
+
+void procfs_threads(pid_t pid, pid_list *threads, uint32_t most)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
+    DIR *tasks = opendir(path);
+    if (!tasks)
+        return;
+    for (struct dirent *task; most && (task = readdir(tasks));) {
+        if (task->d_name[0] == '.')
+            continue;
+        PUSH(*threads, (pid_t)strtol(task->d_name, NULL, 10));
+        most--;
+    }
+    closedir(tasks);
+}
+
+/* Its id in the innermost of its pid namespaces, which is the last on the line. */
+static pid_t inner_id(pid_t tid)
+{
+    AUTO_FREE char *text = procfs_read(tid, "status");
+    char *line = strstr(text ?: "", "\nNSpid:");
+    if (!line)
+        return 0;
+    line[1 + strcspn(line + 1, "\n")] = '\0';
+    return (pid_t)strtol(strrchr(line, '\t') ?: "", NULL, 10);
+}
+
+static pid_t outer_id(pid_t pid, pid_t tid)
+{
+    /* Both kinds of id mostly rise together, so a search by halves nearly always finds it. */
+    AUTO_FREE pid_list threads = {0};
+    procfs_threads(pid, &threads, UINT32_MAX);
+    for (uint32_t low = 0, high = threads.count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        pid_t inner = inner_id(threads.items[middle]);
+        if (inner == tid)
+            return threads.items[middle];
+        *(inner < tid ? &low : &high) = middle + (inner < tid);
+    }
+    return 0;
+}
+
+char *procfs_thread_name(pid_t pid, pid_t tid)
+{
+    tid = !tid ? pid : procfs_shares_namespace(pid, "pid") ? tid : outer_id(pid, tid);
+    AUTO_FREE char *file = xasprintf("task/%d/comm", tid);
+    char *name = procfs_read(pid, file);
+    if (name)
+        name[strcspn(name, "\n")] = '\0';
+    return name;
 }
 
 void procfs_children(pid_t pid, pid_list *children)
@@ -58,22 +117,15 @@ void procfs_children(pid_t pid, pid_list *children)
     /* Children are listed by thread, and in a very large pool it is seldom the workers that fork.
      */
     enum { MAX_THREADS = 32 };
-    AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
-    DIR *tasks = opendir(path);
-    if (!tasks)
-        return;
-    int seen = 0;
-    for (struct dirent *task; seen < MAX_THREADS && (task = readdir(tasks));) {
-        if (task->d_name[0] == '.')
-            continue;
-        seen++;
-        AUTO_FREE char *name = xasprintf("task/%s/children", task->d_name);
+    AUTO_FREE pid_list threads = {0};
+    procfs_threads(pid, &threads, MAX_THREADS);
+    FOR_EACH(tid, threads) {
+        AUTO_FREE char *name = xasprintf("task/%d/children", *tid);
         AUTO_FREE char *text = procfs_read(pid, name);
         char *at = text;
         for (long child; at && (child = strtol(at, &at, 10)) > 0;)
             PUSH(*children, (pid_t)child);
     }
-    closedir(tasks);
 }
 
 static struct mapping parse_mapping(char *line)
@@ -82,6 +134,10 @@ static struct mapping parse_mapping(char *line)
     mapping.start = strtoull(line, &line, 16);
     mapping.end = strtoull(line + (*line != '\0'), &line, 16);
     mapping.accessible = !starts_with(line, " ---");
+    if (strlen(line) > strlen(" rwxp")) {
+        mapping.executable = line[3] == 'x';
+        mapping.offset = strtoull(line + strlen(" rwxp"), NULL, 16);
+    }
     /* The permissions, offset, device and inode come before the path. */
     for (int skipped = 0; skipped < 4; skipped++) {
         line += strspn(line, " ");
@@ -103,7 +159,7 @@ struct mappings procfs_mappings(pid_t pid, const char *name)
         else if (mappings.all.count && (starts_with(line, "Rss:") || starts_with(line, "Swap:")))
             LAST(mappings.all).used_bytes += strtoull(strchr(line, ':') + 1, NULL, 10) * 1024;
         else if (mappings.all.count && starts_with(line, "LazyFree:"))
-            LAST(mappings.all).used_bytes -= field(line, "LazyFree:") * 1024;
+            LAST(mappings.all).used_bytes -= procfs_field(line, "LazyFree:") * 1024;
     }
     return mappings;
 }
@@ -118,7 +174,7 @@ static uint64_t read_number(const char *folder, const char *name, const char *la
 {
     AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
     AUTO_FREE char *text = read_file(path, MAX_TEXT_BYTES, NULL);
-    return field(text, label);
+    return procfs_field(text, label);
 }
 
 void procfs_memory_limit(pid_t pid, uint64_t *limit, uint64_t *used)
@@ -130,8 +186,8 @@ void procfs_memory_limit(pid_t pid, uint64_t *limit, uint64_t *used)
                     {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss "}};
     AUTO_FREE char *machine = read_file("/proc/meminfo", MAX_TEXT_BYTES, NULL);
     AUTO_FREE char *groups = procfs_read(pid, "cgroup");
-    *limit = field(machine, "MemTotal:") * 1024;
-    *used = *limit - field(machine, "MemAvailable:") * 1024;
+    *limit = procfs_field(machine, "MemTotal:") * 1024;
+    *used = *limit - procfs_field(machine, "MemAvailable:") * 1024;
     for (size_t i = 0; groups && i < COUNT_OF(versions); i++) {
         const char *group = strstr(groups, versions[i].marker);
         if (!group)

@@ -21,13 +21,24 @@ char *procfs_read(pid_t pid, const char *name);
 /* The target of the link /proc/PID/NAME, without " (deleted)"; or NULL. The caller frees it. */
 char *procfs_link(pid_t pid, const char *name);
 
+/* The number after a label that starts a line of such a text, or 0. The text may be NULL. */
+uint64_t procfs_field(const char *text, const char *label);
+
+/* Whether it is in the caller's namespace of this kind, such as "net". */
+bool procfs_shares_namespace(pid_t pid, const char *kind);
+
+/* `tid` is as the thread itself sees it, or 0 for the process. NULL if it has gone. */
+char *procfs_thread_name(pid_t pid, pid_t tid);
+
 typedef ARRAY(pid_t) pid_list;
 
+/* These two append. */
+void procfs_threads(pid_t pid, pid_list *threads, uint32_t most);
 void procfs_children(pid_t pid, pid_list *children);
 
 struct mapping {
-    uint64_t start, end;
-    bool accessible;
+    uint64_t start, end, offset;
+    bool accessible, executable;
     const char *path;    /* empty if anonymous */
     uint64_t used_bytes; /* only from smaps: resident or swapped out, and not given up lazily */
 };

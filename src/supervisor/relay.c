@@ -160,11 +160,20 @@ static void pass_on(const struct relay *relay, const struct signalfd_siginfo *in
     }
 }
 
+static bool is_stop(const struct relay *relay, int number)
+{
+    /* A blocked signal comes even if nohup has it ignored. */
+    struct sigaction action;
+    return number == SIGTERM || number == SIGINT ||
+           (relay->stops_at_hangup && (number == SIGHUP || number == SIGQUIT) &&
+            sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN);
+}
+
 void relay_serve(struct relay *relay)
 {
     for (struct signalfd_siginfo info; read(relay->signals, &info, sizeof info) == sizeof info;) {
         if (relay->detached) {
-            relay->told_to_stop |= info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT;
+            relay->told_to_stop |= is_stop(relay, (int)info.ssi_signo);
             continue;
         }
         reap(relay);

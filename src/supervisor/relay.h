@@ -18,7 +18,7 @@ struct relay {
     pid_t witness, program;
     pid_list
         strangers; /* children that are no part of the run: the witness, and a shell's leftovers */
-    bool detached;
+    bool detached, stops_at_hangup;
     bool program_ended, childless, told_to_stop;
     int wait_status; /* the program's */
 };

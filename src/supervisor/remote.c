@@ -18,11 +18,11 @@ static bool find_channel(struct remote *remote, struct error *error)
             return true;
         }
     }
-    return fail(error, "process %d is not tracked by a heaptrend run", pid);
+    return fail(error, "process %d is not tracked by a heaptrend run or attach", pid);
 }
 
 /* The caller owns *attached, which is -1 if no descriptor came with the reply. */
-static bool ask(struct remote *remote, struct channel_message message, int *attached,
+static bool ask(struct remote *remote, struct channel_message *message, int *attached,
                 struct error *error)
 {
     pid_t pid = remote->pid;
@@ -34,28 +34,38 @@ static bool ask(struct remote *remote, struct channel_message message, int *atta
     remote->gone = connection < 0;
     if (remote->gone)
         return fail(error, "the supervisor of process %d has gone%s", pid,
-                    message.request == CHANNEL_SNAPSHOT ? "; take the snapshot from its recording"
-                                                        : "");
+                    message->request == CHANNEL_SNAPSHOT ? "; take the snapshot from its recording"
+                                                         : "");
     if (peer.uid != geteuid() && geteuid() != 0)
         return fail(error, "the run of process %d belongs to user %u", pid, peer.uid);
     struct timeval patience = {.tv_sec = REPLY_SECONDS};
     return (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
-            channel_send(connection, message, -1) &&
-            channel_receive(connection, &message, attached) > 0) ||
+            channel_send(connection, *message, -1) &&
+            channel_receive(connection, message, attached) > 0) ||
            fail(error, "the supervisor of process %d (pid %d) did not answer", pid, peer.pid);
 }
 
 int remote_recording(struct remote *remote, enum channel_request request, struct error *error)
 {
     int recording;
-    if (ask(remote, (struct channel_message){.request = request}, &recording, error) &&
+    if (ask(remote, &(struct channel_message){.request = request}, &recording, error) &&
         recording < 0)
         error_set(error, "the supervisor of process %d could not pass its recording", remote->pid);
     return recording;
 }
 
-bool remote_command(struct remote *remote, struct channel_message message, struct error *error)
+bool remote_command(struct remote *remote, struct channel_message *message, struct error *error)
 {
     AUTO_CLOSE int attached = -1;
     return ask(remote, message, &attached, error);
+}
+
+pid_t remote_supervisor(pid_t pid)
+{
+    struct remote remote = {.pid = pid};
+    struct error ignored;
+    struct ucred peer;
+    AUTO_CLOSE int connection =
+        find_channel(&remote, &ignored) ? channel_connect(remote.name, SOCK_NONBLOCK, &peer) : -1;
+    return connection < 0 ? 0 : peer.pid;
 }

@@ -14,6 +14,9 @@ struct remote {
 /* `request` is CHANNEL_SNAPSHOT or CHANNEL_PEEK. Returns a descriptor of the recording, or -1. */
 int remote_recording(struct remote *remote, enum channel_request request, struct error *error);
 
-/* Returns once the supervisor has carried out the message. */
-bool remote_command(struct remote *remote, struct channel_message message, struct error *error)
+/* The pid of the supervisor that tracks a process, or 0. */
+pid_t remote_supervisor(pid_t pid);
+
+/* Returns once the supervisor has carried out the message, which its reply replaces. */
+bool remote_command(struct remote *remote, struct channel_message *message, struct error *error)
     MUST_CHECK;

@@ -36,6 +36,7 @@ struct supervisor {
     struct intern told; /* programs, with why they cannot be tracked */
     uint64_t tick_after_ms, look_after_ms, retry_after_ms;
     bool failing;
+    unsigned nameless_marks;
     int copy; /* the recording as of the latest tick, in memory; or -1 */
 };
 
@@ -100,7 +101,7 @@ static void look(struct supervisor *supervisor)
 }
 
 /* An urgent tick is for somebody who is waiting to read it. */
-static void tick(struct supervisor *supervisor, bool urgent)
+static void tick_and_mark(struct supervisor *supervisor, bool urgent, const char *mark)
 {
     struct profile *profile = supervisor->profile;
     bool renumbered = profile_needs_coarsening(profile);
@@ -114,6 +115,8 @@ static void tick(struct supervisor *supervisor, bool urgent)
     close_at(&supervisor->copy);
     supervisor->copy = -1;
     family_tick(&supervisor->family);
+    if (mark)
+        PUSH(profile->marks, (struct mark){now, profile_text(profile, mark)});
     tell_of_blindness(supervisor);
     name_frames(supervisor, urgent);
     save(supervisor, renumbered, urgent);
@@ -123,6 +126,11 @@ static void tick(struct supervisor *supervisor, bool urgent)
     exporter_tick(supervisor->setup->exporter, profile);
     if (!urgent)
         supervisor->tick_after_ms = now + supervisor_period_ms(now);
+}
+
+static void tick(struct supervisor *supervisor, bool urgent)
+{
+    tick_and_mark(supervisor, urgent, NULL);
 }
 
 static int open_recording(struct supervisor *supervisor)
@@ -138,15 +146,40 @@ static int open_recording(struct supervisor *supervisor)
     return open(link, O_RDONLY | O_CLOEXEC);
 }
 
+/* An epoch is paused as a whole or not at all, so one ends here. */
+static void set_paused(struct supervisor *supervisor, bool paused)
+{
+    if (paused != (supervisor->family.pause != SEGMENT_COLLECTING))
+        tick_and_mark(supervisor, true, paused ? "pause" : "resume");
+    else
+        tick(supervisor, true);
+    family_set_paused(&supervisor->family, paused);
+}
+
 static void answer(struct supervisor *supervisor, const struct visit *visit)
 {
-    AUTO_CLOSE int connection = visit->descriptor;
-    if (visit->request != CHANNEL_SNAPSHOT && visit->request != CHANNEL_PEEK)
+    AUTO_CLOSE int connection = visit->descriptor, recording = -1;
+    struct channel_message reply = {.request = visit->request};
+    switch (visit->request) {
+    case CHANNEL_SNAPSHOT:
+    case CHANNEL_PEEK:
+        if (visit->request == CHANNEL_SNAPSHOT || !profile_last_tick(supervisor->profile))
+            tick(supervisor, true);
+        recording = open_recording(supervisor);
+        break;
+    case CHANNEL_PAUSE:
+    case CHANNEL_RESUME:
+        set_paused(supervisor, visit->request == CHANNEL_PAUSE);
+        break;
+    case CHANNEL_MARK:
+        if (!*visit->text)
+            snprintf(reply.text, sizeof reply.text, "mark-%u", ++supervisor->nameless_marks);
+        tick_and_mark(supervisor, true, *visit->text ? visit->text : reply.text);
+        break;
+    default:
         return;
-    if (visit->request == CHANNEL_SNAPSHOT || !profile_last_tick(supervisor->profile))
-        tick(supervisor, true);
-    AUTO_CLOSE int recording = open_recording(supervisor);
-    channel_send(connection, (struct channel_message){.request = visit->request}, recording);
+    }
+    channel_send(connection, reply, recording);
 }
 
 static void serve_visits(struct supervisor *supervisor)
@@ -183,21 +216,21 @@ static bool serve_event(struct supervisor *supervisor, int timeout_ms)
 
 static void run_loop(struct supervisor *supervisor)
 {
-    uint64_t alive_ms = 0;
+    uint64_t alive_ms = 0, end_ms = supervisor->setup->duration_ms ?: UINT64_MAX;
     while (!supervisor->relay.childless && !supervisor->relay.told_to_stop) {
         uint64_t now = now_ms(supervisor), wake = supervisor->tick_after_ms;
         if (!supervisor->setup->detached || family_has_living(&supervisor->family))
             alive_ms = 0;
         else if (!alive_ms)
             alive_ms = now + 1;
-        if (alive_ms && now >= alive_ms + LINGER_MS)
+        if (now >= end_ms || (alive_ms && now >= alive_ms + LINGER_MS))
             break;
         if (alive_ms)
             wake = alive_ms + LINGER_MS;
         if (now >= wake)
             tick(supervisor, false);
         else
-            serve_event(supervisor, (int)(wake - now));
+            serve_event(supervisor, (int)((wake < end_ms ? wake : end_ms) - now));
     }
     for (uint32_t left = 2 * supervisor->family.followers.count + 8;
          left && serve_event(supervisor, 0); left--)
@@ -216,6 +249,7 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
         .look_after_ms = (uint64_t)TREND_LEAST_MS,
     };
     relay_open(&supervisor.relay, supervision->pid, supervision->detached, &supervision->inherited);
+    supervisor.relay.stops_at_hangup = supervision->attached;
     supervisor.family = (struct family){
         .run = {.profile = profile,
                 .symbols = symbols_new((struct symbols_search){0}),
@@ -226,6 +260,9 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
         .root = supervision->pid,
         .root_program = supervision->program,
         .root_is_blind = supervision->blind,
+        .attached = supervision->attached,
+        .filters = procfs_status(supervision->pid).seccomp_filters,
+        .pause = supervision->paused ? SEGMENT_STARTED_PAUSED : SEGMENT_COLLECTING,
         .relay = &supervisor.relay,
     };
     profile->start_unix_ms = clock_ns(CLOCK_REALTIME) / 1000000 - now_ms(&supervisor);
@@ -233,7 +270,7 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
         memcpy(profile->run_id, &profile->start_unix_ms, sizeof profile->start_unix_ms);
     struct epoll_event visits = {EPOLLIN, {.ptr = supervision->listener}};
     struct epoll_event signals = {EPOLLIN, {.ptr = &supervisor.relay}};
-    for (enum channel_way way = 0; way < CHANNEL_WAYS; way++)
+    for (size_t way = 0; way < LISTENER_SOCKETS; way++)
         epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervision->listener->sockets[way],
                   &visits);
     epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervisor.relay.signals, &signals);
@@ -243,6 +280,8 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
     run_loop(&supervisor);
     profile->finished = true;
     tick(&supervisor, true);
+    if (supervision->attached)
+        family_let_go(&supervisor.family);
 
     *wait_status = supervisor.relay.wait_status;
     *saved = supervision->recorder && !supervisor.failing;

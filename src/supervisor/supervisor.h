@@ -8,10 +8,13 @@
 struct supervision {
     pid_t pid;
     const char *program;
-    bool blind; /* the program will not check in, and the user has been told why */
-    bool detached;
-    pid_list inherited; /* children from before the exec that started heaptrend */
-    uint64_t origin_ns; /* CLOCK_MONOTONIC when it was started */
+    bool blind;    /* the program will not check in, and the user has been told why */
+    bool detached; /* it is not the program's parent */
+    bool attached; /* to a program that was running; it is then detached too */
+    bool paused;
+    uint64_t duration_ms; /* 0 for no limit */
+    pid_list inherited;   /* children from before the exec that started heaptrend */
+    uint64_t origin_ns;   /* CLOCK_MONOTONIC when it was started */
     uint64_t force_gc_ms;
     struct listener *listener;
     struct recorder *recorder; /* may be NULL */

@@ -1,0 +1,207 @@
+#include "supervisor/attach/borrow.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "supervisor/attach/filters.h"
+#include "supervisor/attach/refusals.h"
+#include "supervisor/procfs.h"
+
+enum {
+    /* _dl_load_lock, _dl_load_write_lock and _dl_load_tls_lock. */
+    LOADER_LOCKS = 3,
+    /* A thread that is running may be in the middle of a write, so those that wait come first. */
+    WAITERS_ONLY_NS = 20000000,
+    STOP_SECONDS = 5,
+    ERRAND_SECONDS = 10,
+    LOOK_NS = 200000,
+};
+
+static bool is_recursive(const pthread_mutex_t *lock)
+{
+    return lock->__data.__kind == PTHREAD_MUTEX_RECURSIVE && !lock->__data.__list.__prev &&
+           !lock->__data.__list.__next;
+}
+
+/* Their place in the loader's private state differs between releases, but they stand together. */
+static uint64_t find_loader_lock(const struct image *image)
+{
+    Elf64_Sym state = image_symbol(image, image_object(image, OBJECT_LOADER), "_rtld_global");
+    pthread_mutex_t locks[LOADER_LOCKS];
+    uint64_t found = 0, matches = 0;
+    for (uint64_t at = 0; at + sizeof locks <= state.st_size && at < 1 << 16; at += 8) {
+        if (image_read(image, state.st_value + at, locks, sizeof locks) && is_recursive(locks) &&
+            is_recursive(locks + 1) && is_recursive(locks + 2)) {
+            found = state.st_value + at;
+            matches++;
+        }
+    }
+    return matches == 1 ? found : 0;
+}
+
+bool borrower_init(struct borrower *borrower, pid_t pid, const struct image *image,
+                   struct error *error)
+{
+    size_t runner_size;
+    machine_runner(&runner_size);
+    *borrower =
+        (struct borrower){.pid = pid,
+                          .image = image,
+                          .loader_lock = find_loader_lock(image),
+                          .runner = image_padding(image, PF_X, runner_size),
+                          .outcome = image_padding(image, PF_W, sizeof(struct errand_outcome))};
+    if (!borrower->loader_lock || !borrower->runner || !borrower->outcome)
+        return fail(error, "process %d has %s; start it under heaptrend run", pid,
+                    borrower->loader_lock ? "no spare bytes in its libc or its program"
+                                          : "a loader whose locks heaptrend cannot find");
+    borrower->safety = safety_new(image);
+    borrower->began_ns = clock_ns(CLOCK_MONOTONIC);
+    return true;
+}
+
+void borrower_release(struct borrower *borrower)
+{
+    safety_free(borrower->safety);
+    intern_free(&borrower->states);
+    free(borrower->is_unsafe.items);
+    *borrower = (struct borrower){0};
+}
+
+static bool loader_is_idle(const struct borrower *borrower)
+{
+    pthread_mutex_t locks[LOADER_LOCKS];
+    return image_read(borrower->image, borrower->loader_lock, locks, sizeof locks) &&
+           !locks[0].__data.__lock && !locks[1].__data.__lock && !locks[2].__data.__lock;
+}
+
+/* SIGCHLD is blocked. Returns 0 if the thread has ended, and -1 if it does not stop. */
+static int await_stop(pid_t tid)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    for (;;) {
+        int status;
+        pid_t stopped = waitpid(tid, &status, __WALL | WNOHANG);
+        if (stopped)
+            return stopped == tid && WIFSTOPPED(status) ? status : 0;
+        if (sigtimedwait(&child, NULL, &(struct timespec){STOP_SECONDS, 0}) < 0 && errno == EAGAIN)
+            return -1;
+    }
+}
+
+static enum borrowing dispatch(struct borrower *borrower, const struct stop *stop,
+                               const struct errand *errand, struct error *error)
+{
+    const struct image *image = borrower->image;
+    if (!safety_allows(borrower->safety, stop) || !image_is_current(image))
+        return BORROWING_NOT_YET;
+    if (!filters_allow(borrower->pid, stop->tid, borrower->copying, error))
+        return BORROWING_FAILED;
+    size_t size;
+    const void *runner = machine_runner(&size);
+    if (!image_write(image, borrower->runner, runner, size)) {
+        error_set(error, "cannot write to the code of process %d: %s", borrower->pid,
+                  strerror(errno));
+        return BORROWING_FAILED;
+    }
+    return machine_send(image, stop->tid, borrower->runner, errand) ? BORROWING_DONE
+                                                                    : BORROWING_NOT_YET;
+}
+
+/* Sets *is_unsafe if the thread was looked at, and its own state was what stood in the way. */
+static enum borrowing try_thread(struct borrower *borrower, pid_t tid, const struct errand *errand,
+                                 bool *is_unsafe, struct error *error)
+{
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) {
+        /* A thread that is exiting cannot be traced either. */
+        if (errno == ESRCH || !procfs_status(tid).anonymous_bytes)
+            return BORROWING_NOT_YET;
+        refusal_for_access(borrower->pid, tid, errno, error);
+        return BORROWING_FAILED;
+    }
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    int status = await_stop(tid);
+    if (status < 0) {
+        error_set(error, "thread %d of process %d is stuck in the kernel; try again later", tid,
+                  borrower->pid);
+        return BORROWING_FAILED;
+    }
+    /* The thread may have stopped for a signal first, which it must still get. */
+    bool is_event = status >> 16 == PTRACE_EVENT_STOP;
+    uintptr_t signal = is_event ? 0 : (uintptr_t)WSTOPSIG(status);
+    struct stop stop;
+    enum borrowing result = BORROWING_NOT_YET;
+    if (status && machine_read_stop(tid, &stop) && is_event && WSTOPSIG(status) == SIGTRAP &&
+        loader_is_idle(borrower)) {
+        result = dispatch(borrower, &stop, errand, error);
+        *is_unsafe = result == BORROWING_NOT_YET && stop.interrupted;
+    }
+    ptrace(PTRACE_DETACH, tid, NULL, signal);
+    return result;
+}
+
+static bool await_outcome(const struct borrower *borrower, struct errand *errand,
+                          struct error *error)
+{
+    uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + ERRAND_SECONDS * UINT64_C(1000000000), serial;
+    uint64_t serial_address = borrower->outcome + offsetof(struct errand_outcome, serial);
+    while (image_read(borrower->image, serial_address, &serial, sizeof serial)) {
+        if (serial == errand->outcome.serial &&
+            image_read(borrower->image, borrower->outcome, &errand->outcome,
+                       sizeof errand->outcome))
+            return true;
+        if (clock_ns(CLOCK_MONOTONIC) > until_ns)
+            return fail(error, "process %d did not finish loading the tracker in %d s",
+                        borrower->pid, ERRAND_SECONDS);
+        nanosleep(&(struct timespec){.tv_nsec = LOOK_NS}, NULL);
+    }
+    return fail(error, "process %d ended, or started another program, during the attach",
+                borrower->pid);
+}
+
+/* The file says "running", or gives a call's number and arguments; -1 for a fault or a stop. */
+static bool is_worth_stopping(const char *state, bool waiters_only)
+{
+    if (starts_with(state, "running"))
+        return !waiters_only;
+    char *rest;
+    long number = strtol(state, &rest, 10);
+    uint64_t arguments[6];
+    for (size_t i = 0; i < COUNT_OF(arguments); i++)
+        arguments[i] = strtoull(rest, &rest, 16);
+    enum call_sort call = machine_call_sort(number, arguments);
+    return call == CALL_WAIT || call == CALL_READ || (call == CALL_PLAIN && !waiters_only);
+}
+
+enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, struct error *error)
+{
+    const struct object *libc = image_object(borrower->image, OBJECT_LIBC);
+    errand->errno_function = image_symbol(borrower->image, libc, "__errno_location").st_value;
+    errand->outcome_address = borrower->outcome;
+    errand->outcome.serial = clock_ns(CLOCK_MONOTONIC);
+    bool waiters_only = errand->outcome.serial - borrower->began_ns < WAITERS_ONLY_NS;
+    AUTO_FREE pid_list threads = {0};
+    procfs_threads(borrower->pid, &threads, UINT32_MAX);
+    FOR_EACH(tid, threads) {
+        /* Each stop starts some timeouts over, so one that is still in the same call is spared. */
+        AUTO_FREE char *state = procfs_read(*tid, "syscall");
+        AUTO_FREE char *key = xasprintf("%d %s", *tid, state ?: "");
+        if (!is_worth_stopping(state ?: "running", waiters_only) || !loader_is_idle(borrower))
+            continue;
+        uint32_t number = intern_number(&borrower->states, key, strlen(key));
+        EXTEND(borrower->is_unsafe, number + 1);
+        if (borrower->is_unsafe.items[number])
+            continue;
+        bool is_unsafe = false;
+        enum borrowing result = try_thread(borrower, *tid, errand, &is_unsafe, error);
+        if (result == BORROWING_DONE && !await_outcome(borrower, errand, error))
+            return BORROWING_FAILED;
+        if (result != BORROWING_NOT_YET)
+            return result;
+        borrower->is_unsafe.items[number] = is_unsafe && state && !starts_with(state, "running");
+    }
+    return BORROWING_NOT_YET;
+}

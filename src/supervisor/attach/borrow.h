@@ -1,0 +1,26 @@
+/* Finds a thread that is at a safe point, and has it run an errand. */
+#pragma once
+
+#include "base/intern.h"
+#include "supervisor/attach/safety.h"
+
+struct borrower {
+    pid_t pid;
+    const struct image *image;
+    struct safety *safety;
+    uint64_t loader_lock; /* the address of the first of its three */
+    uint64_t runner, outcome;
+    bool copying; /* the tracker is to go in through a memfd */
+    uint64_t began_ns;
+    struct intern states;  /* threads, each with a call in which it was blocked */
+    ARRAY(bool) is_unsafe; /* by number in `states` */
+};
+
+bool borrower_init(struct borrower *borrower, pid_t pid, const struct image *image,
+                   struct error *error) MUST_CHECK;
+void borrower_release(struct borrower *borrower);
+
+enum borrowing { BORROWING_DONE, BORROWING_NOT_YET, BORROWING_FAILED };
+
+/* Tries the threads once each. If one was borrowed, the errand's outcome has been filled in. */
+enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, struct error *error);

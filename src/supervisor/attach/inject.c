@@ -1,0 +1,257 @@
+#include "supervisor/attach/inject.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "heaptrend/segment.h"
+#include "supervisor/attach/borrow.h"
+#include "supervisor/attach/refusals.h"
+#include "supervisor/procfs.h"
+#include "supervisor/remote.h"
+
+enum { PATIENCE_SECONDS = 5, FIRST_REST_NS = 100000, LONGEST_REST_NS = 5000000 };
+
+#define MAX_LIBRARY_BYTES ((size_t)64 << 20)
+
+struct injection {
+    pid_t pid;
+    const char *library;
+    const struct listener *listener;
+    struct image image;
+    struct borrower borrower;
+    bool copying;    /* the process cannot open the library, so it gets a copy */
+    uint64_t buffer; /* where that copy lies in it, or 0 */
+    size_t buffer_size;
+};
+
+static void injection_release(struct injection *injection)
+{
+    borrower_release(&injection->borrower);
+    image_release(&injection->image);
+}
+
+static struct operand in_libc(const struct injection *injection, const char *name)
+{
+    const struct image *image = &injection->image;
+    return NUMBER(image_symbol(image, image_object(image, OBJECT_LIBC), name).st_value);
+}
+
+/* A main thread that has called pthread_exit no longer shows the process's memory. */
+static pid_t find_living_thread(pid_t pid)
+{
+    AUTO_FREE pid_list threads = {0};
+    procfs_threads(pid, &threads, 2);
+    return threads.count < 2 || procfs_status(pid).anonymous_bytes ? pid : threads.items[1];
+}
+
+static bool sees_library(const struct injection *injection)
+{
+    AUTO_FREE char *inside = xasprintf("/proc/%d/root%s", injection->image.pid, injection->library);
+    struct stat ours, theirs;
+    /* The loader would take a $ for the start of a variable. */
+    return strlen(injection->library) < sizeof((struct errand *)0)->path &&
+           !strchr(injection->library, '$') && stat(injection->library, &ours) == 0 &&
+           stat(inside, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
+           ours.st_ino == theirs.st_ino;
+}
+
+/* The process may only just have started, or may go on to another program. */
+static enum borrowing survey(struct injection *injection, struct error *error)
+{
+    if (injection->borrower.safety && image_is_current(&injection->image))
+        return BORROWING_DONE;
+    injection_release(injection);
+    pid_t pid = injection->pid, tid = find_living_thread(pid);
+    if (!image_open(&injection->image, tid)) {
+        refusal_for_access(pid, tid, errno, error);
+        return BORROWING_FAILED;
+    }
+    if (!refusal_check_program(pid, &injection->image, error))
+        return BORROWING_FAILED;
+    if (!in_libc(injection, "dlopen").word)
+        return BORROWING_NOT_YET;
+    injection->copying = !sees_library(injection);
+    injection->buffer = 0;
+    return borrower_init(&injection->borrower, pid, &injection->image, error) ? BORROWING_DONE
+                                                                              : BORROWING_FAILED;
+}
+
+static enum borrowing run(struct injection *injection, struct errand *errand, struct error *error)
+{
+    injection->borrower.copying = injection->copying;
+    return borrower_try(&injection->borrower, errand, error);
+}
+
+/* If heaptrend is killed now, the process is left with a few unused pages, and no descriptor. */
+static enum borrowing place_copy(struct injection *injection, struct error *error)
+{
+    AUTO_FREE char *proc = xasprintf("/proc/%d/root/proc/self", injection->image.pid);
+    struct stat status;
+    if (lstat(proc, &status) != 0) {
+        error_set(error,
+                  "process %d cannot read %s, and has no /proc for a copy; mount either one "
+                  "in its root",
+                  injection->pid, injection->library);
+        return BORROWING_FAILED;
+    }
+    AUTO_FREE char *bytes =
+        read_file(injection->library, MAX_LIBRARY_BYTES, &injection->buffer_size);
+    if (!bytes) {
+        error_set(error, "cannot read %s: %s", injection->library, strerror(errno));
+        return BORROWING_FAILED;
+    }
+    struct errand errand = {0};
+    ERRAND_CALL(&errand, VALUE_BUFFER, in_libc(injection, "mmap"), NUMBER(0),
+                NUMBER(injection->buffer_size), NUMBER(PROT_READ | PROT_WRITE),
+                NUMBER(MAP_PRIVATE | MAP_ANONYMOUS), NUMBER(-1));
+    enum borrowing result = run(injection, &errand, error);
+    injection->buffer = errand.outcome.values[VALUE_BUFFER];
+    if (result != BORROWING_DONE ||
+        image_write(&injection->image, injection->buffer, bytes, injection->buffer_size))
+        return result;
+    error_set(error, "process %d has no memory left for the tracker", injection->pid);
+    return BORROWING_FAILED;
+}
+
+/* These go through syscall, since libc's write and close are where a thread may be cancelled. */
+static void plan_copy(const struct injection *injection, struct errand *errand)
+{
+    struct operand call = in_libc(injection, "syscall"), buffer = NUMBER(injection->buffer);
+    struct operand size = NUMBER(injection->buffer_size);
+    ERRAND_CALL(errand, VALUE_FILE, call, NUMBER(SYS_memfd_create),
+                errand_text(errand, "libheaptrend.so"), NUMBER(MFD_CLOEXEC));
+    ERRAND_CALL(errand, VALUE_UNUSED, call, NUMBER(SYS_write), VALUE(VALUE_FILE), buffer, size);
+    ERRAND_CALL(errand, VALUE_UNUSED, call, NUMBER(SYS_munmap), buffer, size);
+    /* The loader remembers the name, so it is spelled as the program would never spell its own. */
+    ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "snprintf"), ADDRESS(path),
+                NUMBER(sizeof errand->path), errand_text(errand, "/proc/thread-self/fd/./%d"),
+                VALUE(VALUE_FILE));
+    if (strlen(injection->library) < sizeof errand->request.library)
+        snprintf(errand->request.library, sizeof errand->request.library, "%s", injection->library);
+}
+
+static void plan_load(const struct injection *injection, struct errand *errand)
+{
+    if (injection->copying)
+        plan_copy(injection, errand);
+    else
+        snprintf(errand->path, sizeof errand->path, "%s", injection->library);
+    ERRAND_CALL(errand, VALUE_HANDLE, in_libc(injection, "dlopen"), ADDRESS(path),
+                NUMBER(RTLD_NOW));
+    ERRAND_CALL(errand, VALUE_MESSAGE, in_libc(injection, "dlerror"));
+    ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "snprintf"), ADDRESS(outcome.message),
+                NUMBER(sizeof errand->outcome.message), errand_text(errand, "%s"),
+                VALUE(VALUE_MESSAGE));
+    if (injection->copying)
+        ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "syscall"), NUMBER(SYS_close),
+                    VALUE(VALUE_FILE));
+    ERRAND_CALL(errand, VALUE_FUNCTION, in_libc(injection, "dlsym"), VALUE(VALUE_HANDLE),
+                errand_text(errand, ATTACH_FUNCTION));
+    /* The program must not find the message of a lookup that failed. */
+    ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "dlerror"));
+}
+
+/*
+ * The loader's lock is taken first, and only if it is free. So dlopen cannot wait for a thread that
+ * waits for this one, and no library is being relocated while the tracker changes its references.
+ */
+static void plan_start(const struct injection *injection, uint64_t function, struct errand *errand)
+{
+    struct operand lock = NUMBER(injection->borrower.loader_lock);
+    errand->request.segment_bytes = sizeof(struct segment);
+    memcpy(errand->request.channel, injection->listener->name, sizeof errand->request.channel);
+    memcpy(errand->request.token, injection->listener->token, sizeof errand->request.token);
+    ERRAND_CALL(errand, VALUE_LOCK_BUSY, in_libc(injection, "pthread_mutex_trylock"), lock)
+        ->is_gate = true;
+    errand->outcome.values[VALUE_FUNCTION] = function;
+    if (!function)
+        plan_load(injection, errand);
+    ERRAND_CALL(errand, VALUE_RESULT, VALUE(VALUE_FUNCTION), ADDRESS(request));
+    ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "pthread_mutex_unlock"), lock);
+}
+
+static enum borrowing conclude(struct injection *injection, struct errand_outcome *outcome,
+                               struct error *error)
+{
+    static const char *const causes[] = {
+        [ATTACH_NOT_CALLED] = "has no memory left for the tracker",
+        [ATTACH_OTHER_RELEASE] = "holds the tracker of another heaptrend release; restart it",
+        [ATTACH_TRACKED_ALREADY] = "is tracked already; see it with heaptrend top",
+        [ATTACH_UNWRITABLE] = "does not let its calls to malloc be redirected; start it under "
+                              "heaptrend run",
+        [ATTACH_NO_CHECK_IN] =
+            "could not share its samples; it needs two free descriptors, 15 MB of "
+            "address space and file size, and heaptrend in reach of its network "
+            "namespace",
+    };
+    uint64_t result = outcome->values[VALUE_RESULT];
+    if ((int)outcome->values[VALUE_LOCK_BUSY])
+        return BORROWING_NOT_YET;
+    injection->buffer = 0;
+    if (result == ATTACH_DONE)
+        return BORROWING_DONE;
+    if (result == ATTACH_TRY_AGAIN) {
+        /* The tracker may be one more object to keep clear of by now. */
+        injection_release(injection);
+        return BORROWING_NOT_YET;
+    }
+    /* Its user may not be allowed into the library's folder. */
+    if (outcome->values[VALUE_MESSAGE] && !injection->copying) {
+        injection->copying = true;
+        return BORROWING_NOT_YET;
+    }
+    outcome->message[sizeof outcome->message - 1] = '\0';
+    if (outcome->values[VALUE_MESSAGE])
+        error_set(error, "process %d cannot load the tracker: %s", injection->pid,
+                  outcome->message);
+    else
+        error_set(error, "process %d %s", injection->pid,
+                  causes[result < COUNT_OF(causes) ? result : ATTACH_OTHER_RELEASE]);
+    return BORROWING_FAILED;
+}
+
+static enum borrowing attempt(struct injection *injection, struct error *error)
+{
+    enum borrowing result = survey(injection, error);
+    if (result != BORROWING_DONE)
+        return result;
+    const struct image *image = &injection->image;
+    uint64_t function =
+        image_symbol(image, image_object(image, OBJECT_TRACKER), ATTACH_FUNCTION).st_value;
+    if (!function && injection->copying && !injection->buffer &&
+        (result = place_copy(injection, error)) != BORROWING_DONE)
+        return result;
+    struct errand errand = {0};
+    plan_start(injection, function, &errand);
+    result = run(injection, &errand, error);
+    return result == BORROWING_DONE ? conclude(injection, &errand.outcome, error) : result;
+}
+
+bool inject_tracker(pid_t pid, const char *library, struct listener *listener, struct error *error)
+{
+    if (!machine_is_supported(error) || !refusal_check_state(pid, error))
+        return false;
+    pid_t supervisor = remote_supervisor(pid);
+    if (supervisor)
+        return fail(error,
+                    "process %d is tracked already, by process %d; see it with heaptrend top %d",
+                    pid, supervisor, pid);
+    listener_reach(listener, pid);
+    __attribute__((cleanup(injection_release))) struct injection injection = {pid, library,
+                                                                              listener};
+    uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_SECONDS * UINT64_C(1000000000);
+    for (long rest_ns = FIRST_REST_NS; clock_ns(CLOCK_MONOTONIC) < until_ns;
+         rest_ns += rest_ns < LONGEST_REST_NS ? rest_ns / 16 : 0) {
+        enum borrowing result = attempt(&injection, error);
+        if (result != BORROWING_NOT_YET)
+            return result == BORROWING_DONE;
+        nanosleep(&(struct timespec){.tv_nsec = rest_ns}, NULL);
+    }
+    return refusal_check_state(pid, error) &&
+           fail(error,
+                "no thread of process %d came to a safe point in %d s, clear of the allocator, the "
+                "loader and signal handlers; it runs on as before, so try again",
+                pid, PATIENCE_SECONDS);
+}

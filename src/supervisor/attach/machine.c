@@ -1,0 +1,278 @@
+#include "supervisor/attach/machine.h"
+
+#ifdef __x86_64__
+
+#include <cpuid.h>
+#include <errno.h>
+#include <linux/audit.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+/* What the kernel leaves in rax for a call that it means to restart. */
+enum {
+    RESTART_IF_ASKED = -512, /* unless a handler runs that lacks SA_RESTART */
+    RESTART_ALWAYS = -513,
+    RESTART_UNLESS_HANDLED = -514,
+    RESTART_BY_BLOCK = -516, /* the same, by restart_syscall, which knows the time that is left */
+};
+
+enum { RED_ZONE = 128, SYSCALL_BYTES = 2, STACK_BYTES = 512 << 10 };
+
+/* A thread that changes the user waits for this signal's handlers, under a lock that dlopen takes.
+ */
+enum { GLIBC_SIGSETXID = 33 };
+
+/* What lies on the thread's stack, below its red zone. */
+struct frame {
+    struct errand errand;
+    uint64_t mask;
+    uint64_t waking;       /* the signals whose handlers would have ended the interrupted call */
+    uint64_t sparing_flag; /* but for those with this flag */
+    uint64_t scratch[5];
+    /* In the order in which they are popped. */
+    struct {
+        uint64_t r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rbx, rdx, rcx, rax, flags,
+            rip;
+    } saved;
+};
+
+#define AT(member) "i"(offsetof(struct frame, member))
+#define IN_STEP(member) "i"(offsetof(struct errand_step, member))
+
+extern const char runner_start[] __asm__("errand_runner_start");
+extern const char runner_end[] __asm__("errand_runner_end");
+
+/*
+ * The runner starts with rsp at the frame. It does not return by rt_sigreturn, which would make the
+ * kernel forget how long an interrupted sleep has left. Here it is only copied, and never runs.
+ */
+static __attribute__((used)) void assemble_runner(void)
+{
+    /* clang-format off */
+    __asm__(
+        "errand_runner_start:\n"
+        "   mov %%rsp, %%rbx\n"
+        "   cld\n"
+        /* A stack of its own in r12, with the vector registers saved at the bottom. */
+        "   xor %%edi, %%edi; mov %[stack], %%esi; push %[writable]; pop %%rdx\n"
+        "   mov %[private], %%r10d; or $-1, %%r8; xor %%r9d, %%r9d\n"
+        "   push %[mmap]; pop %%rax; syscall\n"
+        "   mov %%rax, %%r12; test %%rax, %%rax; js 6f\n"
+        "   mov $0xff, %%eax; cdq; xsave64 (%%r12)\n"
+        "   lea (%%r12,%%rsi), %%rsp\n"
+        "   call *%c[errno_function](%%rbx)\n"
+        "   push %%rax; mov (%%rax), %%eax; push %%rax\n"
+        /* The steps, with rbp at each and r13 counting down. */
+        "   lea %c[steps](%%rbx), %%rbp; mov %c[count](%%rbx), %%r13\n"
+        "1: xor %%ecx, %%ecx\n"
+        "2: mov (%%rbp,%%rcx,8), %%rax; bt %%ecx, %c[loaded](%%rbp); jnc 3f\n"
+        "   mov (%%rax), %%rax\n"
+        "3: push %%rax; inc %%ecx; cmp %[words], %%ecx; jne 2b\n"
+        "   pop %%r9; pop %%r8; pop %%rcx; pop %%rdx; pop %%rsi; pop %%rdi; pop %%r11\n"
+        "   xor %%eax, %%eax; test %%r11, %%r11; jz 4f\n"
+        "   call *%%r11\n"
+        "4: mov %c[result](%%rbp), %%rcx; mov %%rax, (%%rcx)\n"
+        "   movzbl %c[gate](%%rbp), %%ecx; imul %%ecx, %%eax; test %%eax, %%eax; jnz 5f\n"
+        "   add %[step], %%rbp; dec %%r13; jnz 1b\n"
+        "5: pop %%rax; pop %%rcx; mov %%eax, (%%rcx)\n"
+        "   mov $0xff, %%eax; cdq; xrstor64 (%%r12)\n"
+        "   mov %%rbx, %%rsp\n"
+        "   mov %%r12, %%rdi; mov %[stack], %%esi; push %[munmap]; pop %%rax; syscall\n"
+        "6: lea %c[outcome](%%rbx), %%rsi; mov %c[destination](%%rbx), %%rdi\n"
+        "   mov %[outcome_size], %%ecx; rep movsb\n"
+        /* A signal that came meanwhile ends the call with EINTR, as it would have. */
+        "   lea %c[scratch](%%rbx), %%rbp; mov %%rbp, %%rdi; push $8; pop %%rsi; mov %%esi, %%r10d\n"
+        "   push %[sigpending]; pop %%rax; syscall\n"
+        "   mov (%%rbp), %%r13; and %c[waking](%%rbx), %%r13\n"
+        "7: bsf %%r13, %%rdi; jz 8f\n"
+        "   btr %%rdi, %%r13; inc %%edi; xor %%esi, %%esi; mov %%rbp, %%rdx\n"
+        "   push %[sigaction]; pop %%rax; syscall\n"
+        "   cmpq $1, (%%rbp); jbe 7b\n"
+        "   mov 8(%%rbp), %%eax; test %%eax, %c[sparing](%%rbx); jnz 7b\n"
+        "   movq %[interrupted], %c[rax](%%rbx); addq %[length], %c[rip](%%rbx)\n"
+        "8: push %[set]; pop %%rdi; lea %c[mask](%%rbx), %%rsi; xor %%edx, %%edx\n"
+        "   push %[sigprocmask]; pop %%rax; syscall\n"
+        "   lea %c[saved](%%rbx), %%rsp\n"
+        "   pop %%r15; pop %%r14; pop %%r13; pop %%r12; pop %%r11; pop %%r10; pop %%r9; pop %%r8\n"
+        "   pop %%rdi; pop %%rsi; pop %%rbp; pop %%rbx; pop %%rdx; pop %%rcx; pop %%rax; popf\n"
+        "   ret %[red_zone]\n"
+        "errand_runner_end:"
+        :
+        : [stack] "i"(STACK_BYTES), [writable] "i"(PROT_READ | PROT_WRITE),
+          [private] "i"(MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK), [mmap] "i"(SYS_mmap),
+          [munmap] "i"(SYS_munmap), [errno_function] AT(errand.errno_function),
+          [steps] AT(errand.steps), [count] AT(errand.step_count), [outcome] AT(errand.outcome),
+          [destination] AT(errand.outcome_address), [loaded] IN_STEP(loaded),
+          [result] IN_STEP(result), [gate] IN_STEP(is_gate), [words] "i"(ERRAND_WORDS),
+          [step] "i"(sizeof(struct errand_step)),
+          [outcome_size] "i"(sizeof(struct errand_outcome)),
+          [scratch] AT(scratch), [waking] AT(waking), [sparing] AT(sparing_flag), [mask] AT(mask),
+          [saved] AT(saved), [rax] AT(saved.rax), [rip] AT(saved.rip),
+          [sigpending] "i"(SYS_rt_sigpending), [sigaction] "i"(SYS_rt_sigaction),
+          [sigprocmask] "i"(SYS_rt_sigprocmask), [set] "i"(SIG_SETMASK), [interrupted] "i"(-EINTR),
+          [length] "i"(SYSCALL_BYTES), [red_zone] "i"(RED_ZONE));
+    /* clang-format on */
+}
+
+const void *machine_runner(size_t *size)
+{
+    *size = (uintptr_t)runner_end - (uintptr_t)runner_start;
+    return runner_start;
+}
+
+bool machine_is_supported(struct error *error)
+{
+    unsigned a, b, features, d;
+    return (__get_cpuid(1, &a, &b, &features, &d) && (features & bit_OSXSAVE)) ||
+           fail(error,
+                "attach needs a processor with XSAVE; start the program under heaptrend run");
+}
+
+uint32_t machine_architecture(void)
+{
+    return AUDIT_ARCH_X86_64;
+}
+
+enum call_sort machine_call_sort(long number, const uint64_t arguments[6])
+{
+    static const uint8_t sorts[] = {
+        [SYS_accept] = CALL_WAIT,       [SYS_accept4] = CALL_WAIT,
+        [SYS_connect] = CALL_WAIT,      [SYS_clock_nanosleep] = CALL_WAIT,
+        [SYS_epoll_pwait] = CALL_WAIT,  [SYS_epoll_pwait2] = CALL_WAIT,
+        [SYS_epoll_wait] = CALL_WAIT,   [SYS_flock] = CALL_WAIT,
+        [SYS_io_getevents] = CALL_WAIT, [SYS_io_uring_enter] = CALL_WAIT,
+        [SYS_msgrcv] = CALL_WAIT,       [SYS_mq_timedreceive] = CALL_WAIT,
+        [SYS_nanosleep] = CALL_WAIT,    [SYS_pause] = CALL_WAIT,
+        [SYS_poll] = CALL_WAIT,         [SYS_ppoll] = CALL_WAIT,
+        [SYS_pselect6] = CALL_WAIT,     [SYS_recvfrom] = CALL_WAIT,
+        [SYS_recvmsg] = CALL_WAIT,      [SYS_restart_syscall] = CALL_WAIT,
+        [SYS_select] = CALL_WAIT,       [SYS_rt_sigsuspend] = CALL_WAIT,
+        [SYS_semop] = CALL_WAIT,        [SYS_rt_sigtimedwait] = CALL_WAIT,
+        [SYS_semtimedop] = CALL_WAIT,   [SYS_wait4] = CALL_WAIT,
+        [SYS_waitid] = CALL_WAIT,       [SYS_read] = CALL_READ,
+        [SYS_readv] = CALL_READ,        [SYS_recvmmsg] = CALL_READ,
+        [SYS_futex] = CALL_PLAIN,       [SYS_sched_yield] = CALL_PLAIN,
+        [SYS_pread64] = CALL_WRITE,     [SYS_pwrite64] = CALL_WRITE,
+        [SYS_sendmsg] = CALL_WRITE,     [SYS_sendto] = CALL_WRITE,
+        [SYS_write] = CALL_WRITE,       [SYS_writev] = CALL_WRITE,
+    };
+    if (number < 0)
+        return CALL_NONE;
+    /* This is how glibc waits on a condition, a semaphore or a thread. Its locks use FUTEX_WAIT. */
+    if (number == SYS_futex && (arguments[1] & FUTEX_CMD_MASK & UINT32_MAX) == FUTEX_WAIT_BITSET)
+        return CALL_WAIT;
+    if ((number == SYS_recvfrom && (arguments[3] & MSG_WAITALL)) ||
+        (number == SYS_recvmsg && (arguments[2] & MSG_WAITALL)))
+        return CALL_WRITE;
+    return (size_t)number < sizeof sorts && sorts[number] ? sorts[number] : CALL_OTHER;
+}
+
+static bool is_interrupted(const struct user_regs_struct *r)
+{
+    int64_t code = (int64_t)r->rax;
+    return (int64_t)r->orig_rax >= 0 &&
+           (code == RESTART_IF_ASKED || code == RESTART_ALWAYS || code == RESTART_UNLESS_HANDLED ||
+            code == RESTART_BY_BLOCK);
+}
+
+bool machine_read_stop(pid_t tid, struct stop *stop)
+{
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0)
+        return false;
+    enum call_sort call =
+        machine_call_sort((long)r.orig_rax, (uint64_t[]){r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9});
+    /* The kernel does not restart epoll_wait, or a call on a socket that has a timeout. */
+    if (call != CALL_NONE && call != CALL_OTHER && (int64_t)r.rax == -EINTR) {
+        r.rax = (uint64_t)RESTART_UNLESS_HANDLED;
+        if (ptrace(PTRACE_SETREGS, tid, NULL, &r) != 0)
+            return false;
+    }
+    *stop = (struct stop){tid,
+                          call,
+                          is_interrupted(&r),
+                          {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9,
+                           r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}};
+    return true;
+}
+
+/* Does what the kernel would have done to an interrupted call, on the way back to the program. */
+static void rewind_call(struct frame *frame, const struct user_regs_struct *r)
+{
+    int64_t code = (int64_t)r->rax;
+    frame->saved.rax = code == RESTART_BY_BLOCK ? SYS_restart_syscall : r->orig_rax;
+    frame->saved.rip -= SYSCALL_BYTES;
+    frame->waking = code == RESTART_ALWAYS ? 0 : ~frame->mask;
+    frame->sparing_flag = code == RESTART_IF_ASKED ? SA_RESTART : 0;
+}
+
+bool machine_send(const struct image *image, pid_t tid, uint64_t runner,
+                  const struct errand *errand)
+{
+    struct user_regs_struct r;
+    struct frame frame = {.errand = *errand};
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0 ||
+        ptrace(PTRACE_GETSIGMASK, tid, sizeof frame.mask, &frame.mask) != 0)
+        return false;
+    frame.saved =
+        (__typeof__(frame.saved)){r.r15, r.r14, r.r13, r.r12, r.r11, r.r10, r.r9,     r.r8, r.rdi,
+                                  r.rsi, r.rbp, r.rbx, r.rdx, r.rcx, r.rax, r.eflags, r.rip};
+    if (is_interrupted(&r))
+        rewind_call(&frame, &r);
+    r.rsp -= RED_ZONE + sizeof frame;
+    r.rip = runner;
+    r.orig_rax = (uint64_t)-1;
+    errand_place(&frame.errand, r.rsp);
+    /* The runner pushes one word below the frame. */
+    uint64_t word = 0, blocked = ~(UINT64_C(1) << (GLIBC_SIGSETXID - 1));
+    if (!image_write(image, r.rsp, &frame, sizeof frame) ||
+        !image_write(image, r.rsp - sizeof word, &word, sizeof word) ||
+        ptrace(PTRACE_SETREGS, tid, NULL, &r) != 0)
+        return false;
+    /* This comes second, since only the runner can put the mask back if heaptrend dies now. */
+    ptrace(PTRACE_SETSIGMASK, tid, sizeof blocked, &blocked);
+    return true;
+}
+
+#else
+
+bool machine_is_supported(struct error *error)
+{
+    return fail(error, "attach works only on x86-64; start the program under heaptrend run");
+}
+
+uint32_t machine_architecture(void)
+{
+    abort();
+}
+
+enum call_sort machine_call_sort(long number, const uint64_t arguments[6])
+{
+    (void)number, (void)arguments;
+    abort();
+}
+
+bool machine_read_stop(pid_t tid, struct stop *stop)
+{
+    (void)tid, (void)stop;
+    abort();
+}
+
+const void *machine_runner(size_t *size)
+{
+    (void)size;
+    abort();
+}
+
+bool machine_send(const struct image *image, pid_t tid, uint64_t runner,
+                  const struct errand *errand)
+{
+    (void)image, (void)tid, (void)runner, (void)errand;
+    abort();
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* All that attach needs to know about the processor, and about the numbers of its system calls. */
+#pragma once
+
+#include "supervisor/attach/errand.h"
+#include "supervisor/attach/image.h"
+
+/* What a system call says about the code that made it. */
+enum call_sort {
+    CALL_NONE,
+    CALL_WAIT,  /* it waits for the outside world, which no allocator does */
+    CALL_READ,  /* the same, if it has blocked */
+    CALL_PLAIN, /* harmless to interrupt, but libc makes it under its own locks too */
+    CALL_WRITE, /* if it has blocked, an interruption may cut it short */
+    CALL_OTHER,
+};
+
+enum { MACHINE_DWARF_REGISTERS = 17 };
+
+/* A thread in a ptrace stop. */
+struct stop {
+    pid_t tid;
+    enum call_sort call;
+    bool interrupted; /* the call has yet to finish */
+    uint64_t registers[MACHINE_DWARF_REGISTERS];
+};
+
+/* False on a processor that attach has not been written for. Nothing else may be called then. */
+bool machine_is_supported(struct error *error) MUST_CHECK;
+
+/* As seccomp names it. */
+uint32_t machine_architecture(void);
+
+enum call_sort machine_call_sort(long number, const uint64_t arguments[6]);
+
+/* Reads a stopped thread. If the stop made its call fail with EINTR, the call will resume instead.
+ */
+bool machine_read_stop(pid_t tid, struct stop *stop) MUST_CHECK;
+
+/* The code that runs an errand. */
+const void *machine_runner(size_t *size);
+
+/* Makes the thread run the errand, with the code at `runner`, as soon as it is let go. */
+bool machine_send(const struct image *image, pid_t tid, uint64_t runner,
+                  const struct errand *errand) MUST_CHECK;
