@@ -15,6 +15,7 @@ setup_file() {
 }
 
 setup() {
+    here=$BATS_TEST_TMPDIR
     load terminal
     prefix="$BATS_FILE_TMPDIR/moved here"
 }
@@ -67,6 +68,7 @@ options_of() {
 }
 
 @test "fish offers every command and option" {
+    # shellcheck disable=SC2016
     offers() {
         HOME=$here fish -c 'source $argv[1]; complete -C $argv[2]' -- "$prefix/share/fish/vendor_completions.d/heaptrend.fish" "$1" |
             cut -f1 | sort

@@ -1,10 +1,9 @@
 # shellcheck shell=bash
-# A real terminal: a tmux server of the test's own, whose socket is in the folder $here.
-here=$BATS_TEST_TMPDIR
+# A real terminal: a tmux server of the test's own.
 export LC_ALL=C.UTF-8
 
 term() {
-    tmux -u -S "$here/socket" -f /dev/null "$@" 3>&-
+    tmux -u -S "$BATS_TEST_TMPDIR/socket" -f /dev/null "$@" 3>&-
 }
 
 # terminal COMMAND...: at 80x24
@@ -13,7 +12,7 @@ terminal() {
 }
 
 screen() {
-    term capture-pane -p "$@"
+    term capture-pane -p
 }
 
 has() {

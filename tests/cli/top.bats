@@ -12,6 +12,7 @@ setup_file() {
 }
 
 setup() {
+    here=$BATS_TEST_TMPDIR
     load terminal
 }
 
@@ -215,6 +216,7 @@ ends_with() {
     top daemon.ht
     press '?'
     shows 'draw the screen again'
+    # shellcheck disable=SC2016
     diff <(screen | sed -n 3,23p | sed -E 's/^ //; s/ {2,}/|/' | grep .) \
         <(sed -nE '/^## Keys/,/^## [^K]/s/^\| (`.*`) \| (.*) \|$/\1|\2/p' "$BATS_TEST_DIRNAME/../../docs/top.md" | tr -d '`')
 }
@@ -242,9 +244,10 @@ ends_with() {
     top LC_ALL=C NO_COLOR=1 late.ht
     shows '^>.* [_.,=+*#-]{8} ' '####' '-{10}1-{10}' '\|'
     run ! env LC_ALL=C grep -P '[\x80-\xff]' <(screen)
-    run ! grep -E $'\e\\[3[0-7]m' <(screen -e)
-    term kill-server
-    here=$here/vt100 && mkdir "$here"
+    run ! grep -E $'\e\\[3[0-7]m' <(term capture-pane -pe)
+}
+
+@test "on a VT100" {
     top LC_ALL=C TERM=vt100 daemon.ht
     shows '^>leak .* remember_client'
 }
@@ -340,8 +343,9 @@ restores() {
     top missing.ht
     shows '^heaptrend: cannot open missing.ht'
     ends_with 2
-    term kill-server
-    here=$here/dumb && mkdir "$here"
+}
+
+@test "a terminal that cannot move its cursor is refused" {
     top TERM=dumb daemon.ht
     shows 'cannot draw on the terminal "dumb"'
     ends_with 2

@@ -2,6 +2,7 @@
 # What the checks of `make ship` share. Each takes the build folder, and tests what is committed.
 set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/../..")
+# shellcheck disable=SC2034
 build=$(realpath "${1:?usage: $0 BUILD_FOLDER}")
 work=$(mktemp -d)
 chmod 755 "$work"
