@@ -26,13 +26,13 @@ static bool is_recursive(const pthread_mutex_t *lock)
 }
 
 /* Their place in the loader's private state differs between releases, but they stand together. */
-static uint64_t find_loader_lock(const struct image *image)
+static uint64_t find_loader_lock(const struct target *target)
 {
-    Elf64_Sym state = image_symbol(image, image_object(image, OBJECT_LOADER), "_rtld_global");
+    Elf64_Sym state = target_symbol(target, target_object(target, OBJECT_LOADER), "_rtld_global");
     pthread_mutex_t locks[LOADER_LOCKS];
     uint64_t found = 0, matches = 0;
     for (uint64_t at = 0; at + sizeof locks <= state.st_size && at < 1 << 16; at += 8) {
-        if (image_read(image, state.st_value + at, locks, sizeof locks) && is_recursive(locks) &&
+        if (target_read(target, state.st_value + at, locks, sizeof locks) && is_recursive(locks) &&
             is_recursive(locks + 1) && is_recursive(locks + 2)) {
             found = state.st_value + at;
             matches++;
@@ -41,22 +41,22 @@ static uint64_t find_loader_lock(const struct image *image)
     return matches == 1 ? found : 0;
 }
 
-bool borrower_init(struct borrower *borrower, pid_t pid, const struct image *image,
+bool borrower_init(struct borrower *borrower, pid_t pid, const struct target *target,
                    struct error *error)
 {
     size_t runner_size;
     machine_runner(&runner_size);
     *borrower =
         (struct borrower){.pid = pid,
-                          .image = image,
-                          .loader_lock = find_loader_lock(image),
-                          .runner = image_padding(image, PF_X, runner_size),
-                          .outcome = image_padding(image, PF_W, sizeof(struct errand_outcome))};
+                          .target = target,
+                          .loader_lock = find_loader_lock(target),
+                          .runner = target_padding(target, PF_X, runner_size),
+                          .outcome = target_padding(target, PF_W, sizeof(struct errand_outcome))};
     if (!borrower->loader_lock || !borrower->runner || !borrower->outcome)
         return fail(error, "process %d has %s; start it under heaptrend run", pid,
                     borrower->loader_lock ? "no spare bytes in its libc or its program"
                                           : "a loader whose locks heaptrend cannot find");
-    borrower->safety = safety_new(image);
+    borrower->safety = safety_new(target);
     borrower->began_ns = clock_ns(CLOCK_MONOTONIC);
     return true;
 }
@@ -72,7 +72,7 @@ void borrower_release(struct borrower *borrower)
 static bool loader_is_idle(const struct borrower *borrower)
 {
     pthread_mutex_t locks[LOADER_LOCKS];
-    return image_read(borrower->image, borrower->loader_lock, locks, sizeof locks) &&
+    return target_read(borrower->target, borrower->loader_lock, locks, sizeof locks) &&
            !locks[0].__data.__lock && !locks[1].__data.__lock && !locks[2].__data.__lock;
 }
 
@@ -95,20 +95,20 @@ static int await_stop(pid_t tid)
 static enum borrowing dispatch(struct borrower *borrower, const struct stop *stop,
                                const struct errand *errand, struct error *error)
 {
-    const struct image *image = borrower->image;
-    if (!safety_allows(borrower->safety, stop) || !image_is_current(image))
+    const struct target *target = borrower->target;
+    if (!safety_allows(borrower->safety, stop) || !target_is_current(target))
         return BORROWING_NOT_YET;
     if (!filters_allow(borrower->pid, stop->tid, borrower->copying, error))
         return BORROWING_FAILED;
     size_t size;
     const void *runner = machine_runner(&size);
-    if (!image_write(image, borrower->runner, runner, size)) {
+    if (!target_write(target, borrower->runner, runner, size)) {
         error_set(error, "cannot write to the code of process %d: %s", borrower->pid,
                   strerror(errno));
         return BORROWING_FAILED;
     }
-    return machine_send(image, stop->tid, borrower->runner, errand) ? BORROWING_DONE
-                                                                    : BORROWING_NOT_YET;
+    return machine_send(target, stop->tid, borrower->runner, errand) ? BORROWING_DONE
+                                                                     : BORROWING_NOT_YET;
 }
 
 /* Sets *is_unsafe if the thread was looked at, and its own state was what stood in the way. */
@@ -148,10 +148,10 @@ static bool await_outcome(const struct borrower *borrower, struct errand *errand
 {
     uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + ERRAND_SECONDS * UINT64_C(1000000000), serial;
     uint64_t serial_address = borrower->outcome + offsetof(struct errand_outcome, serial);
-    while (image_read(borrower->image, serial_address, &serial, sizeof serial)) {
+    while (target_read(borrower->target, serial_address, &serial, sizeof serial)) {
         if (serial == errand->outcome.serial &&
-            image_read(borrower->image, borrower->outcome, &errand->outcome,
-                       sizeof errand->outcome))
+            target_read(borrower->target, borrower->outcome, &errand->outcome,
+                        sizeof errand->outcome))
             return true;
         if (clock_ns(CLOCK_MONOTONIC) > until_ns)
             return fail(error, "process %d did not finish loading the tracker in %d s",
@@ -178,8 +178,8 @@ static bool is_worth_stopping(const char *state, bool waiters_only)
 
 enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, struct error *error)
 {
-    const struct object *libc = image_object(borrower->image, OBJECT_LIBC);
-    errand->errno_function = image_symbol(borrower->image, libc, "__errno_location").st_value;
+    const struct object *libc = target_object(borrower->target, OBJECT_LIBC);
+    errand->errno_function = target_symbol(borrower->target, libc, "__errno_location").st_value;
     errand->outcome_address = borrower->outcome;
     errand->outcome.serial = clock_ns(CLOCK_MONOTONIC);
     bool waiters_only = errand->outcome.serial - borrower->began_ns < WAITERS_ONLY_NS;

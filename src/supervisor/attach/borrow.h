@@ -6,7 +6,7 @@
 
 struct borrower {
     pid_t pid;
-    const struct image *image;
+    const struct target *target;
     struct safety *safety;
     uint64_t loader_lock; /* the address of the first of its three */
     uint64_t runner, outcome;
@@ -16,7 +16,7 @@ struct borrower {
     ARRAY(bool) is_unsafe; /* by number in `states` */
 };
 
-bool borrower_init(struct borrower *borrower, pid_t pid, const struct image *image,
+bool borrower_init(struct borrower *borrower, pid_t pid, const struct target *target,
                    struct error *error) MUST_CHECK;
 void borrower_release(struct borrower *borrower);
 

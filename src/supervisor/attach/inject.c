@@ -19,7 +19,7 @@ struct injection {
     pid_t pid;
     const char *library;
     const struct listener *listener;
-    struct image image;
+    struct target target;
     struct borrower borrower;
     bool copying;    /* the process cannot open the library, so it gets a copy */
     uint64_t buffer; /* where that copy lies in it, or 0 */
@@ -29,13 +29,13 @@ struct injection {
 static void injection_release(struct injection *injection)
 {
     borrower_release(&injection->borrower);
-    image_release(&injection->image);
+    target_release(&injection->target);
 }
 
 static struct operand in_libc(const struct injection *injection, const char *name)
 {
-    const struct image *image = &injection->image;
-    return NUMBER(image_symbol(image, image_object(image, OBJECT_LIBC), name).st_value);
+    const struct target *target = &injection->target;
+    return NUMBER(target_symbol(target, target_object(target, OBJECT_LIBC), name).st_value);
 }
 
 /* A main thread that has called pthread_exit no longer shows the process's memory. */
@@ -48,7 +48,8 @@ static pid_t find_living_thread(pid_t pid)
 
 static bool sees_library(const struct injection *injection)
 {
-    AUTO_FREE char *inside = xasprintf("/proc/%d/root%s", injection->image.pid, injection->library);
+    AUTO_FREE char *inside =
+        xasprintf("/proc/%d/root%s", injection->target.pid, injection->library);
     struct stat ours, theirs;
     /* The loader would take a $ for the start of a variable. */
     return strlen(injection->library) < sizeof((struct errand *)0)->path &&
@@ -60,22 +61,22 @@ static bool sees_library(const struct injection *injection)
 /* The process may only just have started, or may go on to another program. */
 static enum borrowing survey(struct injection *injection, struct error *error)
 {
-    if (injection->borrower.safety && image_is_current(&injection->image))
+    if (injection->borrower.safety && target_is_current(&injection->target))
         return BORROWING_DONE;
     injection_release(injection);
     pid_t pid = injection->pid, tid = find_living_thread(pid);
-    if (!image_open(&injection->image, tid)) {
+    if (!target_open(&injection->target, tid)) {
         refusal_for_access(pid, tid, errno, error);
         return BORROWING_FAILED;
     }
-    if (!refusal_check_program(pid, &injection->image, error))
+    if (!refusal_check_program(pid, &injection->target, error))
         return BORROWING_FAILED;
     if (!in_libc(injection, "dlopen").word)
         return BORROWING_NOT_YET;
     injection->copying = !sees_library(injection);
     injection->buffer = 0;
-    return borrower_init(&injection->borrower, pid, &injection->image, error) ? BORROWING_DONE
-                                                                              : BORROWING_FAILED;
+    return borrower_init(&injection->borrower, pid, &injection->target, error) ? BORROWING_DONE
+                                                                               : BORROWING_FAILED;
 }
 
 static enum borrowing run(struct injection *injection, struct errand *errand, struct error *error)
@@ -87,7 +88,7 @@ static enum borrowing run(struct injection *injection, struct errand *errand, st
 /* If heaptrend is killed now, the process is left with a few unused pages, and no descriptor. */
 static enum borrowing place_copy(struct injection *injection, struct error *error)
 {
-    AUTO_FREE char *proc = xasprintf("/proc/%d/root/proc/self", injection->image.pid);
+    AUTO_FREE char *proc = xasprintf("/proc/%d/root/proc/self", injection->target.pid);
     struct stat status;
     if (lstat(proc, &status) != 0) {
         error_set(error,
@@ -109,7 +110,7 @@ static enum borrowing place_copy(struct injection *injection, struct error *erro
     enum borrowing result = run(injection, &errand, error);
     injection->buffer = errand.outcome.values[VALUE_BUFFER];
     if (result != BORROWING_DONE ||
-        image_write(&injection->image, injection->buffer, bytes, injection->buffer_size))
+        target_write(&injection->target, injection->buffer, bytes, injection->buffer_size))
         return result;
     error_set(error, "process %d has no memory left for the tracker", injection->pid);
     return BORROWING_FAILED;
@@ -217,9 +218,9 @@ static enum borrowing attempt(struct injection *injection, struct error *error)
     enum borrowing result = survey(injection, error);
     if (result != BORROWING_DONE)
         return result;
-    const struct image *image = &injection->image;
+    const struct target *target = &injection->target;
     uint64_t function =
-        image_symbol(image, image_object(image, OBJECT_TRACKER), ATTACH_FUNCTION).st_value;
+        target_symbol(target, target_object(target, OBJECT_TRACKER), ATTACH_FUNCTION).st_value;
     if (!function && injection->copying && !injection->buffer &&
         (result = place_copy(injection, error)) != BORROWING_DONE)
         return result;

@@ -210,7 +210,7 @@ static void rewind_call(struct frame *frame, const struct user_regs_struct *r)
     frame->sparing_flag = code == RESTART_IF_ASKED ? SA_RESTART : 0;
 }
 
-bool machine_send(const struct image *image, pid_t tid, uint64_t runner,
+bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
                   const struct errand *errand)
 {
     struct user_regs_struct r;
@@ -229,8 +229,8 @@ bool machine_send(const struct image *image, pid_t tid, uint64_t runner,
     errand_place(&frame.errand, r.rsp);
     /* The runner pushes one word below the frame. */
     uint64_t word = 0, blocked = ~(UINT64_C(1) << (GLIBC_SIGSETXID - 1));
-    if (!image_write(image, r.rsp, &frame, sizeof frame) ||
-        !image_write(image, r.rsp - sizeof word, &word, sizeof word) ||
+    if (!target_write(target, r.rsp, &frame, sizeof frame) ||
+        !target_write(target, r.rsp - sizeof word, &word, sizeof word) ||
         ptrace(PTRACE_SETREGS, tid, NULL, &r) != 0)
         return false;
     /* This comes second, since only the runner can put the mask back if heaptrend dies now. */
@@ -268,10 +268,10 @@ const void *machine_runner(size_t *size)
     abort();
 }
 
-bool machine_send(const struct image *image, pid_t tid, uint64_t runner,
+bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
                   const struct errand *errand)
 {
-    (void)image, (void)tid, (void)runner, (void)errand;
+    (void)target, (void)tid, (void)runner, (void)errand;
     abort();
 }
 

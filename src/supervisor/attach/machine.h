@@ -2,7 +2,7 @@
 #pragma once
 
 #include "supervisor/attach/errand.h"
-#include "supervisor/attach/image.h"
+#include "supervisor/attach/target.h"
 
 /* What a system call says about the code that made it. */
 enum call_sort {
@@ -40,5 +40,5 @@ bool machine_read_stop(pid_t tid, struct stop *stop) MUST_CHECK;
 const void *machine_runner(size_t *size);
 
 /* Makes the thread run the errand, with the code at `runner`, as soon as it is let go. */
-bool machine_send(const struct image *image, pid_t tid, uint64_t runner,
+bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
                   const struct errand *errand) MUST_CHECK;

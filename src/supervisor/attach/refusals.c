@@ -41,37 +41,37 @@ bool refusal_check_state(pid_t pid, struct error *error)
     return check_tracer(pid, status, error);
 }
 
-static enum blind blindness_of(const struct image *image)
+static enum blind blindness_of(const struct target *target)
 {
-    AUTO_FREE char *program = xasprintf("/proc/%d/exe", image->pid);
+    AUTO_FREE char *program = xasprintf("/proc/%d/exe", target->pid);
     enum blind blind = inspect_program(program);
-    FOR_EACH(object, image->objects)
+    FOR_EACH(object, target->objects)
         if (object->is_program && object->role == OBJECT_ALLOCATOR)
             return BLIND_OWN_ALLOCATOR;
     /* A loader that is run as a program looks static. Setuid only matters to LD_PRELOAD. */
-    bool is_harmless = blind == BLIND_STATIC ? image_object(image, OBJECT_LOADER) != NULL
+    bool is_harmless = blind == BLIND_STATIC ? target_object(target, OBJECT_LOADER) != NULL
                                              : blind == BLIND_SETUID || blind == BLIND_HASKELL;
     return is_harmless ? BLIND_NOT : blind;
 }
 
-bool refusal_check_program(pid_t pid, const struct image *image, struct error *error)
+bool refusal_check_program(pid_t pid, const struct target *target, struct error *error)
 {
-    enum blind blind = blindness_of(image);
+    enum blind blind = blindness_of(target);
     if (blind)
         return fail(error, "process %d %s; to track it, %s", pid, name_blindness(blind)->cause,
                     name_blindness(blind)->cure);
-    const struct object *libc = image_object(image, OBJECT_LIBC);
-    const struct object *loader = image_object(image, OBJECT_LOADER);
-    const struct object *tracker = image_object(image, OBJECT_TRACKER);
-    if (loader && !image_symbol(image, loader, "_dl_find_object").st_value && libc &&
-        !image_symbol(image, libc, "_dl_find_object").st_value &&
-        image_symbol(image, libc, "malloc").st_value)
+    const struct object *libc = target_object(target, OBJECT_LIBC);
+    const struct object *loader = target_object(target, OBJECT_LOADER);
+    const struct object *tracker = target_object(target, OBJECT_TRACKER);
+    if (loader && !target_symbol(target, loader, "_dl_find_object").st_value && libc &&
+        !target_symbol(target, libc, "_dl_find_object").st_value &&
+        target_symbol(target, libc, "malloc").st_value)
         return fail(error, "process %d runs on a glibc older than 2.35, which the tracker needs",
                     pid);
-    if (tracker && !image_symbol(image, tracker, ATTACH_FUNCTION).st_value)
+    if (tracker && !target_symbol(target, tracker, ATTACH_FUNCTION).st_value)
         return fail(error, "process %d holds the tracker of another heaptrend release; restart it",
                     pid);
-    FOR_EACH(object, image->objects)
+    FOR_EACH(object, target->objects)
         if (object->role == OBJECT_LIBC && object != libc)
             return fail(error, "process %d has loaded libc twice; start it under heaptrend run",
                         pid);

@@ -1,13 +1,13 @@
 /* Why a process cannot be attached to, and what to do about it. */
 #pragma once
 
-#include "supervisor/attach/image.h"
+#include "supervisor/attach/target.h"
 
 /* What can be told without touching it: that it exists, runs, and has no tracer. */
 bool refusal_check_state(pid_t pid, struct error *error) MUST_CHECK;
 
 /* Its kind of program. It passes one whose loader has yet to map libc. */
-bool refusal_check_program(pid_t pid, const struct image *image, struct error *error) MUST_CHECK;
+bool refusal_check_program(pid_t pid, const struct target *target, struct error *error) MUST_CHECK;
 
 /* Explains the errno with which a thread's memory, or ptrace on it, was denied. */
 void refusal_for_access(pid_t pid, pid_t tid, int cause, struct error *error);

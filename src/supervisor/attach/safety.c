@@ -12,7 +12,7 @@ enum {
 #define MAX_FILE_BYTES ((uint64_t)8 << 30)
 
 struct safety {
-    const struct image *image;
+    const struct target *target;
     Dwfl *dwfl;
     ARRAY(char *) files;
     const struct stop *stop;
@@ -31,13 +31,13 @@ static const Elf64_Phdr *find_part(const struct object *object, uint32_t type, u
 }
 
 /* A copy of the object's file that is blank but for its headers and its unwind tables. */
-static char *rebuild_file(const struct image *image, const struct object *object, size_t *size)
+static char *rebuild_file(const struct target *target, const struct object *object, size_t *size)
 {
     const Elf64_Phdr *index = find_part(object, PT_GNU_EH_FRAME, 0);
     const Elf64_Phdr *part = index ? find_part(object, PT_LOAD, index->p_vaddr) : NULL;
     int32_t head[2];
     if (!part || part->p_offset > MAX_FILE_BYTES || part->p_filesz > MAX_FILE_BYTES ||
-        !image_read(image, object->bias + index->p_vaddr, head, sizeof head))
+        !target_read(target, object->bias + index->p_vaddr, head, sizeof head))
         return NULL;
     /* The index's second word leads to the tables, which some linkers put before it. */
     int64_t tables = (int64_t)(index->p_vaddr - part->p_vaddr) + (head[1] < -4 ? head[1] + 4 : 0);
@@ -48,8 +48,8 @@ static char *rebuild_file(const struct image *image, const struct object *object
     header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
     *size = part->p_offset + part->p_filesz;
     char *file = *size < sizeof header + parts_size ? NULL : calloc(1, *size);
-    if (!file || !image_read(image, object->bias + part->p_vaddr + skipped,
-                             file + part->p_offset + skipped, part->p_filesz - skipped)) {
+    if (!file || !target_read(target, object->bias + part->p_vaddr + skipped,
+                              file + part->p_offset + skipped, part->p_filesz - skipped)) {
         free(file);
         return NULL;
     }
@@ -63,7 +63,7 @@ static int find_elf(Dwfl_Module *module, void **context, const char *name, Dwarf
     (void)module, (void)name, (void)path;
     struct safety *safety = *context;
     size_t size;
-    char *file = rebuild_file(safety->image, image_object_at(safety->image, start), &size);
+    char *file = rebuild_file(safety->target, target_object_at(safety->target, start), &size);
     PUSH(safety->files, file);
     *elf = file ? elf_memory(file, size) : NULL;
     return -1;
@@ -93,7 +93,7 @@ static bool get_thread(Dwfl *dwfl, pid_t tid, void *context, void **thread)
 static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *context)
 {
     (void)dwfl;
-    return image_read(((struct safety *)context)->image, address, word, sizeof *word);
+    return target_read(((struct safety *)context)->target, address, word, sizeof *word);
 }
 
 static bool give_registers(Dwfl_Thread *thread, void *context)
@@ -102,16 +102,16 @@ static bool give_registers(Dwfl_Thread *thread, void *context)
                                        ((struct safety *)context)->stop->registers);
 }
 
-struct safety *safety_new(const struct image *image)
+struct safety *safety_new(const struct target *target)
 {
     static const Dwfl_Callbacks files = {.find_elf = find_elf, .find_debuginfo = find_nothing};
     static const Dwfl_Thread_Callbacks threads = {no_next_thread, get_thread, read_word,
                                                   give_registers};
     struct safety *safety = xcalloc(1, sizeof *safety);
-    safety->image = image;
+    safety->target = target;
     if (!(safety->dwfl = dwfl_begin(&files)))
         out_of_memory();
-    FOR_EACH(object, image->objects) {
+    FOR_EACH(object, target->objects) {
         Dwfl_Module *module = dwfl_report_module(safety->dwfl, "", object->start, object->end);
         void **context;
         Dwarf_Addr bias;
@@ -122,7 +122,7 @@ struct safety *safety_new(const struct image *image)
         dwfl_module_eh_cfi(module, &bias);
     }
     dwfl_report_end(safety->dwfl, NULL, NULL);
-    dwfl_attach_state(safety->dwfl, NULL, image->pid, &threads, safety);
+    dwfl_attach_state(safety->dwfl, NULL, target->pid, &threads, safety);
     return safety;
 }
 
@@ -154,7 +154,7 @@ static int note_frame(Dwfl_Frame *frame, void *context)
     if (!dwfl_frame_pc(frame, &pc, &is_exact))
         return DWARF_CB_ABORT;
     pc -= !is_exact;
-    const struct object *object = image_object_at(safety->image, pc);
+    const struct object *object = target_object_at(safety->target, pc);
     /* Beyond a frame without tables, libdw would go on by guessing. */
     bool goes_on = object && has_tables(safety->dwfl, pc);
     safety->blind_top |= !goes_on && !safety->count;

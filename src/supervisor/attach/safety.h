@@ -6,7 +6,7 @@
 struct safety;
 
 /* Reads every object's unwind tables now, so that no thread is kept waiting for that. */
-struct safety *safety_new(const struct image *image);
+struct safety *safety_new(const struct target *target);
 void safety_free(struct safety *safety);
 
 bool safety_allows(struct safety *safety, const struct stop *stop);

@@ -20,7 +20,7 @@ struct object {
     bool is_program;
 };
 
-struct image {
+struct target {
     pid_t pid;
     int memory;     /* /proc/PID/mem */
     char *identity; /* the auxiliary vector, which differs after an exec */
@@ -28,27 +28,26 @@ struct image {
     ARRAY(struct object) objects;
 };
 
-/* Sets errno if it fails. The image must be released either way. */
-bool image_open(struct image *image, pid_t pid) MUST_CHECK;
-void image_release(struct image *image);
-#define AUTO_IMAGE __attribute__((cleanup(image_release)))
+/* Sets errno if it fails. The target must be released either way. */
+bool target_open(struct target *target, pid_t pid) MUST_CHECK;
+void target_release(struct target *target);
 
-/* Whether the process still runs the program that it ran at image_open. */
-bool image_is_current(const struct image *image);
+/* Whether the process still runs the program that it ran at target_open. */
+bool target_is_current(const struct target *target);
 
-bool image_read(const struct image *image, uint64_t address, void *data, size_t size) MUST_CHECK;
-bool image_write(const struct image *image, uint64_t address, const void *data, size_t size)
+bool target_read(const struct target *target, uint64_t address, void *data, size_t size) MUST_CHECK;
+bool target_write(const struct target *target, uint64_t address, const void *data, size_t size)
     MUST_CHECK;
 
 /* The first of a role, and the one that holds an address; or NULL. */
-const struct object *image_object(const struct image *image, enum object_role role);
-const struct object *image_object_at(const struct image *image, uint64_t address);
+const struct object *target_object(const struct target *target, enum object_role role);
+const struct object *target_object_at(const struct target *target, uint64_t address);
 
 /* The symbol that an object defines and exports, with its address as its value; or all zero. */
-Elf64_Sym image_symbol(const struct image *image, const struct object *object, const char *name);
+Elf64_Sym target_symbol(const struct target *target, const struct object *object, const char *name);
 
 /*
  * Unused bytes between the end of a segment and the end of its page, in an object that is never
  * unloaded; or 0. `flag` is PF_X or PF_W.
  */
-uint64_t image_padding(const struct image *image, unsigned flag, size_t size);
+uint64_t target_padding(const struct target *target, unsigned flag, size_t size);

@@ -1,4 +1,4 @@
-#include "supervisor/attach/image.h"
+#include "supervisor/attach/target.h"
 
 #include <fcntl.h>
 #include <libelf.h>
@@ -8,80 +8,80 @@
 
 enum { MAX_PARTS = 64, MAX_TAGS = 1024, MAX_CHAIN = 1 << 16, MAX_NAME = 64 };
 
-bool image_read(const struct image *image, uint64_t address, void *data, size_t size)
+bool target_read(const struct target *target, uint64_t address, void *data, size_t size)
 {
-    return pread(image->memory, data, size, (off_t)address) == (ssize_t)size;
+    return pread(target->memory, data, size, (off_t)address) == (ssize_t)size;
 }
 
-bool image_write(const struct image *image, uint64_t address, const void *data, size_t size)
+bool target_write(const struct target *target, uint64_t address, const void *data, size_t size)
 {
-    return pwrite(image->memory, data, size, (off_t)address) == (ssize_t)size;
+    return pwrite(target->memory, data, size, (off_t)address) == (ssize_t)size;
 }
 
-static uint32_t word_at(const struct image *image, uint64_t table, uint64_t index)
+static uint32_t word_at(const struct target *target, uint64_t table, uint64_t index)
 {
     uint32_t word;
-    return image_read(image, table + 4 * index, &word, sizeof word) ? word : 0;
+    return target_read(target, table + 4 * index, &word, sizeof word) ? word : 0;
 }
 
-static bool defines(const struct image *image, const struct object *object, uint32_t index,
+static bool defines(const struct target *target, const struct object *object, uint32_t index,
                     const char *name, Elf64_Sym *symbol)
 {
     char text[MAX_NAME];
     size_t size = strlen(name) + 1;
-    return image_read(image, object->symbols + index * sizeof *symbol, symbol, sizeof *symbol) &&
+    return target_read(target, object->symbols + index * sizeof *symbol, symbol, sizeof *symbol) &&
            symbol->st_shndx != SHN_UNDEF && size <= sizeof text &&
-           image_read(image, object->strings + symbol->st_name, text, size) &&
+           target_read(target, object->strings + symbol->st_name, text, size) &&
            !memcmp(text, name, size);
 }
 
-static bool search_gnu_hash(const struct image *image, const struct object *object,
+static bool search_gnu_hash(const struct target *target, const struct object *object,
                             const char *name, Elf64_Sym *symbol)
 {
     struct {
         uint32_t buckets, first, filter_words, shift;
     } head;
-    if (!image_read(image, object->gnu_hash, &head, sizeof head) || !head.buckets)
+    if (!target_read(target, object->gnu_hash, &head, sizeof head) || !head.buckets)
         return false;
     uint64_t buckets = object->gnu_hash + sizeof head + 8 * (uint64_t)head.filter_words;
-    uint32_t first = word_at(image, buckets, (uint32_t)elf_gnu_hash(name) % head.buckets);
+    uint32_t first = word_at(target, buckets, (uint32_t)elf_gnu_hash(name) % head.buckets);
     for (uint32_t i = first; i && i >= head.first && i - first < MAX_CHAIN; i++) {
-        if (defines(image, object, i, name, symbol))
+        if (defines(target, object, i, name, symbol))
             return true;
-        if (word_at(image, buckets, (uint64_t)head.buckets + i - head.first) & 1)
+        if (word_at(target, buckets, (uint64_t)head.buckets + i - head.first) & 1)
             break;
     }
     return false;
 }
 
-static bool search_old_hash(const struct image *image, const struct object *object,
+static bool search_old_hash(const struct target *target, const struct object *object,
                             const char *name, Elf64_Sym *symbol)
 {
-    uint64_t buckets = word_at(image, object->old_hash, 0);
-    uint32_t i = buckets ? word_at(image, object->old_hash, 2 + elf_hash(name) % buckets) : 0;
+    uint64_t buckets = word_at(target, object->old_hash, 0);
+    uint32_t i = buckets ? word_at(target, object->old_hash, 2 + elf_hash(name) % buckets) : 0;
     for (int steps = 0; i && steps < MAX_CHAIN; steps++) {
-        if (defines(image, object, i, name, symbol))
+        if (defines(target, object, i, name, symbol))
             return true;
-        i = word_at(image, object->old_hash, 2 + buckets + i);
+        i = word_at(target, object->old_hash, 2 + buckets + i);
     }
     return false;
 }
 
-Elf64_Sym image_symbol(const struct image *image, const struct object *object, const char *name)
+Elf64_Sym target_symbol(const struct target *target, const struct object *object, const char *name)
 {
     Elf64_Sym symbol;
-    if (!object || !(object->gnu_hash ? search_gnu_hash(image, object, name, &symbol)
-                                      : search_old_hash(image, object, name, &symbol)))
+    if (!object || !(object->gnu_hash ? search_gnu_hash(target, object, name, &symbol)
+                                      : search_old_hash(target, object, name, &symbol)))
         return (Elf64_Sym){0};
     symbol.st_value += object->bias;
     return symbol;
 }
 
-static void read_tables(const struct image *image, struct object *object, uint64_t dynamic)
+static void read_tables(const struct target *target, struct object *object, uint64_t dynamic)
 {
     Elf64_Dyn tag;
     for (size_t i = 0;
-         i < MAX_TAGS && image_read(image, dynamic + i * sizeof tag, &tag, sizeof tag) &&
+         i < MAX_TAGS && target_read(target, dynamic + i * sizeof tag, &tag, sizeof tag) &&
          tag.d_tag != DT_NULL;
          i++) {
         /* The loader adds the bias, unless it has yet to run or the section is read-only. */
@@ -97,7 +97,7 @@ static void read_tables(const struct image *image, struct object *object, uint64
     }
 }
 
-static enum object_role role_of(const struct image *image, const struct object *object)
+static enum object_role role_of(const struct target *target, const struct object *object)
 {
     static const char *const signs[] = {[OBJECT_LIBC] = "gnu_get_libc_version",
                                         [OBJECT_LOADER] = "_rtld_global",
@@ -106,16 +106,16 @@ static enum object_role role_of(const struct image *image, const struct object *
     static const enum object_role order[] = {OBJECT_TRACKER, OBJECT_LIBC, OBJECT_LOADER,
                                              OBJECT_ALLOCATOR};
     for (size_t i = 0; i < COUNT_OF(order); i++)
-        if (image_symbol(image, object, signs[order[i]]).st_value)
+        if (target_symbol(target, object, signs[order[i]]).st_value)
             return order[i];
     return OBJECT_ORDINARY;
 }
 
-static uint64_t auxiliary(const struct image *image, uint64_t type)
+static uint64_t auxiliary(const struct target *target, uint64_t type)
 {
     Elf64_auxv_t entry;
-    for (size_t at = 0; at + sizeof entry <= image->identity_size; at += sizeof entry) {
-        memcpy(&entry, image->identity + at, sizeof entry);
+    for (size_t at = 0; at + sizeof entry <= target->identity_size; at += sizeof entry) {
+        memcpy(&entry, target->identity + at, sizeof entry);
         if (entry.a_type == type)
             return entry.a_un.a_val;
     }
@@ -123,16 +123,16 @@ static uint64_t auxiliary(const struct image *image, uint64_t type)
 }
 
 /* `code` is an executable mapping, and `start` is where the same file's first page is mapped. */
-static void add_object(struct image *image, uint64_t start, const struct mapping *code)
+static void add_object(struct target *target, uint64_t start, const struct mapping *code)
 {
     struct object object = {.start = start};
     Elf64_Ehdr *header = &object.header;
-    if (!image_read(image, start, header, sizeof *header) ||
+    if (!target_read(target, start, header, sizeof *header) ||
         memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
         !header->e_phnum || header->e_phnum > MAX_PARTS)
         return;
     AUTO_FREE Elf64_Phdr *parts = xcalloc(header->e_phnum, sizeof *parts);
-    if (!image_read(image, start + header->e_phoff, parts, header->e_phnum * sizeof *parts))
+    if (!target_read(target, start + header->e_phoff, parts, header->e_phnum * sizeof *parts))
         return;
     uint64_t dynamic = 0;
     for (const Elf64_Phdr *part = parts; part < parts + header->e_phnum; part++) {
@@ -145,12 +145,12 @@ static void add_object(struct image *image, uint64_t start, const struct mapping
     if (object.end <= code->start)
         return;
     if (dynamic)
-        read_tables(image, &object, object.bias + dynamic);
-    object.role = role_of(image, &object);
-    object.is_program = auxiliary(image, AT_PHDR) - start < object.end - start;
+        read_tables(target, &object, object.bias + dynamic);
+    object.role = role_of(target, &object);
+    object.is_program = auxiliary(target, AT_PHDR) - start < object.end - start;
     object.parts = parts;
     parts = NULL;
-    PUSH(image->objects, object);
+    PUSH(target->objects, object);
 }
 
 static char *read_identity(pid_t pid, size_t *size)
@@ -159,12 +159,12 @@ static char *read_identity(pid_t pid, size_t *size)
     return read_file(path, 1 << 16, size);
 }
 
-bool image_open(struct image *image, pid_t pid)
+bool target_open(struct target *target, pid_t pid)
 {
-    *image = (struct image){.pid = pid, .memory = -1};
+    *target = (struct target){.pid = pid, .memory = -1};
     AUTO_FREE char *path = xasprintf("/proc/%d/mem", pid);
-    if (!(image->identity = read_identity(pid, &image->identity_size)) ||
-        (image->memory = open(path, O_RDWR | O_CLOEXEC)) < 0)
+    if (!(target->identity = read_identity(pid, &target->identity_size)) ||
+        (target->memory = open(path, O_RDWR | O_CLOEXEC)) < 0)
         return false;
     /* Only code is looked at, since reading a device's mapping could have effects of its own. */
     AUTO_MAPPINGS struct mappings mappings = procfs_mappings(pid, "maps");
@@ -172,41 +172,41 @@ bool image_open(struct image *image, pid_t pid)
     FOR_EACH(mapping, mappings.all) {
         first = mapping->path[0] == '/' && !mapping->offset ? mapping : first;
         if (first && mapping->executable && equals(first->path, mapping->path) &&
-            !image_object_at(image, mapping->start))
-            add_object(image, first->start, mapping);
+            !target_object_at(target, mapping->start))
+            add_object(target, first->start, mapping);
     }
     return true;
 }
 
-void image_release(struct image *image)
+void target_release(struct target *target)
 {
-    FOR_EACH(object, image->objects)
+    FOR_EACH(object, target->objects)
         free(object->parts);
-    free(image->objects.items);
-    free(image->identity);
-    if (image->pid)
-        close_at(&image->memory);
-    *image = (struct image){0};
+    free(target->objects.items);
+    free(target->identity);
+    if (target->pid)
+        close_at(&target->memory);
+    *target = (struct target){0};
 }
 
-bool image_is_current(const struct image *image)
+bool target_is_current(const struct target *target)
 {
     size_t size;
-    AUTO_FREE char *identity = read_identity(image->pid, &size);
-    return identity && size == image->identity_size && !memcmp(identity, image->identity, size);
+    AUTO_FREE char *identity = read_identity(target->pid, &size);
+    return identity && size == target->identity_size && !memcmp(identity, target->identity, size);
 }
 
-const struct object *image_object(const struct image *image, enum object_role role)
+const struct object *target_object(const struct target *target, enum object_role role)
 {
-    FOR_EACH(object, image->objects)
+    FOR_EACH(object, target->objects)
         if (object->role == role)
             return object;
     return NULL;
 }
 
-const struct object *image_object_at(const struct image *image, uint64_t address)
+const struct object *target_object_at(const struct target *target, uint64_t address)
 {
-    FOR_EACH(object, image->objects)
+    FOR_EACH(object, target->objects)
         if (address >= object->start && address < object->end)
             return object;
     return NULL;
@@ -224,10 +224,10 @@ static uint64_t padding_of(const struct object *object, unsigned flag, size_t si
     return -end % page >= size ? end : 0;
 }
 
-uint64_t image_padding(const struct image *image, unsigned flag, size_t size)
+uint64_t target_padding(const struct target *target, unsigned flag, size_t size)
 {
     uint64_t padding = 0;
-    FOR_EACH(object, image->objects) {
+    FOR_EACH(object, target->objects) {
         /* The loader allocates from the end of its own data. */
         bool stays = object->role == OBJECT_LIBC ||
                      (object->role == OBJECT_LOADER ? flag == PF_X : object->is_program);
