@@ -25,8 +25,10 @@ static void use(struct profile *profile, bool inclusive)
     for (const struct view *view = views; view->name; view++)
         view->write(
             out, &analysis,
-            &(struct view_options){
-                .lists_sites = true, .inclusive = inclusive, .baseline = &analysis, .limit = 20});
+            &(struct view_options){.lists_sites = true,
+                                   .inclusive = inclusive,
+                                   .baseline = view->traits & VIEW_ONE_RUN ? NULL : &analysis,
+                                   .limit = 20});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
