@@ -373,6 +373,7 @@ static void finish(struct reader *reader)
         close_epoch(reader, reader->now_ms + (reader->now_ms == LAST(profile->ticks)));
     if (!process->samples_taken)
         return;
+    reader->input->cut |= !reader->finished;
     /* Reports pass over an ended process's last gauge, so that one only repeats the one before. */
     if (reader->finished) {
         close_epoch(reader, LAST(profile->ticks) + 1);
