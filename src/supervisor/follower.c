@@ -114,10 +114,7 @@ static uint32_t find_module(void *context, const struct segment_module *shared)
 static const char *find_thread_name(void *context, int32_t tid)
 {
     struct follower *follower = context;
-    AUTO_FREE char *file = xasprintf("task/%d/comm", tid);
-    AUTO_FREE char *name = procfs_read(follower->pid, file);
-    if (name)
-        name[strcspn(name, "\n")] = '\0';
+    AUTO_FREE char *name = procfs_thread_name(follower->pid, tid);
     return profile_text(follower->run->profile, name);
 }
 
