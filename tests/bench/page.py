@@ -25,14 +25,16 @@ def cpu_seconds(*command):
 def visit(path):
     """In a new browser, so that nothing is warm. The first time includes the driver's delay in noticing."""
     with Browser() as browser:
+        browser.execute_cdp_cmd("Performance.enable", {})
         browser.open(path)
         usable = browser.execute_script(f"return {PAINTED}")
-        return usable, max(browser.execute_script(CLICK, each) for each in ("[value=live]", "#inverted", "#sites th button"))
+        metrics = {each["name"]: each["value"] for each in browser.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]}
+        return usable, 1000 * metrics["ProcessTime"], max(browser.execute_script(CLICK, each) for each in ("[value=live]", "#inverted", "#sites th button"))
 
 
 def main(build, stacks="100000"):
     heaptrend = f"{build}/bin/heaptrend"
-    print(f"{stacks} stacks; medians of {RUNS}\nSHAPE    PAGE MB  USABLE MS  SLOWEST CLICK MS  CPU S: HTML  TABLE")
+    print(f"{stacks} stacks; medians of {RUNS}\nSHAPE    PAGE MB  USABLE MS  RENDERER CPU MS  SLOWEST CLICK MS  CPU S: HTML  TABLE")
     with tempfile.TemporaryDirectory() as folder:
         recording, page = f"{folder}/run.ht", f"{folder}/run.html"
         makers = {
@@ -44,8 +46,8 @@ def main(build, stacks="100000"):
             html, table = (
                 statistics.median(cpu_seconds(heaptrend, "report", *more, recording) for _ in range(RUNS)) for more in (["-o", page], [])
             )
-            usable, click = map(statistics.median, zip(*(visit(page) for _ in range(RUNS))))
-            print(f"{shape:8} {os.path.getsize(page) / 1e6:7.2f} {usable:10.0f} {click:17.0f} {html:12.2f} {table:6.2f}")
+            usable, cpu, click = map(statistics.median, zip(*(visit(page) for _ in range(RUNS))))
+            print(f"{shape:8} {os.path.getsize(page) / 1e6:7.2f} {usable:10.0f} {cpu:16.0f} {click:17.0f} {html:12.2f} {table:6.2f}")
 
 
 main(*sys.argv[1:])
