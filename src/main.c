@@ -20,6 +20,11 @@ static const struct command {
      "Says on stderr when a leak is confirmed, and reports there when COMMAND and all that it\n"
      "started have ended. Exits with COMMAND's status.\n",
      "run -o soak.ht ./daemon --port 8080"},
+    {"attach", FOR_ATTACH, command_attach, "[OPTION...] PID",
+     "name what leaks in a program that is running",
+     "Tracks PID, and the children that it forks, until Ctrl-C or --duration. Then it reports on\n"
+     "stderr, and the program runs on.\n",
+     "attach --duration 10m 4121"},
     {"report", FOR_REPORT, command_report, "[OPTION...] FILE...",
      "show the findings in a recording, or in a fleet's",
      FILE_HELP "It may still be being written. Dumps of one run are a series, and other files are "
@@ -42,6 +47,16 @@ static const struct command {
      "Exits with 0 within the limit, 1 over it, 2 on an error, and 3 if it is too early to say.\n"
      "Without --max-rate any finding is over the limit.\n" FILE_HELP TIME_HELP,
      "check --max-rate 100kB/min --from 5m soak.ht"},
+    {"pause", FOR_CONTROL, command_pause, "PID", "stop collecting new blocks for a while",
+     "PID is a tracked process or its supervisor. The whole run is paused. Frees are still seen.\n",
+     "pause 4121"},
+    {"resume", FOR_CONTROL, command_resume, "PID", "collect again, after pause or run --paused",
+     "PID is a tracked process or its supervisor. Paused time is left out of rates.\n",
+     "resume 4121"},
+    {"mark", FOR_CONTROL, command_mark, "PID [TEXT...]", "name this moment of a run",
+     "The text then serves as a TIME for --from, --to and --at. Without one, it prints the text\n"
+     "that it chose.\n",
+     "mark 4121 deploy"},
 };
 
 static void write_overview(FILE *out)

@@ -1,7 +1,7 @@
 /* Sets the tracked memory against the kernel's figure for one process. */
 #include <math.h>
 
-#include "findings/survey.h"
+#include "findings/turnover.h"
 
 /* Resident memory creeps in most programs, so only growth of this size gets a verdict. */
 #define LEAST_OUTSIDE_BYTES 2e6
@@ -36,6 +36,8 @@ struct balance balance_of(const struct subject *subject, double established_rate
     history_init(&history, timeline);
     double arena_rate = drift_of(&history, process, METER_ARENAS);
     balance.heap_rate = drift_of(&history, process, METER_HEAP);
+    /* The meter of an attach lacks the old blocks, and so does not fall when they are freed. */
+    balance.heap_rate -= process->attached ? turnover_rate(subject) : 0;
     balance.mapped_rate = drift_of(&history, process, METER_MAPPED);
     balance.resident_rate = drift_of(&history, process, METER_RESIDENT);
     /*

@@ -122,9 +122,9 @@ static json_t *process_object(const struct balance *balance)
                           "allocator_free", whole(balance->held_free_rate), "unexplained",
                           whole(balance->unexplained_rate));
     return json_pack(
-        "{si so so so so ss? so so so so sb so so so so so}", "pid", process->pid, "name",
-        text(process->name), "program", text(process->program), "start_seconds",
-        seconds((double)process->start_ms), "end_seconds",
+        "{si sb so so so so ss? so so so so sb so so so so so}", "pid", process->pid, "attached",
+        process->attached, "name", text(process->name), "program", text(process->program),
+        "start_seconds", seconds((double)process->start_ms), "end_seconds",
         process->end_ms ? seconds((double)process->end_ms) : json_null(), "untracked",
         name_blindness(process->blind)->key, "live_bytes", whole(balance->heap), "peak_bytes",
         whole(balance->peak), "rss_bytes", whole(balance->resident), "rss_bytes_per_minute", rates,

@@ -60,8 +60,9 @@ void remarks_headline(FILE *out, const struct analysis *analysis)
     else if (!profile->source || profile_last_tick(profile) > 1)
         fprintf(out, ", %s", name_time(profile, (double)analysis->until_ms).text);
     if (analysis->peak_bytes > 0 || !remarks_any_blind(analysis))
-        fprintf(out, ", heap %s now, %s at peak", say_bytes(analysis->live_bytes).text,
-                say_bytes(analysis->peak_bytes).text);
+        fprintf(out, ", heap %s%s now, %s at peak",
+                process && process->attached ? "since the attach " : "",
+                say_bytes(analysis->live_bytes).text, say_bytes(analysis->peak_bytes).text);
     fputc('\n', out);
 }
 
