@@ -224,7 +224,8 @@ static const char *read_time(struct reader *reader, char *line)
     if (reader->now_ms <= last_ms + last_ms / EPOCHS_PER_RUN)
         return NULL;
     close_epoch(reader, reader->now_ms);
-    if (profile_needs_coarsening(reader->profile)) {
+    /* Asking costs a pass over the tracks. */
+    if (reader->profile->ticks.count % 16 == 0 && profile_needs_coarsening(reader->profile)) {
         profile_coarsen(reader->profile);
         FOR_EACH(stack, reader->stacks)
             stack->track = NULL;

@@ -45,8 +45,8 @@ gist() {
 
 @test "gperftools: the leak is found, and a dump's total is its pprof's" {
     first_is remember_client 14.9e6 gperftools/*.heap
-    local dump=gperftools/daemon.0012.heap
-    holds_bytes "$(google-pprof --text --show_bytes "$BUILD/programs/daemon" $dump | awk '/^Total/ { print $2 }')" $dump
+    local file=gperftools/daemon.0012.heap
+    holds_bytes "$(google-pprof --text --show_bytes "$BUILD/programs/daemon" $file | awk '/^Total/ { print $2 }')" $file
 }
 
 @test "Go: the leak is found in both formats, and the totals are pprof's" {
