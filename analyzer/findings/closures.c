@@ -14,7 +14,9 @@
 /* Standard errors by which a sort must rise to make a finding, and to be a part of one. */
 enum { FINDING_ERRORS = 8, PART_ERRORS = 4 };
 
-enum rank { RANK_CODE, RANK_CONSTRUCTOR, RANK_LIBRARY, RANK_PRIMITIVE };
+/* A function closure is a lambda of the user's. A thunk may be from library code that was inlined.
+ */
+enum rank { RANK_FUNCTION, RANK_THUNK, RANK_CONSTRUCTOR, RANK_LIBRARY, RANK_PRIMITIVE };
 
 struct part {
     struct member *member;
@@ -49,6 +51,8 @@ static struct part part_of(const struct places *places, struct member *member)
             starts_with(place->symbol.function ?: "", "ghc-prim:") ? RANK_PRIMITIVE : RANK_LIBRARY;
     else if (label_of(places, member) == HASKELL_CONSTRUCTOR)
         part.rank = RANK_CONSTRUCTOR;
+    else if (label_of(places, member) == HASKELL_THUNK)
+        part.rank = RANK_THUNK;
     return part;
 }
 
@@ -97,7 +101,7 @@ static struct group *home_of(const struct places *places, const struct part *par
         if (places->all.items[group->place].function == places->all.items[part->place].function)
             return group;
     FOR_EACH(group, *found)
-        if ((part->rank != RANK_CODE ||
+        if ((part->rank > RANK_THUNK ||
              label_of(places, group->members.items[0]) != label_of(places, part->member)) &&
             in_step(group->members.items[0], part->member))
             return group;
@@ -156,13 +160,18 @@ void groups_add_closures(const struct places *places, const struct subject *subj
     }
 }
 
+const struct track *closures_spare(const struct timeline *timeline, const struct process *process)
+{
+    for (const struct track *track = process->tracks; track; track = track->hh.next)
+        if (track->kind == KIND_POOL && track->ageless && !timeline->imported)
+            return track;
+    return NULL;
+}
+
 bool closures_uncounted(const struct timeline *timeline, const struct process *process)
 {
     enum { PARTS = 8, LEAST_PARTS = 5 };
-    bool is_haskell = false;
-    for (const struct track *track = process->tracks; track; track = track->hh.next)
-        is_haskell |= track->ageless && !timeline->imported;
-    if (!is_haskell)
+    if (!closures_spare(timeline, process))
         return false;
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     unsigned parts = 0;

@@ -37,6 +37,32 @@ char *haskell_demangle(const char *symbol)
     return name;
 }
 
+/* Where the source has no name, GHC makes one up, such as c5E4, sat_s2Lq or L7133701809754886249.
+ */
+static bool is_made_up(const char *name)
+{
+    size_t length = strlen(name);
+    return !length || starts_with(name, "sat_s") ||
+           (length >= 4 && strchr("crsL", name[0]) && isdigit((unsigned char)name[1]) &&
+            (name[0] == 'L' || length <= 5));
+}
+
+char *haskell_name_code(const char *described, const char *symbol, bool is_own)
+{
+    AUTO_FREE char *name = haskell_demangle(symbol);
+    if (!name)
+        return NULL;
+    if (!described || is_made_up(described))
+        return xasprintf("%s%s", name, is_own ? "" : " (inferred)");
+    /* The parts of a module's name are capitalised. Of a constructor's, so is the last. */
+    const char *end = name + (islower((unsigned char)*name) ? strcspn(name, ":") + 1 : 0);
+    while (isupper((unsigned char)*end) && strchr(end, '.'))
+        end = strchr(end, '.') + 1;
+    while (starts_with(described, "$w") || starts_with(described, "$s"))
+        described += strlen("$w");
+    return xasprintf("%.*s%s", (int)(end - name), name, described);
+}
+
 bool haskell_is_library(const char *name)
 {
     static const char *const packages[] = {

@@ -6,6 +6,7 @@
 #include "../modules.h"
 #include "../tracker.h"
 #include "census.h"
+#include "peek.h"
 
 #define LEAST_RESERVATION (64 * GHC_MEGABLOCK)
 
@@ -84,14 +85,17 @@ static int share_loaded(struct dl_phdr_info *module, size_t size, void *context)
 
 static COLD void recognise(void)
 {
+    self.reserved = true;
     ghc_runtime.is = ghc_identify();
     if (ghc_runtime.is.hook) {
         dl_iterate_phdr(share_loaded, NULL);
         self.own_hook = *ghc_runtime.is.hook;
         self.state = SEGMENT_GHC_COUNTED;
-        *ghc_runtime.is.hook = after_collection;
     }
     introduce();
+    /* After an attach, another thread may call it at once. */
+    if (ghc_runtime.is.hook)
+        __atomic_store_n(ghc_runtime.is.hook, after_collection, __ATOMIC_RELEASE);
     /* A forked child has a new segment, and may never collect. */
     pthread_atfork(NULL, NULL, introduce);
 }
@@ -101,9 +105,23 @@ bool ghc_note_mapping(uintptr_t start, uintptr_t end)
     if (self.reserved && ghc_in_heap(start) && end > load_relaxed(&ghc_runtime.heap_end))
         store_relaxed(&ghc_runtime.heap_end, end);
     if (!self.reserved && start == GHC_HEAP_START && end - start >= LEAST_RESERVATION &&
-        tracker_segment()) {
-        self.reserved = true;
+        tracker_segment())
         recognise();
-    }
     return self.reserved && ghc_in_heap(start);
+}
+
+void ghc_adopt(void)
+{
+    uint64_t generations[GHC_MAX_GENERATIONS];
+    if (!ghc_find_generations(peek, &(struct peeker){0}, generations))
+        return;
+    /* What has been committed once stays readable. */
+    uintptr_t end = GHC_HEAP_START;
+    while (ghc_in_heap(end) && is_readable(end))
+        end += GHC_MEGABLOCK;
+    store_relaxed(&ghc_runtime.heap_end, end);
+    if (self.reserved)
+        introduce();
+    else
+        recognise();
 }

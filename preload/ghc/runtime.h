@@ -18,5 +18,8 @@ extern HIDDEN struct ghc_runtime ghc_runtime;
 /* Call for each anonymous mapping. Returns whether it is part of the Haskell heap. */
 bool ghc_note_mapping(uintptr_t start, uintptr_t end);
 
+/* Call after each attach. It takes up a runtime that was started before the tracker was. */
+void ghc_adopt(void);
+
 /* Lets the supervisor name addresses in this one's module. False if it lies in none. */
 bool ghc_share_module(uintptr_t address);

@@ -10,18 +10,9 @@ enum { PARTS_SHOWN = 4 };
 
 enum region { REGION_HEAP, REGION_PINNED, REGION_NATIVE, REGION_SPARE, REGIONS };
 
-/* Every Haskell heap that is counted has one, and nothing else does. */
-static const struct track *spare_of(const struct balance *balance)
-{
-    for (const struct track *track = balance->process->tracks; track; track = track->hh.next)
-        if (track->kind == KIND_POOL && track->ageless && !balance->timeline.imported)
-            return track;
-    return NULL;
-}
-
 bool haskell_holds_free(const struct balance *balance)
 {
-    const struct track *spare = spare_of(balance);
+    const struct track *spare = closures_spare(&balance->timeline, balance->process);
     const struct timeline *timeline = &balance->timeline;
     double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
     return spare && balance->held_free_rate >= balance->unexplained_rate &&
@@ -69,7 +60,7 @@ void haskell_write_opening(FILE *out, const struct analysis *analysis)
     double rates[REGIONS] = {0};
     const struct balance *uncounted = NULL;
     FOR_EACH(balance, analysis->balances) {
-        if (!spare_of(balance))
+        if (!closures_spare(&balance->timeline, balance->process))
             continue;
         add_rates(analysis, balance, rates);
         if (balance->judged && !balance->process->blind &&

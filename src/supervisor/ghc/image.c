@@ -65,7 +65,7 @@ const struct shape *image_learn_shape(struct image *image, uint64_t code)
     if (known->code)
         return known;
     if (code % 8 || image->shape_count == MAX_SHAPES || !image_span(image, code) ||
-        !remote_read(&image->pid, code - sizeof shape.info, &shape.info, sizeof shape.info) ||
+        !mirror_read(&image->pid, code - sizeof shape.info, &shape.info, sizeof shape.info) ||
         !shape.info.type || shape.info.type > GHC_CONTINUATION)
         return NULL;
     shape.sort = (uint8_t)ghc_sort_of(shape.info.type);
@@ -82,13 +82,13 @@ const struct shape *image_learn_shape(struct image *image, uint64_t code)
 char *image_constructor_name(struct image *image, uint64_t code)
 {
     int32_t offset;
-    if (!remote_read(&image->pid, code - sizeof(struct ghc_info) - 8, &offset, sizeof offset))
+    if (!mirror_read(&image->pid, code - sizeof(struct ghc_info) - 8, &offset, sizeof offset))
         return NULL;
     /* The name may be the last thing in its mapping. */
     char name[MAX_NAME_BYTES] = {0};
     uint64_t start = code + (uint64_t)offset, rest = GHC_BLOCK - start % GHC_BLOCK;
-    if (!remote_read(&image->pid, start, name, sizeof name - 1) && rest < sizeof name)
-        remote_read(&image->pid, start, name, rest);
+    if (!mirror_read(&image->pid, start, name, sizeof name - 1) && rest < sizeof name)
+        mirror_read(&image->pid, start, name, rest);
     return strchr(name, ':') ? xstrdup(name) : NULL;
 }
 
@@ -96,7 +96,7 @@ static bool is_static_closure(struct image *image, uint64_t pointer)
 {
     uint64_t code;
     const struct shape *shape =
-        image_span(image, pointer) && remote_read(&image->pid, GHC_UNTAG(pointer), &code, 8)
+        image_span(image, pointer) && mirror_read(&image->pid, GHC_UNTAG(pointer), &code, 8)
             ? image_shape(image, code)
             : NULL;
     return shape && shape->info.type <= GHC_IND_STATIC;
@@ -108,7 +108,7 @@ static bool is_stable_table(struct image *image, uint64_t table)
     enum { LOOKED_AT = 16, LEAST_STATIC = 12 };
     uint64_t entries[LOOKED_AT];
     if (table < GHC_BLOCK || table % 16 || table >> 47 || ghc_in_heap(table) ||
-        image_span(image, table) || !remote_read(&image->pid, table, entries, sizeof entries))
+        image_span(image, table) || !mirror_read(&image->pid, table, entries, sizeof entries))
         return false;
     unsigned others = 0;
     for (size_t i = 0; i < LOOKED_AT && others <= LOOKED_AT - LEAST_STATIC; i++)
@@ -127,7 +127,7 @@ static void read_stable_table(struct image *image, uint64_t table, address_list 
     unsigned nulls = 0;
     for (uint64_t at = table, size; at - table < most; at += size) {
         size = GHC_BLOCK - at % GHC_BLOCK;
-        if (!remote_read(&image->pid, at, entries, size))
+        if (!mirror_read(&image->pid, at, entries, size))
             return;
         for (const uint64_t *entry = entries; entry < entries + size / 8; entry++) {
             if (ghc_in_heap(*entry) || image_span(image, *entry))
@@ -145,7 +145,7 @@ static void find_stable_table(struct image *image)
     if (size > MAX_DATA_BYTES)
         return;
     AUTO_FREE uint64_t *words = xcalloc(size / 8 + 1, sizeof *words);
-    if (!remote_read(&image->pid, start, words, size))
+    if (!mirror_read(&image->pid, start, words, size))
         return;
     uint32_t most = 0;
     for (size_t i = 0; i < size / 8; i++) {
@@ -163,7 +163,7 @@ bool image_find_roots(struct image *image)
 {
     if (!image->generation_count)
         image->generation_count =
-            ghc_find_generations(remote_read, &image->pid, image->generations);
+            ghc_find_generations(mirror_read, &image->pid, image->generations);
     if (image->generation_count && !image->stable_table)
         find_stable_table(image);
     return image->stable_table;
@@ -172,7 +172,7 @@ bool image_find_roots(struct image *image)
 bool image_stable_pointers(struct image *image, address_list *targets)
 {
     uint64_t table;
-    if (!remote_read(&image->pid, image->stable_table, &table, sizeof table) ||
+    if (!mirror_read(&image->pid, image->stable_table, &table, sizeof table) ||
         !is_stable_table(image, table)) {
         image->stable_table = 0;
         return false;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "heaptrend/segment.h"
-#include "supervisor/ghc/remote.h"
+#include "supervisor/ghc/mirror.h"
 
 /* What an info table says. */
 struct shape {

@@ -37,7 +37,7 @@ static bool take(struct scan *scan, uint64_t address, uint64_t count, uint32_t s
     for (uint64_t part; count; count -= part, address += 8 * part) {
         part = (GHC_BLOCK - address % GHC_BLOCK) / 8;
         part = part < count ? part : count;
-        const uint64_t *view = remote_view(scan->remote, address, stamp);
+        const uint64_t *view = mirror_view(scan->mirror, address, stamp);
         if (!view)
             return false;
         for (uint64_t i = 0; i < part; i++)
@@ -59,7 +59,7 @@ static bool take_frame(struct scan *scan, const struct shape *shape, const uint6
     uint64_t bitmap = shape->info.type == GHC_RET_FUN ? 0 : shape->info.bitmap >> 6;
     for (uint64_t i = 0; i + 1 < words; i++) {
         if (shape->info.type == GHC_RET_BIG && i % 64 == 0 &&
-            !remote_read(&scan->image->pid,
+            !mirror_read(&scan->image->pid,
                          shape->code + (uint64_t)shape->info.bitmap_offset + 8 + i / 8, &bitmap, 8))
             return false;
         if (!(bitmap >> i % 64 & 1))
@@ -76,11 +76,11 @@ static bool take_frames(struct scan *scan, uint64_t sp, uint64_t end)
     if (end - sp > MAX_STACK_BYTES || sp % 8)
         return false;
     AUTO_FREE uint64_t *stack = xcalloc((end - sp) / 8 + 1, sizeof *stack);
-    if (!remote_read(&scan->image->pid, sp, stack, end - sp))
+    if (!mirror_read(&scan->image->pid, sp, stack, end - sp))
         return false;
     for (uint64_t at = 0, words; sp + 8 * at < end; at += words) {
         const struct shape *shape = image_shape(scan->image, stack[at]);
-        words = shape ? ghc_frame_words(remote_read, &scan->image->pid, sp + 8 * at, shape->code,
+        words = shape ? ghc_frame_words(mirror_read, &scan->image->pid, sp + 8 * at, shape->code,
                                         &shape->info)
                       : 0;
         if (!words || sp + 8 * (at + words) > end || !take_frame(scan, shape, stack + at, words))
@@ -92,7 +92,7 @@ static bool take_frames(struct scan *scan, uint64_t sp, uint64_t end)
 static bool take_stack(struct scan *scan, uint64_t stack, uint64_t *bytes)
 {
     uint64_t head[GHC_STACK_POINTER + 1];
-    const struct shape *shape = remote_read(&scan->image->pid, stack, head, sizeof head)
+    const struct shape *shape = mirror_read(&scan->image->pid, stack, head, sizeof head)
                                     ? image_shape(scan->image, head[0])
                                     : NULL;
     if (!shape || shape->info.type != GHC_STACK)
@@ -107,7 +107,7 @@ static bool take_stack(struct scan *scan, uint64_t stack, uint64_t *bytes)
 static bool take_thread(struct scan *scan, uint64_t address)
 {
     uint64_t before[MAX_THREAD_WORDS], after[MAX_THREAD_WORDS], size = scan->bytes;
-    if (!remote_read(&scan->image->pid, address, before, size))
+    if (!mirror_read(&scan->image->pid, address, before, size))
         return false;
     struct thread_state state = scan_thread_state(scan->image, before);
     for (size_t i = THREAD_FATE + 1; i < size / 8; i++)
@@ -115,12 +115,12 @@ static bool take_thread(struct scan *scan, uint64_t address)
             PUSH(scan->targets, before[i]);
     if (state.finished) {
         uint32_t words = 0;
-        remote_read(&scan->image->pid, before[GHC_THREAD_STACK] + 8, &words, sizeof words);
+        mirror_read(&scan->image->pid, before[GHC_THREAD_STACK] + 8, &words, sizeof words);
         scan->bytes += 8 * (3 + (uint64_t)words);
         return true;
     }
     return !state.running && take_stack(scan, before[GHC_THREAD_STACK], &scan->bytes) &&
-           remote_read(&scan->image->pid, address, after, size) && !memcmp(before, after, size);
+           mirror_read(&scan->image->pid, address, after, size) && !memcmp(before, after, size);
 }
 
 /* What a pointer leads to once evaluated thunks are passed by, or NULL. */
@@ -129,12 +129,12 @@ static const struct shape *resolve(struct scan *scan, uint64_t *pointer, uint32_
     for (int hops = 0; hops < MAX_INDIRECTIONS; hops++) {
         uint64_t head[2];
         *pointer = GHC_UNTAG(*pointer);
-        const struct shape *shape = remote_copy(scan->remote, *pointer, stamp, head, 2)
+        const struct shape *shape = mirror_copy(scan->mirror, *pointer, stamp, head, 2)
                                         ? image_shape(scan->image, head[0])
                                         : NULL;
         if (!shape || (shape->info.type != GHC_BLACKHOLE && shape->info.type != GHC_IND))
             return shape;
-        stamp = remote_page(scan->remote, *pointer)->stamp;
+        stamp = mirror_page(scan->mirror, *pointer)->stamp;
         *pointer = head[1];
     }
     return NULL;
@@ -144,7 +144,7 @@ static const struct shape *resolve(struct scan *scan, uint64_t *pointer, uint32_
 static bool take_selected(struct scan *scan, uint64_t record, uint32_t stamp)
 {
     uint64_t evaluated = record;
-    const struct shape *shape = resolve(scan, &evaluated, remote_now(scan->remote));
+    const struct shape *shape = resolve(scan, &evaluated, mirror_now(scan->mirror));
     if (!shape || shape->sort != GHC_SORT_CONSTRUCTOR ||
         scan->shape.info.selected >= shape->info.pointers) {
         PUSH(scan->targets, record);
@@ -198,7 +198,7 @@ static bool take_mutable(struct scan *scan, uint64_t address, const uint64_t *he
 bool scan_closure(struct scan *scan, uint64_t address, uint32_t stamp)
 {
     uint64_t copy[GHC_HEAD_WORDS] = {0};
-    const uint64_t *head = remote_view(scan->remote, address, stamp);
+    const uint64_t *head = mirror_view(scan->mirror, address, stamp);
     const struct shape *shape = head ? image_shape(scan->image, *head) : NULL;
     scan->targets.count = 0;
     scan->function = 0;
@@ -208,15 +208,15 @@ bool scan_closure(struct scan *scan, uint64_t address, uint32_t stamp)
     scan->shape = *shape;
     const struct ghc_info *info = &scan->shape.info;
     if (info->type > GHC_THUNK_STATIC) {
-        remote_copy(scan->remote, address, stamp, copy, COUNT_OF(copy));
+        mirror_copy(scan->mirror, address, stamp, copy, COUNT_OF(copy));
         uint64_t words = ghc_closure_words(scan->image->release, scan->image->threaded, info, copy);
         scan->bytes = 8 * words;
-        scan->stamp = remote_page(scan->remote, address)->stamp;
+        scan->stamp = mirror_page(scan->mirror, address)->stamp;
         if (words > MAX_CLOSURE_WORDS * UINT64_C(64) || !take_mutable(scan, address, copy, stamp))
             return false;
         if (scan->bytes > GHC_BLOCK - address % GHC_BLOCK || info->type == GHC_TSO ||
             info->type == GHC_STACK)
-            scan->stamp = remote_now(scan->remote);
+            scan->stamp = mirror_now(scan->mirror);
     } else {
         scan->bytes = 8 * ghc_closure_words(scan->image->release, false, info, copy);
         if (shape->shared_when_small && address % GHC_BLOCK < GHC_BLOCK - 8 &&

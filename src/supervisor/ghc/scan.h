@@ -5,7 +5,7 @@
 
 struct scan {
     struct image *image;
-    struct remote *remote;
+    struct mirror *mirror;
 
     /* Of the last closure. */
     address_list targets; /* still tagged; some may be no pointers at all */

@@ -79,7 +79,7 @@ static struct megablock *megablock_of(struct trace *trace, uint64_t address)
 static bool read_descriptor_of(struct trace *trace, uint64_t address, uint32_t stamp,
                                struct ghc_block *group)
 {
-    const void *view = remote_view(trace->scan.remote, ghc_descriptor_of(address), stamp);
+    const void *view = mirror_view(trace->scan.mirror, ghc_descriptor_of(address), stamp);
     if (view)
         memcpy(group, view, sizeof *group);
     return view && group->start == (address & -GHC_BLOCK) &&
@@ -99,7 +99,8 @@ static const struct block *block_of(struct trace *trace, uint64_t address, uint3
     if (!read_descriptor_of(trace, address, stamp, &group))
         return NULL;
     trace->nonmoving |= group.flags & GHC_NONMOVING;
-    bool is_old = group.generation_number == trace->image->generation_count - 1;
+    bool is_old =
+        group.generation_number && group.generation_number == trace->image->generation_count - 1;
     trace->collecting |= is_old && !(group.flags & GHC_EVACUATED);
     if (!is_old)
         PUSH(trace->young_blocks, group.start);
@@ -201,7 +202,7 @@ static bool visit(struct trace *trace, struct item item, enum age age)
     }
     /* The copy may be from before the closure was promoted into it. */
     if (!scan_closure(&trace->scan, item.address, stamp) &&
-        !scan_closure(&trace->scan, item.address, remote_now(trace->scan.remote)))
+        !scan_closure(&trace->scan, item.address, mirror_now(trace->scan.mirror)))
         return false;
     if (block && trace->scan.bytes && trace->scan.shape.sort < GHC_SORTS)
         count_scanned(trace, age);
@@ -216,7 +217,7 @@ static bool visit(struct trace *trace, struct item item, enum age age)
 
 static bool read_generation(struct trace *trace, uint32_t number, struct ghc_generation *generation)
 {
-    return remote_read(&trace->image->pid, trace->image->generations[number], generation,
+    return mirror_read(&trace->image->pid, trace->image->generations[number], generation,
                        sizeof *generation);
 }
 
@@ -241,7 +242,7 @@ static void forget_young(struct trace *trace)
     FOR_EACH(tally, trace->tallies)
         tally->bytes[YOUNG] = tally->closures[YOUNG] = 0;
     trace->young_blocks.count = trace->work[YOUNG].count = trace->tentative.count = 0;
-    trace->fresh = remote_now(trace->scan.remote);
+    trace->fresh = mirror_now(trace->scan.mirror);
 }
 
 static bool is_marked(struct trace *trace, uint64_t pointer)
@@ -284,7 +285,7 @@ static bool reach_threads(struct trace *trace, uint64_t thread, uint32_t *count)
     for (uint32_t listed = 0; ghc_in_heap(thread); listed++) {
         size_t size = trace->image->release->thread_words;
         const struct shape *shape =
-            remote_copy(trace->scan.remote, thread, trace->fresh, words, size) == size
+            mirror_copy(trace->scan.mirror, thread, trace->fresh, words, size) == size
                 ? image_shape(trace->image, words[0])
                 : NULL;
         if (!shape || shape->info.type != GHC_TSO || listed == MOST_LISTED)
@@ -311,7 +312,7 @@ static bool reach_roots(struct trace *trace)
     /* A collection empties the lists of threads while it lasts. */
     if (!threads || !image_stable_pointers(trace->image, &trace->scan.targets))
         return false;
-    trace->scan.stamp = remote_now(trace->scan.remote);
+    trace->scan.stamp = mirror_now(trace->scan.mirror);
     reach_targets(trace, YOUNG);
     FOR_EACH(bridge, trace->bridges)
         if (!revisit(trace, *bridge))
@@ -330,7 +331,7 @@ static bool reach_weak(struct trace *trace)
             return false;
         for (uint64_t weak = generation.weak_pointers; weak; weak = words[NEXT]) {
             if (count++ == MOST_LISTED ||
-                remote_copy(trace->scan.remote, weak, trace->fresh, words, WORDS) != WORDS)
+                mirror_copy(trace->scan.mirror, weak, trace->fresh, words, WORDS) != WORDS)
                 return false;
             const struct shape *shape = image_shape(trace->image, words[0]);
             if (!shape || shape->info.type != GHC_WEAK || !is_marked(trace, words[KEY]))
@@ -402,7 +403,7 @@ enum trace_result trace_continue(struct trace *trace, uint64_t budget_ns, band_l
     uint32_t oldest = trace->image->generation_count - 1;
     if (collections_from(trace, oldest) != trace->majors)
         return TRACE_FAILED;
-    trace->fresh = remote_now(trace->scan.remote);
+    trace->fresh = mirror_now(trace->scan.mirror);
     enum trace_result result = advance(trace, clock_ns(CLOCK_THREAD_CPUTIME_ID) + budget_ns);
     if (trace->nonmoving)
         return TRACE_NONMOVING;
@@ -421,7 +422,7 @@ struct trace *trace_new(struct image *image)
 {
     struct trace *trace = xcalloc(1, sizeof *trace);
     trace->image = image;
-    trace->scan = (struct scan){.image = image, .remote = remote_new(image->pid)};
+    trace->scan = (struct scan){.image = image, .mirror = mirror_new(image->pid)};
     trace->majors = collections_from(trace, image->generation_count - 1);
     return trace;
 }
@@ -435,7 +436,7 @@ void trace_free(struct trace *trace)
     void *arrays[] = {trace->megablocks.items, trace->young_blocks.items, trace->work[YOUNG].items,
                       trace->work[OLD].items,  trace->tentative.items,    trace->bridges.items,
                       trace->tallies.items,    trace->last_tally.items,   trace->scan.targets.items,
-                      trace->scan.remote};
+                      trace->scan.mirror};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     intern_free(&trace->statics);
