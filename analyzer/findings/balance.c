@@ -1,6 +1,7 @@
 /* Sets the tracked memory against the kernel's figure for one process. */
 #include <math.h>
 
+#include "findings/closures.h"
 #include "findings/turnover.h"
 
 /* Resident memory creeps in most programs, so only growth of this size gets a verdict. */
@@ -53,9 +54,10 @@ struct balance balance_of(const struct subject *subject, double established_rate
     double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
     double outside = fmin(rest, trend.growth.rate - established_rate);
     /* Arenas that are still smaller than the heap has been are only being touched for the first
-     * time. */
+     * time. GHC's collector also needs room to copy its heap into. */
+    double room = balance.peak * (closures_spare(timeline, process) ? 3 : 1);
     bool first_touch =
-        balance.held_free_rate >= balance.unexplained_rate && balance.resident < balance.peak;
+        balance.held_free_rate >= balance.unexplained_rate && balance.resident < room;
     balance.grows_outside =
         !first_touch && verdict_is_finding(trend.verdict) && outside >= trend.growth.rate / 2 &&
         outside * minutes >= fmax(LEAST_OUTSIDE_BYTES, LEAST_OUTSIDE_SHARE * balance.resident);

@@ -64,6 +64,20 @@ void scopes_free(struct scopes *scopes)
     free(scopes);
 }
 
+/* GHC's range for a function covers only its first block. */
+static void add_blocks(struct unit *unit, Dwarf_Die *parent, int nesting)
+{
+    Dwarf_Die die;
+    if (nesting > MAX_NESTING || dwarf_child(parent, &die) != 0)
+        return;
+    do {
+        if (dwarf_tag(&die) == DW_TAG_lexical_block) {
+            add_ranges(&unit->functions, &die, unit->dies.count);
+            add_blocks(unit, &die, nesting + 1);
+        }
+    } while (dwarf_siblingof(&die, &die) == 0);
+}
+
 /* Functions hide in namespaces and types, and lambdas and nested functions in other functions. */
 static void index_children(struct unit *unit, Dwarf_Die *parent, int nesting)
 {
@@ -73,8 +87,11 @@ static void index_children(struct unit *unit, Dwarf_Die *parent, int nesting)
     do {
         switch (dwarf_tag(&die)) {
         case DW_TAG_subprogram:
-            if (add_ranges(&unit->functions, &die, unit->dies.count))
+            if (add_ranges(&unit->functions, &die, unit->dies.count)) {
+                if (dwarf_srclang(&unit->die) == DW_LANG_Haskell)
+                    add_blocks(unit, &die, nesting);
                 PUSH(unit->dies, die);
+            }
             __attribute__((fallthrough));
         case DW_TAG_namespace:
         case DW_TAG_module:

@@ -150,20 +150,13 @@ static void load(struct symbols *symbols, struct source *source, const struct mo
     source->functions = functions_new(module);
 }
 
-/*
- * GHC gives local functions no symbol, and lays them out before the function that they belong to.
- * So the next symbol is nearly always in the right module, and often the right function.
- */
 static char *name_haskell(const struct source *source, uint64_t address, const char *linked,
-                          bool in_dwarf)
+                          const char *described)
 {
     if (!functions_has_haskell(source->functions))
         return NULL;
-    if (linked)
-        return haskell_demangle(linked);
-    AUTO_FREE char *next =
-        in_dwarf ? NULL : haskell_demangle(functions_after(source->functions, address) ?: "");
-    return next ? xasprintf("%s (inferred)", next) : NULL;
+    return haskell_name_code(described, linked ?: functions_after(source->functions, address) ?: "",
+                             linked);
 }
 
 /* Appends the frame's symbols to the profile, and returns the frame as it should now read. */
@@ -182,7 +175,8 @@ static struct frame look_up(struct symbols *symbols, struct profile *profile, st
     struct scope chain[PROFILE_MAX_INLINED];
     size_t count = scopes_at(source->scopes, address, chain, COUNT_OF(chain));
     const char *linked = functions_at(source->functions, address, &frame.function_offset);
-    AUTO_FREE char *haskell = name_haskell(source, address, linked, count > 0);
+    AUTO_FREE char *haskell =
+        name_haskell(source, address, linked, count ? chain[count - 1].name : NULL);
     if (haskell && count)
         chain[count - 1].name = NULL;
     linked = haskell ?: linked;

@@ -218,7 +218,7 @@ const struct blindness *name_blindness(enum blind blind)
         [BLIND_SANDBOX] = {"sandbox", "was started inside a seccomp sandbox",
                            "start it before the filter is installed, or without one"},
         [BLIND_HASKELL] = {"haskell", "has a Haskell runtime that heaptrend could not take up",
-                           "start it under heaptrend run, built by GHC 8.10 to 9.10 without -prof, "
+                           "build it with GHC 8.10 to 9.10 and without -prof, "
                            "or report the .hp file from +RTS -hT (linked with -rtsopts)",
                            "its C and FFI allocations are tracked, but not its Haskell heap"},
         [BLIND_HASKELL_COLLECTOR] =
