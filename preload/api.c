@@ -34,8 +34,7 @@ static void set_paused(int paused)
     if (!segment)
         return;
     store_relaxed(&segment->paused, paused ? SEGMENT_PAUSED : SEGMENT_COLLECTING);
-    if (paused)
-        outflow_begin(segment, false);
+    outflow_follow_pause(segment);
 }
 
 static void mark(const char *text)

@@ -11,92 +11,105 @@ enum {
     /* A leaf has the bits of this much address space. */
     SPAN_BITS = 26,
     LEAF_WORDS = 1 << (SPAN_BITS - GRAIN_BITS - 6),
-    /* Enough for a heap that is spread over a terabyte. */
-    LEAVES = 1 << 14,
-    /* An entry is a key above its leaf's address in units of 4 KiB. */
-    KEY_SHIFT = 40,
-    UNIT_BITS = 12,
-    /* Above the keys of 48-bit addresses, and no multiple of LEAVES. */
-    ODD_KEYS = (1 << 22) + 4096,
+    /* Enough for a heap that is spread over 512 GB. */
+    LEAVES = 1 << 13,
+};
+
+/* An address with these bits set is its leaf's key. Blocks of 8 bytes may share a grain, so those
+ * at odd places have leaves of their own. */
+#define KEY_BITS ((((uintptr_t)1 << SPAN_BITS) - 1) & ~(uintptr_t)8)
+
+struct leaf {
+    _Atomic uintptr_t key; /* stored after the words */
+    _Atomic(_Atomic uint64_t *) words;
 };
 
 static struct {
-    /* A set bit means that the block there is not of the same age as those at the beginning. */
-    bool all_old;
+    /*
+     * A set bit means that the block there is not as old as those at the beginning. These are all
+     * ones or all zeros: the bit of an old block, and the opposite of a newborn's.
+     */
+    uint64_t old_bits;
+    _Atomic uint64_t unborn_bits;
     struct segment *segment;
     _Atomic bool begun;
     entry_function *real[ENTRY_COUNT];
-    _Atomic uint64_t leaves[LEAVES];
+    struct leaf leaves[LEAVES];
 } outflow;
 
-/* A block of 8 bytes may share its grain with another, so those at odd places have own leaves. */
-static inline uint64_t key_of(uintptr_t block)
+/* `probe` is 0 for the place that the fast paths look at. */
+static inline struct leaf *leaf_for(uintptr_t block, size_t probe)
 {
-    return ((block >> SPAN_BITS) + (block & 8) * (ODD_KEYS / 8) + 1) & 0xffffff;
+    return &outflow.leaves[((block >> SPAN_BITS) + probe * 1021) % LEAVES];
 }
 
-static inline _Atomic uint64_t *leaf_in(uint64_t entry)
+static inline _Atomic uint64_t *word_in(struct leaf *leaf, uintptr_t block)
 {
-    return (_Atomic uint64_t *)(entry << (64 - KEY_SHIFT) >> (64 - KEY_SHIFT - UNIT_BITS));
+    return load_relaxed(&leaf->words) + (block >> (GRAIN_BITS + 6)) % LEAF_WORDS;
 }
 
-static inline _Atomic uint64_t *word_in(uint64_t entry, uintptr_t block)
+static inline bool has_bit(uint64_t word, uintptr_t block)
 {
-    return leaf_in(entry) + (block >> (GRAIN_BITS + 6)) % LEAF_WORDS;
+    return word & UINT64_C(1) << (block >> GRAIN_BITS) % 64;
 }
 
-static inline uint64_t bit_of(uintptr_t block)
+/* The fast test that the block's bit differs from `bits`. False may also mean "look further". */
+static inline bool surely_differs(uintptr_t block, uint64_t bits)
 {
-    return UINT64_C(1) << (block >> GRAIN_BITS) % 64;
+    struct leaf *leaf = leaf_for(block, 0);
+    return likely(load_acquire(&leaf->key) == (block | KEY_BITS)) &&
+           likely(has_bit(load_relaxed(word_in(leaf, block)) ^ bits, block));
 }
 
-static uint64_t new_entry(uint64_t key)
+static bool fill(struct leaf *leaf, uintptr_t key)
 {
     /* A seccomp filter may punish these calls. The analysis then falls back on the samples. */
-    if (session_is_sandboxed())
-        return 0;
-    long leaf = raw_syscall(SYS_mmap, 0, LEAF_WORDS * 8L, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (leaf < 0)
-        return 0;
+    long words = session_is_sandboxed()
+                     ? -1
+                     : raw_syscall(SYS_mmap, 0, LEAF_WORDS * 8L, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (words < 0)
+        return false;
     /* To a forked child, every block is old. */
-    raw_syscall(SYS_madvise, leaf, LEAF_WORDS * 8L, MADV_WIPEONFORK, 0, 0, 0);
-    return key << KEY_SHIFT | (uint64_t)leaf >> UNIT_BITS;
+    raw_syscall(SYS_madvise, words, LEAF_WORDS * 8L, MADV_WIPEONFORK, 0, 0, 0);
+    _Atomic uint64_t *vacant = NULL;
+    if (atomic_compare_exchange_strong(&leaf->words, &vacant, (_Atomic uint64_t *)words))
+        store_release(&leaf->key, key);
+    else
+        raw_syscall(SYS_munmap, words, LEAF_WORDS * 8L, 0, 0, 0, 0);
+    return true;
 }
 
-/* Returns 0 if there is none, or no room for one. */
-static __attribute__((noinline)) uint64_t search(uint64_t key, bool adding)
+/*
+ * Returns NULL if there is none, or no room for one. Nobody waits for a key, so two threads may
+ * each add a leaf for one span; a single block is then taken for the wrong age.
+ */
+static _Atomic uint64_t *find_word(uintptr_t block, bool adding)
 {
     for (size_t probe = 0; probe < LEAVES; probe++) {
-        _Atomic uint64_t *slot = &outflow.leaves[(key + probe) % LEAVES];
-        uint64_t entry = load_relaxed(slot), fresh = !entry && adding ? new_entry(key) : 0;
-        if (!entry && (!fresh || atomic_compare_exchange_strong(slot, &entry, fresh)))
-            return fresh;
-        if (fresh)
-            raw_syscall(SYS_munmap, (long)leaf_in(fresh), LEAF_WORDS * 8L, 0, 0, 0, 0);
-        if (entry >> KEY_SHIFT == key)
-            return entry;
+        struct leaf *leaf = leaf_for(block, probe);
+        if (!load_relaxed(&leaf->words) && !(adding && fill(leaf, block | KEY_BITS)))
+            break;
+        if (load_acquire(&leaf->key) == (block | KEY_BITS))
+            return word_in(leaf, block);
     }
-    return 0;
+    return NULL;
 }
 
-static inline bool is_marked(uintptr_t block)
+static bool matches(uintptr_t block, uint64_t bits)
 {
-    uint64_t key = key_of(block), entry = load_relaxed(&outflow.leaves[key % LEAVES]);
-    if (unlikely(entry >> KEY_SHIFT != key) && !(entry && (entry = search(key, false))))
-        return false;
-    return load_relaxed(word_in(entry, block)) & bit_of(block);
+    _Atomic uint64_t *word = find_word(block, false);
+    return !has_bit((word ? load_relaxed(word) : 0) ^ bits, block);
 }
 
 static void wipe(void)
 {
     for (size_t i = 0; !session_is_sandboxed() && i < LEAVES; i++) {
-        uint64_t entry = load_relaxed(&outflow.leaves[i]);
-        /* A thread may still be reading it, so it stays mapped. */
-        if (entry && raw_syscall(SYS_madvise, (long)leaf_in(entry), LEAF_WORDS * 8L, MADV_DONTNEED,
-                                 0, 0, 0) != 0)
+        _Atomic uint64_t *words = load_relaxed(&outflow.leaves[i].words);
+        /* A thread may still be reading it, so it stays mapped. Locked pages have to be cleared. */
+        if (words && raw_syscall(SYS_madvise, (long)words, LEAF_WORDS * 8L, MADV_DONTNEED, 0, 0, 0))
             for (size_t word = 0; word < LEAF_WORDS; word++)
-                store_relaxed(leaf_in(entry) + word, 0);
+                store_relaxed(words + word, 0);
     }
 }
 
@@ -110,42 +123,44 @@ static void step_aside(void)
     wipe();
 }
 
-static __attribute__((noinline)) void flip(uintptr_t block)
+static void flip(uintptr_t block)
 {
-    uint64_t entry = search(key_of(block), true);
-    if (entry) {
-        atomic_fetch_xor_explicit(word_in(entry, block), bit_of(block), memory_order_relaxed);
-    } else {
-        if (tracker_segment())
-            store_relaxed(&outflow.segment->counts_outflow, 0);
-        step_aside();
+    _Atomic uint64_t *word = find_word(block, true);
+    if (word) {
+        atomic_fetch_xor_explicit(word, UINT64_C(1) << (block >> GRAIN_BITS) % 64,
+                                  memory_order_relaxed);
+        return;
     }
+    if (tracker_segment())
+        store_relaxed(&outflow.segment->counts_outflow, 0);
+    step_aside();
 }
 
-static __attribute__((noinline)) void drop_stale_sample(uintptr_t block)
+static __attribute__((noinline)) uintptr_t note_birth_slowly(uintptr_t block)
 {
-    uint32_t slot = tracker_claim((void *)block);
-    if (slot)
-        tracker_retire(slot);
+    if (!block)
+        return 0;
+    if (matches(block, load_relaxed(&outflow.unborn_bits)))
+        flip(block);
+    /* A pointer to free that the program stored before an attach goes past the wrappers. */
+    uint32_t stale = live_may_hold(&tracker_live, (void *)block) ? tracker_claim((void *)block) : 0;
+    if (stale)
+        tracker_retire(stale);
+    return block;
 }
 
 /* A free leaves the bit alone, so an address that is used again and again is only ever read. */
 static inline uintptr_t note_birth(uintptr_t block)
 {
-    if (unlikely(!block))
-        return 0;
-    bool old = load_relaxed(&outflow.segment->paused);
-    if (unlikely(is_marked(block) != (old != outflow.all_old)))
-        flip(block);
-    /* A pointer to free that the program stored before an attach goes past the wrappers. */
-    if (unlikely(live_may_hold(&tracker_live, (void *)block)))
-        drop_stale_sample(block);
-    return block;
+    if (surely_differs(block, load_relaxed(&outflow.unborn_bits)) &&
+        likely(!live_may_hold(&tracker_live, (void *)block)))
+        return block;
+    return note_birth_slowly(block);
 }
 
 static inline bool is_old(uintptr_t block)
 {
-    return block && is_marked(block) != outflow.all_old;
+    return block && !surely_differs(block, outflow.old_bits) && matches(block, outflow.old_bits);
 }
 
 /* A pause is no part of any span, so what goes during one is not counted. */
@@ -202,9 +217,7 @@ static __attribute__((noinline)) uintptr_t release_slowly(ARGUMENTS, enum entry 
 /* Both ways out are jumps, so that the usual one saves no register. */
 static inline uintptr_t count_RELEASE(enum entry entry, ARGUMENTS)
 {
-    uint64_t key = key_of(a), found = load_relaxed(&outflow.leaves[key % LEAVES]);
-    if (likely(found >> KEY_SHIFT == key &&
-               !(load_relaxed(word_in(found, a)) & bit_of(a)) != outflow.all_old))
+    if (surely_differs(a, outflow.old_bits))
         return outflow.real[entry](a, b, c, d);
     return release_slowly(a, b, c, d, entry);
 }
@@ -223,12 +236,28 @@ static entry_function *const counters[ENTRY_COUNT] = {
 #undef X
 };
 
+static void follow_pause(void)
+{
+    uint64_t bits = load_relaxed(&outflow.segment->paused) ? ~outflow.old_bits : outflow.old_bits;
+    if (load_relaxed(&outflow.unborn_bits) != bits)
+        store_relaxed(&outflow.unborn_bits, bits);
+}
+
+void outflow_follow_pause(struct segment *segment)
+{
+    if (load_relaxed(&segment->counts_outflow) && outflow.segment)
+        follow_pause();
+    else if (unlikely(load_relaxed(&segment->paused)))
+        outflow_begin(segment, false);
+}
+
 void outflow_begin(struct segment *segment, bool all_old)
 {
     if (!allocator_knows_sizes() || atomic_exchange(&outflow.begun, true))
         return;
     outflow.segment = segment;
-    outflow.all_old = all_old;
+    outflow.old_bits = all_old ? 0 : UINT64_MAX;
+    follow_pause();
     for (enum entry entry = 0; entry < ENTRY_COUNT; entry++) {
         if (!allocator_owns[entry] || allocator_entries[entry] == counters[entry])
             continue;

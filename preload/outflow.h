@@ -14,6 +14,9 @@
 /* Does nothing if it has begun already. `all_old` says what the blocks that exist now are. */
 void outflow_begin(struct segment *segment, bool all_old);
 
+/* Call when the segment may have been paused or resumed. A pause makes it begin. */
+void outflow_follow_pause(struct segment *segment);
+
 /* Steps aside, gives its memory back, and lets it begin anew. */
 void outflow_reset(void);
 

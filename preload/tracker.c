@@ -211,8 +211,7 @@ double tracker_decide(const struct request *request)
     }
     sampler_refresh(&tracker.sampler, lane, &tracker_thread.random);
     leave(state);
-    if (unlikely(load_relaxed(&tracker.segment->paused)) && !outflow_has_begun())
-        outflow_begin(tracker.segment, false);
+    outflow_follow_pause(tracker.segment);
     if (unlikely(load_relaxed(&tracker.segment->released)))
         session_review();
     return chance;

@@ -354,25 +354,63 @@ static void exec_later(double seconds)
     execlp("sleep", "sleep", "600", NULL);
 }
 
-/* For each SIGUSR2, prints the longest that it went without running since the last one, in ms. */
-static void stalls(double seconds)
+static bool is_asked(long patience_ns)
 {
     sigset_t asked;
     sigemptyset(&asked);
     sigaddset(&asked, SIGUSR2);
     sigprocmask(SIG_BLOCK, &asked, NULL);
+    return sigtimedwait(&asked, NULL, &(struct timespec){0, patience_ns}) > 0;
+}
+
+/* Each SIGUSR2 prints the longest time, in ms, that it has stood still since the last one. */
+static void stalls(double seconds)
+{
+    is_asked(0);
     ready();
-    double last = seconds_now(), until = last + seconds, longest = 0;
-    while (!stopping && last < until) {
-        bool is_asked = sigtimedwait(&asked, NULL, &(struct timespec){0, 100000}) > 0;
+    for (double last = seconds_now(), until = last + seconds, longest = 0;
+         !stopping && last < until;) {
+        bool asked = is_asked(100000);
         free(filled(malloc(100), 100));
         double now = seconds_now();
         longest = now - last > longest ? now - last : longest;
         last = now;
-        if (is_asked) {
-            printf("%.2f\n", longest * 1e3);
-            fflush(stdout);
+        if (asked) {
+            dprintf(STDOUT_FILENO, "%.2f\n", longest * 1e3);
             longest = 0;
+        }
+    }
+}
+
+static double cpu_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* Each SIGUSR2 prints the CPU time of a malloc and a free, in ns, in the best batch since. */
+static void pairs(double seconds)
+{
+    enum { BATCH = 1 << 20, HELD = 256 };
+    uint64_t random = 1;
+    for (size_t slot = HELD; slot < ENTRIES; slot++)
+        put_entry(slot, 200);
+    if (getenv("FORK") && fork())
+        _exit(0);
+    is_asked(0);
+    ready();
+    for (double until = seconds_now() + seconds, best = 1; !stopping && seconds_now() < until;) {
+        double began = cpu_seconds();
+        for (int i = 0; i < BATCH; i++) {
+            free(entries[i % HELD]);
+            entries[i % HELD] = malloc(16 + random_next(&random) % 256);
+        }
+        double spent = cpu_seconds() - began;
+        best = spent < best ? spent : best;
+        if (is_asked(0)) {
+            dprintf(STDOUT_FILENO, "%.1f\n", best / BATCH * 1e9);
+            best = 1;
         }
     }
 }
@@ -380,4 +418,4 @@ static void stalls(double seconds)
 MODES(MODE(leak), MODE(late), MODE(slow_cache), MODE(mixed_cache), MODE(leak_beside_cache),
       MODE(leak_beside_mixed_cache), MODE(leak_like_cache), MODE(mapped_cache), MODE(stored_free),
       MODE(busy), MODE(spin), MODE(blocked), MODE(in_loader), MODE(in_handler), MODE(mild_filter),
-      MODE(harsh_filter), MODE(exec_later), MODE(stalls))
+      MODE(harsh_filter), MODE(exec_later), MODE(stalls), MODE(pairs))
