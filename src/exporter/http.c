@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <malloc.h>
 #include <microhttpd.h>
 #include <netdb.h>
 #include <pthread.h>
@@ -35,8 +36,8 @@ struct http {
 #define LIBRARY "libmicrohttpd.so.12"
 #define LIBRARY_CALLS(X)                                                                           \
     X(start_daemon)                                                                                \
-    X(stop_daemon) X(create_response_from_buffer) X(add_response_header) X(queue_response)         \
-        X(destroy_response)
+    X(stop_daemon)                                                                                 \
+    X(create_response_from_buffer) X(add_response_header) X(queue_response) X(destroy_response)
 
 #define DECLARE(name) __typeof__(MHD_##name) *(name);
 static struct {
@@ -80,6 +81,18 @@ static int listen_at(const struct addrinfo *address)
     return listens ? take_descriptor(&bound) : -1;
 }
 
+/* With --detach a supervisor outlives its program for a moment, so a restart may find it there. */
+static int listen_patiently(const struct addrinfo *address)
+{
+    enum { TRIES = 40, PAUSE_US = 50000 };
+    int bound = listen_at(address);
+    for (int tries = 1; bound < 0 && errno == EADDRINUSE && tries < TRIES; tries++) {
+        usleep(PAUSE_US);
+        bound = listen_at(address);
+    }
+    return bound;
+}
+
 int http_bind(const char *address, struct error *error)
 {
     AUTO_FREE char *copy = xstrdup(address);
@@ -94,7 +107,7 @@ int http_bind(const char *address, struct error *error)
         return -1;
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int failure = getaddrinfo(host, port, &hints, &found);
-    int bound = failure ? -1 : listen_at(found);
+    int bound = failure ? -1 : listen_patiently(found);
     if (bound < 0)
         error_set(error, "cannot listen on %s: %s", address,
                   failure ? gai_strerror(failure) : strerror(errno));
@@ -176,6 +189,8 @@ static enum MHD_Result send_heap(struct http *http, struct MHD_Connection *conne
         if (http->heap)
             mhd.destroy_response(http->heap);
         http->heap = profile_heap(http, &error);
+        /* The second copy of the profile would otherwise stay resident, in this thread's arena. */
+        malloc_trim(0);
         http->heap_stale_ns = clock_ns(CLOCK_MONOTONIC) +
                               (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * HEAP_THRIFT;
     }

@@ -134,8 +134,10 @@ static void write_comparison(const struct document *document)
         fprintf(document->out, "| %s | %s | %s | ",
                 unknown ? "unknown" : name_change(pairing->change),
                 rate_of(before, pairing->before).text, rate_of(after, pairing->after).text);
-        write_site(document, pairing->after ? after : before, pairing->after ?: pairing->before,
-                   true);
+        if (pairing->after)
+            write_site(document, after, pairing->after, true);
+        else if (pairing->before)
+            write_site(document, before, pairing->before, true);
     }
 }
 
