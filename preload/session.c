@@ -12,6 +12,7 @@
 #include "allocator.h"
 #include "detours.h"
 #include "environment.h"
+#include "ghc/runtime.h"
 #include "heaptrend/attach.h"
 #include "next.h"
 #include "outflow.h"
@@ -282,6 +283,7 @@ static enum attach_result attach(const struct attach_request *request)
         return ATTACH_NO_CHECK_IN;
     outflow_begin(segment, true);
     detours_switch(true);
+    ghc_adopt();
     return ATTACH_DONE;
 }
 
