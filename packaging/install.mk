@@ -35,8 +35,9 @@ dist:
 
 # dpkg-buildpackage cleans its tree and writes beside it, so it gets a tree of its own.
 deb: dist | $(AFTER_SETUP)
-	rm -rf $(BUILD)/deb && mkdir $(BUILD)/deb && tar -xf $(TARBALL) -C $(BUILD)/deb
-	cd $(BUILD)/deb/heaptrend-$(VERSION) && env -u MAKEFLAGS -u BUILD dpkg-buildpackage --no-sign
+	tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && tar -xf $(TARBALL) -C "$$tree" && \
+	(cd "$$tree"/heaptrend-* && env -u MAKEFLAGS -u BUILD dpkg-buildpackage --no-sign) && \
+	rm -rf $(BUILD)/deb && mkdir $(BUILD)/deb && mv "$$tree"/heaptrend*_* $(BUILD)/deb
 
 ship: $(SHIP_TESTS)
 
