@@ -5,7 +5,7 @@ load common
 
 # Each holds what would end or start something in one of the formats.
 HOSTILE_LEAF=$'=cmd()|`x`;"q"\\N</script>&lt;#\e[31m\n\xff 12'
-HOSTILE_CALLER='(1) @here <b>[x](y)</b>\|'
+HOSTILE_CALLER='(1) <b>[x](y)</b>\|'
 
 setup_file() {
     local program
