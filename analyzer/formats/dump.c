@@ -108,6 +108,9 @@ static const char *read_any_line(void *context, char *line)
 {
     const struct reading_of_dump *reading = context;
     struct dump *dump = reading->dump;
+    if (dump->rows.count + dump->mappings.count + dump->frames.count / 16 > SERIES_MAX_ITEMS ||
+        dump->addresses.count / 16 > SERIES_MAX_ITEMS)
+        return "the limit for a dump is 10 million stacks, and 160 million addresses";
     if (dump->in_map)
         return read_map_line(dump, line);
     dump->in_map = starts_with(line, "MAPPED_LIBRARIES:") || starts_with(line, "--- Memory map:");

@@ -107,8 +107,6 @@ static bool describe(struct reader *reader, struct bytes *payload, bool is_info_
     for (int i = 0; i < (is_info_table ? 6 : 3); i++)
         if (!bytes_string(payload, &text))
             return false;
-    if (reader->strings.count > 1U << 30)
-        return false;
     centre_of(reader, id, is_info_table)->first_string = reader->strings.count + 1;
     for (; start < payload->at; start++)
         PUSH(reader->strings, (char)*start);
@@ -229,7 +227,7 @@ static void read_fact(struct reader *reader, uint64_t type, uint64_t time_ns, st
     else if (type == EVENT_WALL_CLOCK && bytes_big_endian(&payload, 8, &number))
         series->profile->start_unix_ms = (number & UINT32_MAX) * 1000;
     else if (type == EVENT_HEAP_LIVE && bytes_big_endian(&payload, 8, &number) &&
-             !series->counts.count && reader->totals.count < SERIES_MAX_ROWS / 10)
+             !series->counts.count && reader->totals.count < SERIES_MAX_ITEMS)
         PUSH(reader->totals, (struct count){.time = (double)time_ns / 1e6,
                                             .bytes = (double)number,
                                             .is_total = true});
@@ -239,6 +237,8 @@ static const char *read_event(struct reader *reader, uint64_t type, uint64_t tim
                               struct bytes *payload)
 {
     struct bytes rest = *payload;
+    if (reader->centres.count > SERIES_MAX_ITEMS || reader->strings.count > 1U << 30)
+        return "the limit is 10 million cost centres and info tables, with 1 GiB of names";
     switch (type) {
     case EVENT_BIOGRAPHY_BEGIN:
         /* These are written at the end, each with the time at which it was taken. */

@@ -16,13 +16,12 @@
 #include "formats/frames.h"
 #include "formats/readers.h"
 #include "profile/holding.h"
-#include "profile/retime.h"
 
 enum {
     NEWEST_VERSION = 3,
-    /* An epoch lasts at least this part of the time before it. */
-    EPOCHS_PER_RUN = 48,
-    MAX_ITEMS = 200000000,
+    /* An epoch lasts this part of the time before it, so an hour has 600 and a year 1,200. */
+    EPOCHS_PER_RUN = 64,
+    MAX_TRACES = 100000000,
     NONE = 0,
 };
 
@@ -40,7 +39,7 @@ struct stack {
     double epoch_bytes;
     double live, low, high; /* bytes; the extremes are this epoch's */
     double guessed;         /* bytes that were freed, at ages that had to be guessed */
-    struct track *track;    /* NULL until it is needed, and after coarsening */
+    struct track *track;    /* NULL until it is needed */
     bool active;            /* in this epoch */
 };
 
@@ -221,15 +220,8 @@ static const char *read_time(struct reader *reader, char *line)
     if (!scan_hex(&line, &time_ms) || *line || time_ms >> 40)
         return "a time is a number of milliseconds";
     reader->now_ms = time_ms > reader->now_ms ? time_ms : reader->now_ms;
-    if (reader->now_ms <= last_ms + last_ms / EPOCHS_PER_RUN)
-        return NULL;
-    close_epoch(reader, reader->now_ms);
-    /* Asking costs a pass over the tracks. */
-    if (reader->profile->ticks.count % 16 == 0 && profile_needs_coarsening(reader->profile)) {
-        profile_coarsen(reader->profile);
-        FOR_EACH(stack, reader->stacks)
-            stack->track = NULL;
-    }
+    if (reader->now_ms > last_ms + last_ms / EPOCHS_PER_RUN)
+        close_epoch(reader, reader->now_ms);
     return NULL;
 }
 
@@ -325,9 +317,7 @@ static const char *read_rare_line(struct reader *reader, char letter, char *line
     case 'm':
         return "this trace is raw; pass it through heaptrack_interpret first";
     case 'A':
-        /* Older blocks are freed unseen, so a cache that turns over looks as if it were filling. */
-        series_note(reader->series, "heaptrack was attached late, so a cache's turnover may read "
-                                    "as growth");
+        reader->process->attached = true;
         return NULL;
     case '#':
         reader->finished |= scan_word(&line, "ips:");
@@ -347,9 +337,9 @@ static const char *read_line(void *context, char *line)
         return "the line has no end";
     if (line[0] == '+' || line[0] == '-')
         return read_event(reader, line + 1, line[0] == '+');
-    if (reader->traces.count + reader->sorts.count + reader->texts.count + reader->frames.count >
-        MAX_ITEMS)
-        return "there are over 200 million stacks, sizes, frames and texts, which is the limit";
+    if (reader->traces.count + reader->sorts.count > MAX_TRACES ||
+        reader->texts.count + reader->frames.count > SERIES_MAX_ITEMS)
+        return "the limit is 100 million stacks and sizes, and 10 million frames and texts";
     switch (line[0]) {
     case 't':
         return read_trace(reader, line + 1);

@@ -221,6 +221,8 @@ static const char *read_line(void *context, char *line)
     struct series *series = reader->series;
     if (line[0] == '#')
         return NULL;
+    if (series->counts.count + reader->branches.count > SERIES_MAX_ITEMS)
+        return "the limit is 10 million snapshots and different nodes";
     if (reader->in_tree)
         return read_node(reader, line);
     if (reader->in_snapshot)

@@ -279,7 +279,7 @@ bool pprof_read(struct series *series, struct input *input, struct error *error)
     if (rest.at < rest.end && !cut)
         return input_refuse(input, size, "this is no field of a pprof profile", error);
 
-    __attribute__((cleanup(arena_release))) struct arena arena = {.left = 16 * input->limit};
+    __attribute__((cleanup(arena_release))) struct arena arena = {.left = 8 * input->limit};
     ProtobufCAllocator allocator = {arena_take, arena_keep, &arena};
     __attribute__((cleanup(reader_release))) struct reader reader = {
         .series = series, .message = pprof__profile__unpack(&allocator, size, all.at)};

@@ -27,8 +27,9 @@ uint32_t series_stand_in(struct series *series, const char *name)
 
 const char *series_add(struct series *series, uint32_t stack, struct stock stock)
 {
-    if (series->rows.count >= SERIES_MAX_ROWS || series->frames.count >= 4U * SERIES_MAX_ROWS)
-        return "there are over 50 million rows, or 200 million frames, which is the limit";
+    if (series->rows.count >= SERIES_MAX_ROWS || series->frames.count >= 4U * SERIES_MAX_ROWS ||
+        series->counts.count >= SERIES_MAX_ITEMS || series->stacks.count >= SERIES_MAX_ITEMS)
+        return "the limit is 10 million samples and stacks, and 50 million rows in all";
     if (stock.bytes <= 0 && stock.allocated_bytes <= 0)
         return NULL;
     PUSH(series->rows,

@@ -8,7 +8,11 @@
 #include "formats/import.h"
 #include "profile/census.h"
 
-enum { SERIES_MAX_ROWS = 50000000 };
+enum {
+    SERIES_MAX_ROWS = 50000000,
+    /* Of whatever else a reader keeps a list of: counts, frames, or the stacks of one dump. */
+    SERIES_MAX_ITEMS = 10000000,
+};
 
 /* A stock, made compact: a series holds every row of every dump. */
 struct row {
