@@ -98,7 +98,7 @@ static void enter(const struct profile *profile, struct entry *entry)
         return;
     struct level *level = track_level(track, profile_last_tick(profile), now->bytes);
     double blocks = fmax(now->allocated_blocks - last->allocated_blocks, born.blocks);
-    level->bytes += (float)traffic;
+    level->bytes += traffic;
     level->blocks += (float)blocks;
     level->samples += (float)(now->samples > 0 ? traffic * now->samples / now->bytes : blocks);
     track->unsaved = true;

@@ -86,7 +86,8 @@ struct cohort {
 struct level {
     uint32_t epoch;
     float low, high;
-    float bytes, blocks, samples; /* allocated */
+    float blocks, samples; /* allocated */
+    double bytes;
 };
 
 struct gauge {

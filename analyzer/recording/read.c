@@ -270,7 +270,7 @@ static void read_history(struct cursor *cursor, struct profile *profile)
         double low = (double)get(cursor);
         level.low = (float)low;
         level.high = (float)(low + (double)get(cursor));
-        level.bytes = (float)get(cursor);
+        level.bytes = (double)get(cursor);
         level.blocks = (float)get(cursor);
         level.samples = (float)get(cursor);
         PUSH(track->levels, level);

@@ -108,9 +108,12 @@ static bool rises_steadily(const struct floors *floors, double least, double err
                            struct growth *growth)
 {
     struct rise rise = rise_of(floors);
+    int late = floors->top - (floors->top + 1) / 4;
+    /* The last quarter of the windows must keep over half the pace. */
+    double expected =
+        rise.bytes * (floors->start_ms[floors->top] - floors->start_ms[late]) / rise.ms;
     if (rise.bytes < least || rise.centre < 0.43 ||
-        floors->low[floors->top] - floors->low[floors->top - (floors->top + 1) / 4] <
-            rise.bytes / 6)
+        floors->low[floors->top] - floors->low[late] < 0.54 * expected)
         return false;
     /* A queue that wanders has runs of luck, but seldom without a step back. */
     bool clear = rise.bytes >= errors * rise.error * (rise.fallen > rise.bytes / 100 ? 1.25 : 1);

@@ -77,7 +77,9 @@ static enum verdict shape_of(const struct history *history, double noise)
     double late = low[TOP] - low[HALF], early = low[HALF] - low[2];
     if (late <= tolerance)
         return least <= most / 4 ? VERDICT_TRANSIENT : VERDICT_PLATEAU;
-    if (low[TOP] - low[TOP - 3] < fmax(late, early) / 4 &&
+    /* A few samples come unevenly, whatever they are samples of. */
+    bool is_coarse = history->nature == NATURE_COUNTS && fmax(late, early) < 16 * noise;
+    if (!is_coarse && low[TOP] - low[TOP - 3] < fmax(late, early) / 4 &&
         (late < early || low[TOP] == low[TOP - 2]))
         return VERDICT_LEVELLING;
     return VERDICT_TOO_EARLY;

@@ -53,7 +53,7 @@ static void add_block(struct track *track, double *heap, uint32_t birth, uint32_
         PUSH(track->dead, (struct cohort){(uint16_t)birth, (uint16_t)death, 0, false,
                                           (float)((death - birth) * TICK_MS), mass});
     *track_level(track, birth, 0) =
-        (struct level){.epoch = birth, .bytes = (float)bytes, .blocks = 1, .samples = 1};
+        (struct level){.epoch = birth, .bytes = bytes, .blocks = 1, .samples = 1};
     LAST(track->levels).low = (float)track_live_bytes(track);
     LAST(track->levels).high = LAST(track->levels).low + (death > TICKS ? 0 : (float)bytes);
     for (uint32_t tick = birth; tick < death && tick <= TICKS; tick++)
