@@ -52,22 +52,6 @@ void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)
     return checked(realloc(items, wanted * item_size ?: 1));
 }
 
-unsigned hash_bytes(const void *key, size_t size)
-{
-    uint64_t hash = size, word;
-    for (size_t at = 0; at < size; at += sizeof word) {
-        word = 0;
-        if (size - at >= sizeof word)
-            memcpy(&word, (const char *)key + at, sizeof word);
-        else
-            memcpy(&word, (const char *)key + at, size - at);
-        __uint128_t product = (__uint128_t)(hash ^ word ^ UINT64_C(0xd1b54a32d192ed03)) *
-                              UINT64_C(0x9e3779b97f4a7c15);
-        hash = (uint64_t)product ^ (uint64_t)(product >> 64);
-    }
-    return (unsigned)(hash ^ hash >> 32);
-}
-
 void free_at(void *pointer)
 {
     void *held;

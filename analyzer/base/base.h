@@ -18,10 +18,6 @@ char *xstrdup(const char *text) __attribute__((returns_nonnull, malloc));
 char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull, malloc));
 char *xasprintf(const char *format, ...) __attribute__((returns_nonnull, format(printf, 1, 2)));
 
-/* uthash's own takes a byte at a time, and most keys here are whole stacks. */
-unsigned hash_bytes(const void *key, size_t size);
-
-#define HASH_FUNCTION(key, size, hash) ((hash) = hash_bytes(key, size))
 #define uthash_fatal(message) out_of_memory()
 #include <uthash.h>
 
