@@ -7,7 +7,7 @@
  * @typedef {{changed: boolean, first: number, line: number, lines: string[]}} Source
  * @typedef {{verdict: string, kind: string, place: number, rate: number, low: number,
  *     high: number, blocks: number, held: number, fromMs: number, untilMs: number,
- *     remarks: string, source: Source, stacks: Stack[], stackCount: number, peak: Curve,
+ *     remarks: string, source: Source, stacks?: Stack[], stackCount?: number, peak: Curve,
  *     grown: Curve, paused: Curve, hosts: {name: string, rate: number}[], hostCount: number}} Finding
  * @typedef {{name: string, peak: Curve, floor: Curve, grown: Curve, resident: Curve,
  *     paused: Curve}} Timeline
@@ -16,7 +16,7 @@
  * @typedef {{version: string, outcome: string, verdict: string, subject: ?string, window: string,
  *     source: ?string, startUnixMs: number, live: number, peak: number, hostCount: number,
  *     limit: ?number, processCount: number, isDifference: boolean, withMappings: boolean,
- *     ranking: string, weight: string, clock: Clock, remarks: string, ms: number[],
+ *     ranking: string, weight: string, clock: Clock, opening: string, remarks: string, ms: number[],
  *     marks: {ms: number, text: string}[], timelines: Timeline[], places: Place[],
  *     findings: Finding[], findingCount: number,
  *     baseline?: {outcome: string, pairings: Pairing[], ms: number[], floor: Curve}}} Summary

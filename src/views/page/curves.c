@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-#define FLOOR_WINDOW_SHARE 0.125
+/* As in trend_drift: a shorter window may lie wholly within a peak. */
+#define FLOOR_WINDOW_SHARE 0.25
 /* Processes that end this near to the run's end differ only in the order of their shutdown. */
 #define SHUTDOWN_SHARE 0.03
 #define SHUTDOWN_MS 10e3
@@ -206,8 +207,10 @@ static void set_process(struct curves *curves, const struct grid *grid,
         (double[METER_COUNT]){[METER_HEAP] = 1, [METER_MAPPED] = grid->with_mappings});
     /* The last gauge of a process that has ended shows it after its teardown. */
     struct moment *last = &history.epochs[balance->timeline.last];
-    if (process->end_ms && balance->timeline.last > 1)
+    if (process->end_ms && balance->timeline.last > 1) {
         last->low = fmax(last->low, last[-1].low);
+        last->high = fmax(last->high, last->low);
+    }
     set_extremes(curves, grid, &history, CURVE_PEAK);
     history_set_meters(&history, process, (double[METER_COUNT]){[METER_RESIDENT] = 1});
     set_extremes(curves, grid, &history, CURVE_RESIDENT);

@@ -19,7 +19,7 @@ void grid_init(struct grid *grid, const struct analysis *analysis);
 
 enum curve {
     CURVE_PEAK,     /* the most that was held */
-    CURVE_FLOOR,    /* what was held, less the peaks that last under an eighth of the window */
+    CURVE_FLOOR,    /* what was held, less the peaks that last under a quarter of the window */
     CURVE_GROWN,    /* for a leak, the blocks that were never freed; for growth, its floor */
     CURVE_RESIDENT, /* the most */
     CURVE_PAUSED,   /* the share of the point's time; all others are bytes */

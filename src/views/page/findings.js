@@ -93,7 +93,8 @@ function distinctPlace(stack, above) {
 }
 
 /** @type {(finding: Finding) => Child[]} */
-function stacksOf({ stacks, stackCount }) {
+function stacksOf({ stacks = [], stackCount = 0 }) {
+  if (!stackCount) return [];
   return [
     html("h3", {}, `${stackCount > 1 ? "Stacks" : "Stack"}, innermost call first`),
     ...stacks.map((stack, i) => stackCount === 1

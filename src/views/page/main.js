@@ -17,7 +17,7 @@ function showVerdict() {
   const resident = highest([run.timelines[0].resident]);
   const hasTime = !run.hostCount && !(run.source && run.ms.length < 2);
   furnish(find("h1"), { class: run.outcome }, [html("strong", {}, capitalised(run.verdict)), run.subject && ` in ${run.subject}`]);
-  furnish(find("#lead"), {}, leadSentence());
+  furnish(find("#lead"), {}, [...leadSentence(), " ", run.opening]);
   furnish(find("#figures"), {}, [
     run.hostCount > 0 && figure("Hosts summed", sayCount(run.hostCount)),
     hasTime && figure(run.isDifference ? "Between the snapshots" : "Window", run.window),
