@@ -35,8 +35,8 @@ struct centre {
 struct reader {
     struct series *series;
     struct input *input;
-    ARRAY(uint32_t) sizes; /* by type, and one; 0 if the header lacks it */
-    bool in_sample, has_sample_ends;
+    uint32_t *sizes; /* by type, and one; 0 if the header lacks it */
+    bool in_sample;
     ARRAY(struct count) totals; /* after each major collection */
     struct intern centre_numbers;
     ARRAY(struct centre) centres;
@@ -64,15 +64,11 @@ static bool read_header(struct reader *reader, struct error *error)
         sound = bytes_skip(&rest, 1) && bytes_big_endian(&rest, 2, &type) &&
                 bytes_big_endian(&rest, 2, &size) && skip_counted(&rest) && skip_counted(&rest) &&
                 bytes_word(&rest, "ete") && bytes_skip(&rest, 1);
-        if (sound) {
-            EXTEND(reader->sizes, type + 1);
-            reader->sizes.items[type] = (uint32_t)size + 1;
-        }
+        if (sound)
+            reader->sizes[type] = (uint32_t)size + 1;
     }
     sound = sound && bytes_word(&rest, "hetehdredatb");
     input_skip(input, (size_t)(rest.at - all.at));
-    reader->has_sample_ends =
-        reader->sizes.count > EVENT_SAMPLE_END && reader->sizes.items[EVENT_SAMPLE_END];
     return input_check(input, error) &&
            (sound ||
             input_refuse(input, input_offset(input), "the header is cut off or damaged", error));
@@ -279,10 +275,10 @@ static bool read_events(struct reader *reader, struct error *error)
             break;
         if (type == EVENT_END)
             return true;
-        if (type >= reader->sizes.count || !reader->sizes.items[type])
+        if (!reader->sizes[type])
             return input_refuse(input, input_offset(input), "the header has no such type of event",
                                 error);
-        size = reader->sizes.items[type] - 1;
+        size = reader->sizes[type] - 1;
         if (!bytes_big_endian(&rest, 8, &time_ns) ||
             (size == VARIABLE_SIZE && !bytes_big_endian(&rest, 2, &size)) ||
             size > bytes_left(rest))
@@ -305,7 +301,7 @@ static int by_time(const void *one, const void *other)
 static void finish(struct reader *reader)
 {
     struct series *series = reader->series;
-    if (!reader->has_sample_ends && !reader->input->cut)
+    if (!reader->sizes[EVENT_SAMPLE_END] && !reader->input->cut)
         ghc_close_sample(series);
     name_centres(reader);
     SORT(reader->totals, by_time);
@@ -328,13 +324,13 @@ static void finish(struct reader *reader)
 
 bool eventlog_read(struct series *series, struct input *input, struct error *error)
 {
-    struct reader reader = {.series = series, .input = input};
+    struct reader reader = {series, input, xcalloc(EVENT_END + 1, sizeof *reader.sizes)};
     series->kind = KIND_GHC_HEAP;
     bool read = read_header(&reader, error) && read_events(&reader, error);
     if (read)
         finish(&reader);
     intern_free(&reader.centre_numbers);
-    free(reader.sizes.items);
+    free(reader.sizes);
     free(reader.totals.items);
     free(reader.centres.items);
     free(reader.strings.items);

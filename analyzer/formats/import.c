@@ -48,7 +48,8 @@ struct importer {
     struct import_options options;
     struct pile piles[COUNT_OF(formats)]; /* of dumps */
     path_list programs;
-    path_list empty_files; /* which are no error among dumps: the last may be yet to be written */
+    /* Messages about files without a byte. Among dumps they are no error: one may be under way. */
+    path_list blanks;
     uint32_t dumps;
 };
 
@@ -91,7 +92,7 @@ void importer_free(struct importer *importer)
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         pile_release(&importer->piles[i]);
     paths_release(&importer->programs);
-    paths_release(&importer->empty_files);
+    paths_release(&importer->blanks);
     free(importer);
 }
 
@@ -304,9 +305,12 @@ bool importer_add(struct importer *importer, int descriptor, const char *name,
     struct bytes head = head_of(&input);
     if (!input_check(&input, error))
         return false;
-    if (!bytes_left(head) || bytes_word(&head, "\177ELF")) {
-        path_list *list = bytes_left(head) ? &importer->programs : &importer->empty_files;
-        PUSH(*list, xstrdup(name));
+    if (!bytes_left(head)) {
+        PUSH(importer->blanks, xasprintf("%s is %s", name, input.cut ? "cut off" : "empty"));
+        return true;
+    }
+    if (bytes_word(&head, "\177ELF")) {
+        PUSH(importer->programs, xstrdup(name));
         return true;
     }
     if (recording_has_magic(head.at, bytes_left(head)))
@@ -342,11 +346,11 @@ static bool finish_pile(struct importer *importer, size_t format, struct importe
 {
     struct pile *pile = &importer->piles[format];
     struct series *series = &pile->series;
-    FOR_EACH(path, importer->empty_files) {
-        series_note(series, "%s is empty; using the other dumps", *path);
+    FOR_EACH(message, importer->blanks) {
+        series_note(series, "%s; using the other dumps", *message);
         pile->imported.whole = false;
     }
-    paths_release(&importer->empty_files);
+    paths_release(&importer->blanks);
     series_line_up(series, importer->options.one_process);
     if (series->counts.count > 1) {
         free(pile->imported.name);
@@ -364,8 +368,8 @@ bool importer_finish(struct importer *importer, struct imported *imported, struc
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (importer->piles[i].series.counts.count)
             return finish_pile(importer, i, imported, error);
-    if (importer->empty_files.count)
-        return fail(error, "%s is empty", importer->empty_files.items[0]);
+    if (importer->blanks.count)
+        return fail(error, "%s", importer->blanks.items[0]);
     if (importer->programs.count && !importer->dumps)
         return fail(error,
                     "%s is a program and not a heaptrend recording; heaptrend run records it",

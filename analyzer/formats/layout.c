@@ -138,7 +138,7 @@ void series_lay_out(struct series *series)
     FOR_EACH(lane, layout.lanes)
         any_ends |= lane->end[-1].ended && !lane->process->end_ms;
     if (any_ends)
-        add_tick(&layout, LAST(times) + 1);
+        add_tick(&layout, (double)LAST(series->profile->ticks) + 1);
 
     FOR_EACH(lane, layout.lanes)
         census_free(lane->census);

@@ -70,9 +70,10 @@ static bool can_follow(const struct series *series, const struct count *earlier,
     add_allocated(series, earlier, by_stack, 1);
     add_allocated(series, later, by_stack, -1);
     double fallen = 0;
-    for (const struct count *count = earlier; count; count = count == earlier ? later : NULL) {
-        for (uint32_t i = 0; i < count->row_count; i++) {
-            double *change = &by_stack[series->rows.items[count->first_row + i].stack];
+    const struct count *both[] = {earlier, later};
+    for (size_t which = 0; which < COUNT_OF(both); which++) {
+        for (uint32_t i = 0; i < both[which]->row_count; i++) {
+            double *change = &by_stack[series->rows.items[both[which]->first_row + i].stack];
             fallen += fmax(*change, 0);
             *change = 0;
         }

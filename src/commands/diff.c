@@ -35,8 +35,9 @@ int command_diff(const struct settings *settings, struct error *error)
     AUTO_STUDY struct study first = {0}, second = {0}, third = {0};
     if (settings->operand_count < 2)
         return refuse(error, "%s", usage);
-    if (!outlet_init(&outlet, settings, error) || !studies_next(&studies, &first, error) ||
-        !studies_next(&studies, &second, error) || !studies_next(&studies, &third, error))
+    if (!outlet_init(&outlet, settings, error) || !studies_guard_output(settings, error) ||
+        !studies_next(&studies, &first, error) || !studies_next(&studies, &second, error) ||
+        !studies_next(&studies, &third, error))
         return STATUS_ERROR;
     if (third.profile || (!second.profile && count_dumps(first.profile) < 2))
         return refuse(error, "%s", usage);

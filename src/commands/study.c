@@ -30,6 +30,18 @@ void studies_release(struct studies *studies)
     importer_free(studies->importer);
 }
 
+bool studies_guard_output(const struct settings *settings, struct error *error)
+{
+    struct stat output, operand;
+    if (!settings->output || stat(settings->output, &output) != 0 || !S_ISREG(output.st_mode))
+        return true;
+    for (char **path = settings->operands; *path; path++)
+        if (stat(*path, &operand) == 0 && operand.st_dev == output.st_dev &&
+            operand.st_ino == output.st_ino)
+            return fail(error, "%s is to be read, and a report would destroy it", *path);
+    return true;
+}
+
 static bool adopt(struct study *study, struct imported *imported)
 {
     FOR_EACH(note, imported->notes)

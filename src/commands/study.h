@@ -44,6 +44,9 @@ bool studies_next(struct studies *studies, struct study *study, struct error *er
 void studies_release(struct studies *studies);
 #define AUTO_STUDIES __attribute__((cleanup(studies_release)))
 
+/* Fails if the output would replace one of the operands. */
+bool studies_guard_output(const struct settings *settings, struct error *error) MUST_CHECK;
+
 #define OPERANDS(settings) ((const char *const *)(settings)->operands)
 
 /* Turns a duration or a mark's text into the profile's nearest tick. */

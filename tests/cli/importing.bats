@@ -254,6 +254,7 @@ gist() {
     refuses 2 'damaged before byte' report bad
     tr '\n' '\r' <massif/massif.out >bad
     refuses 2 'CR alone' report bad
+    refuses 2 'would destroy' report -o ./trace trace
     refuses 2 'is a program' report "$BUILD/programs/daemon"
 }
 

@@ -231,6 +231,58 @@ TEST(a_stack_below_massifs_threshold_keeps_its_floor)
     assert_near(rest->levels.items[0].high, 50, 0);
 }
 
+static void put_big_endian(FILE *out, int size, uint64_t value)
+{
+    while (size--)
+        fputc((int)(value >> 8 * size & 0xff), out);
+}
+
+static void put_event(FILE *out, unsigned type, const char *payload, size_t size, size_t declared)
+{
+    put_big_endian(out, 2, type);
+    put_big_endian(out, 8, 5000000);
+    put_big_endian(out, 2, declared);
+    fwrite(payload, 1, size, out);
+}
+
+/* Debian's GHC is too old to write these. GHC 9.6 declares each a byte longer than it is. */
+TEST(info_tables_name_a_sample_with_either_length)
+{
+    static const char band[] = "\0\0\0\0\0\0\0\1\0"
+                               "0x4010";
+    static const char table[] = "\0\0\0\0\0\0\x40\x10sat_s1_info\0"
+                                "15\0Int\0count\0Main\0Main.hs:(7,3)-(9,1)";
+    static const unsigned types[] = {162, 164, 165, 169};
+    for (size_t excess = 0; excess < 2; excess++) {
+        AUTO_FREE char *log = NULL;
+        size_t size;
+        FILE *out = open_memstream(&log, &size);
+        fputs("hdrbhetb", out);
+        for (size_t i = 0; i < COUNT_OF(types); i++) {
+            fwrite("etb", 1, 4, out);
+            put_big_endian(out, 4, types[i] << 16 | 0xffff);
+            put_big_endian(out, 8, 0);
+            fwrite("ete", 1, 4, out);
+        }
+        fputs("hetehdredatb", out);
+        put_event(out, 162, "", 0, 0);
+        put_event(out, 164, band, sizeof band, sizeof band);
+        put_event(out, 165, "", 0, 0);
+        put_event(out, 169, table, sizeof table, sizeof table + excess);
+        put_big_endian(out, 2, 0xffff);
+        assert_int_equal(fclose(out), 0);
+
+        AUTO_IMPORTED struct imported imported = {0};
+        struct error error;
+        assert_true(import(log, size, &imported, &error) && imported.whole);
+        assert_near(held_by_tracks(imported.profile), 256, 0);
+        const struct symbol *symbol = imported.profile->symbols.items;
+        assert_string_equal(symbol->function, "thunk in Main.count :: Int");
+        assert_string_equal(symbol->file, "Main.hs");
+        assert_int_equal(symbol->line, 7);
+    }
+}
+
 TEST(functions_lose_their_results_and_parameters)
 {
     static const char *const pairs[][2] = {
@@ -270,4 +322,5 @@ RUN_TESTS(CASE(totals_survive_any_length), CASE(a_cut_anywhere_leaves_a_moment_t
           CASE(lines_come_whole_across_buffers_and_frames),
           CASE(each_kind_of_dump_is_unsampled_by_its_own_interval),
           CASE(a_stack_below_massifs_threshold_keeps_its_floor),
+          CASE(info_tables_name_a_sample_with_either_length),
           CASE(functions_lose_their_results_and_parameters), CASE(cost_centres_read_as_words))
