@@ -2,140 +2,6 @@
 
 #include <math.h>
 
-/* Service managers allow 90 seconds for a shutdown. */
-#define MAX_SHUTDOWN_MS 120e3
-#define MAX_SHUTDOWN_SHARE 0.25
-#define MAX_IDLE_SHARE 0.3
-
-static uint32_t local(const struct timeline *timeline, uint32_t epoch)
-{
-    uint32_t own = epoch > timeline->origin ? epoch - timeline->origin : 0;
-    return own < timeline->last ? own : timeline->last;
-}
-
-/*
- * A soak test's load often ends before its daemon does. The leak then stops too, but it has not
- * levelled off, so the rules leave out a short idle tail.
- */
-static void find_idle_tail(struct timeline *timeline, const struct process *process)
-{
-    AUTO_FREE double *blocks = xcalloc(timeline->last + 1, sizeof *blocks);
-    for (const struct track *track = process->tracks; track; track = track->hh.next)
-        FOR_EACH(level, track->levels)
-            blocks[local(timeline, level->epoch)] +=
-                track->ageless && !timeline->imported ? 0 : level->blocks;
-    double start = timeline_start(timeline), end = timeline_end(timeline), middle = 0, tail = 0;
-    uint32_t from = timeline_tick(timeline, start + (end - start) / 8);
-    uint32_t until = timeline_tick(timeline, end - (end - start) * MAX_IDLE_SHARE);
-    for (uint32_t epoch = from + 1; epoch <= until; epoch++)
-        middle += blocks[epoch];
-    double usual = middle / (timeline->ms[until] - timeline->ms[from] + 1);
-    timeline->busy_ms = end;
-    /* The last epoch may hold a burst of work for the shutdown. */
-    for (uint32_t tick = timeline->last; tick-- > until;) {
-        tail += tick + 1 < timeline->last ? blocks[tick + 1] : 0;
-        if (tail > usual * (end - timeline->ms[tick]) / 16)
-            break;
-        timeline->busy_ms = tick > until ? timeline->ms[tick] : end;
-    }
-}
-
-/* The age from which a block that is freed near the end is being torn down. */
-static double teardown_age_ms(const struct timeline *timeline)
-{
-    return fmin(timeline_end(timeline) * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS);
-}
-
-/* A process that frees most of its old blocks in its last moments is freeing the younger too. */
-static void find_clearance(struct timeline *timeline, const struct process *process)
-{
-    double end = timeline_end(timeline), old_ms = teardown_age_ms(timeline), kept = 0;
-    /* Samples, so that one large buffer does not decide. Summed from the end backwards. */
-    AUTO_FREE double *freed = xcalloc(timeline->last + 2, sizeof *freed);
-    for (const struct track *track = process->tracks; process->end_ms && track;
-         track = track->hh.next) {
-        FOR_EACH(cohort, track->alive)
-            kept += timeline->ms[local(timeline, cohort->birth)] <= end - old_ms
-                        ? cohort->mass.samples
-                        : 0;
-        FOR_EACH(cohort, track->dead)
-            freed[local(timeline, cohort->death)] +=
-                cohort->lifetime_ms >= old_ms ? cohort->mass.samples : 0;
-    }
-    uint32_t first = timeline_tick(timeline, end - old_ms / 8) + 1;
-    for (uint32_t epoch = timeline->last; epoch >= first; epoch--)
-        freed[epoch] += freed[epoch + 1];
-    timeline->clearance = freed[first] > kept / 2 ? first : timeline->last + 1;
-    while (timeline->clearance < timeline->last &&
-           freed[timeline->clearance + 1] >= 0.95 * freed[first])
-        timeline->clearance++;
-}
-
-static void find_counts(struct timeline *timeline, const struct process *process)
-{
-    timeline->counted = xcalloc(timeline->last + 1, sizeof *timeline->counted);
-    FOR_EACH(gauge, process->gauges)
-        timeline->counted[local(timeline, gauge->epoch)] = timeline->imported && !gauge->uncounted;
-    for (const struct track *track = process->tracks; track; track = track->hh.next)
-        for (uint32_t i = 0; track->ageless && !timeline->imported && i < track->levels.count; i++)
-            timeline->counted[local(timeline, track->levels.items[i].epoch)] = true;
-}
-
-void timeline_init(struct timeline *timeline, const struct profile *profile,
-                   const struct process *process, uint64_t from_ms)
-{
-    uint32_t origin = process->gauges.count ? process->gauges.items[0].epoch - 1 : 0;
-    uint32_t last = process->gauges.count ? LAST(process->gauges).epoch - origin : 0;
-    *timeline = (struct timeline){
-        .origin = origin, .last = last, .closing = last + 1, .imported = profile->source};
-    timeline->ms = xcalloc(last + 1, sizeof *timeline->ms);
-    timeline->run_ms = xcalloc(last + 1, sizeof *timeline->run_ms);
-    FOR_EACH(gauge, process->gauges)
-        timeline->ms[gauge->epoch - origin] = -gauge->paused_ms;
-    for (uint32_t tick = 0; tick <= last; tick++) {
-        double at = fmax((double)profile->ticks.items[origin + tick], (double)process->start_ms);
-        timeline->run_ms[tick] = process->end_ms ? fmin(at, (double)process->end_ms) : at;
-        if (tick)
-            timeline->ms[tick] =
-                timeline->ms[tick - 1] +
-                fmax(timeline->ms[tick] + timeline->run_ms[tick] - timeline->run_ms[tick - 1], 0);
-    }
-    timeline->first = local(timeline, profile_nearest_tick(profile, from_ms));
-    double end = timeline_end(timeline);
-    if (process->end_ms)
-        timeline->closing =
-            timeline_tick(timeline, end - fmin(end * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS)) + 1;
-    find_idle_tail(timeline, process);
-    find_clearance(timeline, process);
-    find_counts(timeline, process);
-}
-
-void timeline_release(struct timeline *timeline)
-{
-    free(timeline->ms);
-    free(timeline->run_ms);
-    free(timeline->counted);
-}
-
-uint32_t timeline_tick(const struct timeline *timeline, double ms)
-{
-    uint32_t low = 0, high = timeline->last;
-    while (low < high) {
-        uint32_t middle = (low + high + 1) / 2;
-        if (timeline->ms[middle] <= ms)
-            low = middle;
-        else
-            high = middle - 1;
-    }
-    return low;
-}
-
-double timeline_run_ms(const struct timeline *timeline, double ms)
-{
-    uint32_t tick = timeline_tick(timeline, ms);
-    return timeline->run_ms[tick] + ms - timeline->ms[tick];
-}
-
 void history_init(struct history *history, const struct timeline *timeline)
 {
     *history = (struct history){.timeline = timeline};
@@ -169,14 +35,14 @@ static uint32_t teardown_of(const struct timeline *timeline, const struct track 
     if (first > timeline->last)
         return first;
     for (uint32_t i = track->levels.count; i-- && first == timeline->closing;) {
-        uint32_t epoch = local(timeline, track->levels.items[i].epoch);
+        uint32_t epoch = timeline_own(timeline, track->levels.items[i].epoch);
         if (epoch <= timeline->closing)
             break;
         first = track->levels.items[i].samples > 0 ? epoch : first;
     }
-    double old_ms = teardown_age_ms(timeline);
+    double old_ms = timeline->teardown_age_ms;
     for (uint32_t i = 0; first <= timeline->last && i < track->dead.count; i++)
-        if (local(timeline, track->dead.items[i].death) >= first &&
+        if (timeline_own(timeline, track->dead.items[i].death) >= first &&
             track->dead.items[i].lifetime_ms >= old_ms)
             return first;
     return timeline->last + 1;
@@ -184,9 +50,10 @@ static uint32_t teardown_of(const struct timeline *timeline, const struct track 
 
 static bool is_kept(const struct timeline *timeline, const struct cohort *cohort, uint32_t teardown)
 {
-    uint32_t death = local(timeline, cohort->death);
+    uint32_t death = timeline_own(timeline, cohort->death);
     return cohort->death == EPOCH_NEVER || death >= teardown ||
-           (death >= timeline->clearance && local(timeline, cohort->birth) < timeline->clearance);
+           (death >= timeline->clearance &&
+            timeline_own(timeline, cohort->birth) < timeline->clearance);
 }
 
 /* The alive cohorts and then the dead ones, of the chosen threads. */
@@ -203,7 +70,8 @@ void history_add(struct history *history, const struct track *track, const bool 
     uint32_t teardown = teardown_of(timeline, track);
     double *change = memset(history->scratch, 0, (timeline->last + 1) * sizeof *change);
     FOR_EACH_COHORT(cohort, track, threads) {
-        uint32_t birth = local(timeline, cohort->birth), death = local(timeline, cohort->death);
+        uint32_t birth = timeline_own(timeline, cohort->birth),
+                 death = timeline_own(timeline, cohort->death);
         change[birth] += cohort->mass.bytes;
         if (is_kept(timeline, cohort, teardown)) {
             mass_add(&history->epochs[birth].kept, cohort->mass, 1);
@@ -212,8 +80,8 @@ void history_add(struct history *history, const struct track *track, const bool 
             PUSH(history->deaths, (struct death){death, cohort->lifetime_ms, cohort->mass});
         }
     }
-    if (local(timeline, track->forgotten) > history->forgotten)
-        history->forgotten = local(timeline, track->forgotten);
+    if (timeline_own(timeline, track->forgotten) > history->forgotten)
+        history->forgotten = timeline_own(timeline, track->forgotten);
 
     if (track->ageless || track->kind == KIND_MMAP)
         history->nature = track->ageless ? NATURE_COUNTS : NATURE_PAGES;
@@ -227,7 +95,7 @@ void history_add(struct history *history, const struct track *track, const bool 
         history->epochs[epoch].high += own[epoch];
     }
     FOR_EACH(level, track->levels) {
-        uint32_t epoch = local(timeline, level->epoch);
+        uint32_t epoch = timeline_own(timeline, level->epoch);
         struct moment *moment = &history->epochs[epoch];
         /* Levels are not kept by thread. */
         if (!threads && epoch < teardown && level->low < own[epoch])
@@ -288,7 +156,7 @@ void history_set_meters(struct history *history, const struct process *process,
     const struct timeline *timeline = history->timeline;
     history_clear(history);
     FOR_EACH(gauge, process->gauges) {
-        struct moment *moment = &history->epochs[local(timeline, gauge->epoch)];
+        struct moment *moment = &history->epochs[timeline_own(timeline, gauge->epoch)];
         for (size_t i = 0; i < METER_COUNT; i++) {
             moment->low += factors[i] * gauge->meters[i].low;
             moment->high += factors[i] * gauge->meters[i].high;
@@ -306,11 +174,11 @@ struct outline track_outline(const struct timeline *timeline, const struct track
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     uint32_t teardown = teardown_of(timeline, track);
     FOR_EACH_COHORT(cohort, track, threads) {
-        double born = timeline->ms[local(timeline, cohort->birth)];
-        mass_add(&seen, cohort->mass, local(timeline, cohort->birth) > timeline->first);
+        double born = timeline->ms[timeline_own(timeline, cohort->birth)];
+        mass_add(&seen, cohort->mass, timeline_own(timeline, cohort->birth) > timeline->first);
         if (!is_kept(timeline, cohort, teardown)) {
             outline.late_bytes +=
-                local(timeline, cohort->death) >= timeline->closing ? cohort->mass.bytes : 0;
+                timeline_own(timeline, cohort->death) >= timeline->closing ? cohort->mass.bytes : 0;
             outline.old_freed += cohort->lifetime_ms >= width / 10 ? cohort->mass.bytes : 0;
             continue;
         }
@@ -325,7 +193,7 @@ struct outline track_outline(const struct timeline *timeline, const struct track
     }
     outline.late_bytes += outline.kept.bytes;
     FOR_EACH(level, track->levels) {
-        if (local(timeline, level->epoch) <= timeline->first)
+        if (timeline_own(timeline, level->epoch) <= timeline->first)
             continue;
         outline.bytes += level->bytes;
         outline.blocks += level->blocks;
@@ -344,10 +212,10 @@ double track_bytes_at(const struct timeline *timeline, const struct track *track
 {
     if (tick < timeline->origin || tick > timeline->origin + timeline->last)
         return 0;
-    uint32_t teardown = teardown_of(timeline, track), own = local(timeline, tick);
+    uint32_t teardown = teardown_of(timeline, track), own = timeline_own(timeline, tick);
     double bytes = 0;
     FOR_EACH_COHORT(cohort, track, threads)
-        if (local(timeline, cohort->birth) <= own &&
+        if (timeline_own(timeline, cohort->birth) <= own &&
             (is_kept(timeline, cohort, teardown) || cohort->death > tick))
             bytes += cohort->mass.bytes;
     for (uint32_t i = 0; highest && !threads && i < track->levels.count; i++)

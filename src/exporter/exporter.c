@@ -26,9 +26,13 @@ bool exporter_open(struct exporter **exporter, const struct settings *settings, 
         return fail(error, "the recording and the metrics cannot both go to %s", settings->output);
     if (settings->textfile && !textfile_check(settings->textfile, error))
         return false;
-    int socket = settings->listen ? http_bind(settings->listen, error) : -1;
-    if (settings->listen && socket < 0)
+    if (settings->listen && !http_check(settings->listen, error))
         return false;
+    /* A port that is taken must not keep a service from starting. */
+    struct error trouble;
+    int socket = settings->listen ? http_bind(settings->listen, &trouble) : -1;
+    if (settings->listen && socket < 0)
+        notice("%s; the program runs, and is watched, without it", trouble.message);
     *exporter = xcalloc(1, sizeof **exporter);
     **exporter = (struct exporter){.socket = socket, .textfile = settings->textfile};
     return true;

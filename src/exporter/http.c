@@ -93,16 +93,21 @@ static int listen_patiently(const struct addrinfo *address)
     return bound;
 }
 
+bool http_check(const char *address, struct error *error)
+{
+    AUTO_FREE char *copy = xstrdup(address);
+    const char *host, *port;
+    return split_address(copy, &host, &port) ||
+           fail(error,
+                "--listen needs [HOST:]PORT, like 9477, 0.0.0.0:9477 or [::]:9477, not \"%s\"",
+                address);
+}
+
 int http_bind(const char *address, struct error *error)
 {
     AUTO_FREE char *copy = xstrdup(address);
     const char *host, *port;
-    if (!split_address(copy, &host, &port)) {
-        error_set(error,
-                  "--listen needs [HOST:]PORT, like 9477, 0.0.0.0:9477 or [::]:9477, not \"%s\"",
-                  address);
-        return -1;
-    }
+    split_address(copy, &host, &port);
     if (!load_library(error))
         return -1;
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};

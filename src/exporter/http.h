@@ -6,7 +6,10 @@
 
 #include "base/base.h"
 
-/* `address` is [HOST:]PORT, with an IPv6 host in brackets. Returns a listening socket, or -1. */
+/* Whether it is [HOST:]PORT, with an IPv6 host in brackets. */
+bool http_check(const char *address, struct error *error) MUST_CHECK;
+
+/* For an address that has been checked. Returns a listening socket, or -1. */
 int http_bind(const char *address, struct error *error);
 
 /* "http://127.0.0.1:9477". The caller frees it. */

@@ -181,12 +181,16 @@ teardown_file() {
     for bad in 65536 http 127.0.0.1 127.0.0.1: ::1 -1; do
         refuses 2 "needs [HOST:]PORT" run --listen "$bad" touch started
     done
-    refuses 2 "Address already in use" run --listen "$(address fixed)" touch started
     refuses 2 "No such file" run --textfile nowhere/a.prom touch started
     refuses 2 "regular file" run --textfile collected touch started
     refuses 2 "would destroy it" run --textfile fixed.ht touch started
     refuses 2 "cannot both" run --textfile both -o both touch started
     [[ ! -e started ]]
+}
+
+@test "a port that is taken does not keep the program from running" {
+    run -0 heaptrend run -o taken.ht --listen "$(address fixed)" touch ran
+    [[ -e ran && $output == *'Address already in use; the program runs'* ]]
 }
 
 @test "systemd accepts the override" {

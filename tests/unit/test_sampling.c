@@ -1,6 +1,7 @@
 /* The weights are unbiased: through the sampler, the live table's thinning and the collector. */
 #include "unit.h"
 
+#include "live.h"
 #include "world.h"
 
 #define MS UINT64_C(1000000)
