@@ -37,6 +37,10 @@ static __attribute__((noinline)) void compare(void)
     uint32_t matched = 0;
     for (int i = 1; i < depth; i++) {
         struct module_span module;
+#ifdef __aarch64__
+        /* There it gives an address within the call. Instructions are four bytes. */
+        theirs[i] = (void *)(((uintptr_t)theirs[i] + 3) & ~(uintptr_t)3);
+#endif
         if (theirs[i] == theirs[i - 1])
             continue;
         disagreements += !modules_find(&segment, (uintptr_t)theirs[i] - 1, &module) ||
