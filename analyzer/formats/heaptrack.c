@@ -161,7 +161,7 @@ static void close_epoch(struct reader *reader, uint64_t time_ms)
         struct level *level = track_level(track, profile_last_tick(profile), 0);
         level->low += (float)stack->low;
         level->high += (float)stack->high;
-        level->bytes += (float)stack->epoch_bytes;
+        level->bytes += stack->epoch_bytes;
         level->blocks += (float)stack->epoch_blocks;
         level->samples = level->blocks;
         reader->process->samples_taken += stack->epoch_blocks;
