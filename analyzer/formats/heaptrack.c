@@ -22,6 +22,10 @@ enum {
     /* An epoch lasts this part of the time before it, so an hour has 600 and a year 1,200. */
     EPOCHS_PER_RUN = 64,
     MAX_TRACES = 100000000,
+    /* A stack takes over a kilobyte. Each time that this many have come, later ones are shorter. */
+    WHOLE_STACKS = 250000,
+    FIRST_CUT_DEPTH = 16,
+    LAST_CUT_DEPTH = 4,
     NONE = 0,
 };
 
@@ -32,9 +36,9 @@ struct trace {
     uint32_t stack; /* NONE until something is allocated from it */
 };
 
-/* A trace that allocates. */
+/* A trace that allocates, or all those that begin with the same `depth` frames. */
 struct stack {
-    uint32_t trace;
+    uint32_t trace, depth;
     uint32_t epoch_blocks; /* allocated in this epoch, as are the bytes */
     double epoch_bytes;
     double live, low, high; /* bytes; the extremes are this epoch's */
@@ -76,6 +80,7 @@ struct reader {
     ARRAY(struct sort) sorts;
     ARRAY(struct batch) batches;
     uint32_t spare_batch;
+    struct intern cut_stacks; /* they follow the whole ones in `stacks` */
     ARRAY(uint32_t) active_stacks, active_sorts;
     struct reading heap, resident;
 };
@@ -87,14 +92,20 @@ bool heaptrack_begins(char *line)
            (scan_end(&line) || scan_hex(&line, &version)) && scan_end(&line);
 }
 
+static uint32_t frames_of(const struct reader *reader, const struct stack *stack, uint32_t *frames)
+{
+    uint32_t depth = 0;
+    for (uint32_t number = stack->trace; number && depth < stack->depth;
+         number = reader->traces.items[number].caller)
+        frames[depth++] = reader->traces.items[number].frame;
+    return depth;
+}
+
 static struct track *track_of(struct reader *reader, struct stack *stack)
 {
     if (stack->track)
         return stack->track;
-    uint32_t frames[PROFILE_MAX_DEPTH], depth = 0;
-    for (uint32_t number = stack->trace; number && depth < COUNT_OF(frames);
-         number = reader->traces.items[number].caller)
-        frames[depth++] = reader->traces.items[number].frame;
+    uint32_t frames[PROFILE_MAX_DEPTH], depth = frames_of(reader, stack, frames);
     if (!depth)
         frames[depth++] = frames_label(reader->profile, "(no stack)");
     stack->track = profile_track(reader->profile, reader->process, KIND_MALLOC, frames, depth);
@@ -271,6 +282,23 @@ static const char *read_trace(struct reader *reader, char *line)
     return NULL;
 }
 
+static uint32_t stack_for(struct reader *reader, uint32_t trace)
+{
+    struct stack stack = {.trace = trace, .depth = PROFILE_MAX_DEPTH};
+    uint32_t number = reader->stacks.count, rounds = number / WHOLE_STACKS;
+    if (rounds) {
+        uint32_t frames[FIRST_CUT_DEPTH];
+        stack.depth = FIRST_CUT_DEPTH;
+        while (--rounds && stack.depth > LAST_CUT_DEPTH)
+            stack.depth /= 2;
+        number = WHOLE_STACKS + intern_number(&reader->cut_stacks, frames,
+                                              frames_of(reader, &stack, frames) * sizeof *frames);
+    }
+    if (number == reader->stacks.count)
+        PUSH(reader->stacks, stack);
+    return number;
+}
+
 static const char *read_sort(struct reader *reader, char *line)
 {
     uint64_t size, number;
@@ -278,10 +306,7 @@ static const char *read_sort(struct reader *reader, char *line)
         number >= reader->traces.count)
         return "an \"a\" line has a size and an earlier stack";
     struct trace *trace = &reader->traces.items[number];
-    if (!trace->stack) {
-        trace->stack = reader->stacks.count;
-        PUSH(reader->stacks, (struct stack){.trace = (uint32_t)number});
-    }
+    trace->stack = trace->stack ?: stack_for(reader, (uint32_t)number);
     PUSH(reader->sorts, (struct sort){.size = (double)size, .stack = trace->stack});
     return NULL;
 }
@@ -374,6 +399,10 @@ static void finish(struct reader *reader)
     FOR_EACH(stack, reader->stacks)
         if (stack->live > 0 && stack->guessed > stack->live / 8)
             track_of(reader, stack)->ageless = true;
+    if (reader->cut_stacks.count)
+        series_note(reader->series,
+                    "after the first %d stacks, only the innermost %u frames or more are kept",
+                    WHOLE_STACKS, LAST(reader->stacks).depth);
     process->program = reader->series->open.program ?: profile_text(profile, reader->input->name);
     process->name = profile_text(profile, base_name(process->program));
     profile->start_unix_ms -= reader->now_ms < profile->start_unix_ms ? reader->now_ms : 0;
@@ -395,6 +424,7 @@ bool heaptrack_read(struct series *series, struct input *input, struct error *er
     bool read = input_read_lines(input, read_line, &reader, error);
     if (read)
         finish(&reader);
+    intern_free(&reader.cut_stacks);
     void *arrays[] = {reader.texts.items,        reader.frames.items,       reader.traces.items,
                       reader.stacks.items,       reader.sorts.items,        reader.batches.items,
                       reader.active_sorts.items, reader.active_stacks.items};

@@ -97,6 +97,14 @@ gist() {
     [[ $output == *"read $(sed -n 's/^calls to allocation functions: \([0-9]*\).*/\1/p' printed) allocations"* ]]
 }
 
+@test "heaptrack: a great many stacks are shortened, and no byte is lost" {
+    cc -O2 -g -fno-builtin "$BATS_TEST_DIRNAME/../programs/imports/stacks.c" -o stacks
+    heaptrack -o most ./stacks 260000 1
+    holds '[.findings[], .sites[] | select(.site.module | endswith("/stacks")) | .live_bytes] | add == 260000 * 1000' \
+        report most.* 2>notes
+    grep 'only the innermost 16 frames' notes
+}
+
 @test "the fixed daemon has no finding, whichever tool watched it" {
     for files in fixed-jemalloc fixed-gperftools fixed-massif/massif.out fixed-heaptrack/heaptrack.*; do
         holds '.findings == []' report "$files"
