@@ -18,12 +18,14 @@ contained() {
 }
 
 setup_file() {
-    local name names=(plain relro jemalloc late stored_free upgraded python "${CACHES[@]}")
+    [[ $(uname -m) == x86_64 ]] || skip "attach works only on x86-64"
+    local name names=(plain relro by_loader jemalloc late stored_free upgraded python "${CACHES[@]}")
     cc -D_GNU_SOURCE -O2 -g -fno-builtin -fno-plt -no-pie -Wl,-z,relro,-z,now "$BATS_TEST_DIRNAME/../programs/running.c" -o hardened
     mkdir old
     cp "$BUILD/programs/running" "$(ldd hardened | awk '/libc\.so/ { print $3 }')" old
     start plain running leak 300
     start relro ./hardened leak 300
+    start by_loader "$(ldd hardened | awk '/ld-linux/ { print $1 }')" "$BUILD/programs/running" leak 300
     start jemalloc env LD_PRELOAD=libjemalloc.so.2 running leak 300
     start upgraded env LD_LIBRARY_PATH="$PWD/old" old/running leak 300
     rm -r old
@@ -86,6 +88,7 @@ briefly() {
 }
 
 @test "full RELRO, without a PLT" { only_finding relro planted_leak 6000000; }
+@test "a program that was started through its loader" { only_finding by_loader planted_leak 6000000; }
 @test "jemalloc" { only_finding jemalloc planted_leak 6144000; }
 @test "a program and a libc that have been deleted since" { only_finding upgraded planted_leak 6000000; }
 
@@ -194,6 +197,21 @@ briefly() {
             heaptrend attach -o /dev/null --duration 1ms "$(<target.pid)"
         briefly
         finish_target
+    done
+}
+
+@test "a signal that comes while the thread is borrowed still ends its call" {
+    for call in read epoll_wait nanosleep; do
+        start target env CALL=$call running blocked 600
+        eventually grep -q '^State:.S' "/proc/$(<target.pid)/status"
+        strace -o target.trace -e trace=ptrace -e inject=ptrace:signal=STOP:when=4 \
+            heaptrend attach -o /dev/null --duration 1ms "$(<target.pid)" 2>/dev/null 3>&- &
+        eventually grep -q 'stopped by SIGSTOP' target.trace
+        kill -USR1 "$(<target.pid)"
+        kill -CONT "$(pgrep -P $!)"
+        wait "$(<target.job)"
+        wait $! || true
+        rm target.*
     done
 }
 

@@ -180,7 +180,6 @@ static uint64_t batch(void)
     double series = 0;
     long double wide = 0;
     void *blocks[32] = {0};
-    errno = EDOM;
     for (int i = 0; i < 2000; i++) {
         size_t slot = random_next(&random) % 32, size = 8 + random_next(&random) % 2000;
         sum += blocks[slot] ? *(uint64_t *)blocks[slot] : 0;
@@ -188,14 +187,18 @@ static uint64_t batch(void)
             free(blocks[slot]);
         blocks[slot] = i % 3 ? malloc(size) : realloc(blocks[slot], size);
         *(uint64_t *)blocks[slot] = random;
+        /* An allocator may set it too. */
+        volatile int *cause = &errno;
+        *cause = EDOM;
         for (int k = 0; k < 20; k++) {
             series = series * scale + k;
             wide = wide * scale + k;
         }
+        sum += (uint64_t)*cause;
     }
     for (size_t slot = 0; slot < 32; slot++)
         free(blocks[slot]);
-    return sum + (uint64_t)series + (uint64_t)wide + (uint64_t)errno;
+    return sum + (uint64_t)series + (uint64_t)wide;
 }
 
 static void *compute(void *expected)

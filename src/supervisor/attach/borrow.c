@@ -46,13 +46,15 @@ bool borrower_init(struct borrower *borrower, pid_t pid, const struct target *ta
 {
     size_t runner_size;
     machine_runner(&runner_size);
-    *borrower =
-        (struct borrower){.pid = pid,
-                          .target = target,
-                          .loader_lock = find_loader_lock(target),
-                          .runner = target_padding(target, PF_X, runner_size),
-                          .outcome = target_padding(target, PF_W, sizeof(struct errand_outcome))};
-    if (!borrower->loader_lock || !borrower->runner || !borrower->outcome)
+    *borrower = (struct borrower){.pid = pid,
+                                  .target = target,
+                                  .loader_lock = find_loader_lock(target),
+                                  .runner = target_padding(target, PF_X),
+                                  .outcome = target_padding(target, PF_W)};
+    if (borrower->outcome.size > sizeof(struct errand_outcome))
+        borrower->outcome.size = sizeof(struct errand_outcome);
+    if (!borrower->loader_lock || borrower->runner.size < runner_size ||
+        borrower->outcome.size < ERRAND_LEAST_OUTCOME)
         return fail(error, "process %d has %s; start it under heaptrend run", pid,
                     borrower->loader_lock ? "no spare bytes in its libc or its program"
                                           : "a loader whose locks heaptrend cannot find");
@@ -102,13 +104,13 @@ static enum borrowing dispatch(struct borrower *borrower, const struct stop *sto
         return BORROWING_FAILED;
     size_t size;
     const void *runner = machine_runner(&size);
-    if (!target_write(target, borrower->runner, runner, size)) {
+    if (!target_write(target, borrower->runner.address, runner, size)) {
         error_set(error, "cannot write to the code of process %d: %s", borrower->pid,
                   strerror(errno));
         return BORROWING_FAILED;
     }
-    return machine_send(target, stop->tid, borrower->runner, errand) ? BORROWING_DONE
-                                                                     : BORROWING_NOT_YET;
+    return machine_send(target, stop->tid, borrower->runner.address, errand) ? BORROWING_DONE
+                                                                             : BORROWING_NOT_YET;
 }
 
 /* Sets *is_unsafe if the thread was looked at, and its own state was what stood in the way. */
@@ -147,11 +149,10 @@ static bool await_outcome(const struct borrower *borrower, struct errand *errand
                           struct error *error)
 {
     uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + ERRAND_SECONDS * UINT64_C(1000000000), serial;
-    uint64_t serial_address = borrower->outcome + offsetof(struct errand_outcome, serial);
-    while (target_read(borrower->target, serial_address, &serial, sizeof serial)) {
+    struct padding place = borrower->outcome;
+    while (target_read(borrower->target, place.address, &serial, sizeof serial)) {
         if (serial == errand->outcome.serial &&
-            target_read(borrower->target, borrower->outcome, &errand->outcome,
-                        sizeof errand->outcome))
+            target_read(borrower->target, place.address, &errand->outcome, place.size))
             return true;
         if (clock_ns(CLOCK_MONOTONIC) > until_ns)
             return fail(error, "process %d did not finish loading the tracker in %d s",
@@ -180,7 +181,8 @@ enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, st
 {
     const struct object *libc = target_object(borrower->target, OBJECT_LIBC);
     errand->errno_function = target_symbol(borrower->target, libc, "__errno_location").st_value;
-    errand->outcome_address = borrower->outcome;
+    errand->outcome_address = borrower->outcome.address;
+    errand->outcome_size = borrower->outcome.size;
     errand->outcome.serial = clock_ns(CLOCK_MONOTONIC);
     bool waiters_only = errand->outcome.serial - borrower->began_ns < WAITERS_ONLY_NS;
     AUTO_FREE pid_list threads = {0};

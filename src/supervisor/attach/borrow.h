@@ -9,7 +9,7 @@ struct borrower {
     const struct target *target;
     struct safety *safety;
     uint64_t loader_lock; /* the address of the first of its three */
-    uint64_t runner, outcome;
+    struct padding runner, outcome;
     bool copying; /* the tracker is to go in through a memfd */
     uint64_t began_ns;
     struct intern states;  /* threads, each with a call in which it was blocked */

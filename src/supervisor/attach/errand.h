@@ -11,14 +11,14 @@
 enum { ERRAND_STEPS = 13, ERRAND_WORDS = 7 };
 
 enum errand_value {
-    VALUE_UNUSED,
     VALUE_LOCK_BUSY,
-    VALUE_BUFFER,
+    VALUE_RESULT,
+    VALUE_MESSAGE,
+    /* heaptrend can do without the rest. */
+    VALUE_UNUSED,
     VALUE_FILE,
     VALUE_HANDLE,
-    VALUE_MESSAGE,
     VALUE_FUNCTION,
-    VALUE_RESULT,
     VALUE_COUNT,
 };
 
@@ -30,15 +30,18 @@ struct errand_step {
     uint8_t relative;             /* for heaptrend alone: the words that count from the errand */
 };
 
-/* The thread copies this to `outcome_address` at the end, where heaptrend looks for it. */
+/* At the end the thread copies as much of this as fits to where heaptrend looks, the serial last.
+ */
 struct errand_outcome {
+    uint64_t serial;
     uint64_t values[VALUE_COUNT];
     char message[168];
-    uint64_t serial;
 };
 
+#define ERRAND_LEAST_OUTCOME offsetof(struct errand_outcome, values[VALUE_UNUSED])
+
 struct errand {
-    uint64_t errno_function, outcome_address, step_count;
+    uint64_t errno_function, outcome_address, outcome_size, step_count;
     struct errand_step steps[ERRAND_STEPS];
     struct errand_outcome outcome;
     struct attach_request request;

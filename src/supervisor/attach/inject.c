@@ -1,6 +1,7 @@
 #include "supervisor/attach/inject.h"
 
 #include <dlfcn.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -104,11 +105,11 @@ static enum borrowing place_copy(struct injection *injection, struct error *erro
         return BORROWING_FAILED;
     }
     struct errand errand = {0};
-    ERRAND_CALL(&errand, VALUE_BUFFER, in_libc(injection, "mmap"), NUMBER(0),
+    ERRAND_CALL(&errand, VALUE_RESULT, in_libc(injection, "mmap"), NUMBER(0),
                 NUMBER(injection->buffer_size), NUMBER(PROT_READ | PROT_WRITE),
                 NUMBER(MAP_PRIVATE | MAP_ANONYMOUS), NUMBER(-1));
     enum borrowing result = run(injection, &errand, error);
-    injection->buffer = errand.outcome.values[VALUE_BUFFER];
+    injection->buffer = errand.outcome.values[VALUE_RESULT];
     if (result != BORROWING_DONE ||
         target_write(&injection->target, injection->buffer, bytes, injection->buffer_size))
         return result;
@@ -230,6 +231,13 @@ static enum borrowing attempt(struct injection *injection, struct error *error)
     return result == BORROWING_DONE ? conclude(injection, &errand.outcome, error) : result;
 }
 
+static bool is_interrupted(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
+}
+
 bool inject_tracker(pid_t pid, const char *library, struct listener *listener, struct error *error)
 {
     if (!machine_is_supported(error) || !refusal_check_state(pid, error))
@@ -246,8 +254,16 @@ bool inject_tracker(pid_t pid, const char *library, struct listener *listener, s
     for (long rest_ns = FIRST_REST_NS; clock_ns(CLOCK_MONOTONIC) < until_ns;
          rest_ns += rest_ns < LONGEST_REST_NS ? rest_ns / 16 : 0) {
         enum borrowing result = attempt(&injection, error);
-        if (result != BORROWING_NOT_YET)
-            return result == BORROWING_DONE;
+        if (result == BORROWING_DONE)
+            return true;
+        /* A process that is exiting fails in many ways, none of which is the cause. */
+        if (!procfs_status(find_living_thread(pid)).anonymous_bytes &&
+            (result == BORROWING_FAILED || !procfs_status(pid).alive))
+            return fail(error, "process %d has ended", pid);
+        if (result == BORROWING_FAILED)
+            return false;
+        if (is_interrupted())
+            return fail(error, "interrupted before the attach; process %d runs on as before", pid);
         nanosleep(&(struct timespec){.tv_nsec = rest_ns}, NULL);
     }
     return refusal_check_state(pid, error) &&

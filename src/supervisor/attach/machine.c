@@ -83,7 +83,8 @@ static __attribute__((used)) void assemble_runner(void)
         "   mov %%rbx, %%rsp\n"
         "   mov %%r12, %%rdi; mov %[stack], %%esi; push %[munmap]; pop %%rax; syscall\n"
         "6: lea %c[outcome](%%rbx), %%rsi; mov %c[destination](%%rbx), %%rdi\n"
-        "   mov %[outcome_size], %%ecx; rep movsb\n"
+        "   mov %%rdi, %%rdx; lodsq; add $8, %%rdi; mov %c[outcome_size](%%rbx), %%ecx; sub $8, %%ecx\n"
+        "   rep movsb; mov %%rax, (%%rdx)\n"
         /* A signal that came meanwhile ends the call with EINTR, as it would have. */
         "   lea %c[scratch](%%rbx), %%rbp; mov %%rbp, %%rdi; push $8; pop %%rsi; mov %%esi, %%r10d\n"
         "   push %[sigpending]; pop %%rax; syscall\n"
@@ -109,7 +110,7 @@ static __attribute__((used)) void assemble_runner(void)
           [destination] AT(errand.outcome_address), [loaded] IN_STEP(loaded),
           [result] IN_STEP(result), [gate] IN_STEP(is_gate), [words] "i"(ERRAND_WORDS),
           [step] "i"(sizeof(struct errand_step)),
-          [outcome_size] "i"(sizeof(struct errand_outcome)),
+          [outcome_size] AT(errand.outcome_size),
           [scratch] AT(scratch), [waking] AT(waking), [sparing] AT(sparing_flag), [mask] AT(mask),
           [saved] AT(saved), [rax] AT(saved.rax), [rip] AT(saved.rip),
           [sigpending] "i"(SYS_rt_sigpending), [sigaction] "i"(SYS_rt_sigaction),

@@ -212,7 +212,7 @@ const struct object *target_object_at(const struct target *target, uint64_t addr
     return NULL;
 }
 
-static uint64_t padding_of(const struct object *object, unsigned flag, size_t size)
+static struct padding padding_of(const struct object *object, unsigned flag)
 {
     /* Of several writable segments, all but the last may have been made read-only since. */
     const Elf64_Phdr *last = NULL;
@@ -220,19 +220,19 @@ static uint64_t padding_of(const struct object *object, unsigned flag, size_t si
         if (object->parts[i].p_type == PT_LOAD && (object->parts[i].p_flags & flag))
             last = &object->parts[i];
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
-    uint64_t end = last ? (object->bias + last->p_vaddr + last->p_memsz + 15) & -16 : 0;
-    return -end % page >= size ? end : 0;
+    uint64_t end = last ? (object->bias + last->p_vaddr + last->p_memsz + 7) & -8 : 0;
+    return (struct padding){end, -end % page};
 }
 
-uint64_t target_padding(const struct target *target, unsigned flag, size_t size)
+struct padding target_padding(const struct target *target, unsigned flag)
 {
-    uint64_t padding = 0;
+    struct padding most = {0};
     FOR_EACH(object, target->objects) {
         /* The loader allocates from the end of its own data. */
         bool stays = object->role == OBJECT_LIBC ||
                      (object->role == OBJECT_LOADER ? flag == PF_X : object->is_program);
-        if (stays && (!padding || object->role == OBJECT_LIBC))
-            padding = padding_of(object, flag, size) ?: padding;
+        if (stays && padding_of(object, flag).size > most.size)
+            most = padding_of(object, flag);
     }
-    return padding;
+    return most;
 }

@@ -46,8 +46,12 @@ const struct object *target_object_at(const struct target *target, uint64_t addr
 /* The symbol that an object defines and exports, with its address as its value; or all zero. */
 Elf64_Sym target_symbol(const struct target *target, const struct object *object, const char *name);
 
+struct padding {
+    uint64_t address, size;
+};
+
 /*
- * Unused bytes between the end of a segment and the end of its page, in an object that is never
- * unloaded; or 0. `flag` is PF_X or PF_W.
+ * The most unused bytes between the end of a segment and the end of its page, in an object that is
+ * never unloaded. `flag` is PF_X or PF_W.
  */
-uint64_t target_padding(const struct target *target, unsigned flag, size_t size);
+struct padding target_padding(const struct target *target, unsigned flag);
