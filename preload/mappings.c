@@ -16,9 +16,9 @@ static uintptr_t page_end(const void *start, size_t size)
 /* The stack starts at the wrapper, whose name says by which call the memory came. */
 static __attribute__((noinline)) void note(struct request *request, struct region region)
 {
-    /* GHC's runtime commits and releases its heap in ways that say nothing of any call site. */
-    bool is_arena =
-        ghc_note_mapping(region.start, region.end) || allocator_contains(request->return_address);
+    if (ghc_takes_mapping(region.start, region.end))
+        return;
+    bool is_arena = allocator_contains(request->return_address);
     /* Mappings are few and may grow, so they are sampled as if they were far larger. */
     request->size = request->size >> 40 ? request->size : request->size << 10;
     double chance = is_arena ? 0 : tracker_sample(request);

@@ -160,18 +160,10 @@ void groups_add_closures(const struct places *places, const struct subject *subj
     }
 }
 
-const struct track *closures_spare(const struct timeline *timeline, const struct process *process)
-{
-    for (const struct track *track = process->tracks; track; track = track->hh.next)
-        if (track->kind == KIND_POOL && track->ageless && !timeline->imported)
-            return track;
-    return NULL;
-}
-
 bool closures_uncounted(const struct timeline *timeline, const struct process *process)
 {
     enum { PARTS = 8, LEAST_PARTS = 5 };
-    if (!closures_spare(timeline, process))
+    if (!timeline->spare)
         return false;
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     unsigned parts = 0;

@@ -38,6 +38,7 @@ static struct {
 
     /* The count in hand. The first bands are one for each sort, without code. */
     struct peeker peeker;
+    uint64_t began_cpu_ns; /* of its thread */
     bool nonmoving;
     uint64_t block; /* the number of the one being read, from 1 */
     uint32_t band_count;
@@ -182,8 +183,23 @@ static bool has_descriptors(uint64_t megablock)
     return is_readable(megablock) && descriptor_of(first)->start == first;
 }
 
-static bool count(uint64_t stride, uint64_t began_ns)
+static uint64_t cpu_now_ns(clockid_t clock)
 {
+    struct timespec now = {0};
+    raw_syscall(SYS_clock_gettime, clock, (long)&now, 0, 0, 0, 0);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* Time that another process was given is lost already, and no reason to give up. */
+static bool is_overdue(void)
+{
+    return clock_now_ns() - census.counted_ns > DEADLINE_NS &&
+           cpu_now_ns(CLOCK_THREAD_CPUTIME_ID) - census.began_cpu_ns > DEADLINE_NS;
+}
+
+static bool count(uint64_t stride)
+{
+    census.began_cpu_ns = cpu_now_ns(CLOCK_THREAD_CPUTIME_ID);
     census.peeker = (struct peeker){0};
     memset(census.slots, 0, sizeof census.slots);
     for (census.band_count = 0; census.band_count < GHC_SORTS; census.band_count++)
@@ -194,13 +210,13 @@ static bool count(uint64_t stride, uint64_t began_ns)
         uint64_t own = next & -GHC_MEGABLOCK, at = own;
         bool found = false;
         for (; at >= done && !(found = has_descriptors(at)); at -= GHC_MEGABLOCK)
-            if (clock_now_ns() - began_ns > DEADLINE_NS)
+            if (is_overdue())
                 return false;
         done = found ? count_megablock(at, &next, stride * GHC_BLOCK) : done;
         done = done > own ? done : own + GHC_MEGABLOCK;
         while (next < done)
             next += stride * GHC_BLOCK;
-        if (clock_now_ns() - began_ns > DEADLINE_NS)
+        if (is_overdue())
             return false;
     }
     return true;
@@ -233,19 +249,13 @@ static void publish(struct segment_ghc *shared, uint64_t stride, uint64_t now_ns
     store_release(&shared->census_ns, now_ns);
 }
 
-static uint64_t cpu_now_ns(void)
-{
-    struct timespec now = {0};
-    raw_syscall(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, (long)&now, 0, 0, 0, 0);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 /* Whoever forces collections has chosen to pay for their counts. */
 static void count_if_affordable(struct segment *segment, uint64_t live_bytes, uint64_t now_ns)
 {
     if (now_ns - census.counted_ns < (now_ns - census.first_ns) / COUNTS_PER_AGE)
         return;
-    uint64_t cpu_ns = cpu_now_ns(), live_blocks = live_bytes / GHC_BLOCK + 1;
+    uint64_t cpu_ns = cpu_now_ns(CLOCK_PROCESS_CPUTIME_ID),
+             live_blocks = live_bytes / GHC_BLOCK + 1;
     uint64_t blocks = ((cpu_ns - census.counted_cpu_ns) / CPU_THRIFT +
                        (now_ns - census.counted_ns) / WALL_THRIFT) /
                       BLOCK_NS;
@@ -258,11 +268,11 @@ static void count_if_affordable(struct segment *segment, uint64_t live_bytes, ui
     uint64_t stride = (live_blocks + blocks - 1) / blocks;
     /* An odd one does not keep step with the megablocks. */
     stride |= stride > 2;
-    bool finished = count(stride, now_ns), valid = finished && agrees(stride, live_bytes);
+    bool finished = count(stride), valid = finished && agrees(stride, live_bytes);
     if (valid)
         publish(&segment->ghc, stride, now_ns);
     census.disagreements = valid ? 0 : census.disagreements + finished;
-    add_relaxed(&segment->spent_ns, clock_now_ns() - now_ns);
+    add_relaxed(&segment->spent_ns, cpu_now_ns(CLOCK_THREAD_CPUTIME_ID) - census.began_cpu_ns);
 }
 
 bool census_after_collection(struct segment *segment, const struct ghc_collection *collection)

@@ -11,7 +11,7 @@
 #define LEAST_RESERVATION (64 * GHC_MEGABLOCK)
 
 static struct {
-    bool reserved;
+    uintptr_t reserved_end;
     enum segment_ghc_state state;
     ghc_hook *own_hook; /* the program's */
     uint32_t span_count;
@@ -48,6 +48,8 @@ static void introduce(void)
     struct segment *segment = tracker_segment();
     if (!segment)
         return;
+    struct region heap = {.start = GHC_HEAP_START, .end = self.reserved_end, .kind = SEGMENT_ARENA};
+    tracker_map(NULL, heap, 1);
     if (self.state) {
         segment->ghc.release = ghc_runtime.is.release;
         segment->ghc.threaded = ghc_runtime.is.threaded;
@@ -83,9 +85,9 @@ static int share_loaded(struct dl_phdr_info *module, size_t size, void *context)
     return 0;
 }
 
-static COLD void recognise(void)
+static COLD void recognise(uintptr_t reserved_end)
 {
-    self.reserved = true;
+    self.reserved_end = reserved_end;
     ghc_runtime.is = ghc_identify();
     if (ghc_runtime.is.hook) {
         dl_iterate_phdr(share_loaded, NULL);
@@ -100,14 +102,17 @@ static COLD void recognise(void)
     pthread_atfork(NULL, NULL, introduce);
 }
 
-bool ghc_note_mapping(uintptr_t start, uintptr_t end)
+bool ghc_takes_mapping(uintptr_t start, uintptr_t end)
 {
-    if (self.reserved && ghc_in_heap(start) && end > load_relaxed(&ghc_runtime.heap_end))
+    if (!self.reserved_end && start == GHC_HEAP_START && end - start >= LEAST_RESERVATION &&
+        tracker_segment()) {
+        recognise(end);
+        return true;
+    }
+    bool commits = start >= GHC_HEAP_START && end <= self.reserved_end;
+    if (commits && end > load_relaxed(&ghc_runtime.heap_end))
         store_relaxed(&ghc_runtime.heap_end, end);
-    if (!self.reserved && start == GHC_HEAP_START && end - start >= LEAST_RESERVATION &&
-        tracker_segment())
-        recognise();
-    return self.reserved && ghc_in_heap(start);
+    return commits;
 }
 
 void ghc_adopt(void)
@@ -120,8 +125,8 @@ void ghc_adopt(void)
     while (ghc_in_heap(end) && is_readable(end))
         end += GHC_MEGABLOCK;
     store_relaxed(&ghc_runtime.heap_end, end);
-    if (self.reserved)
+    if (self.reserved_end)
         introduce();
     else
-        recognise();
+        recognise(GHC_HEAP_START + GHC_HEAP_BYTES);
 }

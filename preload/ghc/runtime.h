@@ -15,8 +15,11 @@ struct ghc_runtime {
 /* All zero until the runtime reserves its heap. */
 extern HIDDEN struct ghc_runtime ghc_runtime;
 
-/* Call for each anonymous mapping. Returns whether it is part of the Haskell heap. */
-bool ghc_note_mapping(uintptr_t start, uintptr_t end);
+/*
+ * Call for each anonymous mapping. True if it is the Haskell heap or a part of it. The runtime
+ * commits and releases those in ways that say nothing of any call site, so all are one arena.
+ */
+bool ghc_takes_mapping(uintptr_t start, uintptr_t end);
 
 /* Call after each attach. It takes up a runtime that was started before the tracker was. */
 void ghc_adopt(void);

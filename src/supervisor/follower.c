@@ -23,6 +23,11 @@ enum {
     TRACE_SHARES = 4,
 };
 
+/* Of a process's own CPU time, for tracing its Haskell heap; and of a core, from which it is busy.
+ */
+#define TRACE_CPU_SHARE 0.003
+#define BUSY_SHARE 0.1
+
 /* Without the seal the process could shrink the file, and a read here would raise SIGBUS. */
 static struct segment *map_segment(int file)
 {
@@ -192,10 +197,12 @@ static void follow_haskell(struct follower *follower, struct gauge *gauge, bool 
     if (!follower->haskell && segment->ghc.state == SEGMENT_GHC_COUNTED)
         follower->haskell = ghc_heap_new(run->profile, follower->process, follower->collector,
                                          segment, run->force_gc_ms);
+    /* A program at rest has cores to spare and seldom collects. A busy one pays by its own time. */
+    double rest = fmax(1 - follower->cpu_share / BUSY_SHARE, 0);
+    double share = TRACE_SHARES * spare_share * rest + TRACE_CPU_SHARE * follower->cpu_share;
     if (follower->haskell)
         ghc_heap_tick(follower->haskell,
-                      (struct ghc_tick){alive, follower->cpu_share > 0,
-                                        fmax(TRACE_SHARES * spare_share, follower->cpu_share / 100),
+                      (struct ghc_tick){alive, follower->cpu_share > 0, share,
                                         residency_haskell_bytes(follower->residency)},
                       gauge);
     enum blind *blind = &follower->process->blind;

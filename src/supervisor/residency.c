@@ -226,11 +226,40 @@ static int by_start(const void *one, const void *other)
     return ORDER((*(struct shadow *const *)one)->start, (*(struct shadow *const *)other)->start);
 }
 
+/*
+ * smaps looks at every page of every mapping, and a Haskell heap may have millions. So in such a
+ * process the others are looked up one by one, and the heap has what is left of the total.
+ */
+static struct mappings read_mappings(const struct residency *residency, int pagemap)
+{
+    if (!(residency->segment->blind & SEGMENT_BLIND_HASKELL) || pagemap < 0)
+        return procfs_mappings(residency->pid, "smaps");
+    struct mappings mappings = procfs_mappings(residency->pid, "maps");
+    double left = (double)procfs_status(residency->pid).anonymous_bytes;
+    struct mapping *heap = NULL;
+    FOR_EACH(mapping, mappings.all) {
+        if (!mapping->accessible || mapping->path[0] == '/')
+            continue;
+        if (ghc_in_heap(mapping->start)) {
+            heap = heap ?: mapping;
+            continue;
+        }
+        /* Of a vast reservation, the start is what is likely to be in use. */
+        uint64_t size = mapping->end - mapping->start;
+        uint64_t end = mapping->start + (size < MAX_PAGEMAP_BYTES ? size : MAX_PAGEMAP_BYTES);
+        mapping->used_bytes = (uint64_t)count_pages(pagemap, mapping->start, end);
+        left -= (double)mapping->used_bytes;
+    }
+    if (heap)
+        heap->used_bytes = (uint64_t)fmax(left, 0);
+    return mappings;
+}
+
 static void measure_all(struct residency *residency)
 {
-    AUTO_MAPPINGS struct mappings mappings = procfs_mappings(residency->pid, "smaps");
     AUTO_FREE char *path = xasprintf("/proc/%d/pagemap", residency->pid);
     AUTO_CLOSE int pagemap = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_MAPPINGS struct mappings mappings = read_mappings(residency, pagemap);
     AUTO_FREE ARRAY(struct shadow *) order = {0};
     AUTO_FREE ARRAY(double) found = {0};
     FOR_EACH(shadow, residency->shadows)

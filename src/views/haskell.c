@@ -12,7 +12,7 @@ enum region { REGION_HEAP, REGION_PINNED, REGION_NATIVE, REGION_SPARE, REGIONS }
 
 bool haskell_holds_free(const struct balance *balance)
 {
-    const struct track *spare = closures_spare(&balance->timeline, balance->process);
+    const struct track *spare = balance->timeline.spare;
     const struct timeline *timeline = &balance->timeline;
     double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
     return spare && balance->held_free_rate >= balance->unexplained_rate &&
@@ -55,26 +55,29 @@ static void write_regions(FILE *out, const struct profile *profile, double rates
     }
 }
 
+const struct balance *haskell_uncounted(const struct analysis *analysis)
+{
+    FOR_EACH(balance, analysis->balances)
+        if (balance->judged && !balance->process->blind &&
+            closures_uncounted(&balance->timeline, balance->process))
+            return balance;
+    return NULL;
+}
+
 void haskell_write_opening(FILE *out, const struct analysis *analysis)
 {
     double rates[REGIONS] = {0};
-    const struct balance *uncounted = NULL;
-    FOR_EACH(balance, analysis->balances) {
-        if (!closures_spare(&balance->timeline, balance->process))
-            continue;
-        add_rates(analysis, balance, rates);
-        if (balance->judged && !balance->process->blind &&
-            closures_uncounted(&balance->timeline, balance->process))
-            uncounted = balance;
-    }
-    if (uncounted && rates[REGION_HEAP] + rates[REGION_PINNED] <= 0) {
-        write_regions(out, analysis->profile, rates);
+    FOR_EACH(balance, analysis->balances)
+        if (balance->timeline.spare)
+            add_rates(analysis, balance, rates);
+    const struct balance *uncounted =
+        rates[REGION_HEAP] + rates[REGION_PINNED] > 0 ? NULL : haskell_uncounted(analysis);
+    write_regions(out, analysis->profile, rates);
+    if (uncounted)
         fprintf(out,
                 "The Haskell heap grows by %s with its garbage, and was counted too seldom to tell "
                 "what is live.\nRun it for longer, or with --force-gc.\n",
                 name_rate(analysis->profile, uncounted->heap_rate).text);
-    }
-    write_regions(out, analysis->profile, rates);
 }
 
 /* The code that says most about a track's closures, or NULL if their sort is all there is. */

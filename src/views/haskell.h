@@ -6,6 +6,9 @@
 /* Where the growth is, or why the counts cannot tell. Nothing if no process is Haskell's. */
 void haskell_write_opening(FILE *out, const struct analysis *analysis);
 
+/* A process whose Haskell heap grew and was counted too seldom for a verdict, or NULL. */
+const struct balance *haskell_uncounted(const struct analysis *analysis);
+
 /* The closures that a finding is made of. False, with nothing written, if it is of another kind. */
 bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struct site *site,
                          bool full_names);

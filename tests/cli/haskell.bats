@@ -1,34 +1,139 @@
 load common
 
+# Set GHC to test with another compiler.
+# build NAME SOURCE [FLAGS AND SOURCES...]; variants of one source share their objects.
 build() {
-    ghc -v0 -O "${@:2}" -outputdir "$1.objects" -o "$1" "$BATS_TEST_DIRNAME/../programs/Tickets.hs"
+    local programs=$BATS_TEST_DIRNAME/../programs
+    "${GHC:-ghc}" -v0 -O -outputdir "$2.objects" -o "$1" "$programs/$2" "${@:3}"
 }
 
+line_of() {
+    grep -n -- "$2" "$BATS_TEST_DIRNAME/../programs/$1" | cut -d: -f1
+}
+
+LEAKS=(thunks-under-peaks thunks sessions stable-pointers pinned foreign-pointers threads)
+CONTROLS=(peaks turnover cache orphans selectors)
+
 setup_file() {
-    build plain
-    build threaded -threaded -g
-    strip plain -o stripped
-    for variant in plain threaded stripped; do
-        record "$variant" "./$variant"
+    build tickets Tickets.hs
+    build tickets-threaded Tickets.hs -threaded -g -fforce-recomp
+    build heaps Heaps.hs
+    build heaps-threaded Heaps.hs -threaded -rtsopts
+    # GHC would leave the object beside its source.
+    cp "$BATS_TEST_DIRNAME/../programs/queries.c" .
+    build queries Queries.hs -g -threaded -with-rtsopts=-N2 queries.c
+    strip heaps -o heaps-stripped
+
+    for mode in "${LEAKS[@]}" "${CONTROLS[@]}"; do
+        record "$mode" ./heaps "$mode" 14
     done
+    record tickets ./tickets
+    record tickets-threaded ./tickets-threaded
+    record stripped ./heaps-stripped sessions 14
+    record stripped-thunks ./heaps-stripped thunks 14
+    finish
+    record queries ./queries 10
+    record parallel ./heaps-threaded sessions 14 +RTS -N2 -c
+    record nonmoving ./heaps-threaded sessions 3 +RTS -xn
+    record forked ./heaps forked 14
+    record busy ./heaps busy-slow-thunks 14
+    record forced --force-gc 500ms ./heaps busy-slow-thunks 14
     finish
 }
 
+# heap_leak NAME FUNCTION BYTES_PER_MINUTE: the one finding in the Haskell heap
+heap_leak() {
+    holds "[.findings[] | select(.kind == \"ghc-heap\")] | length == 1 and (.[0] | .verdict == \"leak\"
+        and (.site.function | startswith(\"$2\")) and (.bytes_per_minute | near($3; 0.15)))" report "$1.ht"
+}
+
 @test "of two callers of newCString, the one that leaks is named" {
-    for variant in plain threaded; do
+    for variant in tickets tickets-threaded; do
         holds '(.findings | length) == 2 and (.findings[0].site.function | startswith("Main.issueTicket"))
             and all(.findings[0].stacks[].frames[]; .function // "" | contains("checkTicket") | not)' report $variant.ht
     done
+    grep -q '^The growth is in C allocations ([^)]*)[.]$' tickets.err
 }
 
 @test "a leak behind a safe call has its line with -g, and a name marked as inferred without" {
-    line=$(grep -n '<- duplicate' "$BATS_TEST_DIRNAME/../programs/Tickets.hs" | cut -d: -f1)
-    holds ".findings[1].site | (.file | endswith(\"Tickets.hs\")) and (.line - $line | fabs) <= 1" report threaded.ht
-    holds '.findings[1].site.function | test("^Main[.].* [(]inferred[)]$")' report plain.ht
+    holds ".findings[1].site | .function == \"Main.archiveTicket\" and (.file | endswith(\"Tickets.hs\"))
+        and (.line - $(line_of Tickets.hs '<- duplicate') | fabs) <= 1" report tickets-threaded.ht
+    holds '.findings[1].site.function | test("^Main[.].* [(]inferred[)]$")' report tickets.ht
 }
 
-@test "the Haskell heap is tracked, stripped or not, and is no mapping's" {
-    for variant in plain stripped; do
-        holds '.processes[0].untracked == null and all(.findings[], .sites[]; .kind != "mmap")' report $variant.ht
+@test "a long safe call never gets another thread's stack, in a program with Template Haskell" {
+    holds '(.findings | length) == 1 and .findings[0].site.function == "query_user"' report queries.ht
+    heaptrend report --format json --sort allocated --limit 0 queries.ht |
+        jq '[(.findings, .sites)[].stacks[] | {held: .live_bytes, names: ([.frames[].function] | tostring)}]' >stacks.json
+    # shellcheck disable=SC2016
+    jq -e 'def with($text): map(select(.names | contains($text)));
+        (with("query_user") | with("fetchOrder")) + (with("query_order") | with("fetchUser")) == []
+        and (with("query_user") | (with("fetchUser") | map(.held) | add) > 0.9 * (map(.held) | add))' stacks.json
+}
+
+# Each visit leaves a thunk of 40 bytes and a function of 16.
+@test "thunks that pile up under peaks are one finding, named by their function" {
+    heap_leak thunks-under-peaks Main.countVisit $((56 * 35 * 6000))
+    holds '(.findings | length) == 1' report thunks-under-peaks.ht
+    grep -q '^The growth is in the Haskell heap ([^)]*)[.]$' thunks-under-peaks.err
+    grep -q ' in thunks of Main[.]' thunks-under-peaks.err
+}
+
+@test "a slow leak is found in a program that never collects" {
+    heap_leak thunks Main.countVisit $((56 * 6000))
+}
+
+@test "records, their map and their keys are one finding, beside a large heap, in any runtime" {
+    for variant in sessions parallel stripped forked; do
+        heap_leak $variant Main.Session $((96 * 10 * 6000))
     done
+}
+
+@test "what stable pointers keep is a leak" {
+    heap_leak stable-pointers Main.Session $((32 * 20 * 6000))
+}
+
+@test "pinned ByteStrings are said to be pinned memory" {
+    heap_leak pinned "pinned bytes" $((1100 * 6000))
+    grep -q '^The growth is in pinned memory ' pinned.err
+}
+
+@test "foreign pointers that are never finalized leak on both sides" {
+    holds '(.findings[0] | .kind == "malloc" and (.site.function | startswith("Main."))
+        and (.bytes_per_minute | near(4 * 1000 * 6000; 0.15))) and .findings[1].kind == "ghc-heap"' report foreign-pointers.ht
+    grep -q '^The growth is in C allocations ([^)]*) and the Haskell heap ' foreign-pointers.err
+}
+
+@test "threads that wait for ever are a leak" {
+    heap_leak threads "Haskell threads" $((1048 * 6000))
+}
+
+@test "peaks, turnover, a full cache, and what the collector would drop are no leak" {
+    for mode in "${CONTROLS[@]}"; do
+        steady "$mode"
+        holds '.processes[0].untracked == null and all(.sites[]; .kind != "mmap")' report "$mode.ht"
+    done
+}
+
+@test "a program that never rests and never collects in full is not cleared, until it is made to" {
+    holds '.verdict == "too-early"' report busy.ht
+    grep -q -- --force-gc busy.err
+    heap_leak forced Main.countVisit $((56 * 5 * 6000))
+    refuses 2 --force-gc run --force-gc 0 true
+}
+
+@test "a stripped program and another collector each get one line on what is missing" {
+    [[ $(grep -c 'is stripped.*--no-strip' stripped-thunks.err) == 1 ]]
+    holds '.findings | length == 1 and .[0].kind == "ghc-heap"' report stripped-thunks.ht
+    holds '.processes[0].untracked == "haskell-collector"' report nonmoving.ht
+    grep -q '^Not tracked: .* without +RTS -xn' nonmoving.err
+}
+
+@test "every program ends as it does alone" {
+    [[ $(cat ./*.status | sort -u) == 0 ]]
+    script=$BATS_TEST_DIRNAME/../../scripts/lint
+    run --separate-stderr shellcheck --enable=all "$script"
+    alone="$status $output"
+    run --separate-stderr heaptrend run -o shellcheck.ht shellcheck --enable=all "$script"
+    [[ "$status $output" == "$alone" && -n $output ]]
 }

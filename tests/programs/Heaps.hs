@@ -13,6 +13,7 @@ import qualified Data.Map.Strict as Map
 import Foreign hiding (void)
 import GHC.Clock (getMonotonicTime)
 import System.Environment (getArgs)
+import System.Posix.Process (forkProcess, getProcessStatus)
 
 data Session = Session !Int !Int !Int -- 32 bytes
 
@@ -118,5 +119,8 @@ main :: IO ()
 main = do
   arguments <- getArgs
   case arguments of
+    ["forked", seconds] -> do
+      child <- forkProcess (sessions id >>= paced False (read seconds))
+      void (getProcessStatus True False child)
     [mode, seconds] | Just (busy, prepare) <- lookup mode modes -> prepare >>= paced busy (read seconds)
-    _ -> putStrLn (unwords ("usage: Heaps MODE SECONDS, with one of" : map fst modes))
+    _ -> putStrLn (unwords ("usage: Heaps MODE SECONDS, with one of" : "forked" : map fst modes))

@@ -19,6 +19,7 @@ enum {
     LONGEST_WAIT_MS = 60000,
     /* The supervisor has signals to pass on, too. */
     SLICE_NS = 40000000,
+    TRACED_BYTES_PER_MS = 1000000, /* roughly */
 };
 
 struct ghc_heap {
@@ -31,8 +32,9 @@ struct ghc_heap {
     struct trace *trace; /* while one is under way */
     uint64_t census_ns;  /* of the tracker's last count */
     uint64_t counts, counted_ms;
-    double credit_ms; /* of CPU time, for tracing; a trace may run it into debt */
-    bool changed;     /* the process has run since it was counted */
+    double used_bytes; /* by closures, live or not */
+    double credit_ms;  /* of CPU time, for tracing; a slice may run it into debt */
+    bool changed;      /* the process has run since it was counted */
     bool nonmoving;
 };
 
@@ -179,9 +181,17 @@ static bool is_overdue(const struct ghc_heap *heap)
                                 fmin(fmax(wait_ms, LEAST_WAIT_MS), LONGEST_WAIT_MS);
 }
 
-static bool take_trace(struct ghc_heap *heap, band_list *bands)
+/* A trace that would take longer than the process has lived is better put off. */
+static bool is_affordable(const struct ghc_heap *heap, double share)
 {
-    if (!heap->trace && (heap->credit_ms < 0 || !is_overdue(heap)))
+    double age_ms = (double)(LAST(heap->profile->ticks) - heap->process->start_ms);
+    double cost_ms = (double)heap->shared->occupied_bytes / TRACED_BYTES_PER_MS;
+    return cost_ms <= share * age_ms + SLICE_NS / 1e6;
+}
+
+static bool take_trace(struct ghc_heap *heap, double share, band_list *bands)
+{
+    if (heap->credit_ms < 0 || (!heap->trace && !(is_overdue(heap) && is_affordable(heap, share))))
         return false;
     uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (!heap->trace && image_find_roots(&heap->image))
@@ -204,20 +214,21 @@ void ghc_heap_tick(struct ghc_heap *heap, struct ghc_tick tick, struct gauge *ga
     double occupied = (double)heap->shared->occupied_bytes;
     double used =
         occupied > 0 ? occupied + (double)heap->shared->nursery_bytes : tick.resident_bytes;
+    /* The collection at its exit finds next to nothing. */
+    used = heap->used_bytes = tick.alive ? fmin(used, (double)GHC_HEAP_BYTES) : heap->used_bytes;
     struct reading *meter = &gauge->meters[METER_HEAP];
-    used = fmin(used, (double)GHC_HEAP_BYTES);
     *meter = (struct reading){meter->low + (float)used, meter->high + (float)used,
                               meter->last + (float)used};
 
     heap->changed |= tick.has_run;
-    heap->credit_ms = fmin(heap->credit_ms + tick.share * (double)(now_ms[0] - now_ms[-1]), 0);
-    /* The collection at its exit finds next to nothing. */
+    heap->credit_ms =
+        fmin(heap->credit_ms + tick.share * (double)(now_ms[0] - now_ms[-1]), SLICE_NS / 1e6);
     if (!tick.alive || gauge->paused_ms > 0 || heap->nonmoving ||
         atomic_load(&heap->shared->state) != SEGMENT_GHC_COUNTED)
         return;
     AUTO_FREE band_list bands = {0};
     /* The first count may be empty, so that a heap which is never counted is known to be there. */
-    if (take_census(heap, &bands) || take_trace(heap, &bands) || !heap->counts)
+    if (take_census(heap, &bands) || take_trace(heap, tick.share, &bands) || !heap->counts)
         enter(heap, &bands, fmax(tick.resident_bytes - used, 1));
 }
 
