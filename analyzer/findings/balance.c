@@ -1,7 +1,6 @@
 /* Sets the tracked memory against the kernel's figure for one process. */
 #include <math.h>
 
-#include "findings/closures.h"
 #include "findings/turnover.h"
 
 /* Resident memory creeps in most programs, so only growth of this size gets a verdict. */
@@ -55,7 +54,7 @@ struct balance balance_of(const struct subject *subject, double established_rate
     double outside = fmin(rest, trend.growth.rate - established_rate);
     /* Arenas that are still smaller than the heap has been are only being touched for the first
      * time. GHC's collector also needs room to copy its heap into. */
-    double room = balance.peak * (closures_spare(timeline, process) ? 3 : 1);
+    double room = balance.peak * (timeline->spare ? 3 : 1);
     bool first_touch =
         balance.held_free_rate >= balance.unexplained_rate && balance.resident < room;
     balance.grows_outside =

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "views/haskell.h"
 #include "views/names.h"
 #include "views/notices.h"
 #include "views/view.h"
@@ -270,7 +271,8 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     write_large(out, analysis, full_names);
     if (analysis->conclusive)
         write_limit(out, analysis, full_names);
-    else if (analysis->outcome == OUTCOME_TOO_EARLY && !remarks_any_blind(analysis))
+    else if (analysis->outcome == OUTCOME_TOO_EARLY && !remarks_any_blind(analysis) &&
+             !haskell_uncounted(analysis))
         write_needs(out, analysis);
     if (analysis->profile->timebase.unit)
         fprintf(out, "This %s file has no wall clock, so its time is counted in %s.\n",
