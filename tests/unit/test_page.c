@@ -2,13 +2,7 @@
 #include <resolv.h>
 #include <zlib.h>
 
-/* The tracker has a table of stacks too, under the same names. */
-#define stacks tracker_stacks
-#define stacks_release tracker_stacks_release
 #include "scenarios.h"
-#undef stacks
-#undef stacks_release
-
 #include "unit.h"
 #include "views/page/curves.h"
 #include "views/page/data.h"
