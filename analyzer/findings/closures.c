@@ -14,6 +14,8 @@
 /* Standard errors by which a sort must rise to make a finding, and to be a part of one. */
 enum { FINDING_ERRORS = 8, PART_ERRORS = 4 };
 
+enum { LEAST_ARRAY_BYTES = 16384 };
+
 /* A function closure is a lambda of the user's. A thunk may be from library code that was inlined.
  */
 enum rank { RANK_FUNCTION, RANK_THUNK, RANK_CONSTRUCTOR, RANK_LIBRARY, RANK_PRIMITIVE };
@@ -63,7 +65,13 @@ static bool judge(struct part *part, const struct history *counts, const struct 
     part->established = sparse_rule(counts, occupied, FINDING_ERRORS, &trend.growth);
     if (!part->established) {
         trend = trend_find(counts, false);
-        part->established = verdict_is_finding(trend.verdict);
+        /* Sparse counts of anything that rises look like doublings. Only an array's really are. */
+        const struct timeline *timeline = counts->timeline;
+        const struct mass *kept = &part->member->outline.kept;
+        double lull_ms = timeline->busy_ms - trend.growth.until_ms;
+        part->established = verdict_is_finding(trend.verdict) &&
+                            (kept->bytes >= LEAST_ARRAY_BYTES * kept->blocks ||
+                             lull_ms <= (timeline->busy_ms - timeline_start(timeline)) / 4);
     }
     if (!part->established && !sparse_rule(counts, occupied, PART_ERRORS, &trend.growth))
         return false;

@@ -18,7 +18,5 @@ static inline bool member_is_spare(const struct subject *subject, const struct m
 void groups_add_closures(const struct places *places, const struct subject *subject,
                          group_list *groups);
 
-#define closures_spare(timeline, process) ((timeline)->spare)
-
 /* Whether the heap has grown, and was counted too seldom to tell a leak in it from garbage. */
 bool closures_uncounted(const struct timeline *timeline, const struct process *process);

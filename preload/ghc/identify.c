@@ -17,6 +17,12 @@ enum {
     MAX_TEXT_BYTES = 32,
 };
 
+#ifdef __x86_64__
+#define LAYOUT_IS_KNOWN true
+#else
+#define LAYOUT_IS_KNOWN false
+#endif
+
 /* RtsConfig, from RtsAPI.h. A Haskell truth value takes a word. */
 struct config {
     uint32_t options_enabled;
@@ -154,6 +160,8 @@ static void find_variables(const struct dl_phdr_info *host, struct ghc_identity 
 struct ghc_identity ghc_identify(void)
 {
     struct ghc_identity identity = {0};
+    if (!LAYOUT_IS_KNOWN)
+        return identity;
     struct dl_phdr_info host = {0};
     dl_iterate_phdr(choose_host, &host);
     find_variables(&host, &identity);

@@ -1,0 +1,170 @@
+/* The verdicts on a Haskell heap that is counted at random times, and the names of its code. */
+#include "unit.h"
+
+#include "findings/analysis.h"
+#include "profile/census.h"
+#include "symbols/haskell.h"
+
+enum { TICKS = 200, TICK_MS = 100, RUNS = 400 };
+
+#define SPAN_MS ((double)TICKS * TICK_MS)
+#define FULL_BYTES 5e6
+
+enum shape { LINE, SAWTOOTH, QUEUE, CACHE, FILLED, STEP, FLAT };
+
+struct scene {
+    enum shape shape;
+    double counts;   /* on average; 0 for one at each doubling, as a bare leak brings */
+    double sampling; /* the bytes that a sampled block stands for, or 0 */
+};
+
+static double normal(unsigned short seed[3])
+{
+    return sqrt(-2 * log(1 - erand48(seed))) * cos(2 * M_PI * erand48(seed));
+}
+
+/* In units of FULL_BYTES. `time` runs from 0 to 1, and `trait`, fixed for a run, lies between. */
+static double level_of(enum shape shape, double time, double trait, double before,
+                       unsigned short seed[3])
+{
+    switch (shape) {
+    case LINE:
+        return time;
+    case SAWTOOTH:
+        return 10 * fmod(time / (0.02 + 0.23 * trait), 1);
+    case QUEUE:
+        return fabs(before * (0.8 + 0.17 * trait) + normal(seed) / 10);
+    case CACHE:
+        return 1 - exp(-time / (0.02 + 0.18 * trait));
+    case FILLED:
+        return fmin(time / (0.1 + 0.45 * trait), 1);
+    case STEP:
+        return time > trait;
+    default:
+        return 1;
+    }
+}
+
+static struct profile *play(struct scene scene, unsigned short run)
+{
+    unsigned short seed[3] = {run, (unsigned short)scene.shape, (unsigned short)scene.counts};
+    struct profile *profile = profile_new();
+    struct process *process =
+        profile_add_process(profile, (struct process){.pid = 1, .name = "a", .program = "/a"});
+    uint32_t labels = profile_module(profile, HASKELL_MODULE, NULL, 0);
+    uint32_t frames[] = {profile_frame(profile, profile_module(profile, "/a", NULL, 0), 1),
+                         profile_frame(profile, labels, HASKELL_THUNK)};
+    uint32_t spare_frame = profile_frame(profile, labels, HASKELL_SPARE);
+    struct census *closures = census_new(profile, process, KIND_GHC_HEAP);
+    struct census *spare = census_new(profile, process, KIND_POOL);
+    erand48(seed);
+    double trait = erand48(seed), limit = (1 + erand48(seed)) / 64, level = 0;
+    for (uint32_t tick = 1; tick <= TICKS; tick++) {
+        PUSH(profile->ticks, (uint64_t)tick * TICK_MS);
+        level = level_of(scene.shape, (double)tick / TICKS, trait, level, seed);
+        double bytes = level * FULL_BYTES;
+        struct gauge gauge = {.epoch = tick};
+        gauge.meters[METER_HEAP] = (struct reading){bytes, bytes, bytes};
+        PUSH(process->gauges, gauge);
+        if (tick > 1 && (scene.counts > 0 ? erand48(seed) * TICKS >= scene.counts : level < limit))
+            continue;
+        limit = fmax(2 * level, limit);
+        bytes = fmax(bytes + normal(seed) * sqrt(bytes * scene.sampling), 0);
+        double samples = scene.sampling > 0 ? bytes / scene.sampling : 0;
+        census_count(closures, frames, 2, (struct stock){bytes, bytes / 40, samples});
+        census_count(spare, &spare_frame, 1, (struct stock){1, 1, .allocated_bytes = tick});
+        census_close(closures);
+        census_close(spare);
+    }
+    census_free(closures);
+    census_free(spare);
+    return profile;
+}
+
+struct score {
+    double flagged, covered, cleared; /* shares of the runs */
+};
+
+static struct score score_of(struct scene scene)
+{
+    struct score score = {0};
+    double truth = FULL_BYTES / SPAN_MS * MINUTE_MS;
+    for (unsigned short run = 0; run < RUNS; run++) {
+        AUTO_PROFILE struct profile *profile = play(scene, run);
+        AUTO_ANALYSIS struct analysis analysis;
+        analysis_run(&analysis, profile, &(struct selection){0});
+        score.cleared += analysis.outcome == OUTCOME_STEADY;
+        FOR_EACH(finding, analysis.findings) {
+            const struct growth *growth = &finding->trend.growth;
+            score.flagged++;
+            score.covered += growth->low <= truth && truth <= growth->high;
+        }
+    }
+    score = (struct score){score.flagged / RUNS, score.covered / RUNS, score.cleared / RUNS};
+    if (getenv("VERBOSE"))
+        print_message(
+            "shape %d, %g counts, sampling %g: flagged %.3f, covered %.3f, cleared %.3f\n",
+            scene.shape, scene.counts, scene.sampling, score.flagged, score.covered, score.cleared);
+    return score;
+}
+
+TEST(a_steady_leak_is_found_from_few_counts)
+{
+    static const struct {
+        struct scene scene;
+        double least;
+    } cases[] = {
+        {{LINE, 0, 0}, 0.99}, {{LINE, 8, 0}, 0.9}, {{LINE, 24, 0}, 0.99}, {{LINE, 24, 16384}, 0.9}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct score score = score_of(cases[i].scene);
+        assert_true(score.flagged >= cases[i].least);
+        assert_true(score.covered >= 0.9 * score.flagged);
+    }
+}
+
+TEST(peaks_queues_and_caches_are_not)
+{
+    static const double counts[] = {0, 5, 8, 24};
+    double worst = 0;
+    for (enum shape shape = SAWTOOTH; shape <= FLAT; shape++)
+        for (size_t i = 0; i < COUNT_OF(counts); i++)
+            for (int sampled = 0; sampled < 2; sampled++)
+                worst = fmax(worst,
+                             score_of((struct scene){shape, counts[i], sampled * 16384}).flagged);
+    assert_near(worst, 0, 0.01);
+}
+
+TEST(a_growing_heap_with_too_few_counts_is_never_cleared)
+{
+    assert_near(score_of((struct scene){LINE, 2, 0}).cleared, 0, 0.03);
+}
+
+TEST(code_is_named_as_in_the_source)
+{
+    static const struct {
+        const char *described, *symbol;
+        bool is_own;
+        const char *name;
+    } cases[] = {
+        {NULL, "Stats_zdwrecordHit_info", true, "Stats.recordHit"},
+        {NULL, "Stats_recordHit_info", false, "Stats.recordHit (inferred)"},
+        {"c5E4", "Stats_report_info", false, "Stats.report (inferred)"},
+        {"L7133701809754886249", "Stats_report_info", false, "Stats.report (inferred)"},
+        {"$wgo", "appzm1zi0_AppziStats_report1_info", false, "app-1.0:App.Stats.go"},
+        {"fetch", "Main_fetch1_info", true, "Main.fetch"},
+        {"sha256", "Main_Row_con_info", false, "Main.sha256"},
+        {"main", "main", true, NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_FREE char *name =
+            haskell_name_code(cases[i].described, cases[i].symbol, cases[i].is_own);
+        assert_string_equal(name ?: "none", cases[i].name ?: "none");
+    }
+    assert_true(haskell_is_library("containers-0.6.4.1:Data.Map.Internal.Bin"));
+    assert_false(haskell_is_library("text-tools-1.0:Tools.Row") ||
+                 haskell_is_library("base::Bind"));
+}
+
+RUN_TESTS(CASE(a_steady_leak_is_found_from_few_counts), CASE(peaks_queues_and_caches_are_not),
+          CASE(a_growing_heap_with_too_few_counts_is_never_cleared),
+          CASE(code_is_named_as_in_the_source))
