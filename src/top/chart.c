@@ -36,13 +36,12 @@ void chart_init(struct chart *chart, const struct analysis *analysis)
     uint32_t count = analysis->profile->ticks.count;
     *chart = (struct chart){analysis, xcalloc(count, sizeof *chart->epochs)};
     FOR_EACH(balance, analysis->balances) {
-        const struct gauge *previous = NULL;
         FOR_EACH(gauge, balance->process->gauges) {
             /* In another profiler's file, a process may be measured only at some ticks. */
-            for (uint32_t epoch = previous ? previous->epoch + 1 : count; epoch < gauge->epoch;
-                 epoch++)
-                add_gauge(&chart->epochs[epoch], previous);
-            add_gauge(&chart->epochs[gauge->epoch], previous = gauge);
+            uint32_t end =
+                gauge < &LAST(balance->process->gauges) ? gauge[1].epoch : gauge->epoch + 1;
+            for (uint32_t epoch = gauge->epoch; epoch < end; epoch++)
+                add_gauge(&chart->epochs[epoch], gauge);
         }
     }
     for (uint32_t epoch = 0; epoch < count; epoch++)
@@ -190,7 +189,8 @@ int chart_draw(const struct chart *chart, int y, int height)
     int bars = height - FRAME_ROWS - (profile->marks.count > 0), count = 0, drawn = 0;
     for (int plot = 0; plot < CHART_PLOTS; plot++)
         count += chart->most[plot] > 0;
-    if (!count || bars < LEAST_BARS || COLS / count < LEAST_WIDTH)
+    /* One epoch, as in a single dump, is no course of events. */
+    if (!count || profile->ticks.count <= 2 || bars < LEAST_BARS || COLS / count < LEAST_WIDTH)
         return 0;
     int width = (COLS - 1) / count;
     for (int plot = 0; plot < CHART_PLOTS; plot++)

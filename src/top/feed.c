@@ -16,6 +16,8 @@ enum {
     /* The view may share a server with its subject, so it rests this many times as long as it read.
      */
     THRIFT = 4,
+    /* A file that has not changed for this long is no longer being written. */
+    QUIET_MS = 30000,
 };
 
 struct reading_job {
@@ -124,9 +126,8 @@ static void finish_snapshot(struct task *task, struct top *top)
 static void accept_scene(struct top *top, const struct reading_job *job)
 {
     struct feed *feed = &top->feed;
-    bool grows = feed->origin.remote.pid || (top->scene && job->changed) || feed->live;
-    feed->ended |= grows && job->scene->study.profile->finished;
-    feed->live = grows;
+    if (top->scene && job->changed)
+        feed->changed_ms = feed_now_ms();
     /* The view was frozen while this was being read. */
     if (feed->frozen && !job->needed) {
         scene_drop(job->scene);
@@ -143,7 +144,8 @@ static void finish_scene(struct task *task, struct top *top)
     struct feed *feed = &top->feed;
     AUTO_FREE char *remark = terminal_take_notice();
     feed->busy = false;
-    feed->ended = feed->origin.ended;
+    feed->gone = feed->origin.ended;
+    feed->is_process = feed->origin.remote.pid;
     feed->due_ms =
         feed_now_ms() + (job->spent_ms * THRIFT > PERIOD_MS ? job->spent_ms * THRIFT : PERIOD_MS);
     if (job->scene) {
@@ -161,6 +163,17 @@ static void finish_scene(struct task *task, struct top *top)
     if (!feed->rescope)
         scope_set(&feed->wanted, feed->shown.process, feed->shown.thread);
     scope_set(&job->scope, NULL, NULL);
+}
+
+const char *feed_state(const struct feed *feed, const struct profile *profile)
+{
+    if (feed->frozen)
+        return "frozen";
+    if (!feed->is_process && !feed->changed_ms)
+        return "";
+    if (feed->gone || profile->finished)
+        return "ended";
+    return feed->is_process || feed_now_ms() - feed->changed_ms < QUIET_MS ? "live" : "";
 }
 
 int feed_step(struct top *top)

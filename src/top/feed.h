@@ -16,9 +16,9 @@ struct feed {
     bool rescope;        /* `wanted` is yet to be read */
     char *snapshot_path; /* yet to be written, or NULL */
     bool busy, frozen;
-    bool missed; /* a change was read and not shown, because the view was frozen */
-    bool live, ended;
-    uint64_t due_ms;
+    bool missed;           /* a change was read and not shown, because the view was frozen */
+    bool is_process, gone; /* copied from the origin, for drawing */
+    uint64_t due_ms, changed_ms;
 };
 
 void feed_init(struct feed *feed, const struct settings *settings);
@@ -27,5 +27,8 @@ void feed_init(struct feed *feed, const struct settings *settings);
 int feed_step(struct top *top);
 
 void feed_choose(struct feed *feed, const char *process, const char *thread);
+
+/* "live", "frozen", "ended", or nothing for a file that stands still. */
+const char *feed_state(const struct feed *feed, const struct profile *profile);
 
 uint64_t feed_now_ms(void);

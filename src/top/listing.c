@@ -108,6 +108,8 @@ static void fit_columns(const struct listing *listing, uint32_t first, uint32_t 
             widths[i] = width > widths[i] ? width : widths[i];
         }
         widths[i] += COLS > 100 ? GAP : 1;
+        if (columns[i].cell == range_cell && !listing->scene->study.analysis.findings.count)
+            widths[i] = 0;
         used += widths[i];
     }
     int wanted = COLS / 3 > LEAST_NAME_COLUMNS ? COLS / 3 : LEAST_NAME_COLUMNS;

@@ -33,7 +33,6 @@ static void draw_headline(const struct top *top, int y)
                                         [OUTCOME_GROWING] = STYLE_GROWING,
                                         [OUTCOME_STEADY] = STYLE_STEADY,
                                         [OUTCOME_TOO_EARLY] = STYLE_STRONG};
-    const struct feed *feed = &top->feed;
     struct pen pen = {.y = y, .end = COLS};
     if (!top->scene) {
         AUTO_FREE char *name = safe_text(top->settings->operands[0], false);
@@ -42,11 +41,8 @@ static void draw_headline(const struct top *top, int y)
         paint(&pen, "…");
         return;
     }
-    paint_right(&pen, STYLE_KEY,
-                feed->frozen  ? " frozen"
-                : feed->ended ? " ended"
-                : feed->live  ? " live"
-                              : "");
+    paint_right(&pen, STYLE_KEY, feed_state(&top->feed, top->scene->study.profile));
+    pen.end -= pen.end < COLS;
     paint_as(&pen, styles[top->scene->study.analysis.outcome], top->scene->headline);
 }
 
@@ -192,10 +188,10 @@ void screen_draw(struct top *top)
     draw_headline(top, take_top(&room, 1));
     if (top->prompt.label)
         take_bottom(&room, 1);
-    else if (top->message)
-        draw_message(top->message, &room);
     else
         keys_draw_bar(top, take_bottom(&room, 1));
+    if (top->message)
+        draw_message(top->message, &room);
     if (top->scene && LAST(top->topics).type != TOPIC_HELP)
         draw_limits(top, &room);
     if (room.height > 0 && LAST(top->topics).type != TOPIC_SITES)

@@ -207,6 +207,12 @@ ends_with() {
     shows 'No such file'
 }
 
+@test "another profiler's series of dumps" {
+    MALLOC_CONF=prof:true,lg_prof_sample:12,lg_prof_interval:24,prof_prefix:$here/jeprof LD_PRELOAD=libjemalloc.so.2 daemon 2
+    top "$here"/jeprof.*.heap
+    shows '^read [0-9]+ jemalloc dumps' 'Heap .*floor' ' remember_client '
+}
+
 @test "marks are in the chart" {
     top late.ht
     shows '│' '─{10}1─{10}' 'marks 1 deploy \([0-9]+ s\)'
