@@ -149,13 +149,21 @@ static struct mapping parse_mapping(char *line)
     return mapping;
 }
 
+/* The kernel lists a mapping again if it grows while the list is being read. */
+static void add_mapping(struct mappings *mappings, struct mapping mapping)
+{
+    while (mappings->all.count && LAST(mappings->all).end > mapping.start)
+        mappings->all.count--;
+    PUSH(mappings->all, mapping);
+}
+
 struct mappings procfs_mappings(pid_t pid, const char *name)
 {
     struct mappings mappings = {.text = procfs_read(pid, name)};
     for (char *rest = mappings.text, *line; (line = strsep(&rest, "\n")) && *line;) {
         /* A figure's label starts with a capital, and an address never does. */
         if (*line < 'A' || *line > 'Z')
-            PUSH(mappings.all, parse_mapping(line));
+            add_mapping(&mappings, parse_mapping(line));
         else if (mappings.all.count && (starts_with(line, "Rss:") || starts_with(line, "Swap:")))
             LAST(mappings.all).used_bytes += strtoull(strchr(line, ':') + 1, NULL, 10) * 1024;
         else if (mappings.all.count && starts_with(line, "LazyFree:"))
