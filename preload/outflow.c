@@ -269,7 +269,9 @@ void outflow_begin(struct segment *segment, bool all_old)
 
 void outflow_after_fork(void)
 {
-    store_relaxed(&outflow.begun, false);
+    /* A store would cost most children a page. */
+    if (outflow_has_begun())
+        store_relaxed(&outflow.begun, false);
 }
 
 void outflow_reset(void)

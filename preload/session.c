@@ -55,7 +55,8 @@ static int create_segment_file(void)
 {
     /* Growing a file past this limit raises SIGXFSZ. */
     struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof *segment)
+    if (raw_syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, (long)&limit, 0, 0) != 0 ||
+        limit.rlim_cur < sizeof *segment)
         return -1;
     int file = memfd_create(environment.channel, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (file >= 0 && (ftruncate(file, sizeof *segment) != 0 ||
@@ -72,6 +73,13 @@ static bool is_trusted(uid_t listener)
     if (environment.owner == UNKNOWN_OWNER)
         environment.owner = listener;
     return listener == environment.owner || listener == 0 || listener == geteuid();
+}
+
+/* In a new child, each page of libc that is called into costs a fault. */
+static void copy_text(volatile char *to, const char *from)
+{
+    while (*from)
+        *to++ = *from++;
 }
 
 /* A child's segment takes the place of its parent's, so that no pointer into it goes stale. */
@@ -91,8 +99,8 @@ static bool check_in(enum segment_pause paused)
         store_relaxed(&segment->blind, blind);
         store_relaxed(&segment->paused, paused);
         store_relaxed(&segment->attached, standing == ATTACHED);
-        memcpy(segment->program, program, strlen(program));
-        memcpy(segment->name, name, strlen(name));
+        copy_text(segment->program, program);
+        copy_text(segment->name, name);
         struct channel_message message = {.request = CHANNEL_CHECK_IN};
         memcpy(message.token, environment.token, sizeof message.token);
         sent = channel_send(channel, message, file);

@@ -102,7 +102,8 @@ void family_add(struct family *family, pid_t pid, int segment_file, uint64_t now
     if (earlier)
         retire(family, earlier, now_ms, false);
     PUSH(family->followers, follower);
-    if (follower->segment)
+    /* Most forks are brief, and their segments are never touched. */
+    if (follower->segment && (family->pause || family->starts_paused))
         align_pause(family, follower->segment);
     struct epoll_event event = {EPOLLIN, {.ptr = follower}};
     epoll_ctl(family->epoll, EPOLL_CTL_ADD, follower->pidfd, &event);

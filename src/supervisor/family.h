@@ -13,6 +13,7 @@ struct family {
     bool attached;      /* so it is made of the root, and the children that it forks from now on */
     unsigned filters;   /* of seccomp, which the attach has found to be harmless */
     enum segment_pause pause;
+    bool starts_paused; /* each new program does, whatever `pause` has become */
     const struct relay *relay;
     ARRAY(struct follower *) followers;
     uint64_t census_after_ms;

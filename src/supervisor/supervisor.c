@@ -25,6 +25,8 @@ enum {
     LINGER_MS = 500,
     /* After a failed write, the whole file is tried again at this interval. */
     RETRY_MS = 30000,
+    /* While check-ins come closer together than this, they are heard in batches this far apart. */
+    BATCH_MS = 2,
 };
 
 struct supervisor {
@@ -35,6 +37,7 @@ struct supervisor {
     struct alarms alarms;
     struct intern told; /* programs, with why they cannot be tracked */
     uint64_t tick_after_ms, look_after_ms, retry_after_ms;
+    uint64_t check_in_ms[2]; /* of the last two, the latest first */
     bool failing;
     unsigned nameless_marks;
     int copy; /* the recording as of the latest tick, in memory; or -1 */
@@ -188,10 +191,13 @@ static void serve_visits(struct supervisor *supervisor)
     for (int served = 0; served < 1024 && listener_next(supervisor->setup->listener,
                                                         supervisor->family.epoll, &visit);
          served++) {
-        if (visit.request == CHANNEL_CHECK_IN)
-            family_add(&supervisor->family, visit.pid, visit.descriptor, now_ms(supervisor));
-        else
+        if (visit.request != CHANNEL_CHECK_IN) {
             answer(supervisor, &visit);
+            continue;
+        }
+        supervisor->check_in_ms[1] = supervisor->check_in_ms[0];
+        supervisor->check_in_ms[0] = now_ms(supervisor);
+        family_add(&supervisor->family, visit.pid, visit.descriptor, supervisor->check_in_ms[0]);
     }
 }
 
@@ -201,6 +207,12 @@ static bool serve_event(struct supervisor *supervisor, int timeout_ms)
     struct epoll_event event;
     /* A process's check-in must be heard before its end is. */
     struct pollfd ready = {supervisor->family.epoll, POLLIN, 0};
+    /* Most children of a storm have ended by then, and cost neither a wake-up nor a mapping. */
+    if (timeout_ms && now_ms(supervisor) <= supervisor->check_in_ms[1] + BATCH_MS &&
+        poll(&ready, 1, 0) == 0) {
+        poll(NULL, 0, BATCH_MS);
+        timeout_ms = 0;
+    }
     if (poll(&ready, 1, timeout_ms) != 1)
         return false;
     serve_visits(supervisor);
@@ -262,6 +274,7 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
         .root_is_blind = supervision->blind,
         .attached = supervision->attached,
         .filters = procfs_status(supervision->pid).seccomp_filters,
+        .starts_paused = supervision->paused,
         .pause = supervision->paused ? SEGMENT_STARTED_PAUSED : SEGMENT_COLLECTING,
         .relay = &supervisor.relay,
     };

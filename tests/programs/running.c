@@ -13,6 +13,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -418,7 +419,35 @@ static void pairs(double seconds)
     }
 }
 
+static double all_cpu_seconds(void)
+{
+    struct rusage children;
+    struct timespec parent;
+    clockid_t clock;
+    require(!getrusage(RUSAGE_CHILDREN, &children) && !clock_getcpuclockid(getppid(), &clock) &&
+                !clock_gettime(clock, &parent),
+            "clocks");
+    return cpu_seconds() +
+           (double)(children.ru_utime.tv_sec + children.ru_stime.tv_sec + parent.tv_sec) +
+           (double)(children.ru_utime.tv_usec + children.ru_stime.tv_usec) / 1e6 +
+           (double)parent.tv_nsec / 1e9;
+}
+
+/* Prints the CPU time, in ms, of a child that exits or runs EXEC. That of a supervisor counts too.
+ */
+static void children(double seconds)
+{
+    const char *program = getenv("EXEC");
+    double began = all_cpu_seconds(), until = seconds_now() + seconds, count = 0;
+    for (; seconds_now() < until; count++) {
+        if (fork() == 0)
+            _exit(program ? execl(program, program, NULL) : 0);
+        wait(NULL);
+    }
+    printf("%.3f\n", (all_cpu_seconds() - began) / count * 1e3);
+}
+
 MODES(MODE(leak), MODE(late), MODE(slow_cache), MODE(mixed_cache), MODE(leak_beside_cache),
       MODE(leak_beside_mixed_cache), MODE(leak_like_cache), MODE(mapped_cache), MODE(stored_free),
       MODE(busy), MODE(spin), MODE(blocked), MODE(in_loader), MODE(in_handler), MODE(mild_filter),
-      MODE(harsh_filter), MODE(exec_later), MODE(stalls), MODE(pairs))
+      MODE(harsh_filter), MODE(exec_later), MODE(stalls), MODE(pairs), MODE(children))
