@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <locale.h>
 #include <math.h>
+#include <pthread.h>
 #include <wchar.h>
 #include <wctype.h>
 
@@ -16,10 +17,17 @@ static bool is_control(wchar_t letter)
            (letter >= 0x2066 && letter <= 0x2069);
 }
 
+static locale_t utf8;
+
+static void load_utf8(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
 char *safe_text(const char *text, bool keep_controls)
 {
-    static locale_t utf8;
-    utf8 = utf8 ?: newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_utf8);
     locale_t before = uselocale(utf8);
     size_t left = strlen(text);
     char *safe = xcalloc(4 * left + 1, 1), *end = safe;
