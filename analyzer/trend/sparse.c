@@ -150,7 +150,8 @@ bool sparse_rule(const struct history *counts, const struct history *occupied, d
     while (points.count > FEW_POINTS && points.items[points.count - 2].ms >= end)
         points.count--;
     drop_dips(&points);
-    if (points.count < LEAST_POINTS)
+    /* Of a forgotten past only the survivors are known, and those alone would look like a leak. */
+    if (points.count < LEAST_POINTS || counts->forgotten > timeline->first)
         return false;
 
     struct line line = fit(points.items, points.count);

@@ -29,14 +29,21 @@ void image_release(struct image *image)
     free(image->shapes);
 }
 
+static bool holds(const struct segment_span *span, uint64_t address)
+{
+    return address >= span->start && address < span->end;
+}
+
 const struct segment_span *image_span(struct image *image, uint64_t address)
 {
+    if (image->spans.count && holds(&image->spans.items[image->last_span], address))
+        return &image->spans.items[image->last_span];
     uint32_t count = atomic_load(&image->shared->span_count);
     while (image->spans.count < count && image->spans.count < SEGMENT_GHC_SPANS)
         PUSH(image->spans, image->shared->spans[image->spans.count]);
-    FOR_EACH(span, image->spans)
-        if (address >= span->start && address < span->end)
-            return span;
+    for (uint32_t i = 0; i < image->spans.count; i++)
+        if (holds(&image->spans.items[i], address))
+            return &image->spans.items[image->last_span = i];
     return NULL;
 }
 

@@ -20,6 +20,7 @@ struct image {
     const struct ghc_release *release;
     bool threaded;
     ARRAY(struct segment_span) spans;
+    uint32_t last_span; /* the one that was found last */
     uint64_t generations[GHC_MAX_GENERATIONS];
     uint32_t generation_count;
     uint64_t stable_table; /* the address of the variable that points to it */

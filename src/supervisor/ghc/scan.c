@@ -203,9 +203,9 @@ bool scan_closure(struct scan *scan, uint64_t address, uint32_t stamp)
     scan->targets.count = 0;
     scan->function = 0;
     scan->stamp = stamp;
+    scan->shape = shape ? *shape : (struct shape){.sort = GHC_SORTS};
     if (!shape)
         return false;
-    scan->shape = *shape;
     const struct ghc_info *info = &scan->shape.info;
     if (info->type > GHC_THUNK_STATIC) {
         mirror_copy(scan->mirror, address, stamp, copy, COUNT_OF(copy));

@@ -23,6 +23,8 @@ enum {
     CLOSURES_PER_LOOK = 4096,
 };
 
+#define MAX_MODULE_BYTES (UINT64_C(1) << 32)
+
 enum age { YOUNG, OLD, AGES };
 
 struct item {
@@ -52,7 +54,7 @@ struct trace {
     struct scan scan;
     ARRAY(struct megablock *) megablocks;
     address_list young_blocks;
-    struct intern statics; /* those that are marked */
+    uint8_t *static_marks[SEGMENT_GHC_SPANS]; /* by span: one bit for each word */
     item_list work[AGES];
     item_list tentative;  /* old closures that young ones point to */
     address_list bridges; /* old closures that point to young ones */
@@ -119,31 +121,51 @@ static uint64_t *mark_of(struct trace *trace, uint64_t address, uint64_t *bit)
                 ->marks[address % GHC_MEGABLOCK / GHC_BLOCK][address % GHC_BLOCK / 16 / 64];
 }
 
+/* NULL if the address lies in no module. */
+static uint8_t *static_mark_of(struct trace *trace, uint64_t address, uint8_t *bit)
+{
+    const struct segment_span *span = image_span(trace->image, address);
+    if (!span || span->end - span->start > MAX_MODULE_BYTES)
+        return NULL;
+    uint8_t **marks = &trace->static_marks[span - trace->image->spans.items];
+    *marks = *marks ?: xcalloc((span->end - span->start) / 64 + 1, 1);
+    *bit = (uint8_t)(1 << (address - span->start) / 8 % 8);
+    return *marks + (address - span->start) / 64;
+}
+
+/* A young pass may have to be thrown away, so what it finds among the old is not marked yet. */
+static void reach_static(struct trace *trace, uint64_t address, uint32_t stamp, enum age from)
+{
+    uint8_t bit, *mark = static_mark_of(trace, address, &bit);
+    if (!mark || (*mark & bit))
+        return;
+    *mark |= from == OLD ? bit : 0;
+    PUSH(*(from == OLD ? &trace->work[OLD] : &trace->tentative), (struct item){address, stamp});
+}
+
 /* Queues a closure that is not marked yet. Returns whether it is young. */
 static bool reach(struct trace *trace, uint64_t pointer, uint32_t stamp, enum age from)
 {
     uint64_t address = GHC_UNTAG(pointer), bit;
-    const struct block *block = ghc_in_heap(address) ? block_of(trace, address, stamp) : NULL;
-    /* A block that is free by now held a young closure when the pointer was read. */
-    if (!block && (ghc_in_heap(address) || !image_span(trace->image, address)))
-        return ghc_in_heap(address);
-    enum age age = block ? block->age : OLD;
-    address = block && block->whole ? address & -GHC_BLOCK : address;
-    if (block && (*mark_of(trace, address, &bit) & bit))
-        return age == YOUNG;
-    if (age == OLD && from == YOUNG) {
-        /* Every cell of a string points to a static one. */
-        if (!trace->tentative.count || LAST(trace->tentative).address != address)
-            PUSH(trace->tentative, (struct item){address, stamp});
+    if (!ghc_in_heap(address)) {
+        reach_static(trace, address, stamp, from);
         return false;
     }
-    uint32_t statics = trace->statics.count;
-    if (block)
-        *mark_of(trace, address, &bit) |= bit;
-    else if (intern_number(&trace->statics, &address, sizeof address) != statics)
+    const struct block *block = block_of(trace, address, stamp);
+    /* A block that is free by now held a young closure when the pointer was read. */
+    if (!block)
+        return true;
+    address = block->whole ? address & -GHC_BLOCK : address;
+    uint64_t *mark = mark_of(trace, address, &bit);
+    if (*mark & bit)
+        return block->age == YOUNG;
+    if (block->age == OLD && from == YOUNG) {
+        PUSH(trace->tentative, (struct item){address, stamp});
         return false;
-    PUSH(trace->work[age], (struct item){address, stamp});
-    return age == YOUNG;
+    }
+    *mark |= bit;
+    PUSH(trace->work[block->age], (struct item){address, stamp});
+    return block->age == YOUNG;
 }
 
 static struct tally *tally_of(struct trace *trace, uint32_t sort, uint64_t code, uint64_t function)
@@ -439,7 +461,8 @@ void trace_free(struct trace *trace)
                       trace->scan.mirror};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
-    intern_free(&trace->statics);
+    for (size_t i = 0; i < COUNT_OF(trace->static_marks); i++)
+        free(trace->static_marks[i]);
     intern_free(&trace->resting);
     intern_free(&trace->tally_numbers);
     free(trace);
