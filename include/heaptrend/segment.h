@@ -190,13 +190,15 @@ struct segment {
     _Atomic uint32_t attached, counts_outflow;
     _Atomic uint64_t samples_taken, samples_lost, spent_ns;
     struct segment_level level;
-    char program[4096]; /* the executable's path */
-    char name[256];     /* the file name that it was started by */
+    char name[256]; /* the file name that it was started by */
 
     /* Written by the supervisor. */
     _Alignas(64) _Atomic uint32_t budget_ppm; /* of one core, for sampling; 0 for the default */
     _Atomic uint32_t sandboxed;               /* a seccomp filter has appeared */
     _Atomic uint32_t released;                /* an attach has ended */
+
+    /* Last of what a check-in touches, so that all of that usually lies in one page. */
+    char program[4096]; /* the executable's path */
 
     /* By size class: bytes freed of the blocks whose birth no site saw. See preload/outflow.h. */
     _Alignas(64) _Atomic uint64_t outflow[SEGMENT_SIZES];
