@@ -143,6 +143,19 @@ static void reach_static(struct trace *trace, uint64_t address, uint32_t stamp, 
     PUSH(*(from == OLD ? &trace->work[OLD] : &trace->tentative), (struct item){address, stamp});
 }
 
+/* The region that holds an address, or 0. Its groups of blocks each point to it. */
+static uint64_t compact_region_of(struct trace *trace, uint64_t address, uint32_t stamp)
+{
+    struct ghc_block group = {0};
+    uint64_t region = 0;
+    read_descriptor_of(trace, address, stamp, &group);
+    if (!(group.flags & GHC_COMPACT) ||
+        (!group.blocks && !mirror_read(&trace->image->pid, group.link, &group, sizeof group)))
+        return 0;
+    mirror_copy(trace->scan.mirror, GHC_UNTAG(group.start) + 8, stamp, &region, 1);
+    return ghc_in_heap(region) ? region : 0;
+}
+
 /* Queues a closure that is not marked yet. Returns whether it is young. */
 static bool reach(struct trace *trace, uint64_t pointer, uint32_t stamp, enum age from)
 {
@@ -152,6 +165,10 @@ static bool reach(struct trace *trace, uint64_t pointer, uint32_t stamp, enum ag
         return false;
     }
     const struct block *block = block_of(trace, address, stamp);
+    uint64_t region =
+        !block || block->whole == GHC_SORT_COMPACT ? compact_region_of(trace, address, stamp) : 0;
+    if (region)
+        block = block_of(trace, address = region, stamp);
     /* A block that is free by now held a young closure when the pointer was read. */
     if (!block)
         return true;
@@ -192,7 +209,7 @@ static void count_scanned(struct trace *trace, enum age age)
     trace->tallies.items[*last - 1].closures[age]++;
 }
 
-/* As the runtime counts them. A compact region's later blocks are met only through its insides. */
+/* A pinned group, or the first of a compact region's, which has the region's size. */
 static void count_whole(struct trace *trace, uint64_t address, const struct block *block)
 {
     struct ghc_block group;
@@ -200,7 +217,12 @@ static void count_whole(struct trace *trace, uint64_t address, const struct bloc
         !ghc_block_heads_group(&group, address))
         return;
     struct tally *tally = tally_of(trace, block->whole, 0, 0);
-    tally->bytes[block->age] += group.free - group.start;
+    enum { REGION_SIZE_WORD = 4 };
+    uint64_t words = (group.free - group.start) / 8;
+    if (block->whole == GHC_SORT_COMPACT)
+        mirror_copy(trace->scan.mirror, address + sizeof words * REGION_SIZE_WORD, trace->fresh,
+                    &words, 1);
+    tally->bytes[block->age] += 8 * words;
     tally->closures[block->age]++;
 }
 
