@@ -1,5 +1,7 @@
 #include "top/scene.h"
 
+#include <malloc.h>
+
 #include "top/task.h"
 #include "views/calltree.h"
 #include "views/names.h"
@@ -102,6 +104,8 @@ struct disposal {
 static void dispose(struct task *task)
 {
     scene_free(((struct disposal *)task)->scene);
+    /* The next reading may use another thread's arena, and leave this one's pages idle. */
+    malloc_trim(0);
 }
 
 void scene_drop(struct scene *scene)
