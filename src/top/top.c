@@ -198,8 +198,6 @@ int top_run(const void *settings)
         notice("%s", error.message);
         return STATUS_ERROR;
     }
-    /* It sets itself up at its first call, which two threads must not make at once. */
-    free(safe_text("", false));
     feed_init(&top.feed, settings);
     top_open(&top, (struct topic){TOPIC_SITES});
     /* Only a second signal gives up a file that is half written. */
