@@ -51,7 +51,8 @@ uint32_t profile_module(struct profile *profile, const char *path, const uint8_t
     memset(&module, 0, sizeof module);
     module.path = profile_text(profile, path);
     module.build_id_size = (uint32_t)build_id_size;
-    memcpy(module.build_id, build_id, build_id_size);
+    if (build_id_size)
+        memcpy(module.build_id, build_id, build_id_size);
     uint32_t number = intern_number(&profile->module_numbers, &module, sizeof module);
     if (number == profile->modules.count)
         PUSH(profile->modules, module);

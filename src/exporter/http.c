@@ -263,9 +263,10 @@ void http_publish(struct http *http, const char *metrics)
 {
     char *copy = xstrdup(metrics);
     pthread_mutex_lock(&http->metrics_lock);
-    AUTO_FREE char *old = http->metrics;
+    char *old = http->metrics;
     http->metrics = copy;
     pthread_mutex_unlock(&http->metrics_lock);
+    free(old);
 }
 
 void http_stop(struct http *http)
