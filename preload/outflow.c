@@ -13,6 +13,7 @@ enum {
     LEAF_WORDS = 1 << (SPAN_BITS - GRAIN_BITS - 6),
     /* Enough for a heap that is spread over 512 GB. */
     LEAVES = 1 << 13,
+    SPARE_LEAVES = 32,
 };
 
 /* An address with these bits set is its leaf's key. Blocks of 8 bytes may share a grain, so those
@@ -34,6 +35,8 @@ static struct {
     struct segment *segment;
     _Atomic bool begun;
     entry_function *real[ENTRY_COUNT];
+    _Atomic uint64_t *spares;
+    _Atomic size_t spares_taken;
     struct leaf leaves[LEAVES];
 } outflow;
 
@@ -61,22 +64,41 @@ static inline bool surely_differs(uintptr_t block, uint64_t bits)
            likely(has_bit(load_relaxed(word_in(leaf, block)) ^ bits, block));
 }
 
+static _Atomic uint64_t *map_leaves(size_t count)
+{
+    long size = (long)count * LEAF_WORDS * 8;
+    long words = raw_syscall(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (words < 0)
+        return NULL;
+    /* To a forked child, every block is old. */
+    raw_syscall(SYS_madvise, words, size, MADV_WIPEONFORK, 0, 0, 0);
+    return (_Atomic uint64_t *)words;
+}
+
+void outflow_stock_up(void)
+{
+    if (outflow_has_begun() && !outflow.spares && !session_is_sandboxed())
+        outflow.spares = map_leaves(SPARE_LEAVES);
+}
+
+static _Atomic uint64_t *take_spare(void)
+{
+    size_t number = outflow.spares ? add_relaxed(&outflow.spares_taken, 1) : SPARE_LEAVES;
+    return number < SPARE_LEAVES ? outflow.spares + number * LEAF_WORDS : NULL;
+}
+
 static bool fill(struct leaf *leaf, uintptr_t key)
 {
-    /* A seccomp filter may punish these calls. The analysis then falls back on the samples. */
-    long words = session_is_sandboxed()
-                     ? -1
-                     : raw_syscall(SYS_mmap, 0, LEAF_WORDS * 8L, PROT_READ | PROT_WRITE,
-                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (words < 0)
+    /* A seccomp filter may punish the calls for a new one. */
+    bool is_spare = session_is_sandboxed();
+    _Atomic uint64_t *words = is_spare ? take_spare() : map_leaves(1), *vacant = NULL;
+    if (!words)
         return false;
-    /* To a forked child, every block is old. */
-    raw_syscall(SYS_madvise, words, LEAF_WORDS * 8L, MADV_WIPEONFORK, 0, 0, 0);
-    _Atomic uint64_t *vacant = NULL;
-    if (atomic_compare_exchange_strong(&leaf->words, &vacant, (_Atomic uint64_t *)words))
+    if (atomic_compare_exchange_strong(&leaf->words, &vacant, words))
         store_release(&leaf->key, key);
-    else
-        raw_syscall(SYS_munmap, words, LEAF_WORDS * 8L, 0, 0, 0, 0);
+    else if (!is_spare)
+        raw_syscall(SYS_munmap, (long)words, LEAF_WORDS * 8L, 0, 0, 0, 0);
     return true;
 }
 
@@ -131,6 +153,7 @@ static void flip(uintptr_t block)
                                   memory_order_relaxed);
         return;
     }
+    /* The analysis falls back on the samples. */
     if (tracker_segment())
         store_relaxed(&outflow.segment->counts_outflow, 0);
     step_aside();

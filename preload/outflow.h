@@ -17,6 +17,9 @@ void outflow_begin(struct segment *segment, bool all_old);
 /* Call when the segment may have been paused or resumed. A pause makes it begin. */
 void outflow_follow_pause(struct segment *segment);
 
+/* Call before a seccomp filter is installed. It maps the memory for 2 GB more of heap. */
+void outflow_stock_up(void);
+
 /* Steps aside, gives its memory back, and lets it begin anew. */
 void outflow_reset(void);
 

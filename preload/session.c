@@ -54,7 +54,7 @@ bool session_is_sandboxed(void)
 static int create_segment_file(void)
 {
     /* Growing a file past this limit raises SIGXFSZ. */
-    struct rlimit limit;
+    struct rlimit limit = {0};
     if (raw_syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, (long)&limit, 0, 0) != 0 ||
         limit.rlim_cur < sizeof *segment)
         return -1;

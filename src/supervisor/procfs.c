@@ -149,6 +149,12 @@ static struct mapping parse_mapping(char *line)
     return mapping;
 }
 
+/* A figure's label starts with a capital, and an address never does. */
+static bool starts_mapping(const char *line)
+{
+    return *line < 'A' || *line > 'Z';
+}
+
 /* The kernel lists a mapping again if it grows while the list is being read. */
 static void add_mapping(struct mappings *mappings, struct mapping mapping)
 {
@@ -157,12 +163,46 @@ static void add_mapping(struct mappings *mappings, struct mapping mapping)
     PUSH(mappings->all, mapping);
 }
 
+/*
+ * Each time that smaps lists a mapping again it walks all its pages, so the read could chase a
+ * large heap that grows fast for minutes. Returns NULL instead.
+ */
+static char *read_smaps(pid_t pid)
+{
+    enum { MOST_REPEATS = 16 };
+    AUTO_FREE char *path = xasprintf("/proc/%d/smaps", pid), *line = NULL;
+    FILE *in = fopen(path, "re");
+    if (!in)
+        return NULL;
+    char *text = NULL;
+    size_t size, room = 0, repeats = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        out_of_memory();
+    for (uint64_t end = 0; repeats <= MOST_REPEATS && getline(&line, &room, in) > 0;) {
+        char *rest = line;
+        if (starts_mapping(line)) {
+            repeats += strtoull(line, &rest, 16) < end;
+            end = strtoull(rest + (*rest != '\0'), NULL, 16);
+        }
+        fputs(line, out);
+    }
+    bool whole = repeats <= MOST_REPEATS && !ferror(in);
+    fclose(in);
+    if (fclose(out) != 0)
+        out_of_memory();
+    if (whole)
+        return text;
+    free(text);
+    return NULL;
+}
+
 struct mappings procfs_mappings(pid_t pid, const char *name)
 {
-    struct mappings mappings = {.text = procfs_read(pid, name)};
+    struct mappings mappings = {.text = equals(name, "smaps") ? read_smaps(pid)
+                                                              : procfs_read(pid, name)};
     for (char *rest = mappings.text, *line; (line = strsep(&rest, "\n")) && *line;) {
-        /* A figure's label starts with a capital, and an address never does. */
-        if (*line < 'A' || *line > 'Z')
+        if (starts_mapping(line))
             add_mapping(&mappings, parse_mapping(line));
         else if (mappings.all.count && (starts_with(line, "Rss:") || starts_with(line, "Swap:")))
             LAST(mappings.all).used_bytes += strtoull(strchr(line, ':') + 1, NULL, 10) * 1024;

@@ -48,8 +48,8 @@ for step in range(30000):
     fi
     start_redis redis_grows 100000
     start_redis redis_full 100000
-    load_redis redis_grows "$REDIS_GROWS"
-    load_redis redis_full "$REDIS_TURNS_OVER"
+    load_redis redis_grows grow
+    load_redis redis_full turn_over
     for name in "${names[@]}" redis_grows redis_full; do
         watch "$name"
     done

@@ -15,8 +15,9 @@ setup_file() {
     for name in "${CACHES[@]}"; do
         FORK=1 record "forked_$name" running "$name" 11
     done
+    FORK=1 SANDBOX=1 record sandboxed running slow_cache 11
     start_redis redis 100000 heaptrend run --paused -o redis.ht
-    load_redis redis "$REDIS_TURNS_OVER"
+    load_redis redis turn_over
     start window heaptrend run -o window.ht running leak 300
 
     eventually has_lasted window 2
@@ -63,6 +64,7 @@ setup_file() {
 @test "nor is one that a worker inherits" {
     replaces forked_slow_cache
     replaces forked_mixed_cache
+    replaces sandboxed
     only_finding forked_leak_beside_cache planted_leak 6000000
 }
 

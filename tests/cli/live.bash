@@ -25,14 +25,14 @@ start_redis() {
     redis-cli -s "$1.sock" debug populate "$2" key 200 >/dev/null
 }
 
-# load_redis NAME LUA: a hundred times a second, with n counting the times, until redis ends
+# load_redis NAME grow|turn_over: a hundred times a second, until redis ends
 load_redis() {
-    redis-cli -s "$1.sock" -r -1 -i 0.01 eval "local n = redis.call('incr', 'n') $2" 0 >/dev/null 2>&1 3>&- &
+    local -A scripts=(
+        [grow]="redis.call('set', 'session:' .. n, string.rep('x', 1000))"
+        [turn_over]="redis.call('del', 'key:' .. n) redis.call('set', 'new:' .. n, string.rep('x', 200))"
+    )
+    redis-cli -s "$1.sock" -r -1 -i 0.01 eval "local n = redis.call('incr', 'n') ${scripts[$2]}" 0 >/dev/null 2>&1 3>&- &
 }
-
-REDIS_GROWS="redis.call('set', 'session:' .. n, string.rep('x', 1000))"
-REDIS_TURNS_OVER="redis.call('del', 'key:' .. n) redis.call('set', 'new:' .. n, string.rep('x', 200))"
-export REDIS_GROWS REDIS_TURNS_OVER
 
 stop_redis() {
     redis-cli -s "$1.sock" shutdown nosave

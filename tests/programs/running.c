@@ -77,6 +77,19 @@ static void late(double seconds)
         kill(worker, SIGUSR1);
 }
 
+static void forbid(int forbidden)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)forbidden, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    require(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+                !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}),
+            "seccomp");
+}
+
 enum { ENTRIES = 200000 };
 static void *entries[ENTRIES];
 
@@ -112,6 +125,8 @@ static void turn_over(double seconds, size_t (*size)(uint64_t *), size_t count, 
         put_entry(slot, size(&random));
     if (getenv("FORK") && fork())
         _exit(0);
+    if (getenv("SANDBOX"))
+        forbid(SYS_madvise);
     ready();
     UNTIL_STOPPED(step, seconds)
     {
@@ -321,33 +336,30 @@ static void linger(int number)
 static void in_handler(double seconds)
 {
     handler_seconds = seconds;
-    signal(SIGUSR2, linger);
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = linger}, NULL);
     raise(SIGUSR2);
     KEEP(0);
 }
 
-static void filter_and_leak(int forbidden, double seconds)
+static void mild_filter(double seconds)
 {
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)forbidden, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    require(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
-                !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}),
-            "seccomp");
+    forbid(SYS_reboot);
     leak(seconds);
 }
 
-static void mild_filter(double seconds)
+static void *leak_under_filter(void *seconds)
 {
-    filter_and_leak(SYS_reboot, seconds);
+    forbid(SYS_memfd_create);
+    ready();
+    return leak_in_thread(seconds);
 }
 
+/* The main thread has no filter. */
 static void harsh_filter(double seconds)
 {
-    filter_and_leak(SYS_memfd_create, seconds);
+    pthread_t thread;
+    require(!pthread_create(&thread, NULL, leak_under_filter, &seconds), "thread");
+    pthread_join(thread, NULL);
 }
 
 static void exec_later(double seconds)

@@ -1,5 +1,9 @@
 #include "unit.h"
 
+#include <dlfcn.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
 #include "findings/analysis.h"
 #include "profile/retime.h"
 #include "recording/read.h"
@@ -187,7 +191,38 @@ TEST(a_filter_that_never_returns_reads_as_a_kill)
     }
 }
 
-RUN_TESTS(CASE(turnover_is_no_leak_at_any_pace),
+/* A process may map anything as code, and root may attach to it. */
+TEST(a_damaged_object_in_the_target_does_no_harm)
+{
+    enum { BYTES = 1 << 18, HEADER_BYTES = 800 };
+    size_t size;
+    Dl_info info;
+    assert_true(dladdr((void *)getauxval(AT_BASE), &info));
+    AUTO_FREE char *loader = read_file(info.dli_fname, 1 << 24, &size);
+    AUTO_CLOSE int file = memfd_create("object", 0);
+    assert_true(loader && ftruncate(file, BYTES) == 0);
+    char *code = mmap(NULL, BYTES, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_SHARED, file, 0);
+    assert_true(code != MAP_FAILED);
+    uint64_t random = 1;
+    unsigned accepted = 0;
+    for (int round = 0; round < 100; round++) {
+        memcpy(code, loader, size < BYTES ? size : BYTES);
+        for (int i = 0; i < 12; i++)
+            code[random_next(&random) % HEADER_BYTES] = (char)random_next(&random);
+        struct target target;
+        assert_true(target_open(&target, getpid()));
+        accepted += target_object_at(&target, (uintptr_t)code) != NULL;
+        assert_int_equal(
+            target_symbol(&target, target_object(&target, OBJECT_LIBC), "getppid").st_value,
+            (uintptr_t)dlsym(RTLD_DEFAULT, "getppid"));
+        safety_free(safety_new(&target));
+        target_release(&target);
+    }
+    assert_in_range(accepted, 10, 99);
+    munmap(code, BYTES);
+}
+
+RUN_TESTS(CASE(a_damaged_object_in_the_target_does_no_harm), CASE(turnover_is_no_leak_at_any_pace),
           CASE(a_leak_is_told_from_turnover_by_its_size_or_its_rate),
           CASE(one_flush_of_old_blocks_hides_no_leak),
           CASE(a_size_class_rounds_down_by_under_a_fifth),

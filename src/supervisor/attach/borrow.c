@@ -41,6 +41,19 @@ static uint64_t find_loader_lock(const struct target *target)
     return matches == 1 ? found : 0;
 }
 
+/* The tracker will run in every thread, so it is the strictest that has to be checked. */
+static unsigned most_filters(pid_t pid)
+{
+    AUTO_FREE pid_list threads = {0};
+    procfs_threads(pid, &threads, UINT32_MAX);
+    unsigned most = 0;
+    FOR_EACH(tid, threads) {
+        unsigned filters = procfs_status(*tid).seccomp_filters;
+        most = filters > most ? filters : most;
+    }
+    return most;
+}
+
 bool borrower_init(struct borrower *borrower, pid_t pid, const struct target *target,
                    struct error *error)
 {
@@ -58,6 +71,7 @@ bool borrower_init(struct borrower *borrower, pid_t pid, const struct target *ta
         return fail(error, "process %d has %s; start it under heaptrend run", pid,
                     borrower->loader_lock ? "no spare bytes in its libc or its program"
                                           : "a loader whose locks heaptrend cannot find");
+    borrower->filters = most_filters(pid);
     borrower->safety = safety_new(target);
     borrower->began_ns = clock_ns(CLOCK_MONOTONIC);
     return true;
@@ -195,7 +209,8 @@ enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, st
             continue;
         uint32_t number = intern_number(&borrower->states, key, strlen(key));
         EXTEND(borrower->is_unsafe, number + 1);
-        if (borrower->is_unsafe.items[number])
+        if (borrower->is_unsafe.items[number] ||
+            (borrower->filters && procfs_status(*tid).seccomp_filters < borrower->filters))
             continue;
         bool is_unsafe = false;
         enum borrowing result = try_thread(borrower, *tid, errand, &is_unsafe, error);

@@ -150,6 +150,9 @@ static void add_object(struct target *target, uint64_t start, const struct mappi
     object.is_program = auxiliary(target, AT_PHDR) - start < object.end - start;
     object.parts = parts;
     parts = NULL;
+    /* A file that is only mapped, and not loaded, may claim addresses that are another's. */
+    if (target->objects.count && LAST(target->objects).end > start)
+        LAST(target->objects).end = start;
     PUSH(target->objects, object);
 }
 
@@ -172,7 +175,7 @@ bool target_open(struct target *target, pid_t pid)
     FOR_EACH(mapping, mappings.all) {
         first = mapping->path[0] == '/' && !mapping->offset ? mapping : first;
         if (first && mapping->executable && equals(first->path, mapping->path) &&
-            !target_object_at(target, mapping->start))
+            !(target->objects.count && LAST(target->objects).start == first->start))
             add_object(target, first->start, mapping);
     }
     return true;
