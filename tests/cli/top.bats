@@ -70,13 +70,13 @@ ends_with() {
     shows ' live$' '^>leak .* remember_client'
     press Space
     shows ' frozen$'
-    frozen=$(screen | head -1 | grep -oE '[0-9]+ s,' | tr -dc 0-9)
+    frozen=$(screen | head -1 | grep -oE '[0-9.]+ s,' | tr -dc 0-9.)
     eventually holds ".window_seconds[1] > $frozen + 3" report "$here/live.ht"
     has ", $frozen s, .* frozen$"
     press w
     type_line "$here/frozen.ht"
     shows 'Saved the run'
-    holds ".window_seconds[1] | round == $frozen" report "$here/frozen.ht"
+    holds ".window_seconds[1] - $frozen | fabs <= 0.5" report "$here/frozen.ht"
     press Space
     eventually lacks ", $frozen s, "
     kill "$target"
