@@ -15,6 +15,7 @@ static const char *const runtime_modules[] = {
 static const char *const library_sources[] = {"/usr/include/",
                                               "/include/c++/",
                                               "/rustc/",
+                                              "/usr/src/rustc-",
                                               "/rustlib/",
                                               "/rust/deps/",
                                               "/go/src/runtime/",
@@ -75,9 +76,11 @@ static bool is_allocator_name(const char *function)
 
 static bool is_library_name(const char *function)
 {
-    /* Rust writes a trait's method as <Type as Trait>::method. */
-    if (function[0] == '<' && starts_with(function, "<T as "))
-        function += strlen("<T as ");
+    /* Rust writes <Type as Trait>::method. For a type without a path, the trait's crate wrote it.
+     */
+    const char *trait = function[0] == '<' ? strstr(function, " as ") : NULL;
+    if (trait && !memchr(function, ':', (size_t)(trait - function)))
+        function = trait + strlen(" as ");
     return matches_any(starts_with, function + (function[0] == '<'), library_names) ||
            haskell_is_library(function);
 }
