@@ -253,7 +253,7 @@ void follower_tick(struct follower *follower, double spare_share)
         }
     }
     measure_cpu(follower, now_ms[0] - now_ms[-1]);
-    if (follower->collector)
+    if (follower->segment && follower->collector)
         follow_haskell(follower, &gauge, status.anonymous_bytes, spare_share);
     PUSH(process->gauges, gauge);
     if (process->end_ms && !follower->end_ms) {

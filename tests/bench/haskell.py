@@ -1,12 +1,12 @@
 """
 The CPU time that heaptrend adds to a Haskell program, beside what GHC's own census adds.
-BUILD, GHC, ROUNDS and ONLY, a pattern for the work, may be set. The large heap needs 16 GB.
+BUILD, GHC, ROUNDS and ONLY, a pattern for the work, may be set. The large heap needs 12 GB.
 """
 import os
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Dict, List
+from typing import List, Tuple
 
 from harness import CORES, PROFILERS, ROUNDS, Job, heading, row, together, wanted
 
@@ -18,21 +18,29 @@ WORKS = {
     "Haskell, 2 GB, busy": ["2000", "14000", "0"],
     "Haskell, 2 GB, with pauses": ["2000", "14000", "500"],
 }
-# Three jobs share a core, so a census every three seconds is one for each second of the program's.
-FLAGS = {"bare": [], "heaptrend": [], "census": ["+RTS", "-hT", "-i3"]}
+
+
+def beside_bare(command: List[str], profiler: str, flags: List[str]) -> Tuple[float, float]:
+    """The CPU seconds of the program alone, and those that the profiler adds."""
+    def start(name: str) -> Job:
+        return Job(name, command + (flags if name == "rival" else []),
+                   PROFILERS[profiler if name == "rival" else "bare"], CORES[-1])
+
+    usages = together(["alone", "rival"], start)
+    return usages["alone"].seconds, usages["rival"].seconds - usages["alone"].seconds
 
 
 def measure(program: str, work: str) -> None:
-    def start(name: str) -> Job:
-        return Job(name, [program, *WORKS[work], *FLAGS[name]], PROFILERS.get(name, PROFILERS["bare"]), CORES[-1])
-
-    added: Dict[str, List[float]] = {name: [] for name in FLAGS}
+    ours, theirs = [], []
     for _ in range(ROUNDS):
-        usages = together(list(FLAGS), start)
-        for name, usage in usages.items():
-            added[name].append(100 * (usage.seconds / usages["bare"].seconds - 1))
-    row(work, "% more CPU", added["heaptrend"], "+RTS -hT", added["census"], 0.5)
-    row(work, "% more CPU", added["heaptrend"], "a limit of", [3], 1)
+        alone, added = beside_bare([program, *WORKS[work]], "heaptrend", [])
+        ours.append(100 * added / alone)
+        _, added = beside_bare([program, *WORKS[work]], "bare", ["+RTS", "-hT", "-i1"])
+        # Its timer slips on a shared core, so one census is set against one second of the program's.
+        # The first sample and the last are empty.
+        theirs.append(100 * added / (Path("rival/store.hp").read_text().count("END_SAMPLE") - 2))
+    row(work, "% more CPU", ours, "+RTS -hT", theirs, 0.5)
+    row(work, "% more CPU", ours, "a limit of", [3], 1)
 
 
 def main() -> None:

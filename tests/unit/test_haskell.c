@@ -89,8 +89,8 @@ static struct score score_of(struct scene scene)
 {
     struct score score = {0};
     double truth = FULL_BYTES / SPAN_MS * MINUTE_MS;
-    for (unsigned short run = 0; run < RUNS; run++) {
-        AUTO_PROFILE struct profile *profile = play(scene, run);
+    for (int run = 0; run < RUNS; run++) {
+        AUTO_PROFILE struct profile *profile = play(scene, (unsigned short)run);
         AUTO_ANALYSIS struct analysis analysis;
         analysis_run(&analysis, profile, &(struct selection){0});
         score.cleared += analysis.outcome == OUTCOME_STEADY;
