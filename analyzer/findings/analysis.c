@@ -232,6 +232,10 @@ static void set_limit(struct analysis *analysis)
     analysis->limit =
         fmax(ceilings.count > listed ? ceilings.items[ceilings.count - listed - 1] : 0,
              1.5 * trend_least_bytes(width) / fmax(width, 1) * MINUTE_MS);
+    /* A leak of 4.6 intervals leaves no sample one time in a hundred, and then it has no site. */
+    FOR_EACH(balance, analysis->balances)
+        analysis->limit = fmax(analysis->limit, 4.6 * balance->process->sample_interval /
+                                                    fmax(width, 1) * MINUTE_MS);
 }
 
 /* Without ages, a large site that has risen unevenly is as likely a leak as not. */

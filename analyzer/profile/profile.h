@@ -118,6 +118,7 @@ struct process {
     enum blind blind;
     uint64_t memory_limit, memory_used; /* bytes, of its cgroup or machine; 0 if unknown */
     uint64_t samples_taken, samples_lost, spent_ns;
+    double sample_interval; /* of an import that was sampled: the mean bytes between samples */
     ARRAY(struct thread) threads;
     ARRAY(struct gauge) gauges;
     bool attached;                  /* its heap meter lacks the blocks from before tracking began */

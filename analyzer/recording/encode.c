@@ -104,6 +104,7 @@ static void define_processes(struct encoder *encoder, uint32_t count)
         put(encoder, process->start_ms);
         put_text(encoder, process->name);
         put_text(encoder, process->program);
+        put_real(encoder, process->sample_interval);
         end_record(encoder, RECORD_PROCESS);
     }
 }

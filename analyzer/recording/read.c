@@ -153,6 +153,7 @@ static void read_process(struct cursor *cursor, struct profile *profile)
     process.start_ms = get_below(cursor, MAX_TIME_MS, "a time is out of range");
     process.name = get_text(cursor, profile);
     process.program = get_text(cursor, profile);
+    process.sample_interval = has_more(cursor) ? (double)get(cursor) : 0;
     profile_add_process(profile, process);
 }
 

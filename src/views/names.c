@@ -136,7 +136,7 @@ static struct phrase say_units(const struct profile *profile, double units)
     AUTO_FREE char *one = safe_text(profile->timebase.unit, false);
     struct phrase phrase;
     snprintf(phrase.text, sizeof phrase.text, "%.3g%s %.24s", units, prefixes[power],
-             units == 1 && !power ? one : name_units(profile).text);
+             fabs(units - 1) < 5e-4 && !power ? one : name_units(profile).text);
     return phrase;
 }
 
@@ -162,7 +162,9 @@ struct phrase name_range(const struct profile *profile, const struct growth *gro
 struct phrase name_time(const struct profile *profile, double ms)
 {
     const struct timebase *timebase = &profile->timebase;
-    return timebase->unit ? say_units(profile, ms * timebase->units_per_ms) : say_duration(ms);
+    /* A first count lies at 1 ms, since tick 0 holds nothing. */
+    return timebase->unit ? say_units(profile, ms > 1 ? ms * timebase->units_per_ms : 0)
+                          : say_duration(ms);
 }
 
 struct phrase name_sparkline(const struct site *site)
