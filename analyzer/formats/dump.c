@@ -111,6 +111,8 @@ static const char *read_any_line(void *context, char *line)
     if (dump->rows.count + dump->mappings.count + dump->frames.count / 16 > SERIES_MAX_ITEMS ||
         dump->addresses.count / 16 > SERIES_MAX_ITEMS)
         return "the limit for a dump is 10 million stacks, and 160 million addresses";
+    if (jemalloc_begins(line) || gperftools_begins(line))
+        return "another dump begins here; give each as a file of its own";
     if (dump->in_map)
         return read_map_line(dump, line);
     dump->in_map = starts_with(line, "MAPPED_LIBRARIES:") || starts_with(line, "--- Memory map:");
@@ -196,6 +198,7 @@ bool dump_read(struct dump *dump, line_reader *read_line, struct error *error)
     if (!input_read_lines(dump->input, read_any_line, &(struct reading_of_dump){dump, read_line},
                           error))
         return false;
+    count->interval = dump->interval > 1 ? dump->interval : 0;
     SORT(dump->mappings, by_start);
     count->cut = !dump->mappings.count && (dump->input->cut || (dump->needs_map && !dump->in_map));
     FOR_EACH(mapping, dump->mappings) {

@@ -31,6 +31,7 @@ static void read_comment(struct dump *dump, char *line)
                             profile_text(profile, scan_space(&file)), (uint32_t)number};
     uint32_t frame = frames_named(profile, frames_module(profile, NULL), address + 1, &symbol, 1);
     PUSH(dump->frames, frame);
+    profile->source = "Go";
 }
 
 static const char *read_line(void *context, char *line)

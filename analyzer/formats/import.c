@@ -51,6 +51,7 @@ struct importer {
     /* Messages about files without a byte. Among dumps they are no error: one may be under way. */
     path_list blanks;
     uint32_t dumps;
+    struct intern files; /* the foreign ones that have been read, by device and inode */
 };
 
 void imported_release(struct imported *imported)
@@ -93,6 +94,7 @@ void importer_free(struct importer *importer)
         pile_release(&importer->piles[i]);
     paths_release(&importer->programs);
     paths_release(&importer->blanks);
+    intern_free(&importer->files);
     free(importer);
 }
 
@@ -187,7 +189,7 @@ static void describe(struct series *series, const struct format *format)
                              : LAST(series->counts).process
                                  ? xasprintf(" of %u processes", LAST(series->counts).process + 1)
                                  : NULL;
-    series_note(series, "read %u %s %s%s%s%s", count, format->name, format->noun,
+    series_note(series, "read %u %s %s%s%s%s", count, series->profile->source, format->noun,
                 count == 1 ? "" : "s", detail ?: "",
                 series->by_dates && count > 1 ? ", timed by the files' dates" : "");
 }
@@ -241,14 +243,41 @@ static struct bytes head_of(struct input *input)
     return head;
 }
 
+const char *import_foreign_format(int descriptor)
+{
+    static const char own_massif[] = "desc: heaptrend: ", own_pprof[] = "heaptrend: ";
+    AUTO_INPUT struct input input;
+    input_open(&input, descriptor, "", RECORDING_MAX_FILE_BYTES);
+    const struct format *format = recognise(&input, head_of(&input));
+    if (!format)
+        return NULL;
+    struct bytes bytes = input_peek(&input, format->read == pprof_read ? SIZE_MAX : 0);
+    bool is_own = format->read == pprof_read
+                      ? memmem(bytes.at, bytes_left(bytes), own_pprof, strlen(own_pprof)) != NULL
+                      : bytes_word(&bytes, own_massif);
+    return is_own ? NULL : format->name;
+}
+
+/* Globs overlap, and a file that counted twice would pass for another process or host. */
+static bool is_repeat(struct importer *importer, int descriptor)
+{
+    struct stat status;
+    uint32_t known = importer->files.count;
+    return fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
+           intern_number(&importer->files, (uint64_t[]){status.st_dev, status.st_ino},
+                         2 * sizeof(uint64_t)) < known;
+}
+
 static bool add_dump(struct importer *importer, const struct format *format, struct input *input,
                      int descriptor, struct error *error)
 {
     struct pile *pile = &importer->piles[format - formats];
     struct series *series = &pile->series;
+    importer->dumps++;
+    if (is_repeat(importer, descriptor))
+        return true;
     if (!series->profile)
         pile_open(pile, format, input->name);
-    importer->dumps++;
     series->open = (struct count){.first_row = series->rows.count,
                                   .path = profile_text(series->profile, input->name),
                                   .file_ms = date_ms(descriptor)};
@@ -291,7 +320,9 @@ static bool add_folder(struct importer *importer, int folder, const char *name, 
     }
     return read &&
            (importer->dumps > before ||
-            fail(error, "cannot read %s: %s, and has no heap dumps in it", name, strerror(EISDIR)));
+            fail(error,
+                 "cannot read %s: %s, and has no series of dumps; give any other file by its name",
+                 name, strerror(EISDIR)));
 }
 
 bool importer_add(struct importer *importer, int descriptor, const char *name,
@@ -321,8 +352,10 @@ bool importer_add(struct importer *importer, int descriptor, const char *name,
     if (format->begins && !memchr(head.at, '\n', bytes_left(head)) &&
         memchr(head.at, '\r', bytes_left(head) - 1))
         return fail(error, "%s:1: lines end in CR alone; make that LF or CRLF", name);
-    return format->is_dump ? add_dump(importer, format, &input, descriptor, error)
-                           : read_run(format, &input, date_ms(descriptor), imported, error);
+    if (format->is_dump)
+        return add_dump(importer, format, &input, descriptor, error);
+    return is_repeat(importer, descriptor) ||
+           read_run(format, &input, date_ms(descriptor), imported, error);
 }
 
 static void name_frames(const struct importer *importer, struct series *series)
@@ -353,6 +386,7 @@ static bool finish_pile(struct importer *importer, size_t format, struct importe
     paths_release(&importer->blanks);
     series_line_up(series, importer->options.one_process);
     if (series->counts.count > 1) {
+        pile->imported.is_series = true;
         free(pile->imported.name);
         pile->imported.name = xasprintf("the series from %s", series->counts.items[0].path);
     }

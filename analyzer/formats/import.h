@@ -13,15 +13,19 @@ struct imported {
     struct profile *profile;
     char *name;          /* for messages: the file, or the first of the dumps and their number */
     bool whole;          /* no file was cut off or damaged */
+    bool is_series;      /* of several dumps */
     ARRAY(char *) notes; /* for the user: what was read, and what could not be */
 };
 
 void imported_release(struct imported *imported);
 #define AUTO_IMPORTED __attribute__((cleanup(imported_release)))
 
+/* The name of a file's format if another profiler wrote it; otherwise NULL. */
+const char *import_foreign_format(int descriptor);
+
 struct import_options {
     struct symbols_search search;
-    bool one_process; /* dumps are to be compared, even if different processes made them */
+    bool one_process; /* two dumps are to be compared, even if different processes made them */
     bool unnamed;     /* no binary is opened, and addresses stay as they are */
 };
 

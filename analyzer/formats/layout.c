@@ -59,6 +59,8 @@ static void add_lanes(struct layout *layout)
                                               .name = base_name(program),
                                               .program = program,
                                               .start_ms = (uint64_t)lane->next->time - 1});
+        for (const struct count *count = lane->next; count < lane->end; count++)
+            lane->process->sample_interval = fmax(lane->process->sample_interval, count->interval);
         lane->census = census_new(series->profile, lane->process, series->kind);
     }
 }

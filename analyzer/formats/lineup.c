@@ -160,7 +160,7 @@ void series_line_up(struct series *series, bool one_process)
     memcpy(given, series->counts.items, series->counts.count * sizeof *given);
     SORT(series->counts, by_origin_and_age);
     find_processes(series);
-    if (one_process && LAST(series->counts).process) {
+    if (one_process && series->counts.count == 2 && LAST(series->counts).process) {
         memcpy(series->counts.items, given, series->counts.count * sizeof *given);
         series_note(series, "the dumps are of different processes, and are compared as given");
         count_in_dumps(series);

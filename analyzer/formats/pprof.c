@@ -5,7 +5,7 @@
 #include "formats/readers.h"
 #include "pprof.pb-c.h"
 
-enum { WIRE_VARINT = 0, WIRE_BYTES = 2, MAX_FIELD = 31, ABSENT = -1 };
+enum { WIRE_VARINT = 0, WIRE_BYTES = 2, FIELD_TIME = 9, MAX_FIELD = 31, ABSENT = -1 };
 
 /* Passes over one of the profile's own fields. False if it is malformed or, with `*cut`,
  * unfinished. */
@@ -257,6 +257,7 @@ static void read_message(struct reader *reader)
     LIST_BY_ID(reader->mappings, message->mappings, message->n_mappings);
     LIST_BY_ID(reader->functions, message->functions, message->n_functions);
     LIST_BY_ID(reader->locations, message->locations, message->n_locations);
+    count->interval = message->period > 1 ? (double)message->period : 0;
     count->time = message->time_nanos > 0 ? (double)message->time_nanos / 1e6 : 0;
     if (message->n_mappings && message->mappings[0]->filename) {
         count->program =
@@ -273,8 +274,11 @@ bool pprof_read(struct series *series, struct input *input, struct error *error)
     if (!input_check(input, error))
         return false;
     bool cut = false;
+    unsigned times = 0;
     for (uint64_t number; rest.at < rest.end && skip_field(&rest, &number, &cut);)
-        continue;
+        if (number == FIELD_TIME && times++)
+            return input_refuse(input, (size_t)(rest.at - all.at),
+                                "a second profile follows; give each as a file of its own", error);
     size_t size = (size_t)(rest.at - all.at);
     if (rest.at < rest.end && !cut)
         return input_refuse(input, size, "this is no field of a pprof profile", error);

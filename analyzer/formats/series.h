@@ -25,6 +25,7 @@ struct count {
     double time;      /* in the series' unit, or else in milliseconds; 0 if a dump does not say */
     double bytes;     /* held in all */
     double allocated; /* bytes since the process began; 0 if unknown */
+    double interval;  /* the mean bytes between samples; 0 if every block was counted */
     uint32_t first_row, row_count;
     bool is_total; /* it does not say which stacks hold the bytes */
     bool cut;

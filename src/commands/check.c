@@ -49,8 +49,9 @@ static int judge(const struct study *study, const struct analysis *baseline, dou
     }
     if (!analysis->conclusive || !study->whole) {
         notice("%s is too early to say: %s", study->path,
-               study->whole ? "it is too short, or a process was not tracked"
-                            : "its end is missing");
+               !study->whole            ? "its end is missing"
+               : study->profile->source ? "it is too short or too sparse to clear every site"
+                                        : "it is too short, or a process was not tracked");
         return STATUS_TOO_EARLY;
     }
     if (max_rate > 0 && doubt_of(analysis) > max_rate) {

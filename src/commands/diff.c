@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "commands/commands.h"
 #include "commands/outlet.h"
 #include "commands/study.h"
@@ -19,28 +21,41 @@ static struct study *find_later(struct study *first, struct study *second, uint6
     return later;
 }
 
-static uint32_t count_dumps(const struct profile *profile)
+static bool is_folder(const char *path)
 {
-    uint32_t dumps = 0;
-    FOR_EACH(gauge, profile->processes.items[0]->gauges)
-        dumps += !gauge->uncounted;
-    return dumps;
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* Two runs, or else one series of dumps, which leaves `second` empty. */
+static bool open_sides(const struct settings *settings, struct study *first, struct study *second,
+                       struct error *error)
+{
+    static const char usage[] = "diff needs two snapshots or dumps; see heaptrend diff --help";
+    const char *const *paths = OPERANDS(settings);
+    if (settings->operand_count < 2)
+        return fail(error, "%s", usage);
+    if (settings->operand_count == 2 && (is_folder(paths[0]) || is_folder(paths[1])))
+        return study_open_all(first, (const char *[]){paths[0], NULL}, settings, error) &&
+               study_open_all(second, paths + 1, settings, error);
+    AUTO_STUDIES struct studies studies = studies_of(paths, settings, true);
+    AUTO_STUDY struct study third = {0};
+    if (!studies_next(&studies, first, error) || !studies_next(&studies, second, error) ||
+        !studies_next(&studies, &third, error))
+        return false;
+    if (!second->profile && first->is_series && first->profile->processes.count > 1)
+        return fail(error, "the dumps are of several processes; to compare two series, give each "
+                           "as a folder");
+    return (!third.profile && (second->profile || first->is_series)) || fail(error, "%s", usage);
 }
 
 int command_diff(const struct settings *settings, struct error *error)
 {
-    static const char usage[] = "diff needs two snapshots or dumps; see heaptrend diff --help";
     struct outlet outlet;
-    AUTO_STUDIES struct studies studies = studies_of(OPERANDS(settings), settings, true);
-    AUTO_STUDY struct study first = {0}, second = {0}, third = {0};
-    if (settings->operand_count < 2)
-        return refuse(error, "%s", usage);
+    AUTO_STUDY struct study first = {0}, second = {0};
     if (!outlet_init(&outlet, settings, error) || !studies_guard_output(settings, error) ||
-        !studies_next(&studies, &first, error) || !studies_next(&studies, &second, error) ||
-        !studies_next(&studies, &third, error))
+        !open_sides(settings, &first, &second, error))
         return STATUS_ERROR;
-    if (third.profile || (!second.profile && count_dumps(first.profile) < 2))
-        return refuse(error, "%s", usage);
 
     struct study *later = &second;
     uint64_t from_ms = 0;

@@ -32,21 +32,21 @@ void studies_release(struct studies *studies)
 
 bool studies_guard_output(const struct settings *settings, struct error *error)
 {
-    struct stat output, operand;
-    if (!settings->output || stat(settings->output, &output) != 0 || !S_ISREG(output.st_mode))
+    struct stat status;
+    if (!settings->output || stat(settings->output, &status) != 0 || !S_ISREG(status.st_mode))
         return true;
-    for (char **path = settings->operands; *path; path++)
-        if (stat(*path, &operand) == 0 && operand.st_dev == output.st_dev &&
-            operand.st_ino == output.st_ino)
-            return fail(error, "%s is to be read, and a report would destroy it", *path);
-    return true;
+    AUTO_CLOSE int file = open(settings->output, O_RDONLY | O_CLOEXEC);
+    const char *format = file < 0 ? NULL : import_foreign_format(file);
+    return !format || fail(error, "%s is a %s profile, and writing there would destroy it",
+                           settings->output, format);
 }
 
 static bool adopt(struct study *study, struct imported *imported)
 {
     FOR_EACH(note, imported->notes)
         notice("%s", *note);
-    *study = (struct study){imported->name, imported->profile, imported->whole};
+    *study =
+        (struct study){imported->name, imported->profile, imported->whole, imported->is_series};
     imported->name = NULL;
     imported->profile = NULL;
     return true;

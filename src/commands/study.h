@@ -9,6 +9,7 @@ struct study {
     char *path; /* for messages */
     struct profile *profile;
     bool whole;     /* no file was cut off or damaged */
+    bool is_series; /* of several dumps */
     bool unmatched; /* study_analyse failed only because the filters match nothing */
     struct analysis analysis;
 };
@@ -44,7 +45,7 @@ bool studies_next(struct studies *studies, struct study *study, struct error *er
 void studies_release(struct studies *studies);
 #define AUTO_STUDIES __attribute__((cleanup(studies_release)))
 
-/* Fails if the output would replace one of the operands. */
+/* Fails if the output would replace another profiler's file, which cannot be made again. */
 bool studies_guard_output(const struct settings *settings, struct error *error) MUST_CHECK;
 
 #define OPERANDS(settings) ((const char *const *)(settings)->operands)

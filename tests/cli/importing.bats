@@ -179,6 +179,34 @@ gist() {
     first_is remember_client 15.4e6 series.ht
 }
 
+@test "no output replaces another profiler's file, though it may an earlier output" {
+    refuses 2 'would destroy' report -o gperftools/daemon.0002.heap gperftools
+    refuses 2 'would destroy' report -o go/heap-?.pb.gz
+    for output in own.pprof own.massif own.pprof own.massif; do
+        heaptrend report -o $output trace
+    done
+}
+
+@test "a file that is named twice counts once" {
+    [[ $(gist jemalloc jemalloc/*.f.heap) == "$(gist jemalloc)" ]]
+    [[ $(gist trace ./trace) == "$(gist trace)" ]]
+}
+
+@test "diff compares two folders as two runs" {
+    heaptrend diff fixed-gperftools gperftools | grep -E '^new .* remember_client'
+    run -2 heaptrend diff fixed-gperftools/* gperftools/*
+}
+
+@test "a limit is never finer than the sampling can see" {
+    cp -rp fixed-jemalloc coarse
+    for file in coarse/*; do
+        printf 'heap_v2/524288\n@ 0x1\n t*: 1: 9000000 [0: 0]\nMAPPED_LIBRARIES:\n' >"$file"
+        touch -r "fixed-jemalloc/${file#*/}" "$file"
+    done
+    holds '.findings == []' report coarse
+    run -3 heaptrend check --max-rate 1MB/min coarse
+}
+
 @test "runs of several hosts are summed" {
     first_is remember_client 30.3e6 jemalloc trace
     heaptrend report --function remember_client trace go/heap-*.pb.gz | grep remember_client
@@ -262,7 +290,10 @@ gist() {
     refuses 2 'damaged before byte' report bad
     tr '\n' '\r' <massif/massif.out >bad
     refuses 2 'CR alone' report bad
-    refuses 2 'would destroy' report -o ./trace trace
+    cat jemalloc/*.[12].i?.heap >bad
+    refuses 2 'another dump begins here' report bad
+    cat go/heap-[12].pb.gz >bad
+    refuses 2 'a second profile follows' report bad
     refuses 2 'is a program' report "$BUILD/programs/daemon"
 }
 
