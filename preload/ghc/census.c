@@ -14,7 +14,7 @@ enum {
     BLOCK_NS = 1500, /* what reading one costs, roughly */
     DEADLINE_NS = 8000000,
     /* Counts may cost these parts of the process's CPU time, and of the time that passes. */
-    CPU_THRIFT = 100,
+    CPU_THRIFT = 250,
     WALL_THRIFT = 1000,
     /* More would only fill one epoch. */
     COUNTS_PER_AGE = 128,

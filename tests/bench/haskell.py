@@ -35,7 +35,9 @@ def measure(program: str, work: str) -> None:
     for _ in range(ROUNDS):
         alone, added = beside_bare([program, *WORKS[work]], "heaptrend", [])
         ours.append(100 * added / alone)
-        _, added = beside_bare([program, *WORKS[work]], "bare", ["+RTS", "-hT", "-i1"])
+        # A census of the large heap takes seconds, so it gets fewer.
+        interval = "-i10" if "GB" in work else "-i1"
+        _, added = beside_bare([program, *WORKS[work]], "bare", ["+RTS", "-hT", interval])
         # Its timer slips on a shared core, so one census is set against one second of the program's.
         # The first sample and the last are empty.
         theirs.append(100 * added / (Path("rival/store.hp").read_text().count("END_SAMPLE") - 2))
