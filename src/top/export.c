@@ -71,6 +71,9 @@ void export_start(struct top *top, const char *path)
     job->settings = (struct settings){.output = job->path,
                                       .sort = ranking_names[top->listing.ranking],
                                       .limit = "0",
+                                      .operands = top->settings->operands,
+                                      .operand_count = top->settings->operand_count,
+                                      .suppressions = top->settings->suppressions,
                                       .full_names = top->full_names};
     top_writing(top, path);
     task_start(&job->task);

@@ -85,12 +85,35 @@ static bool read_study(struct reading_job *job, struct study *study)
     return true;
 }
 
+static bool is_same(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+/* A snapshot would move the file aside, from under the view and from under its supervisor. */
+static bool is_being_read(struct reading_job *job, const char *path)
+{
+    struct stat target, source;
+    if (stat(path, &target) != 0)
+        return false;
+    for (char **operand = job->settings.operands; *operand; operand++)
+        if (stat(*operand, &source) == 0 && is_same(&source, &target))
+            return true;
+    /* The run may have replaced its recording since the view was frozen. */
+    struct remote remote = job->origin->remote;
+    AUTO_CLOSE int live = remote.pid ? remote_recording(&remote, CHANNEL_PEEK, &job->error) : -1;
+    return fstat(live >= 0 ? live : job->origin->latest, &source) == 0 && is_same(&source, &target);
+}
+
 static void save_snapshot(struct task *task)
 {
     struct reading_job *job = (struct reading_job *)task;
     AUTO_STUDY struct study study = {0};
-    job->succeeded =
-        read_study(job, &study) && recording_write(study.profile, job->snapshot_path, &job->error);
+    if (is_being_read(job, job->snapshot_path))
+        error_set(&job->error, "%s is the run's own file; choose another name", job->snapshot_path);
+    else
+        job->succeeded = read_study(job, &study) &&
+                         recording_write(study.profile, job->snapshot_path, &job->error);
 }
 
 static void read_scene(struct task *task)
@@ -165,15 +188,25 @@ static void finish_scene(struct task *task, struct top *top)
     scope_set(&job->scope, NULL, NULL);
 }
 
-const char *feed_state(const struct feed *feed, const struct profile *profile)
+static bool is_paused(const struct analysis *analysis)
+{
+    FOR_EACH(balance, analysis->balances)
+        if (!balance->process->end_ms && LAST(balance->process->gauges).paused_ms > 0)
+            return true;
+    return false;
+}
+
+const char *feed_state(const struct feed *feed, const struct analysis *analysis)
 {
     if (feed->frozen)
         return "frozen";
     if (!feed->is_process && !feed->changed_ms)
         return "";
-    if (feed->gone || profile->finished)
+    if (feed->gone || analysis->profile->finished)
         return "ended";
-    return feed->is_process || feed_now_ms() - feed->changed_ms < QUIET_MS ? "live" : "";
+    if (!feed->is_process && feed_now_ms() - feed->changed_ms >= QUIET_MS)
+        return "";
+    return is_paused(analysis) ? "paused" : "live";
 }
 
 int feed_step(struct top *top)

@@ -28,7 +28,7 @@ int feed_step(struct top *top);
 
 void feed_choose(struct feed *feed, const char *process, const char *thread);
 
-/* "live", "frozen", "ended", or nothing for a file that stands still. */
-const char *feed_state(const struct feed *feed, const struct profile *profile);
+/* "live", "paused", "frozen", "ended", or nothing for a file that stands still. */
+const char *feed_state(const struct feed *feed, const struct analysis *analysis);
 
 uint64_t feed_now_ms(void);

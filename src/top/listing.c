@@ -159,7 +159,7 @@ static void draw_site(struct pen *pen, const struct analysis *analysis, const st
     AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
     AUTO_FREE char *label = site->kind == KIND_MALLOC
                                 ? xstrdup(name)
-                                : xasprintf("[%s] %s", name_kind(site->kind), name);
+                                : xasprintf("%s [%s]", name, name_kind(site->kind));
     pen->skip = shift;
     paint_as(pen, is_finding(site) ? STYLE_STRONG : STYLE_PLAIN, label);
 }

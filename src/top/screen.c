@@ -41,7 +41,7 @@ static void draw_headline(const struct top *top, int y)
         paint(&pen, "…");
         return;
     }
-    paint_right(&pen, STYLE_KEY, feed_state(&top->feed, top->scene->study.profile));
+    paint_right(&pen, STYLE_KEY, feed_state(&top->feed, &top->scene->study.analysis));
     pen.end -= pen.end < COLS;
     paint_as(&pen, styles[top->scene->study.analysis.outcome], top->scene->headline);
 }

@@ -64,8 +64,9 @@ static void suffer(int number)
     sigemptyset(&one);
     sigaddset(&one, number);
     signal(number, SIG_DFL);
-    sigprocmask(SIG_UNBLOCK, &one, &before);
+    /* One may be pending already. Let through together, the two stop the process only once. */
     raise(number);
+    sigprocmask(SIG_UNBLOCK, &one, &before);
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 

@@ -74,11 +74,18 @@ ends_with() {
     eventually holds ".window_seconds[1] > $frozen + 3" report "$here/live.ht"
     has ", $frozen s, .* frozen$"
     press w
+    type_line "$here/live.ht"
+    press Enter
+    shows "own file"
+    [[ ! -e $here/live.ht.1 ]]
+    press w
     type_line "$here/frozen.ht"
     shows 'Saved the run'
     holds ".window_seconds[1] - $frozen | fabs <= 0.5" report "$here/frozen.ht"
     press Space
     eventually lacks ", $frozen s, "
+    heaptrend pause "$target"
+    shows ' paused$' '┄'
     kill "$target"
     shows ' ended$' '^>leak .* remember_client'
 }
@@ -211,6 +218,13 @@ ends_with() {
     MALLOC_CONF=prof:true,lg_prof_sample:12,lg_prof_interval:24,prof_prefix:$here/jeprof LD_PRELOAD=libjemalloc.so.2 daemon 2
     top "$here"/jeprof.*.heap
     shows '^read [0-9]+ jemalloc dumps' 'Heap .*floor' ' remember_client '
+    dumps=("$here"/jeprof.*.heap)
+    cp "${dumps[1]}" "$here/copy"
+    press e
+    type_line "${dumps[1]}"
+    press Enter
+    shows 'input'
+    cmp "${dumps[1]}" "$here/copy"
 }
 
 @test "marks are in the chart" {
@@ -304,11 +318,16 @@ restores() {
     terminal env HISTFILE=/dev/null bash --norc -i
     type_line 'heaptrend top daemon.ht'
     shows '^>leak'
-    press C-z
-    shows 'Stopped'
-    is_restored
-    type_line fg
-    shows '^>leak'
+    # The stop races with the signal that reports it, so once proves little.
+    for round in {1..10}; do
+        press C-z
+        eventually is_restored
+        type_line "clear; echo round $round; fg"
+        shows '^>leak'
+        press '?'
+        shows 'list the keys'
+        press q
+    done
     press Down
     shows '^>transient'
 }
