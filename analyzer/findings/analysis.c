@@ -103,6 +103,7 @@ static void add_subject(struct survey *survey, const struct process *process)
         struct member member = {.track = track, .trend.verdict = VERDICT_TOO_EARLY};
         member.outline = track_outline(&subject->timeline, track, subject->threads);
         judge_member(&member, &history, subject);
+        subject->kept_bytes += track->kind == KIND_MALLOC ? member.outline.kept.bytes : 0;
         PUSH(survey->members, member);
         subject->member_count++;
     }

@@ -116,8 +116,8 @@ static inline uint32_t site_position(const struct analysis *analysis, const stru
                                      const struct path *path)
 {
     uint32_t at = 0;
-    while (at < path->length &&
-           place_at(&analysis->places, path, at)->function != site_place(analysis, site)->function)
+    while (at < path->length && !places_share_function(place_at(&analysis->places, path, at),
+                                                       site_place(analysis, site)))
         at++;
     return at;
 }

@@ -29,6 +29,10 @@ struct balance balance_of(const struct subject *subject, double established_rate
         if (gauge->epoch > timeline->origin + timeline->first)
             balance.peak = fmax(balance.peak, gauge->meters[METER_HEAP].high);
     }
+    /* Its sites' figures are those that its teardown found, and must add up to this one. */
+    if (process->end_ms && !timeline->imported && !timeline->spare && !subject->threads &&
+        subject->kept_bytes > 0)
+        balance.heap = subject->kept_bytes;
     if (!subject->judged)
         return balance;
 

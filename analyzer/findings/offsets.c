@@ -23,6 +23,9 @@ static double decline_of(const struct history *history, const struct growth *spa
     for (int i = 0; i <= 4; i++)
         ticks[i] =
             timeline_tick(timeline, span->from_ms + (span->until_ms - span->from_ms) * i / 4);
+    /* It may still have been filling as the span began. */
+    for (uint32_t tick = ticks[0] + 1; tick <= ticks[1]; tick++)
+        ticks[0] = history->epochs[tick].live > history->epochs[ticks[0]].live ? tick : ticks[0];
     double fall = history->epochs[ticks[0]].live - history->epochs[ticks[4]].live, added = 0;
     for (uint32_t epoch = ticks[0] + 1; epoch <= ticks[4]; epoch++)
         added += history->epochs[epoch].allocated_bytes;

@@ -48,6 +48,13 @@ static inline const struct place *place_at(const struct places *places, const st
     return &places->all.items[path->places[position]];
 }
 
+/* Across a fleet's builds too. Names are interned. */
+static inline bool places_share_function(const struct place *one, const struct place *other)
+{
+    return one->function == other->function ||
+           (one->symbol.function && one->symbol.function == other->symbol.function);
+}
+
 /* The first position from this one whose place has none of the roles, or the path's length. */
 static inline uint32_t path_skip(const struct places *places, const struct path *path,
                                  uint32_t position, uint32_t roles)

@@ -33,6 +33,7 @@ struct subject {
     struct timeline timeline;
     bool *threads; /* NULL for all */
     bool judged;
+    double kept_bytes;   /* from malloc, at its end but for its teardown */
     uint32_t peak_epoch; /* the analysis's */
     double peak_reach;   /* how far from that epoch's closing bytes to its high a stack is taken */
     struct member *members;

@@ -5,7 +5,7 @@
 #include "findings/tally.h"
 #include "fleet/translate.h"
 
-enum { NO_SITE = UINT32_MAX };
+enum { NO_SITE = UINT32_MAX, ANY_MODULE = UINT32_MAX };
 
 /* Where a site of the sum lies, until the sum's profile is complete and has places. */
 struct anchor {
@@ -19,8 +19,9 @@ struct anchor {
 struct roster {
     site_list *sites;
     ARRAY(struct anchor) anchors;
-    struct intern keys, functions, shares;
-    ARRAY(uint32_t) site_of_key, latest_of_function, position_of_share;
+    struct intern keys, shares;
+    ARRAY(uint32_t) site_of_key; /* for a function in ANY_MODULE, the latest of its sites */
+    ARRAY(uint32_t) position_of_share;
 };
 
 struct fleet {
@@ -44,11 +45,9 @@ struct fleet *fleet_new(void)
 static void roster_release(struct roster *roster)
 {
     intern_free(&roster->keys);
-    intern_free(&roster->functions);
     intern_free(&roster->shares);
     free(roster->anchors.items);
     free(roster->site_of_key.items);
-    free(roster->latest_of_function.items);
     free(roster->position_of_share.items);
 }
 
@@ -120,28 +119,46 @@ static uint32_t find_namesake(const struct fleet *fleet, const struct roster *ro
     return best;
 }
 
+static uint32_t key_number(struct roster *roster, enum kind kind, const char *function,
+                           uint32_t module, uint64_t position)
+{
+    uint64_t key[] = {kind, (uintptr_t)function, module, position};
+    uint32_t number = intern_number(&roster->keys, key, sizeof key);
+    if (number == roster->site_of_key.count)
+        PUSH(roster->site_of_key, NO_SITE);
+    return number;
+}
+
+static uint32_t match_by_name(struct fleet *fleet, struct roster *roster, struct anchor wanted,
+                              enum kind kind)
+{
+    uint32_t function = key_number(roster, kind, wanted.symbol.function, ANY_MODULE, 0);
+    wanted.namesake = wanted.symbol.function ? roster->site_of_key.items[function] : NO_SITE;
+    uint32_t site = find_namesake(fleet, roster, &wanted);
+    if (site != NO_SITE)
+        return site;
+    PUSH(roster->anchors, wanted);
+    PUSH(*roster->sites, (struct site){.kind = kind});
+    return roster->site_of_key.items[function] = roster->sites->count - 1;
+}
+
 /* Returns the number of the sum's site, which is added empty if no earlier host had it. */
 static uint32_t match(struct fleet *fleet, struct roster *roster, struct anchor wanted,
                       enum kind kind)
 {
-    const struct frame *frame =
-        wanted.frame == NO_PLACE ? &(struct frame){0} : &fleet->profile->frames.items[wanted.frame];
-    uint64_t name[] = {kind, (uintptr_t)wanted.symbol.function};
-    uint64_t key[] = {kind, name[1], frame->module, wanted.symbol.line ?: frame->offset};
-    uint32_t number = intern_number(&roster->keys, key, sizeof key);
-    if (number < roster->site_of_key.count)
-        return roster->site_of_key.items[number];
-    uint32_t function = intern_number(&roster->functions, name, sizeof name);
-    if (function == roster->latest_of_function.count)
-        PUSH(roster->latest_of_function, NO_SITE);
-    wanted.namesake = wanted.symbol.function ? roster->latest_of_function.items[function] : NO_SITE;
-    uint32_t site = find_namesake(fleet, roster, &wanted);
-    if (site == NO_SITE) {
-        site = roster->latest_of_function.items[function] = roster->sites->count;
-        PUSH(roster->anchors, wanted);
-        PUSH(*roster->sites, (struct site){.kind = kind});
-    }
-    PUSH(roster->site_of_key, site);
+    struct frame frame =
+        wanted.frame == NO_PLACE ? (struct frame){0} : fleet->profile->frames.items[wanted.frame];
+    uint32_t line = key_number(roster, kind, wanted.symbol.function, frame.module,
+                               wanted.symbol.line ?: frame.offset);
+    /* A host with a stripped copy of the build knows the site only by its address. */
+    uint32_t address = key_number(roster, kind, NULL, frame.module, frame.offset);
+    uint32_t site = roster->site_of_key.items[line], stripped = roster->site_of_key.items[address];
+    if (site == NO_SITE && stripped != NO_SITE && !roster->anchors.items[stripped].symbol.function)
+        site = stripped;
+    if (site == NO_SITE)
+        site = match_by_name(fleet, roster, wanted, kind);
+    roster->site_of_key.items[line] = site;
+    roster->site_of_key.items[address] = stripped == NO_SITE ? site : stripped;
     return site;
 }
 

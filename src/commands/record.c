@@ -13,16 +13,14 @@ static void report(const struct profile *profile, const char *path)
     /* In one write, so that it does not mingle with another process's output. */
     AUTO_FREE char *text = NULL;
     size_t size;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        out_of_memory();
+    FILE *out = memory_open(&text, &size);
     /* No source lines: a daemon's stderr goes to logs, which have more readers than its code. */
     views->write(out, &analysis, &(struct view_options){.limit = views->rows});
     AUTO_FREE char *safe = path ? safe_text(path, false) : NULL;
     if (safe)
         fprintf(out, "Recording: %s\n", safe);
-    if (fclose(out) == 0)
-        fputs(text, stderr);
+    memory_close(out);
+    fputs(text, stderr);
 }
 
 static struct recorder *open_recorder(const char *path, const char *pruned_program)
@@ -41,7 +39,7 @@ static struct recorder *open_recorder(const char *path, const char *pruned_progr
 bool record_prepare(struct record *record, const struct settings *settings, struct error *error)
 {
     *record = (struct record){.settings = settings, .supervision.detached = settings->detach};
-    return exporter_open(&record->supervision.exporter, settings, error);
+    return exporter_open(&record->exporter, settings, error);
 }
 
 int record_to_end(struct record *record, const char *name)
@@ -50,12 +48,13 @@ int record_to_end(struct record *record, const char *name)
     struct supervision *supervision = &record->supervision;
     AUTO_FREE char *path = output ? xstrdup(output) : archive_name(name, supervision->pid);
     supervision->recorder = open_recorder(path, output ? NULL : name);
+    supervision->observer = exporter_observer(record->exporter);
     int status;
     bool saved;
     struct profile *profile = supervise(supervision, &status, &saved);
     recorder_close(supervision->recorder);
     listener_close(supervision->listener);
-    exporter_close(supervision->exporter);
+    exporter_close(record->exporter);
     report(profile, saved ? path : NULL);
     profile_free(profile);
     return status;

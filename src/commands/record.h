@@ -7,6 +7,7 @@
 struct record {
     const struct settings *settings;
     struct supervision supervision;
+    struct exporter *exporter;
 };
 
 /* Applies the options. Call it before the program is touched, since it may refuse them. */

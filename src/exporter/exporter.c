@@ -67,8 +67,9 @@ static void publish(struct exporter *exporter, const struct profile *profile)
     }
 }
 
-void exporter_start(struct exporter *exporter, const struct profile *profile, const char *channel)
+static void on_start(void *context, const struct profile *profile, const char *channel)
 {
+    struct exporter *exporter = context;
     if (!exporter)
         return;
     if (exporter->socket >= 0) {
@@ -84,9 +85,9 @@ void exporter_start(struct exporter *exporter, const struct profile *profile, co
     publish(exporter, profile);
 }
 
-void exporter_look(struct exporter *exporter, const struct analysis *analysis,
-                   const struct alarms *alarms)
+static void on_look(void *context, const struct analysis *analysis, const struct alarms *alarms)
 {
+    struct exporter *exporter = context;
     if (!exporter)
         return;
     uint32_t known = exporter->metrics.sites.count;
@@ -95,12 +96,18 @@ void exporter_look(struct exporter *exporter, const struct analysis *analysis,
         exporter->due_ms = 0;
 }
 
-void exporter_tick(struct exporter *exporter, const struct profile *profile)
+static void on_tick(void *context, const struct profile *profile)
 {
+    struct exporter *exporter = context;
     if (!exporter || (LAST(profile->ticks) < exporter->due_ms && !profile->finished))
         return;
     exporter->due_ms = LAST(profile->ticks) + LEAST_PERIOD_MS;
     publish(exporter, profile);
+}
+
+struct observer exporter_observer(struct exporter *exporter)
+{
+    return (struct observer){on_start, on_look, on_tick, exporter};
 }
 
 void exporter_close(struct exporter *exporter)

@@ -7,9 +7,7 @@
 #include <sys/random.h>
 #include <time.h>
 
-#include "exporter/exporter.h"
 #include "profile/retime.h"
-#include "supervisor/alarms.h"
 #include "supervisor/family.h"
 #include "supervisor/procfs.h"
 #include "supervisor/relay.h"
@@ -96,7 +94,8 @@ static void look(struct supervisor *supervisor)
     AUTO_ANALYSIS struct analysis analysis;
     analysis_run(&analysis, supervisor->profile, &(struct selection){.findings_only = true});
     alarms_update(&supervisor->alarms, &analysis);
-    exporter_look(supervisor->setup->exporter, &analysis, &supervisor->alarms);
+    supervisor->setup->observer.look(supervisor->setup->observer.context, &analysis,
+                                     &supervisor->alarms);
     uint64_t rest_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * LOOK_THRIFT / 1000000;
     /* A young run cannot afford to be thrifty, or its alarms would come after its end. */
     supervisor->look_after_ms =
@@ -126,7 +125,7 @@ static void tick_and_mark(struct supervisor *supervisor, bool urgent, const char
     if (!urgent && now >= supervisor->look_after_ms &&
         profile->named_frames == profile->frames.count)
         look(supervisor);
-    exporter_tick(supervisor->setup->exporter, profile);
+    supervisor->setup->observer.tick(supervisor->setup->observer.context, profile);
     if (!urgent)
         supervisor->tick_after_ms = now + supervisor_period_ms(now);
 }
@@ -289,7 +288,8 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
     epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervisor.relay.signals, &signals);
     family_add(&supervisor.family, supervision->pid, -1, 0);
 
-    exporter_start(supervision->exporter, profile, supervision->listener->name);
+    supervision->observer.start(supervision->observer.context, profile,
+                                supervision->listener->name);
     run_loop(&supervisor);
     profile->finished = true;
     tick(&supervisor, true);

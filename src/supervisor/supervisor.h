@@ -2,8 +2,17 @@
 #pragma once
 
 #include "recording/write.h"
+#include "supervisor/alarms.h"
 #include "supervisor/listener.h"
 #include "supervisor/procfs.h"
+
+/* Whoever else follows the run. Each is called with `context`. */
+struct observer {
+    void (*start)(void *context, const struct profile *profile, const char *channel);
+    void (*look)(void *context, const struct analysis *analysis, const struct alarms *alarms);
+    void (*tick)(void *context, const struct profile *profile);
+    void *context;
+};
 
 struct supervision {
     pid_t pid;
@@ -18,7 +27,7 @@ struct supervision {
     uint64_t force_gc_ms;
     struct listener *listener;
     struct recorder *recorder; /* may be NULL */
-    struct exporter *exporter; /* may be NULL */
+    struct observer observer;
 };
 
 /*

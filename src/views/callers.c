@@ -4,12 +4,18 @@
 
 enum { PARTS_SHOWN = 3 };
 
-/* Without line numbers, the calls within one function all read alike. */
+/* Without line numbers the calls within one function all read alike, as may a fleet's builds. */
+static bool is_new(struct intern *seen, const struct place *place)
+{
+    uint64_t key[] = {(uintptr_t)place->symbol.function ?: place->function, place->symbol.line};
+    uint32_t known = seen->count;
+    return intern_number(seen, key, sizeof key) == known;
+}
+
 static bool is_repeat(struct intern *seen, const struct place *place, const struct place *site)
 {
-    uint32_t key[] = {place->function, place->symbol.line}, known = seen->count;
-    return (place->function == site->function && place->symbol.line == site->symbol.line) ||
-           intern_number(seen, key, sizeof key) != known;
+    return (places_share_function(place, site) && place->symbol.line == site->symbol.line) ||
+           !is_new(seen, place);
 }
 
 /* The innermost lines of the user's, or of a library, at which the finding's blocks are made. */
@@ -58,8 +64,7 @@ static void write_other_callers(FILE *out, const struct analysis *analysis, cons
         uint32_t at = site_position(analysis, site, &path) + 1, known = seen.count;
         if (share->rate < site->trend.growth.rate / 10)
             break;
-        if (at < path.length && intern_number(&seen, &path.places[at], sizeof(uint32_t)) == known &&
-            known) {
+        if (at < path.length && is_new(&seen, place_at(places, &path, at)) && known) {
             AUTO_FREE char *name = name_place(place_at(places, &path, at), full_names);
             fprintf(out, "     Also from %s (%s)\n", name,
                     name_rate(analysis->profile, share->rate).text);

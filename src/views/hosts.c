@@ -13,6 +13,8 @@ void remarks_on_spread(FILE *out, const struct analysis *analysis, const struct 
             analysis->hosts.count);
     if (site->hosts.count == 1)
         fprintf(out, ": %s", name);
+    else if (equals(say_rate(LAST(site->hosts).rate).text, say_rate(fastest->rate).text))
+        fprintf(out, ", at %s each", say_rate(fastest->rate).text);
     else
         fprintf(out, ", at %s to %s each, fastest in %s", say_rate(LAST(site->hosts).rate).text,
                 say_rate(fastest->rate).text, name);
@@ -31,8 +33,11 @@ void remarks_on_hosts(FILE *out, const struct analysis *analysis)
         if (host->outcome != OUTCOME_STEADY)
             PUSH(unclear, *host);
     SORT(unclear, most_pressing_first);
-    fprintf(out, "%u of %u hosts are steady%s\n", analysis->hosts.count - unclear.count,
-            analysis->hosts.count, unclear.count ? ". The others:" : ".");
+    if (unclear.count == analysis->hosts.count)
+        fputs("No host is steady:\n", out);
+    else
+        fprintf(out, "%u of %u hosts are steady%s\n", analysis->hosts.count - unclear.count,
+                analysis->hosts.count, unclear.count ? ". The others:" : ".");
     for (uint32_t i = 0; i < unclear.count && i < HOSTS_SHOWN; i++) {
         const struct host *host = &unclear.items[i];
         AUTO_FREE char *name = safe_text(host->name, false);

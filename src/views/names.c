@@ -180,6 +180,12 @@ struct phrase name_sparkline(const struct site *site)
     return phrase;
 }
 
+char *name_mark(const struct profile *profile, const struct mark *mark)
+{
+    AUTO_FREE char *text = safe_text(mark->text, false);
+    return xasprintf("Mark at %s: %s", name_time(profile, (double)mark->time_ms).text, text);
+}
+
 const char *name_kind(enum kind kind)
 {
     static const char *const names[KIND_COUNT] = {"malloc", "mmap", "thread-stack", "pool",

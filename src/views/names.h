@@ -31,6 +31,9 @@ double name_rate_factor(const struct profile *profile);
 /* The site's series, as SERIES_POINTS bars. */
 struct phrase name_sparkline(const struct site *site);
 
+/* "Mark at 5 min: deploy", as safe text. The caller frees it. */
+char *name_mark(const struct profile *profile, const struct mark *mark);
+
 const char *name_kind(enum kind kind);
 const char *name_verdict(enum verdict verdict);
 const char *name_outcome(enum outcome outcome);

@@ -185,7 +185,8 @@ static void write_balance(FILE *out, const struct balance *balance, bool named)
         fprintf(out, " of %s (pid %d)", name, balance->process->pid);
     fprintf(out, " is %s, and its floor moved by %s", say_bytes(balance->resident).text,
             say_rate(balance->resident_rate).text);
-    if (!balance->process->blind && fabs(balance->resident_rate) >= 1)
+    if (!balance->process->blind && !balance->timeline.imported &&
+        fabs(balance->resident_rate) >= 1)
         fprintf(out, ":\n  heap %s, mappings %s, free in the allocator %s, unexplained %s",
                 say_rate(balance->heap_rate).text, say_rate(balance->mapped_rate).text,
                 say_rate(balance->held_free_rate).text, say_rate(balance->unexplained_rate).text);
@@ -243,6 +244,16 @@ static void write_gaps(FILE *out, const struct analysis *analysis)
 static void write_needs(FILE *out, const struct analysis *analysis)
 {
     const struct profile *profile = analysis->profile;
+    double paused_ms = 0;
+    FOR_EACH(balance, analysis->balances) {
+        const struct timeline *timeline = &balance->timeline;
+        paused_ms =
+            fmax(paused_ms, timeline->run_ms[timeline->last] - timeline->run_ms[timeline->first] -
+                                (timeline_end(timeline) - timeline_start(timeline)));
+    }
+    if (paused_ms >= 1000)
+        fprintf(out, "Collection was paused for %s, which does not count.\n",
+                say_duration(paused_ms).text);
     bool judged = false, counted = profile->source && profile->tracks.count;
     FOR_EACH(balance, analysis->balances)
         judged |= balance->judged;
@@ -281,9 +292,8 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     write_gaps(out, analysis);
     const struct mark *first = analysis->profile->marks.items;
     FOR_EACH(mark, analysis->profile->marks) {
-        AUTO_FREE char *text = safe_text(mark->text, false);
+        AUTO_FREE char *text = name_mark(analysis->profile, mark);
         if (mark - first + MOST_LINES >= analysis->profile->marks.count)
-            fprintf(out, "Mark at %s: %s\n",
-                    name_time(analysis->profile, (double)mark->time_ms).text, text);
+            fprintf(out, "%s\n", text);
     }
 }

@@ -137,15 +137,19 @@ static void write_comparison(const struct table *table)
     if (baseline->outcome == OUTCOME_TOO_EARLY)
         fputs("\nThe first run has no verdict, so what reads as new may have been there.\n",
               table->out);
-    fputs(pairings.count ? "\nCHANGE   BEFORE       AFTER        SITE\n"
-                         : "\nNeither run has a finding.\n",
-          table->out);
+    if (pairings.count)
+        fprintf(table->out, "\nCHANGE   %-*s %-*s SITE\n", table->rate_width, "BEFORE",
+                table->rate_width, "AFTER");
+    else
+        fputs("\nNeither run has a finding.\n", table->out);
     FOR_EACH(pairing, pairings) {
         bool unknown = !pairing->after && table->analysis->outcome == OUTCOME_TOO_EARLY;
-        fprintf(table->out, "%-8s %-12s %-12s ", unknown ? "unknown" : name_change(pairing->change),
+        fprintf(table->out, "%-8s %-*s %-*s ", unknown ? "unknown" : name_change(pairing->change),
+                table->rate_width,
                 pairing->before
                     ? name_rate(baseline->profile, pairing->before->trend.growth.rate).text
                     : "-",
+                table->rate_width,
                 pairing->after
                     ? name_rate(table->analysis->profile, pairing->after->trend.growth.rate).text
                     : "-");

@@ -8,6 +8,8 @@ setup_file() {
     { printf '\n\n\n' && cat "$source/daemon.c"; } >rebuilt/daemon.c
     gcc -O1 -g -fno-builtin -I"$source" rebuilt/daemon.c -lm -o rebuilt/daemon
     record first daemon 12
+    strip -o moved/stripped moved/daemon
+    record stripped moved/stripped 12
     record moved moved/daemon 12
     record rebuilt rebuilt/daemon 12
     record fixed daemon 12 fixed
@@ -27,6 +29,13 @@ setup_file() {
 
 @test "one build at two paths has one stack" {
     holds '(.findings[0].stacks | length) == 1' report first.ht moved.ht
+}
+
+@test "a host with a stripped copy of the build joins the others, in either order" {
+    for files in 'stripped.ht first.ht' 'first.ht stripped.ht'; do
+        # shellcheck disable=SC2086 # two names
+        holds '[.findings[] | [.site.function, (.hosts | length)]] == [["remember_client", 2]]' report $files
+    done
 }
 
 @test "different leaks stay apart" {

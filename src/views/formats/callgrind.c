@@ -143,6 +143,10 @@ static void write_header(const struct writer *writer)
     fprintf(out, "# callgrind format\nversion: 1\ncreator: heaptrend %s\ncmd: %s\ndesc: Verdict: ",
             HEAPTREND_VERSION, program);
     remarks_headline(out, writer->analysis);
+    FOR_EACH(mark, writer->analysis->profile->marks) {
+        AUTO_FREE char *text = name_mark(writer->analysis->profile, mark);
+        fprintf(out, "desc: %s\n", text);
+    }
     fprintf(out,
             "positions: line\nevent: Growth : Growth (bytes/%s)\nevent: Live : Live bytes\n"
             "event: Peak : Bytes at the peak\nevent: Allocated : Allocated bytes\nevents:",

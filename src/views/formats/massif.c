@@ -175,6 +175,11 @@ static void write_header(const struct writer *writer)
     remarks_verdict(writer->out, writer->analysis);
     if (unit)
         fprintf(writer->out, "; time is in %s", name_units(profile).text);
+    FOR_EACH(mark, profile->marks) {
+        AUTO_FREE char *text = name_mark(profile, mark);
+        fputs("; ", writer->out);
+        write_escaped(writer->out, text, no_comments);
+    }
     fputs("\ncmd: ", writer->out);
     write_escaped(writer->out, program, no_comments);
     /* ms_print knows just these three. */

@@ -212,8 +212,14 @@ static void write_header(struct writer *writer, enum ranking ranking)
     AUTO_FREE char *comment =
         xasprintf("heaptrend: %s; growth is in bytes/%s", name_outcome(analysis->outcome),
                   format_period(analysis->profile).text);
-    header.comments = (int64_t[]){string(writer, comment)};
-    header.n_comments = 1;
+    AUTO_FREE ARRAY(int64_t) comments = {0};
+    PUSH(comments, string(writer, comment));
+    FOR_EACH(mark, analysis->profile->marks) {
+        AUTO_FREE char *text = name_mark(analysis->profile, mark);
+        PUSH(comments, string(writer, text));
+    }
+    header.comments = comments.items;
+    header.n_comments = comments.count;
     emit(writer, &header);
 
     /* The first mapping gives the profile its title. */
