@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,6 +30,7 @@
     X(posix_spawnp)                                                                                \
     X(prctl)                                                                                       \
     X(pthread_create)                                                                              \
+    X(sigprocmask)                                                                                 \
     X(sbrk)                                                                                        \
     X(syscall)
 
