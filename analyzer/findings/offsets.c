@@ -90,7 +90,7 @@ void groups_offset(const struct subject *subject, group_list *groups)
     /* Filters do not apply: what a stack replaces may lie outside them. */
     for (const struct track *track = subject->process->tracks; track; track = track->hh.next) {
         struct outline outline = track_outline(&subject->timeline, track, NULL);
-        if (outline.old_freed <= outline.recent.bytes)
+        if (outline.old_freed <= outline.recent.bytes / 4)
             continue;
         history_clear(&history);
         history_add(&history, track, NULL);
