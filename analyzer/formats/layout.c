@@ -52,6 +52,8 @@ static void add_lanes(struct layout *layout)
     }
     FOR_EACH(lane, layout->lanes) {
         const struct count *last = lane->end - 1;
+        /* The loader's work lies between a run's empty start and its first block, and is no gap. */
+        lane->next += lane->next < last && !lane->next->path && lane->next->bytes <= 0;
         const char *program = last->program ?: series->imported->name;
         lane->last_ms = (uint64_t)last->time;
         lane->process = profile_add_process(

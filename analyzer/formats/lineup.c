@@ -52,33 +52,14 @@ static int by_process_and_age(const void *one, const void *other)
     return ORDER(a->process, b->process) ?: by_age(a, b);
 }
 
-static void add_allocated(const struct series *series, const struct count *count, double *by_stack,
-                          double factor)
-{
-    for (uint32_t i = 0; i < count->row_count; i++) {
-        const struct row *row = &series->rows.items[count->first_row + i];
-        by_stack[row->stack] += factor * row->allocated_bytes;
-    }
-}
-
 /* Within one process no stack's allocated bytes fall. `by_stack` is all zero, before and after. */
 static bool can_follow(const struct series *series, const struct count *earlier,
                        const struct count *later, double *by_stack)
 {
     if (later->sequence)
         return later->sequence > earlier->sequence;
-    add_allocated(series, earlier, by_stack, 1);
-    add_allocated(series, later, by_stack, -1);
-    double fallen = 0;
-    const struct count *both[] = {earlier, later};
-    for (size_t which = 0; which < COUNT_OF(both); which++) {
-        for (uint32_t i = 0; i < both[which]->row_count; i++) {
-            double *change = &by_stack[series->rows.items[both[which]->first_row + i].stack];
-            fallen += fmax(*change, 0);
-            *change = 0;
-        }
-    }
-    return fallen <= earlier->allocated / 1000;
+    return series_fall(series, earlier, later, offsetof(struct row, allocated_bytes), by_stack) <=
+           earlier->allocated / 1000;
 }
 
 /* Replicas and restarts of one program look alike. Each dump joins the nearest that it can. */

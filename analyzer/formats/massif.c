@@ -353,6 +353,7 @@ bool massif_read(struct series *series, struct input *input, struct error *error
     input->cut |= reader->in_snapshot;
     if (read) {
         bridge_gaps(reader);
+        series_spread_totals(series);
         explain(series, reader);
     }
     intern_free(&reader->descriptions);

@@ -69,6 +69,27 @@ void series_use_totals(struct series *series)
     }
 }
 
+double series_fall(const struct series *series, const struct count *from, const struct count *to,
+                   size_t field, double *by_stack)
+{
+    const struct count *both[] = {from, to};
+    for (size_t which = 0; which < COUNT_OF(both); which++) {
+        for (uint32_t i = 0; i < both[which]->row_count; i++) {
+            const struct row *row = &series->rows.items[both[which]->first_row + i];
+            by_stack[row->stack] += (which ? -1 : 1) * *(const double *)((const char *)row + field);
+        }
+    }
+    double fallen = 0;
+    for (size_t which = 0; which < COUNT_OF(both); which++) {
+        for (uint32_t i = 0; i < both[which]->row_count; i++) {
+            double *change = &by_stack[series->rows.items[both[which]->first_row + i].stack];
+            fallen += *change > 0 ? *change : 0;
+            *change = 0;
+        }
+    }
+    return fallen;
+}
+
 void series_set_command(struct series *series, const char *command)
 {
     series->open.program = intern_text(&series->profile->texts, command, strcspn(command, " "));

@@ -71,6 +71,16 @@ void series_discard(struct series *series);
 /* Where no count has stacks: makes each total the stock of one stand-in, so that it is judged. */
 void series_use_totals(struct series *series);
 
+/* Gives stacks to the totals between two counts that have them, where that is safe. */
+void series_spread_totals(struct series *series);
+
+/*
+ * The sum of the falls of the stacks from one count to another, in the double at this offset of a
+ * row. `by_stack` has a place for each of `frames`, and is all zero before and after.
+ */
+double series_fall(const struct series *series, const struct count *from, const struct count *to,
+                   size_t field, double *by_stack);
+
 /* Takes the program from a command line. */
 void series_set_command(struct series *series, const char *command);
 

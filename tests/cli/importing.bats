@@ -65,6 +65,15 @@ gist() {
     holds ".peak_bytes == $peak" report massif/massif.out
 }
 
+@test "massif: with its default options, a plain leak is found and a clean run is not" {
+    for mode in plain clean; do
+        capture "$mode" valgrind -q --tool=massif --massif-out-file="$mode.massif" shapes "$mode" 8
+    done
+    finish
+    holds '[.findings[].site.function] == ["planted_leak"]' report plain.massif
+    holds '.findings == []' report clean.massif
+}
+
 @test "massif: a file that counts instructions says so, and takes times in them" {
     sed 's/^time_unit: ms/time_unit: i/' massif/massif.out >instructions
     heaptrend report instructions | grep 'counted in instructions'

@@ -231,6 +231,32 @@ TEST(a_stack_below_massifs_threshold_keeps_its_floor)
     assert_near(rest->levels.items[0].high, 50, 0);
 }
 
+TEST(totals_fill_a_gap_only_if_they_rise_steadily)
+{
+    for (unsigned jump = 0; jump <= 4000; jump += 4000) {
+        AUTO_FREE char *text = NULL;
+        size_t size;
+        FILE *out = open_memstream(&text, &size);
+        fputs("desc: (none)\ncmd: a\ntime_unit: ms\n", out);
+        for (unsigned moment = 0; moment <= 20; moment++) {
+            unsigned bytes = 100 + moment * 100 + (moment >= 5 ? jump : 0);
+            fprintf(out, "snapshot=%u\ntime=%u\nmem_heap_B=%u\n", moment, moment * 100, bytes);
+            if (moment > 0 && moment < 8)
+                fputs("heap_tree=empty\n", out);
+            else
+                fprintf(out, "heap_tree=detailed\nn1: %1$u (all)\n n0: %1$u 0x1: f (a.c:1)\n",
+                        bytes);
+        }
+        assert_int_equal(fclose(out), 0);
+        AUTO_IMPORTED struct imported imported = {0};
+        struct error error;
+        assert_true(import(text, size, &imported, &error));
+        const struct track *track = imported.profile->tracks.items[0];
+        assert_int_equal(track->levels.count, jump ? 14 : 21);
+        assert_near(track->levels.items[1].low, jump ? 4900 : 200, 0.01);
+    }
+}
+
 static void put_big_endian(FILE *out, int size, uint64_t value)
 {
     while (size--)
@@ -323,4 +349,5 @@ RUN_TESTS(CASE(totals_survive_any_length), CASE(a_cut_anywhere_leaves_a_moment_t
           CASE(each_kind_of_dump_is_unsampled_by_its_own_interval),
           CASE(a_stack_below_massifs_threshold_keeps_its_floor),
           CASE(info_tables_name_a_sample_with_either_length),
+          CASE(totals_fill_a_gap_only_if_they_rise_steadily),
           CASE(functions_lose_their_results_and_parameters), CASE(cost_centres_read_as_words))
