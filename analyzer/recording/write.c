@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "recording/encode.h"
+#include "recording/read.h"
 
 /* In the run's own time. A crash of the machine loses at most this much. */
 enum { SYNC_PERIOD_MS = 30000 };
@@ -68,6 +70,18 @@ static bool rotate(const char *path)
     return true;
 }
 
+/* The lock only marks the file as in use, so a file system without locks is no error. */
+static void claim(int file)
+{
+    flock(file, LOCK_EX | LOCK_NB);
+}
+
+static bool is_claimed(const char *path)
+{
+    AUTO_CLOSE int file = recording_is_at(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    return file >= 0 && flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
 struct recorder *recorder_open(const char *path, struct error *error)
 {
     /* Renames must act on the file that a link names, and not on the link. */
@@ -92,6 +106,8 @@ struct recorder *recorder_open(const char *path, struct error *error)
         error_set(error, "cannot write %s: %s", path, strerror(errno));
         return NULL;
     }
+    if (!discards)
+        claim(file);
     struct recorder *recorder = xcalloc(1, sizeof *recorder);
     *recorder = (struct recorder){.path = xstrdup(target),
                                   .file = file,
@@ -128,6 +144,7 @@ static bool replace(struct recorder *recorder, struct profile *profile)
         errno = cause;
         return false;
     }
+    claim(file);
     close(recorder->file);
     recorder->file = take_descriptor(&file);
     return true;
@@ -183,6 +200,9 @@ static void recorder_cancel(struct recorder *recorder)
 
 bool recording_write(struct profile *profile, const char *path, struct error *error)
 {
+    if (is_claimed(path))
+        return fail(error, "%s is a run's own file, and is being written; choose another name",
+                    path);
     struct recorder *recorder = recorder_open(path, error);
     bool saved = recorder && recorder_save(recorder, profile, false, error);
     if (saved)

@@ -23,7 +23,7 @@ int recorder_reopen(const struct recorder *recorder);
 
 void recorder_close(struct recorder *recorder);
 
-/* Writes a whole recording in one go. */
+/* Writes a whole recording in one go, unless a run is recording to that path. */
 bool recording_write(struct profile *profile, const char *path, struct error *error) MUST_CHECK;
 
 /* A whole recording in a file that has no name, ready to be read; or -1. */

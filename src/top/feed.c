@@ -90,7 +90,7 @@ static bool is_same(const struct stat *one, const struct stat *other)
     return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
 }
 
-/* A snapshot would move the file aside, from under the view and from under its supervisor. */
+/* A snapshot would move the file aside, from under the view. */
 static bool is_being_read(struct reading_job *job, const char *path)
 {
     struct stat target, source;
@@ -99,10 +99,7 @@ static bool is_being_read(struct reading_job *job, const char *path)
     for (char **operand = job->settings.operands; *operand; operand++)
         if (stat(*operand, &source) == 0 && is_same(&source, &target))
             return true;
-    /* The run may have replaced its recording since the view was frozen. */
-    struct remote remote = job->origin->remote;
-    AUTO_CLOSE int live = remote.pid ? remote_recording(&remote, CHANNEL_PEEK, &job->error) : -1;
-    return fstat(live >= 0 ? live : job->origin->latest, &source) == 0 && is_same(&source, &target);
+    return false;
 }
 
 static void save_snapshot(struct task *task)

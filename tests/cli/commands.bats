@@ -141,3 +141,12 @@ setup_file() {
         heaptrend --help | grep -q "^  $command "
     done
 }
+
+@test "a snapshot cannot take the place of a recording that is being written" {
+    heaptrend run -o busy.ht sleep 60 2>/dev/null 3>&- &
+    eventually heaptrend report busy.ht
+    refuses 2 "being written" snapshot -o busy.ht $!
+    kill $!
+    wait $! || true
+    [[ ! -e busy.ht.1 ]]
+}
