@@ -84,9 +84,18 @@ test: $(PRODUCT) $(PROGRAMS) $(UNITS) $(BUILD)/sim/simulate $(BUILD)/bench/unwin
 lint: | $(AFTER_SETUP)
 	scripts/lint $(LANGUAGE) $(TEST_INCLUDES)
 
-bench: $(PRODUCT) $(addprefix $(BUILD)/bench/,pairs unwinders stacks naming)
+BENCH_TOOLS := $(PRODUCT) $(PROGRAMS) $(addprefix $(BUILD)/bench/,pairs unwinders stacks naming)
+
+bench: $(BENCH_TOOLS)
 	$(BUILD)/bench/unwinders
 	BUILD=$(BUILD) python3 -B tests/bench/table.py
+
+# The figures of single features: bench-attach, -exporter, -haskell, -keys, -page and -readers.
+bench-%: tests/bench/% $(BENCH_TOOLS)
+	$< $(BUILD)
+
+bench-%: tests/bench/%.py $(BENCH_TOOLS)
+	BUILD=$(BUILD) /usr/bin/python3 -B $< $(BUILD)
 
 # Seeds below 3,000 were used for tuning the rules.
 simulate: $(BUILD)/sim/simulate $(BUILD)/sim/bounds

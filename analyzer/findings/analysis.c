@@ -246,7 +246,9 @@ static bool has_open_question(const struct analysis *analysis)
     FOR_EACH(site, analysis->sites) {
         const double *last = &site->series[SERIES_POINTS - 1];
         bool rises = site->trend.verdict == VERDICT_TOO_EARLY ||
-                     (site->trend.verdict == VERDICT_LEVELLING && last[0] > 1.05 * last[-1]);
+                     (site->trend.verdict == VERDICT_LEVELLING && last[0] > 1.05 * last[-1]) ||
+                     (site->trend.verdict == VERDICT_PLATEAU &&
+                      fmin(last[0], last[-1]) > 1.5 * site->series[SERIES_POINTS / 2]);
         if (analysis->profile->source && site->shares.items[0].track->ageless && rises &&
             site->drift * minutes > analysis->peak_bytes / 20 && !site_is_cleared(analysis, site))
             return true;

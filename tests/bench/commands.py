@@ -96,6 +96,18 @@ def fleet() -> None:
     row("", "MB", [a.peak_bytes / 1e6 for a, _ in rounds], "20 recordings", [b.peak_bytes / 1e6 for _, b in rounds], 1.2)
 
 
+def children() -> None:
+    def milliseconds(prefix: List[str], *settings: str) -> float:
+        return float(run(["env", *settings, *prefix, str(BUILD / "programs/running"), "children", "0.5"]).output)
+
+    def added(*settings: str) -> float:
+        return milliseconds(PROFILERS["heaptrend"].prefix, *settings) - milliseconds([], *settings)
+
+    rounds = [(added(), added("EXEC=/bin/true")) for _ in range(3 * ROUNDS)]
+    row("added to a fork", "ms", [fork for fork, _ in rounds], "limit", [0.2], 1)
+    row("added to an exec", "ms", [both - fork for fork, both in rounds], "limit", [1], 1)
+
+
 def idle() -> None:
     """Ticks thin out as a run ages, so this is its second minute and not its first."""
     job = Job("idle", ["sleep", "121"], PROFILERS["heaptrend"])
@@ -108,6 +120,8 @@ def idle() -> None:
 
 
 def main() -> None:
+    if wanted("fork and exec"):
+        children()
     if wanted("idle"):
         idle()
     if wanted("recording, report and diff"):
