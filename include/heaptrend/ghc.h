@@ -66,7 +66,9 @@ static inline bool ghc_block_heads_group(const struct ghc_block *block, uint64_t
 /* The part that both the threaded and the plain runtime have. */
 struct ghc_generation {
     uint32_t number;
-    uint64_t lists_and_sizes[11];
+    uint64_t small_list, blocks, words;
+    uint64_t large_list, large_blocks, large_words[2];
+    uint64_t compact_list, compact_blocks, imported[2];
     uint64_t max_blocks; /* it is collected once it holds more */
     uint64_t threads, weak_pointers;
     uint64_t next; /* where its survivors go; the oldest has itself */

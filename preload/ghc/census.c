@@ -275,6 +275,12 @@ static void count_if_affordable(struct segment *segment, uint64_t live_bytes, ui
     add_relaxed(&segment->spent_ns, cpu_now_ns(CLOCK_THREAD_CPUTIME_ID) - census.began_cpu_ns);
 }
 
+const struct ghc_generation *census_oldest(void)
+{
+    uint32_t count = census.generation_count;
+    return count ? (const struct ghc_generation *)census.generations[count - 1] : NULL;
+}
+
 bool census_after_collection(struct segment *segment, const struct ghc_collection *collection)
 {
     struct segment_ghc *shared = &segment->ghc;

@@ -7,6 +7,7 @@
 #include "../tracker.h"
 #include "census.h"
 #include "peek.h"
+#include "rest.h"
 
 #define LEAST_RESERVATION (64 * GHC_MEGABLOCK)
 
@@ -64,14 +65,17 @@ static void introduce(void)
 /* Every Haskell thread is stopped meanwhile. */
 static void after_collection(const struct ghc_collection *collection)
 {
-    add_alone(&ghc_runtime.collections, 1);
+    atomic_fetch_add(&ghc_runtime.collections, 1);
     struct segment *segment = self.state == SEGMENT_GHC_COUNTED ? tracker_segment() : NULL;
     if (segment && !census_after_collection(segment, collection)) {
         self.state = SEGMENT_GHC_COLLECTOR;
         introduce();
     }
+    const struct ghc_generation *oldest = census_oldest();
     if (self.own_hook)
         self.own_hook(collection);
+    else if (oldest)
+        rest_consider(oldest, collection->generation == oldest->number);
 }
 
 static int share_loaded(struct dl_phdr_info *module, size_t size, void *context)

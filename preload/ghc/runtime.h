@@ -8,8 +8,8 @@
 
 struct ghc_runtime {
     struct ghc_identity is;
-    _Atomic uintptr_t heap_end; /* of all that it has ever committed */
-    _Atomic uint64_t collections;
+    _Atomic uintptr_t heap_end;   /* of all that it has ever committed */
+    _Atomic uint64_t collections; /* goes up at least once in each */
 };
 
 /* All zero until the runtime reserves its heap. */
