@@ -116,10 +116,48 @@ static struct group *home_of(const struct places *places, const struct part *par
     return part->rank >= RANK_LIBRARY && found->count == 1 ? found->items : NULL;
 }
 
+static void disband(struct group *group)
+{
+    FOR_EACH(member, group->members) {
+        (*member)->trend = (struct trend){.verdict = VERDICT_TOO_EARLY};
+        (*member)->claimed = false;
+    }
+    free(group->members.items);
+}
+
+/*
+ * A ForeignPtr that dies old keeps its C memory until a major collection, which looks just like a
+ * leak. So a finding is held back if the finalizers that wait could free about as many blocks.
+ */
+static void hold_back_finalizable(const struct places *places, const struct subject *subject,
+                                  group_list *groups)
+{
+    enum { LEAST_WAITING = 8, BLOCKS_PER_FINALIZER = 4 };
+    double waiting = 0;
+    for (const struct track *track = subject->process->tracks; track; track = track->hh.next)
+        if (track->ageless && track->depth &&
+            label_of(places, &(struct member){.track = track}) == HASKELL_DEAD_WEAK)
+            waiting += track_outline(&subject->timeline, track, NULL).kept.blocks;
+    uint32_t kept = 0;
+    FOR_EACH(group, *groups) {
+        const struct growth *growth = &group->trend.growth;
+        double blocks = growth->blocks * (growth->until_ms - growth->from_ms) / MINUTE_MS;
+        if (waiting < LEAST_WAITING || blocks <= 0 || blocks > BLOCKS_PER_FINALIZER * waiting) {
+            groups->items[kept++] = *group;
+            continue;
+        }
+        disband(group);
+    }
+    groups->count = kept;
+}
+
 void groups_add_closures(const struct places *places, const struct subject *subject,
                          group_list *groups)
 {
     const struct timeline *timeline = &subject->timeline;
+    if (!timeline->spare)
+        return;
+    hold_back_finalizable(places, subject, groups);
     __attribute__((cleanup(history_release))) struct history counts, occupied;
     history_init(&counts, timeline);
     history_init(&occupied, timeline);
@@ -131,7 +169,8 @@ void groups_add_closures(const struct places *places, const struct subject *subj
     for (uint32_t i = 0; i < subject->member_count && subject->judged; i++) {
         struct member *member = &subject->members[i];
         if (!member_is_closures(subject, member) || member_is_spare(subject, member) ||
-            member->outline.late_bytes < least || member->site == NO_PLACE)
+            member->outline.late_bytes < least || member->site == NO_PLACE ||
+            label_of(places, member) == HASKELL_DEAD_WEAK)
             continue;
         struct part part = part_of(places, member);
         history_clear(&counts);
@@ -162,9 +201,7 @@ void groups_add_closures(const struct places *places, const struct subject *subj
             PUSH(*groups, *group);
             continue;
         }
-        FOR_EACH(member, group->members)
-            (*member)->trend = (struct trend){.verdict = VERDICT_TOO_EARLY};
-        free(group->members.items);
+        disband(group);
     }
 }
 

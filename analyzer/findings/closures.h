@@ -15,6 +15,7 @@ static inline bool member_is_spare(const struct subject *subject, const struct m
     return member_is_closures(subject, member) && member->track->kind == KIND_POOL;
 }
 
+/* Adds its findings, and takes out those in C that its garbage may account for. */
 void groups_add_closures(const struct places *places, const struct subject *subject,
                          group_list *groups);
 

@@ -92,6 +92,7 @@ const char *haskell_label_text(enum haskell_label label)
         [HASKELL_WEAK] = "weak pointers",
         [HASKELL_COMPACT] = "compact regions",
         [HASKELL_OTHER] = "other closures",
+        [HASKELL_DEAD_WEAK] = "finalizers that wait for a major collection",
         [HASKELL_SPARE] = "memory that GHC's runtime holds free",
     };
     return texts[label];

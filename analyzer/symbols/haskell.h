@@ -39,6 +39,7 @@ enum haskell_label {
     HASKELL_COMPACT,
     HASKELL_OTHER,
     HASKELL_SPARE, /* no closures, but what the runtime holds free; a pool */
+    HASKELL_DEAD_WEAK,
     HASKELL_LABELS,
 };
 

@@ -17,7 +17,9 @@ enum {
 };
 
 struct point {
-    double ms, bytes;
+    double ms; /* of the run, since a heap grows during a pause too */
+    double bytes;
+    double watched_ms; /* on the timeline */
 };
 
 typedef ARRAY(struct point) point_list;
@@ -52,7 +54,8 @@ static point_list points_of(const struct history *counts, double from_ms, double
     point_list points = {0};
     for (uint32_t tick = timeline_tick(timeline, from_ms) + 1;
          tick <= timeline->last && timeline->ms[tick] <= until_ms; tick++) {
-        struct point point = {timeline->ms[tick], counts->epochs[tick].live};
+        struct point point = {timeline->run_ms[tick], counts->epochs[tick].live,
+                              timeline->ms[tick]};
         /* A program that is ending lets go of what it has leaked. */
         if (tick >= timeline->closing && points.count && point.bytes < LAST(points).bytes / 2)
             break;
@@ -147,7 +150,7 @@ bool sparse_rule(const struct history *counts, const struct history *occupied, d
         points = points_of(counts, (start + settled) / 2, timeline_end(timeline));
     }
     /* Counts in an idle tail say only that nothing happened. */
-    while (points.count > FEW_POINTS && points.items[points.count - 2].ms >= end)
+    while (points.count > FEW_POINTS && points.items[points.count - 2].watched_ms >= end)
         points.count--;
     drop_dips(&points);
     /* Of a forgotten past only the survivors are known, and those alone would look like a leak. */
@@ -155,7 +158,8 @@ bool sparse_rule(const struct history *counts, const struct history *occupied, d
         return false;
 
     struct line line = fit(points.items, points.count);
-    double from = points.items[0].ms, until = LAST(points).ms, rise = line.slope * (until - from);
+    double from = points.items[0].watched_ms, until = LAST(points).watched_ms;
+    double rise = line.slope * (LAST(points).ms - points.items[0].ms);
     double size = closure_bytes(counts), noise = history_noise(counts, start);
     double least = fmax(2 * trend_least_bytes(width), fmax(LEAST_CLOSURES * size, 16 * noise));
     double exactness = points.count < FEW_POINTS ? rise / 25 : rise * 0.8 / errors;

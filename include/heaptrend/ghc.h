@@ -189,6 +189,7 @@ enum ghc_sort {
     GHC_SORT_WEAK,
     GHC_SORT_COMPACT,
     GHC_SORT_OTHER,
+    GHC_SORT_DEAD_WEAK, /* garbage, whose finalizer waits for a major collection */
     GHC_SORTS, /* no closure in the heap has this type */
 };
 

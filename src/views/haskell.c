@@ -64,6 +64,22 @@ const struct balance *haskell_uncounted(const struct analysis *analysis)
     return NULL;
 }
 
+static void write_waiting(FILE *out, const struct analysis *analysis)
+{
+    bool waiting = false, doubted = false;
+    FOR_EACH(site, analysis->sites) {
+        const struct track *track = site->shares.items[0].track;
+        waiting |=
+            haskell_label_of(analysis->profile, track) == HASKELL_DEAD_WEAK && site->held > 0;
+        doubted |= !track->ageless && site->trend.verdict == VERDICT_TOO_EARLY &&
+                   !site_is_cleared(analysis, site);
+    }
+    if (waiting && doubted)
+        fputs("C memory has risen while finalizers wait for a major collection. --force-gc shows "
+              "whether they free it.\n",
+              out);
+}
+
 void haskell_write_opening(FILE *out, const struct analysis *analysis)
 {
     double rates[REGIONS] = {0};
@@ -73,6 +89,7 @@ void haskell_write_opening(FILE *out, const struct analysis *analysis)
     const struct balance *uncounted =
         rates[REGION_HEAP] + rates[REGION_PINNED] > 0 ? NULL : haskell_uncounted(analysis);
     write_regions(out, analysis->profile, rates);
+    write_waiting(out, analysis);
     if (uncounted)
         fprintf(out,
                 "The Haskell heap grows by %s with its garbage, and was counted too seldom to tell "

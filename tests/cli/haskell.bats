@@ -12,7 +12,7 @@ line_of() {
 }
 
 LEAKS=(thunks-under-peaks thunks sessions stable-pointers pinned foreign-pointers threads)
-CONTROLS=(peaks turnover cache orphans selectors)
+CONTROLS=(peaks turnover cache evictions orphans selectors)
 
 setup_file() {
     build tickets Tickets.hs
@@ -113,6 +113,7 @@ heap_leak() {
         steady "$mode"
         holds '.processes[0].untracked == null and all(.sites[]; .kind != "mmap")' report "$mode.ht"
     done
+    grep -q '^C memory has risen while finalizers wait' evictions.err
 }
 
 @test "a program that never rests and never collects in full is not cleared, until it is made to" {

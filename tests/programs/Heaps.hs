@@ -13,6 +13,7 @@ import qualified Data.Map.Strict as Map
 import Foreign hiding (void)
 import GHC.Clock (getMonotonicTime)
 import System.Environment (getArgs)
+import System.Mem (performMinorGC)
 import System.Posix.Process (forkProcess, getProcessStatus)
 
 data Session = Session !Int !Int !Int -- 32 bytes
@@ -77,6 +78,15 @@ foreignPointers = do
   return $ \_ -> replicateM_ 4 $ mallocBytes 1000 >>= newForeignPtr finalizerFree >>= \owner ->
     modifyIORef' owners ((owner :: ForeignPtr ()) :)
 
+-- A full cache of them. Those that it drops are old, so their finalizers wait for a major collection.
+evictions :: IO (Int -> IO ())
+evictions = do
+  owners <- newIORef Map.empty
+  return $ \i -> forM_ [4 * i .. 4 * i + 3] $ \n -> do
+    owner <- mallocBytes 1000 >>= newForeignPtr finalizerFree
+    modifyIORef' owners (Map.insert (n `mod` 400) (owner :: ForeignPtr ()))
+    performMinorGC
+
 threads :: IO (Int -> IO ())
 threads = do
   never <- newEmptyMVar
@@ -111,6 +121,7 @@ modes =
     ("peaks", (False, peaks)),
     ("turnover", (False, sessions (\n -> n * 7919 `mod` 500) <+> holding 200000)),
     ("cache", (False, sessions (`mod` 3000))),
+    ("evictions", (False, evictions <+> holding 200000)),
     ("orphans", (False, orphans)),
     ("selectors", (False, selectors))
   ]

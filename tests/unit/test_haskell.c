@@ -16,6 +16,7 @@ struct scene {
     enum shape shape;
     double counts;   /* on average; 0 for one at each doubling, as a bare leak brings */
     double sampling; /* the bytes that a sampled block stands for, or 0 */
+    bool pauses;     /* for a fifth of the run */
 };
 
 static double normal(unsigned short seed[3])
@@ -65,7 +66,11 @@ static struct profile *play(struct scene scene, unsigned short run)
         double bytes = level * FULL_BYTES;
         struct gauge gauge = {.epoch = tick};
         gauge.meters[METER_HEAP] = (struct reading){bytes, bytes, bytes};
+        bool paused = scene.pauses && tick > TICKS * 2 / 5 && tick <= TICKS * 3 / 5;
+        gauge.paused_ms = paused ? TICK_MS : 0;
         PUSH(process->gauges, gauge);
+        if (paused)
+            continue;
         if (tick > 1 && (scene.counts > 0 ? erand48(seed) * TICKS >= scene.counts : level < limit))
             continue;
         limit = fmax(2 * level, limit);
@@ -113,8 +118,11 @@ TEST(a_steady_leak_is_found_from_few_counts)
     static const struct {
         struct scene scene;
         double least;
-    } cases[] = {
-        {{LINE, 0, 0}, 0.99}, {{LINE, 8, 0}, 0.9}, {{LINE, 24, 0}, 0.99}, {{LINE, 24, 16384}, 0.9}};
+    } cases[] = {{{LINE, 0, 0}, 0.99},
+                 {{LINE, 8, 0}, 0.9},
+                 {{LINE, 24, 0}, 0.99},
+                 {{LINE, 24, 0, true}, 0.99},
+                 {{LINE, 24, 16384}, 0.9}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct score score = score_of(cases[i].scene);
         assert_true(score.flagged >= cases[i].least);

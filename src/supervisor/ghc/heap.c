@@ -126,6 +126,7 @@ static void enter_band(struct ghc_heap *heap, const struct segment_band *band)
         [GHC_SORT_WEAK] = HASKELL_WEAK,
         [GHC_SORT_COMPACT] = HASKELL_COMPACT,
         [GHC_SORT_OTHER] = HASKELL_OTHER,
+        [GHC_SORT_DEAD_WEAK] = HASKELL_DEAD_WEAK,
     };
     if (band->sort >= GHC_SORTS || !(band->bytes > 0 && band->bytes <= GHC_HEAP_BYTES) ||
         !(band->closures >= 0 && band->closures <= band->bytes))

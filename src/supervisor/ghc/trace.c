@@ -378,8 +378,14 @@ static bool reach_weak(struct trace *trace)
                 mirror_copy(trace->scan.mirror, weak, trace->fresh, words, WORDS) != WORDS)
                 return false;
             const struct shape *shape = image_shape(trace->image, words[0]);
-            if (!shape || shape->info.type != GHC_WEAK || !is_marked(trace, words[KEY]))
+            if (!shape || shape->info.type != GHC_WEAK)
                 continue;
+            if (!is_marked(trace, words[KEY])) {
+                struct tally *dead = tally_of(trace, GHC_SORT_DEAD_WEAK, 0, 0);
+                dead->bytes[YOUNG] += sizeof words;
+                dead->closures[YOUNG]++;
+                continue;
+            }
             reach(trace, weak, trace->fresh, YOUNG);
             reach(trace, words[VALUE], trace->fresh, YOUNG);
             reach(trace, words[FINALIZER], trace->fresh, YOUNG);
