@@ -267,7 +267,10 @@ static double drift_of(const struct subject *subject, const double factors[METER
     return trend_drift(&history);
 }
 
-/* Old mappings and stacks are in no table, but their resident pages go with them. */
+/*
+ * Old mappings and stacks are in no table, but their resident pages go with them. After an attach
+ * the outflow is incomplete too, since a pointer to free that was stored earlier goes past it.
+ */
 static void offset_by_residency(const struct subject *subject, group_list *groups)
 {
     const struct process *process = subject->process;
@@ -280,8 +283,8 @@ static void offset_by_residency(const struct subject *subject, group_list *group
         double rate = group->trend.growth.rate;
         if (kind == KIND_MMAP || kind == KIND_THREAD_STACK)
             group->replaces = resident < rate / 2 && unseen < -rate / 2;
-        else if (kind == KIND_MALLOC && !process->counts_outflow)
-            group->replaces = resident < rate / 2;
+        else if (kind == KIND_MALLOC && process->attached)
+            group->replaces = group->replaces || resident < rate / 2;
     }
 }
 

@@ -188,6 +188,24 @@ static void stored_free(double seconds)
         release(filled(malloc(LEAK_BYTES), LEAK_BYTES));
 }
 
+/* A full cache that evicts through such a pointer. With LEAK set, a smaller leak runs beside it. */
+static void stored_cache(double seconds)
+{
+    void (*volatile release)(void *) = free;
+    for (size_t slot = 0; slot < ENTRIES; slot++)
+        put_entry(slot, 200);
+    ready();
+    UNTIL_STOPPED(step, seconds)
+    {
+        for (long slot = step * 40; slot < (step + 1) * 40; slot++) {
+            release(entries[slot % ENTRIES]);
+            entries[slot % ENTRIES] = filled(malloc(200), 200);
+        }
+        if (getenv("LEAK"))
+            planted_leak();
+    }
+}
+
 /* A result that depends on the vector registers, errno, the red zone and the heap. */
 static uint64_t batch(void)
 {
@@ -461,5 +479,6 @@ static void children(double seconds)
 
 MODES(MODE(leak), MODE(late), MODE(slow_cache), MODE(mixed_cache), MODE(leak_beside_cache),
       MODE(leak_beside_mixed_cache), MODE(leak_like_cache), MODE(mapped_cache), MODE(stored_free),
-      MODE(busy), MODE(spin), MODE(blocked), MODE(in_loader), MODE(in_handler), MODE(mild_filter),
-      MODE(harsh_filter), MODE(exec_later), MODE(stalls), MODE(pairs), MODE(children))
+      MODE(stored_cache), MODE(busy), MODE(spin), MODE(blocked), MODE(in_loader), MODE(in_handler),
+      MODE(mild_filter), MODE(harsh_filter), MODE(exec_later), MODE(stalls), MODE(pairs),
+      MODE(children))
