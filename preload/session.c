@@ -117,26 +117,13 @@ static void make_segment_private(void)
         map(segment, sizeof *segment, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1) ?: segment;
 }
 
-/* What the program must not notice of the calls that a check-in makes. */
-struct pretence {
-    int saved_errno, cancel_state;
-};
-
-static struct pretence pretence_begin(void)
+static void restore_errno(const int *saved)
 {
-    struct pretence pretence = {.saved_errno = errno};
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &pretence.cancel_state);
-    return pretence;
+    errno = *saved;
 }
 
-static void pretence_end(const struct pretence *pretence)
-{
-    pthread_setcancelstate(pretence->cancel_state, NULL);
-    errno = pretence->saved_errno;
-}
-
-#define UNNOTICED                                                                                  \
-    __attribute__((cleanup(pretence_end), unused)) struct pretence pretence = pretence_begin()
+/* The program must not notice the calls that a check-in makes. None of them can be cancelled. */
+#define UNNOTICED __attribute__((cleanup(restore_errno), unused)) int saved_errno = errno
 
 static void step_aside(void)
 {

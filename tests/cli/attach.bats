@@ -19,8 +19,9 @@ contained() {
 
 setup_file() {
     [[ $(uname -m) == x86_64 ]] || skip "attach works only on x86-64"
-    local name names=(plain relro by_loader jemalloc late stored_free upgraded python "${CACHES[@]}")
+    local name names=(plain relro by_loader jemalloc late stored_free stored_cache stored_leak upgraded python "${CACHES[@]}")
     cc -D_GNU_SOURCE -O2 -g -fno-builtin -fno-plt -no-pie -Wl,-z,relro,-z,now "$BATS_TEST_DIRNAME/../programs/running.c" -o hardened
+    cc -D_GNU_SOURCE -O2 -g -fexceptions -pthread "$BATS_TEST_DIRNAME/../programs/borrowed.c" -o borrowed
     mkdir old
     cp "$BUILD/programs/running" "$(ldd hardened | awk '/libc\.so/ { print $3 }')" old
     start plain running leak 300
@@ -29,9 +30,10 @@ setup_file() {
     start jemalloc env LD_PRELOAD=libjemalloc.so.2 running leak 300
     start upgraded env LD_LIBRARY_PATH="$PWD/old" old/running leak 300
     rm -r old
-    for name in late stored_free "${CACHES[@]}"; do
+    for name in late stored_free stored_cache "${CACHES[@]}"; do
         start "$name" running "$name" 300
     done
+    start stored_leak env LEAK=1 running stored_cache 300
     start python /usr/bin/python3 -uc 'import os, signal, sys, time
 signal.signal(signal.SIGUSR1, lambda *_: sys.exit())
 kept = [bytes(1000) for _ in range(20000)]
@@ -130,6 +132,39 @@ briefly() {
 
 @test "frees through a pointer from before the attach make no leak" { steady stored_free; }
 
+@test "a cache that evicts through such a pointer is no leak, and hides none" {
+    replaces stored_cache
+    only_finding stored_leak planted_leak 6000000
+}
+
+@test "a thread that is cancelled while it is borrowed runs its cleanups" {
+    for _ in {1..20}; do
+        start target ./borrowed cancelled 60
+        briefly
+        finish_target
+    done
+}
+
+@test "children that are forked during an attach can use the loader" {
+    for _ in {1..20}; do
+        start target ./borrowed forking 60
+        briefly
+        finish_target
+    done
+}
+
+@test "a child does not inherit the lock that an attach takes to list the libraries" {
+    start target ./borrowed fork_in_listing 60
+    briefly
+    finish_target
+}
+
+@test "the message that dlerror holds outlasts an attach" {
+    start target ./borrowed pending_message 60
+    briefly
+    finish_target
+}
+
 @test "200 rounds on a busy program change nothing" {
     start target running busy 600
     for _ in {1..200}; do
@@ -190,7 +225,7 @@ briefly() {
 
 @test "heaptrend may be killed at each step of the injection" {
     # Which thread is stopped first is up to chance, so there is one, and it is always safe.
-    for call in {1..8}; do
+    for call in {1..14}; do
         start target env CALL=nanosleep running blocked 600
         eventually grep -q '^State:.S' "/proc/$(<target.pid)/status"
         run -137 strace -o /dev/null -e trace=ptrace -e inject=ptrace:signal=KILL:when="$call" \

@@ -1,5 +1,6 @@
 #include "supervisor/attach/borrow.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -108,6 +109,27 @@ static int await_stop(pid_t tid)
     }
 }
 
+/* The thread may have stopped for a signal first, which it must still get. */
+static uintptr_t signal_of(int status)
+{
+    return status <= 0 || status >> 16 == PTRACE_EVENT_STOP ? 0 : (uintptr_t)WSTOPSIG(status);
+}
+
+static bool write_runner(const struct borrower *borrower)
+{
+    const struct target *target = borrower->target;
+    Elf64_Sym debug = target_symbol(target, target_object(target, OBJECT_LOADER), "_r_debug");
+    struct mending mending = {borrower->loader_lock + sizeof(pthread_mutex_t),
+                              debug.st_value + offsetof(struct r_debug, r_state),
+                              borrower->outcome.address};
+    size_t size;
+    const char *runner = machine_runner(&size);
+    uint64_t address = borrower->runner.address;
+    return debug.st_value && target_write(target, address, &mending, sizeof mending) &&
+           target_write(target, address + sizeof mending, runner + sizeof mending,
+                        size - sizeof mending);
+}
+
 static enum borrowing dispatch(struct borrower *borrower, const struct stop *stop,
                                const struct errand *errand, struct error *error)
 {
@@ -116,15 +138,14 @@ static enum borrowing dispatch(struct borrower *borrower, const struct stop *sto
         return BORROWING_NOT_YET;
     if (!filters_allow(borrower->pid, stop->tid, borrower->copying, error))
         return BORROWING_FAILED;
-    size_t size;
-    const void *runner = machine_runner(&size);
-    if (!target_write(target, borrower->runner.address, runner, size)) {
+    if (!write_runner(borrower)) {
         error_set(error, "cannot write to the code of process %d: %s", borrower->pid,
                   strerror(errno));
         return BORROWING_FAILED;
     }
-    return machine_send(target, stop->tid, borrower->runner.address, errand) ? BORROWING_DONE
-                                                                             : BORROWING_NOT_YET;
+    return machine_send(target, stop->tid, borrower->runner.address, errand, &borrower->origin)
+               ? BORROWING_DONE
+               : BORROWING_NOT_YET;
 }
 
 /* Sets *is_unsafe if the thread was looked at, and its own state was what stood in the way. */
@@ -145,9 +166,7 @@ static enum borrowing try_thread(struct borrower *borrower, pid_t tid, const str
                   borrower->pid);
         return BORROWING_FAILED;
     }
-    /* The thread may have stopped for a signal first, which it must still get. */
     bool is_event = status >> 16 == PTRACE_EVENT_STOP;
-    uintptr_t signal = is_event ? 0 : (uintptr_t)WSTOPSIG(status);
     struct stop stop;
     enum borrowing result = BORROWING_NOT_YET;
     if (status && machine_read_stop(tid, &stop) && is_event && WSTOPSIG(status) == SIGTRAP &&
@@ -155,7 +174,7 @@ static enum borrowing try_thread(struct borrower *borrower, pid_t tid, const str
         result = dispatch(borrower, &stop, errand, error);
         *is_unsafe = result == BORROWING_NOT_YET && stop.interrupted;
     }
-    ptrace(PTRACE_DETACH, tid, NULL, signal);
+    ptrace(PTRACE_DETACH, tid, NULL, signal_of(status));
     return result;
 }
 
@@ -177,6 +196,28 @@ static bool await_outcome(const struct borrower *borrower, struct errand *errand
                 borrower->pid);
 }
 
+/* False once the thread has left the runner by itself, as it does if heaptrend is slow. */
+static bool is_away(const struct borrower *borrower, pid_t tid)
+{
+    AUTO_FREE char *state = procfs_read(tid, "syscall");
+    const char *counter = strrchr(state ?: "", ' ');
+    return !counter ||
+           strtoull(counter, NULL, 16) - borrower->runner.address < borrower->runner.size;
+}
+
+static void fetch_thread(const struct borrower *borrower, pid_t tid)
+{
+    if (!is_away(borrower, tid) || ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0)
+        return;
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    int status = await_stop(tid);
+    struct stop stop;
+    /* Reading the stop keeps it from failing a call that the thread has gone back to. */
+    if (status > 0 && machine_read_stop(tid, &stop))
+        machine_fetch(borrower->target, tid, borrower->runner.address, &borrower->origin);
+    ptrace(PTRACE_DETACH, tid, NULL, signal_of(status));
+}
+
 /* The file says "running", or gives a call's number and arguments; -1 for a fault or a stop. */
 static bool is_worth_stopping(const char *state, bool waiters_only)
 {
@@ -195,6 +236,10 @@ enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, st
 {
     const struct object *libc = target_object(borrower->target, OBJECT_LIBC);
     errand->errno_function = target_symbol(borrower->target, libc, "__errno_location").st_value;
+    Elf64_Sym cause = target_symbol(borrower->target, libc, "errno");
+    Elf64_Sym message = target_symbol(borrower->target, libc, "__libc_dlerror_result");
+    errand->dlerror_offset =
+        cause.st_size && message.st_size ? message.st_value - cause.st_value : 0;
     errand->outcome_address = borrower->outcome.address;
     errand->outcome_size = borrower->outcome.size;
     errand->outcome.serial = clock_ns(CLOCK_MONOTONIC);
@@ -216,6 +261,8 @@ enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, st
         enum borrowing result = try_thread(borrower, *tid, errand, &is_unsafe, error);
         if (result == BORROWING_DONE && !await_outcome(borrower, errand, error))
             return BORROWING_FAILED;
+        if (result == BORROWING_DONE)
+            fetch_thread(borrower, *tid);
         if (result != BORROWING_NOT_YET)
             return result;
         borrower->is_unsafe.items[number] = is_unsafe && state && !starts_with(state, "running");

@@ -10,8 +10,9 @@ struct borrower {
     struct safety *safety;
     uint64_t loader_lock; /* the address of the first of its three */
     struct padding runner, outcome;
-    bool copying;     /* the tracker is to go in through a memfd */
-    unsigned filters; /* of seccomp, in the threads that have the most */
+    struct origin origin; /* of the thread that was borrowed last */
+    bool copying;         /* the tracker is to go in through a memfd */
+    unsigned filters;     /* of seccomp, in the threads that have the most */
     uint64_t began_ns;
     struct intern states;  /* threads, each with a call in which it was blocked */
     ARRAY(bool) is_unsafe; /* by number in `states` */

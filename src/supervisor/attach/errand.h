@@ -8,7 +8,7 @@
 #include "base/base.h"
 #include "heaptrend/attach.h"
 
-enum { ERRAND_STEPS = 13, ERRAND_WORDS = 7 };
+enum { ERRAND_STEPS = 15, ERRAND_WORDS = 7 };
 
 enum errand_value {
     VALUE_LOCK_BUSY,
@@ -42,6 +42,7 @@ struct errand_outcome {
 
 struct errand {
     uint64_t errno_function, outcome_address, outcome_size, step_count;
+    uint64_t dlerror_offset; /* from errno to the thread's pending message, or 0 */
     struct errand_step steps[ERRAND_STEPS];
     struct errand_outcome outcome;
     struct attach_request request;

@@ -58,6 +58,7 @@ static const struct call {
     CALL(clock_gettime, CLOCK_MONOTONIC),
     CALL(futex, 4096, FUTEX_WAIT_PRIVATE),
     CALL(futex, 4096, FUTEX_WAKE_PRIVATE),
+    CALL(ppoll, 0, 0, 4096),
     CALL(rt_sigaction, 1),
     CALL(rt_sigpending, 4096),
     CALL(rt_sigprocmask, SIG_SETMASK),

@@ -134,14 +134,28 @@ static void plan_copy(const struct injection *injection, struct errand *errand)
         snprintf(errand->request.library, sizeof errand->request.library, "%s", injection->library);
 }
 
+/* Registering the handlers waits for a fork that is under way, and later ones wait for dlopen. */
+static void plan_open(const struct injection *injection, struct errand *errand)
+{
+    struct fork_handlers handlers = machine_fork_handlers(injection->borrower.runner.address);
+    struct operand print = in_libc(injection, "snprintf");
+    struct operand sign = NUMBER(injection->borrower.outcome.address);
+    struct operand loading = errand_text(errand, MACHINE_LOADING);
+    ERRAND_CALL(errand, VALUE_UNUSED, print, sign, NUMBER(sizeof MACHINE_LOADING), loading);
+    ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "__register_atfork"),
+                NUMBER(handlers.before), NUMBER(0), NUMBER(handlers.in_child));
+    ERRAND_CALL(errand, VALUE_HANDLE, in_libc(injection, "dlopen"), ADDRESS(path),
+                NUMBER(RTLD_NOW));
+    ERRAND_CALL(errand, VALUE_UNUSED, print, sign, NUMBER(1), loading);
+}
+
 static void plan_load(const struct injection *injection, struct errand *errand)
 {
     if (injection->copying)
         plan_copy(injection, errand);
     else
         snprintf(errand->path, sizeof errand->path, "%s", injection->library);
-    ERRAND_CALL(errand, VALUE_HANDLE, in_libc(injection, "dlopen"), ADDRESS(path),
-                NUMBER(RTLD_NOW));
+    plan_open(injection, errand);
     ERRAND_CALL(errand, VALUE_MESSAGE, in_libc(injection, "dlerror"));
     ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "snprintf"), ADDRESS(outcome.message),
                 NUMBER(sizeof errand->outcome.message), errand_text(errand, "%s"),
@@ -151,8 +165,6 @@ static void plan_load(const struct injection *injection, struct errand *errand)
                     VALUE(VALUE_FILE));
     ERRAND_CALL(errand, VALUE_FUNCTION, in_libc(injection, "dlsym"), VALUE(VALUE_HANDLE),
                 errand_text(errand, ATTACH_FUNCTION));
-    /* The program must not find the message of a lookup that failed. */
-    ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "dlerror"));
 }
 
 /*

@@ -10,7 +10,6 @@
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 
 /* What the kernel leaves in rax for a call that it means to restart. */
 enum {
@@ -21,6 +20,15 @@ enum {
 };
 
 enum { RED_ZONE = 128, SYSCALL_BYTES = 2, STACK_BYTES = 512 << 10 };
+
+/* A thread that has finished goes back by itself if heaptrend has not fetched it by then. */
+enum { FETCH_NS = 250000000 };
+
+/* A fork waits no longer than this, in case its thread holds something that dlopen needs. */
+enum { FORK_NAPS = 1000, FORK_NAP_NS = 1000000 };
+
+/* The bytes of MACHINE_LOADING. */
+#define LOADING_WORD UINT64_C(0x676e6964616f6c)
 
 /* A thread that changes the user waits for this signal's handlers, under a lock that dlopen takes.
  */
@@ -33,6 +41,7 @@ struct frame {
     uint64_t waking;       /* the signals whose handlers would have ended the interrupted call */
     uint64_t sparing_flag; /* but for those with this flag */
     uint64_t scratch[5];
+    struct timespec patience;
     /* In the order in which they are popped. */
     struct {
         uint64_t r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rbx, rdx, rcx, rax, flags,
@@ -44,17 +53,43 @@ struct frame {
 #define IN_STEP(member) "i"(offsetof(struct errand_step, member))
 
 extern const char runner_start[] __asm__("errand_runner_start");
+extern const char runner_before_fork[] __asm__("errand_runner_before_fork");
+extern const char runner_entry[] __asm__("errand_runner_entry");
+extern const char runner_waited[] __asm__("errand_runner_waited");
 extern const char runner_end[] __asm__("errand_runner_end");
 
 /*
- * The runner starts with rsp at the frame. It does not return by rt_sigreturn, which would make the
- * kernel forget how long an interrupted sleep has left. Here it is only copied, and never runs.
+ * The runner starts with rsp at the frame. It has no unwind tables, so a cancellation, or a handler
+ * that throws, must not find the thread in it: at the end it waits, with its signals still blocked,
+ * for machine_fetch. Failing that it returns by itself, but not by rt_sigreturn, which would make
+ * the kernel forget how long an interrupted sleep has left. Here it is only copied, and never runs.
  */
 static __attribute__((used)) void assemble_runner(void)
 {
     /* clang-format off */
     __asm__(
         "errand_runner_start:\n"
+        /* The fork handlers stay registered, so every release must keep them in this place. */
+        "   .fill %c[mending], 1, 0\n"
+        "   mov errand_runner_start+%c[write_lock](%%rip), %%rdi; xor %%eax, %%eax; stosq; stosq\n"
+        "   mov errand_runner_start+%c[state](%%rip), %%rdi; stosl\n"
+        "   mov errand_runner_start+%c[sign](%%rip), %%rdi; stosb\n"
+        "   ret\n"
+        "errand_runner_before_fork:\n"
+        "   mov %[naps], %%r9d\n"
+        "1: mov errand_runner_start+%c[sign](%%rip), %%rax; movabs %[loading], %%rcx\n"
+        "   cmp %%rcx, (%%rax); jne 2f\n"
+        "   push %[nap]; push $0; mov %%rsp, %%rdx; xor %%edi, %%edi; xor %%esi, %%esi\n"
+        "   xor %%r10d, %%r10d; mov %[ppoll], %%eax; syscall; pop %%rax; pop %%rax\n"
+        "   dec %%r9d; jnz 1b\n"
+        "2: ret"
+        :
+        : [mending] "i"(sizeof(struct mending)), [sign] "i"(offsetof(struct mending, sign)),
+          [write_lock] "i"(offsetof(struct mending, write_lock)),
+          [state] "i"(offsetof(struct mending, state)), [ppoll] "i"(SYS_ppoll),
+          [naps] "i"(FORK_NAPS), [nap] "i"(FORK_NAP_NS), [loading] "i"(LOADING_WORD));
+    __asm__(
+        "errand_runner_entry:\n"
         "   mov %%rsp, %%rbx\n"
         "   cld\n"
         /* A stack of its own in r12, with the vector registers saved at the bottom. */
@@ -65,7 +100,10 @@ static __attribute__((used)) void assemble_runner(void)
         "   mov $0xff, %%eax; cdq; xsave64 (%%r12)\n"
         "   lea (%%r12,%%rsi), %%rsp\n"
         "   call *%c[errno_function](%%rbx)\n"
-        "   push %%rax; mov (%%rax), %%eax; push %%rax\n"
+        "   push %%rax; mov (%%rax), %%ecx; push %%rcx\n"
+        /* What dlerror would say is set aside too. */
+        "   mov %c[dlerror](%%rbx), %%rcx; add %%rcx, %%rax; lea %c[scratch](%%rbx), %%rdx\n"
+        "   test %%rcx, %%rcx; cmovz %%rdx, %%rax; push %%rax; push (%%rax); andq $0, (%%rax)\n"
         /* The steps, with rbp at each and r13 counting down. */
         "   lea %c[steps](%%rbx), %%rbp; mov %c[count](%%rbx), %%r13\n"
         "1: xor %%ecx, %%ecx\n"
@@ -78,13 +116,28 @@ static __attribute__((used)) void assemble_runner(void)
         "4: mov %c[result](%%rbp), %%rcx; mov %%rax, (%%rcx)\n"
         "   movzbl %c[gate](%%rbp), %%ecx; imul %%ecx, %%eax; test %%eax, %%eax; jnz 5f\n"
         "   add %[step], %%rbp; dec %%r13; jnz 1b\n"
-        "5: pop %%rax; pop %%rcx; mov %%eax, (%%rcx)\n"
+        "5: pop %%rax; pop %%rcx; mov %%rax, (%%rcx)\n"
+        "   pop %%rax; pop %%rcx; mov %%eax, (%%rcx)\n"
         "   mov $0xff, %%eax; cdq; xrstor64 (%%r12)\n"
         "   mov %%rbx, %%rsp\n"
         "   mov %%r12, %%rdi; mov %[stack], %%esi; push %[munmap]; pop %%rax; syscall\n"
         "6: lea %c[outcome](%%rbx), %%rsi; mov %c[destination](%%rbx), %%rdi\n"
         "   mov %%rdi, %%rdx; lodsq; add $8, %%rdi; mov %c[outcome_size](%%rbx), %%ecx; sub $8, %%ecx\n"
         "   rep movsb; mov %%rax, (%%rdx)\n"
+        "   xor %%edi, %%edi; xor %%esi, %%esi; lea %c[patience](%%rbx), %%rdx; xor %%r10d, %%r10d\n"
+        "   mov %[ppoll], %%eax; syscall\n"
+        :
+        : [stack] "i"(STACK_BYTES), [writable] "i"(PROT_READ | PROT_WRITE),
+          [private] "i"(MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK), [mmap] "i"(SYS_mmap),
+          [munmap] "i"(SYS_munmap), [errno_function] AT(errand.errno_function),
+          [steps] AT(errand.steps), [count] AT(errand.step_count), [outcome] AT(errand.outcome),
+          [destination] AT(errand.outcome_address), [loaded] IN_STEP(loaded),
+          [result] IN_STEP(result), [gate] IN_STEP(is_gate), [words] "i"(ERRAND_WORDS),
+          [step] "i"(sizeof(struct errand_step)),
+          [outcome_size] AT(errand.outcome_size), [dlerror] AT(errand.dlerror_offset),
+          [patience] AT(patience), [ppoll] "i"(SYS_ppoll), [scratch] AT(scratch));
+    __asm__(
+        "errand_runner_waited:\n"
         /* A signal that came meanwhile ends the call with EINTR, as it would have. */
         "   lea %c[scratch](%%rbx), %%rbp; mov %%rbp, %%rdi; push $8; pop %%rsi; mov %%esi, %%r10d\n"
         "   push %[sigpending]; pop %%rax; syscall\n"
@@ -103,15 +156,7 @@ static __attribute__((used)) void assemble_runner(void)
         "   ret %[red_zone]\n"
         "errand_runner_end:"
         :
-        : [stack] "i"(STACK_BYTES), [writable] "i"(PROT_READ | PROT_WRITE),
-          [private] "i"(MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK), [mmap] "i"(SYS_mmap),
-          [munmap] "i"(SYS_munmap), [errno_function] AT(errand.errno_function),
-          [steps] AT(errand.steps), [count] AT(errand.step_count), [outcome] AT(errand.outcome),
-          [destination] AT(errand.outcome_address), [loaded] IN_STEP(loaded),
-          [result] IN_STEP(result), [gate] IN_STEP(is_gate), [words] "i"(ERRAND_WORDS),
-          [step] "i"(sizeof(struct errand_step)),
-          [outcome_size] AT(errand.outcome_size),
-          [scratch] AT(scratch), [waking] AT(waking), [sparing] AT(sparing_flag), [mask] AT(mask),
+        : [scratch] AT(scratch), [waking] AT(waking), [sparing] AT(sparing_flag), [mask] AT(mask),
           [saved] AT(saved), [rax] AT(saved.rax), [rip] AT(saved.rip),
           [sigpending] "i"(SYS_rt_sigpending), [sigaction] "i"(SYS_rt_sigaction),
           [sigprocmask] "i"(SYS_rt_sigprocmask), [set] "i"(SIG_SETMASK), [interrupted] "i"(-EINTR),
@@ -123,6 +168,13 @@ const void *machine_runner(size_t *size)
 {
     *size = (uintptr_t)runner_end - (uintptr_t)runner_start;
     return runner_start;
+}
+
+struct fork_handlers machine_fork_handlers(uint64_t runner)
+{
+    return (struct fork_handlers){runner +
+                                      ((uintptr_t)runner_before_fork - (uintptr_t)runner_start),
+                                  runner + sizeof(struct mending)};
 }
 
 bool machine_is_supported(struct error *error)
@@ -212,20 +264,21 @@ static void rewind_call(struct frame *frame, const struct user_regs_struct *r)
 }
 
 bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
-                  const struct errand *errand)
+                  const struct errand *errand, struct origin *origin)
 {
     struct user_regs_struct r;
-    struct frame frame = {.errand = *errand};
+    struct frame frame = {.errand = *errand, .patience.tv_nsec = FETCH_NS};
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0 ||
         ptrace(PTRACE_GETSIGMASK, tid, sizeof frame.mask, &frame.mask) != 0)
         return false;
+    *origin = (struct origin){r, frame.mask, errand->outcome.serial};
     frame.saved =
         (__typeof__(frame.saved)){r.r15, r.r14, r.r13, r.r12, r.r11, r.r10, r.r9,     r.r8, r.rdi,
                                   r.rsi, r.rbp, r.rbx, r.rdx, r.rcx, r.rax, r.eflags, r.rip};
     if (is_interrupted(&r))
         rewind_call(&frame, &r);
     r.rsp -= RED_ZONE + sizeof frame;
-    r.rip = runner;
+    r.rip = runner + ((uintptr_t)runner_entry - (uintptr_t)runner_start);
     r.orig_rax = (uint64_t)-1;
     errand_place(&frame.errand, r.rsp);
     /* The runner pushes one word below the frame. */
@@ -237,6 +290,21 @@ bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
     /* This comes second, since only the runner can put the mask back if heaptrend dies now. */
     ptrace(PTRACE_SETSIGMASK, tid, sizeof blocked, &blocked);
     return true;
+}
+
+bool machine_fetch(const struct target *target, pid_t tid, uint64_t runner,
+                   const struct origin *origin)
+{
+    struct user_regs_struct r;
+    uint64_t serial;
+    /* The mask goes first, since the runner can still do the rest if heaptrend dies in between. */
+    return ptrace(PTRACE_GETREGS, tid, NULL, &r) == 0 &&
+           r.rip - runner <= (uintptr_t)runner_waited - (uintptr_t)runner_start &&
+           target_read(target, r.rsp + offsetof(struct frame, errand.outcome.serial), &serial,
+                       sizeof serial) &&
+           serial == origin->serial &&
+           ptrace(PTRACE_SETSIGMASK, tid, sizeof origin->mask, &origin->mask) == 0 &&
+           ptrace(PTRACE_SETREGS, tid, NULL, &origin->registers) == 0;
 }
 
 #else
@@ -269,10 +337,23 @@ const void *machine_runner(size_t *size)
     abort();
 }
 
-bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
-                  const struct errand *errand)
+struct fork_handlers machine_fork_handlers(uint64_t runner)
 {
-    (void)target, (void)tid, (void)runner, (void)errand;
+    (void)runner;
+    abort();
+}
+
+bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
+                  const struct errand *errand, struct origin *origin)
+{
+    (void)target, (void)tid, (void)runner, (void)errand, (void)origin;
+    abort();
+}
+
+bool machine_fetch(const struct target *target, pid_t tid, uint64_t runner,
+                   const struct origin *origin)
+{
+    (void)target, (void)tid, (void)runner, (void)origin;
     abort();
 }
 

@@ -1,6 +1,8 @@
 /* All that attach needs to know about the processor, and about the numbers of its system calls. */
 #pragma once
 
+#include <sys/user.h>
+
 #include "supervisor/attach/errand.h"
 #include "supervisor/attach/target.h"
 
@@ -36,9 +38,40 @@ enum call_sort machine_call_sort(long number, const uint64_t arguments[6]);
  */
 bool machine_read_stop(pid_t tid, struct stop *stop) MUST_CHECK;
 
-/* The code that runs an errand. */
+/*
+ * A child that another thread forks during an errand would inherit the loader half way through its
+ * work. So one fork handler waits while the tracker is being loaded. Another, in the child, frees
+ * the one lock of the loader that glibc does not reset, and marks its list as consistent.
+ */
+struct fork_handlers {
+    uint64_t before, in_child;
+};
+
+/* The addresses that they need. Forks wait while the eight bytes at `sign` are MACHINE_LOADING. */
+struct mending {
+    uint64_t write_lock, state, sign;
+};
+
+#define MACHINE_LOADING "loading"
+
+/* Room for a struct mending, then the fork handlers, and then the code that runs an errand. */
 const void *machine_runner(size_t *size);
+struct fork_handlers machine_fork_handlers(uint64_t runner);
+
+/* Where a borrowed thread came from. */
+struct origin {
+    struct user_regs_struct registers;
+    uint64_t mask;
+    uint64_t serial; /* of its errand */
+};
 
 /* Makes the thread run the errand, with the code at `runner`, as soon as it is let go. */
 bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
-                  const struct errand *errand) MUST_CHECK;
+                  const struct errand *errand, struct origin *origin) MUST_CHECK;
+
+/*
+ * Puts back a stopped thread that has given its outcome, so that the kernel delivers any signal as
+ * if it had never left. False if it has set out by itself.
+ */
+bool machine_fetch(const struct target *target, pid_t tid, uint64_t runner,
+                   const struct origin *origin);
