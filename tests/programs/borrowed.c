@@ -44,7 +44,8 @@ static void forget_sleeper(const int *unused)
 
 static void *sleep_for_good(void *unused)
 {
-    __attribute__((cleanup(forget_sleeper), unused)) int guard = sleeper = gettid();
+    __attribute__((cleanup(forget_sleeper), unused)) int guard = 0;
+    sleeper = gettid();
     for (;;)
         sleep(100);
     return unused;
