@@ -288,11 +288,21 @@ static void offset_by_residency(const struct subject *subject, group_list *group
     }
 }
 
+/* A meter that was never read is flat, but says nothing against growth. */
+static bool has_residency(const struct process *process)
+{
+    FOR_EACH(gauge, process->gauges)
+        if (gauge->meters[METER_RESIDENT].last > 0)
+            return true;
+    return false;
+}
+
 void turnover_offset(const struct subject *subject, group_list *groups)
 {
     if (subject->process->counts_outflow)
         offset_blocks(subject, groups);
-    if (subject->process->counts_outflow || subject->process->attached)
+    if ((subject->process->counts_outflow || subject->process->attached) &&
+        has_residency(subject->process))
         offset_by_residency(subject, groups);
 }
 
