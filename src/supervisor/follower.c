@@ -89,7 +89,9 @@ static uint32_t find_module(void *context, const struct segment_module *shared)
     struct follower *follower = context;
     struct run_context *run = follower->run;
     const char *path = *shared->path ? shared->path : follower->process->program;
-    bool is_exact = path[0] == '/' && strlen(path) < sizeof shared->path - 1;
+    /* A program that was started as an argument of the loader has that for its executable. */
+    bool through_loader = !*shared->path && inspect_is_loader(path);
+    bool is_exact = !through_loader && path[0] == '/' && strlen(path) < sizeof shared->path - 1;
     uint32_t module = 0;
     if (is_exact || starts_with(path, "linux-vdso")) {
         module = profile_module(run->profile, path, shared->build_id, shared->build_id_size);

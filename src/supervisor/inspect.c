@@ -50,6 +50,11 @@ static enum blind inspect_sections(const char *path)
     return blind;
 }
 
+bool inspect_is_loader(const char *path)
+{
+    return matches_any(starts_with, base_name(path), (const char *[]){"ld-linux", "ld.so", NULL});
+}
+
 enum blind inspect_program(const char *path)
 {
     static const enum blind by_type[] = {[PROGRAM_ORDINARY] = BLIND_NOT,
@@ -57,6 +62,8 @@ enum blind inspect_program(const char *path)
                                          [PROGRAM_SETUID] = BLIND_SETUID,
                                          [PROGRAM_32_BIT] = BLIND_32_BIT,
                                          [PROGRAM_OTHER_LIBC] = BLIND_OTHER_LIBC};
+    if (inspect_is_loader(path))
+        return BLIND_NOT;
     enum blind inner = inspect_sections(path), outer = by_type[program_type_of(path)];
     if (!outer && getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)
         outer = BLIND_SETUID;

@@ -28,6 +28,7 @@ setup_file() {
     record doomed ./doomed containers 6
     record odd ./$'odd \e[31m\xff' containers 6
     record rust ./sessions
+    record loader ld.so "$BUILD/programs/shapes" plain 6
     record python /usr/bin/python3 -c $'import time\nkept = []\nfor _ in range(600):\n kept.append(bytes(5000)); time.sleep(0.01)'
     eventually heaptrend report doomed.ht
     rm doomed
@@ -86,4 +87,9 @@ names_the_method() {
     grep -qF 'odd \x1b[31m\xff' odd.err
     run ! grep $'\e' odd.err
     holds '.processes[0].name == "odd \u001b[31m\\xff"' report odd.ht
+}
+
+@test "a program that is started through the loader has its own names" {
+    only_finding loader planted_leak 6000000
+    run ! grep static loader.err
 }
