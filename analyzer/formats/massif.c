@@ -40,7 +40,9 @@ struct sighting {
 
 struct reader {
     struct series *series;
+    const struct input *input;
     bool in_snapshot, in_tree;
+    bool after_rule; /* the line of dashes with which a snapshot begins */
     double heap, most_stack;
     uint32_t depth; /* of open nodes; the root has no frame */
     struct node nodes[MAX_NESTING];
@@ -219,8 +221,13 @@ static const char *read_line(void *context, char *line)
 {
     struct reader *reader = context;
     struct series *series = reader->series;
-    if (line[0] == '#')
+    reader->after_rule = line[0] == '#';
+    if (reader->after_rule)
         return NULL;
+    /* A frame that is cut short would read as another. */
+    if (reader->in_tree && reader->input->open_line && !ends_with(line, ")") &&
+        !ends_with(line, "etc."))
+        return "the node is cut off";
     if (series->counts.count + reader->branches.count > SERIES_MAX_ITEMS)
         return "the limit is 10 million snapshots and different nodes";
     if (reader->in_tree)
@@ -349,8 +356,9 @@ bool massif_read(struct series *series, struct input *input, struct error *error
 {
     AUTO_FREE struct reader *reader = xcalloc(1, sizeof *reader);
     reader->series = series;
+    reader->input = input;
     bool read = input_read_lines(input, read_line, reader, error);
-    input->cut |= reader->in_snapshot;
+    input->cut |= reader->in_snapshot || reader->after_rule;
     if (read) {
         bridge_gaps(reader);
         series_spread_totals(series);
