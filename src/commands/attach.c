@@ -2,8 +2,8 @@
 
 #include "base/units.h"
 #include "commands/commands.h"
-#include "commands/origin.h"
 #include "commands/record.h"
+#include "files/origin.h"
 #include "supervisor/attach/inject.h"
 #include "supervisor/launch.h"
 #include "views/notices.h"

@@ -2,8 +2,8 @@
 
 #include "base/units.h"
 #include "commands/commands.h"
-#include "commands/outlet.h"
-#include "commands/study.h"
+#include "files/outlet.h"
+#include "files/study.h"
 #include "views/names.h"
 #include "views/notices.h"
 
@@ -51,7 +51,7 @@ static int judge(const struct study *study, const struct analysis *baseline, dou
         notice("%s is too early to say: %s", study->path,
                !study->whole            ? "its end is missing"
                : study->profile->source ? "it is too short or too sparse to clear every site"
-                                        : "it is too short, or a process was not tracked");
+                                        : "the report above says why");
         return STATUS_TOO_EARLY;
     }
     if (max_rate > 0 && doubt_of(analysis) > max_rate) {

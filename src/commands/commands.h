@@ -3,8 +3,7 @@
 #pragma once
 
 #include "settings.h"
-
-enum status_code { STATUS_OK, STATUS_OVER_LIMIT, STATUS_ERROR, STATUS_TOO_EARLY };
+#include "status.h"
 
 int command_run(const struct settings *settings, struct error *error);
 int command_attach(const struct settings *settings, struct error *error);
@@ -16,6 +15,3 @@ int command_snapshot(const struct settings *settings, struct error *error);
 int command_top(const struct settings *settings, struct error *error);
 int command_diff(const struct settings *settings, struct error *error);
 int command_check(const struct settings *settings, struct error *error);
-
-/* Fills in the error, and is STATUS_ERROR. */
-#define refuse(error, ...) (error_set(error, __VA_ARGS__), STATUS_ERROR)

@@ -1,6 +1,6 @@
 /* pause, resume and mark: one message each to the supervisor of a run or an attach. */
 #include "commands/commands.h"
-#include "commands/origin.h"
+#include "files/origin.h"
 
 static int send_to(const char *operand, struct channel_message *message, struct error *error)
 {

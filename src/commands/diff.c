@@ -1,8 +1,8 @@
 #include <sys/stat.h>
 
 #include "commands/commands.h"
-#include "commands/outlet.h"
-#include "commands/study.h"
+#include "files/outlet.h"
+#include "files/study.h"
 
 /* Finds the later of two snapshots of one run, which holds the ages of all born since the other. */
 static struct study *find_later(struct study *first, struct study *second, uint64_t *from_ms,

@@ -1,6 +1,6 @@
 #include "commands/commands.h"
-#include "commands/outlet.h"
-#include "commands/study.h"
+#include "files/outlet.h"
+#include "files/study.h"
 #include "fleet/fleet.h"
 
 /* Goes on from the first two studies. A filter has to match on only some of the hosts. */

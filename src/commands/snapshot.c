@@ -1,5 +1,5 @@
 #include "commands/commands.h"
-#include "commands/origin.h"
+#include "files/origin.h"
 #include "profile/retime.h"
 #include "recording/write.h"
 

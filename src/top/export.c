@@ -1,7 +1,7 @@
 #include "top/export.h"
 
-#include "commands/commands.h"
-#include "commands/outlet.h"
+#include "files/outlet.h"
+#include "status.h"
 #include "top/task.h"
 #include "top/top.h"
 

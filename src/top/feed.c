@@ -1,9 +1,9 @@
 #include "top/feed.h"
 
-#include "commands/commands.h"
 #include "profile/retime.h"
 #include "recording/read.h"
 #include "recording/write.h"
+#include "status.h"
 #include "supervisor/procfs.h"
 #include "top/task.h"
 #include "top/terminal.h"

@@ -1,7 +1,7 @@
 /* Reads the run again whenever it has changed, one task at a time, and saves snapshots of it. */
 #pragma once
 
-#include "commands/origin.h"
+#include "files/origin.h"
 
 struct top;
 

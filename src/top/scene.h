@@ -1,7 +1,7 @@
 /* One reading of a run, with all that a key may need worked out beforehand. */
 #pragma once
 
-#include "commands/study.h"
+#include "files/study.h"
 #include "top/chart.h"
 #include "views/view.h"
 

@@ -10,7 +10,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "commands/commands.h"
+#include "status.h"
 #include "top/paint.h"
 
 #include <term.h>

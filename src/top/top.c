@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#include "commands/commands.h"
+#include "status.h"
 #include "top/keys.h"
 #include "top/screen.h"
 #include "top/task.h"

@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "commands/study.h"
+#include "files/study.h"
 #include "supervisor/remote.h"
 
 struct origin {

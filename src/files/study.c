@@ -1,4 +1,4 @@
-#include "commands/study.h"
+#include "files/study.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "commands/origin.h"
+#include "files/origin.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,12 +1,12 @@
-#include "commands/outlet.h"
+#include "files/outlet.h"
 
 #include <errno.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "commands/commands.h"
 #include "recording/read.h"
+#include "status.h"
 
 static bool choose_view(struct outlet *outlet, const struct settings *settings, struct error *error)
 {
