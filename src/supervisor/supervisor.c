@@ -18,7 +18,7 @@ enum {
      */
     NAMING_NS = 30000000,
     /* Looking for leaks takes at most one part in this many of a core. */
-    LOOK_THRIFT = 400,
+    LOOK_THRIFT = 1000,
     /* With no children to wait for, this is how long a daemon has to check in after its parent. */
     LINGER_MS = 500,
     /* After a failed write, the whole file is tried again at this interval. */
