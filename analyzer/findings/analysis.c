@@ -145,8 +145,9 @@ static void narrow(struct survey *survey, struct subject *subject, int8_t *known
 }
 
 /* Returns the rate of the process's findings. */
-static double find(struct tally *tally, const struct places *places, const struct subject *subject)
+static double find(struct tally *tally, struct analysis *analysis, const struct subject *subject)
 {
+    const struct places *places = &analysis->places;
     AUTO_FREE group_list groups = groups_find(places, subject);
     groups_add_arenas(places, subject, &groups);
     groups_add_closures(places, subject, &groups);
@@ -157,6 +158,8 @@ static double find(struct tally *tally, const struct places *places, const struc
     FOR_EACH(group, groups) {
         FOR_EACH(member, group->members)
             (*member)->claimed = !group->replaces;
+        if (group->unborne)
+            PUSH(analysis->suspects, (struct suspect){group->place, group->trend.growth.rate});
         if (!group->replaces) {
             members_sum(&history, subject, &group->members);
             tally_add(tally, subject, &history, group);
@@ -267,7 +270,7 @@ static bool is_conclusive(const struct survey *survey)
         cleared |= subject->judged && timeline_end(timeline) - timeline_start(timeline) >=
                                           TREND_LEAST_CLEAN_MS * SNAPPING;
     }
-    return cleared && !has_open_question(survey->analysis);
+    return cleared && !survey->analysis->suspects.count && !has_open_question(survey->analysis);
 }
 
 enum outcome outcome_of(const struct analysis *analysis)
@@ -316,7 +319,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
         first_member += subject->member_count;
         subject->peak_reach = selection->findings_only ? 0 : peak_reach(subject);
         narrow(&survey, subject, suppressed_places);
-        double rate = find(&findings, &analysis->places, subject);
+        double rate = find(&findings, analysis, subject);
         PUSH(analysis->balances, balance_of(subject, rate));
         LAST(analysis->balances).timeline = subject->timeline;
         LAST(analysis->balances).threads = subject->threads;
@@ -353,5 +356,6 @@ void analysis_release(struct analysis *analysis)
     free(analysis->sites.items);
     free(analysis->balances.items);
     free(analysis->hosts.items);
+    free(analysis->suspects.items);
     places_release(&analysis->places);
 }

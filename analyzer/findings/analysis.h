@@ -66,6 +66,13 @@ struct balance {
 
 enum outcome { OUTCOME_LEAK, OUTCOME_GROWING, OUTCOME_STEADY, OUTCOME_TOO_EARLY };
 
+/* After an attach: a site that keeps its blocks as a leak does, while resident memory stays flat.
+ */
+struct suspect {
+    uint32_t place;
+    double rate;
+};
+
 /* One of the runs that a fleet sums. */
 struct host {
     const char *name;
@@ -88,7 +95,8 @@ struct analysis {
     site_list findings; /* fastest first */
     site_list sites;    /* all others, most held first */
     ARRAY(struct balance) balances;
-    ARRAY(struct host) hosts; /* empty, unless it is a fleet's sum */
+    ARRAY(struct suspect) suspects; /* fastest first within each process */
+    ARRAY(struct host) hosts;       /* empty, unless it is a fleet's sum */
     uint32_t suppressed;
     uint32_t selected_tracks;
 };

@@ -48,6 +48,7 @@ struct group {
     uint32_t place;
     struct trend trend;
     bool replaces;
+    bool unborne; /* it is only taken to replace, because resident memory does not bear it out */
 };
 
 typedef ARRAY(struct group) group_list;

@@ -283,8 +283,8 @@ static void offset_by_residency(const struct subject *subject, group_list *group
         double rate = group->trend.growth.rate;
         if (kind == KIND_MMAP || kind == KIND_THREAD_STACK)
             group->replaces = resident < rate / 2 && unseen < -rate / 2;
-        else if (kind == KIND_MALLOC && process->attached)
-            group->replaces = group->replaces || resident < rate / 2;
+        else if (kind == KIND_MALLOC && process->attached && !group->replaces)
+            group->replaces = group->unborne = resident < rate / 2;
     }
 }
 

@@ -255,6 +255,11 @@ void json_write(FILE *out, const struct analysis *analysis, const struct view_op
                   "site_count", order.count, "processes", processes, "marks", marks);
     if (!report)
         out_of_memory();
+    json_t *suspects = json_array();
+    FOR_EACH(suspect, analysis->suspects)
+        json_array_append_new(suspects, json_pack("{so so}", "site", frame(&writer, suspect->place),
+                                                  "bytes_per_minute", whole(suspect->rate)));
+    json_object_set_new(report, "suspects", suspects);
     if (analysis->hosts.count)
         add_hosts(report, analysis);
     if (options->baseline)

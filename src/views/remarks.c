@@ -36,8 +36,9 @@ void remarks_verdict(FILE *out, const struct analysis *analysis)
     if (!analysis->findings.count)
         fputs(analysis->outcome == OUTCOME_GROWING  ? "RSS grows but the heap does not"
               : analysis->outcome == OUTCOME_STEADY ? "no leak"
-              : remarks_any_blind(analysis) || analysis->profile->source ? "no verdict"
-                                                                         : "too early to say",
+              : remarks_any_blind(analysis) || analysis->profile->source || analysis->suspects.count
+                  ? "no verdict"
+                  : "too early to say",
               out);
 }
 
@@ -120,7 +121,7 @@ static void write_large(FILE *out, const struct analysis *analysis, bool full_na
         if (lines == MOST_LINES || site->peak < fmax(analysis->peak_bytes / 8, 1e6))
             break;
         if (site->trend.verdict == VERDICT_TOO_EARLY || site->trend.growth.rate > 0 ||
-            site->place == NO_PLACE)
+            (site->replaces && analysis->suspects.count) || site->place == NO_PLACE)
             continue;
         AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
         fprintf(out, "Large but not growing: %s (", name);
@@ -241,6 +242,20 @@ static void write_gaps(FILE *out, const struct analysis *analysis)
                 analysis->suppressed == 1 ? "" : "s");
 }
 
+static void write_suspects(FILE *out, const struct analysis *analysis, bool full_names)
+{
+    for (uint32_t i = 0; i < analysis->suspects.count && i < MOST_LINES; i++) {
+        const struct suspect *suspect = &analysis->suspects.items[i];
+        AUTO_FREE char *name = name_place(&analysis->places.all.items[suspect->place], full_names);
+        fprintf(out, "May be leaking: %s (keeps %s, but RSS does not follow)\n", name,
+                say_rate(suspect->rate).text);
+    }
+    fputs("  It leaks into the allocator's free space, or older blocks go by a way that an attach "
+          "cannot\n"
+          "  see. Stay attached for longer, or start the program under heaptrend run.\n",
+          out);
+}
+
 static void write_needs(FILE *out, const struct analysis *analysis)
 {
     const struct profile *profile = analysis->profile;
@@ -282,6 +297,8 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     write_large(out, analysis, full_names);
     if (analysis->conclusive)
         write_limit(out, analysis, full_names);
+    else if (analysis->suspects.count)
+        write_suspects(out, analysis, full_names);
     else if (analysis->outcome == OUTCOME_TOO_EARLY && !remarks_any_blind(analysis) &&
              !haskell_uncounted(analysis))
         write_needs(out, analysis);

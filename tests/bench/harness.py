@@ -99,7 +99,8 @@ def row(work: str, unit: str, ours: Sequence[float], against: str, theirs: Seque
 
     ratios = [mine / (theirs[i % len(theirs)] or 1e-9) for i, mine in enumerate(ours)]
     ratio = statistics.median(ratios)
-    verdict = "" if target is None else "ok" if ratio <= target else "MISS"
+    met = target is not None and ratio <= target and statistics.median(theirs) > 0
+    verdict = "" if target is None else "ok" if met else "MISS"
     spread = f"{min(ratios):.2g} to {max(ratios):.2g}" if len(ratios) > 1 else ""
     print(f"| {work} | {say(statistics.median(ours))} {unit} | {against} {say(statistics.median(theirs))} "
           f"| {ratio:.2g} | {spread} | {target or ''} | {verdict} |", flush=True)

@@ -132,8 +132,9 @@ briefly() {
 
 @test "frees through a pointer from before the attach make no leak" { steady stored_free; }
 
-@test "a cache that evicts through such a pointer is no leak, and hides none" {
-    replaces stored_cache
+@test "a cache that evicts through such a pointer is no finding, is not cleared, and hides no leak" {
+    holds '.verdict == "too-early" and .findings == [] and (.suspects | length) == 1' report stored_cache.ht
+    heaptrend report stored_cache.ht | grep -q '^May be leaking: '
     only_finding stored_leak planted_leak 6000000
 }
 
