@@ -3,6 +3,7 @@
 
 # start NAME COMMAND...: returns once it has said that it is ready, with its pid in NAME.pid
 start() {
+    rm -f "$1.said"
     "${@:2}" >"$1.said" 2>"$1.log" </dev/null 3>&- &
     echo $! >"$1.job"
     eventually grep -q '^ready' "$1.said"
