@@ -242,21 +242,23 @@ static void set_limit(struct analysis *analysis)
                                                     fmax(width, 1) * MINUTE_MS);
 }
 
-/* Without ages, a large site that has risen unevenly is as likely a leak as not. */
-static bool has_open_question(const struct analysis *analysis)
+/* A site whose floor has risen by much of the heap, if unevenly, is as likely a leak as not. */
+static bool is_open_question(const struct analysis *analysis, const struct site *site)
 {
-    double minutes = (double)(analysis->until_ms - analysis->from_ms) / MINUTE_MS;
-    FOR_EACH(site, analysis->sites) {
-        const double *last = &site->series[SERIES_POINTS - 1];
-        bool rises = site->trend.verdict == VERDICT_TOO_EARLY ||
-                     (site->trend.verdict == VERDICT_LEVELLING && last[0] > 1.05 * last[-1]) ||
-                     (site->trend.verdict == VERDICT_PLATEAU &&
-                      fmin(last[0], last[-1]) > 1.5 * site->series[SERIES_POINTS / 2]);
-        if (analysis->profile->source && site->shares.items[0].track->ageless && rises &&
-            site->drift * minutes > analysis->peak_bytes / 20 && !site_is_cleared(analysis, site))
-            return true;
-    }
-    return false;
+    double rise = site->drift * (double)(analysis->until_ms - analysis->from_ms) / MINUTE_MS;
+    enum verdict verdict = site->trend.verdict;
+    if (site_is_cleared(analysis, site))
+        return false;
+    if (!analysis->profile->source || !site->shares.items[0].track->ageless)
+        return verdict == VERDICT_TOO_EARLY && site->kind == KIND_MALLOC &&
+               site->place != NO_PLACE && rise > analysis->peak_bytes / 2;
+    /* Dumps are few and have no ages, so less is enough for doubt. */
+    const double *last = &site->series[SERIES_POINTS - 1];
+    return rise > analysis->peak_bytes / 20 &&
+           (verdict == VERDICT_TOO_EARLY ||
+            (verdict == VERDICT_LEVELLING && last[0] > 1.05 * last[-1]) ||
+            (verdict == VERDICT_PLATEAU &&
+             fmin(last[0], last[-1]) > 1.5 * site->series[SERIES_POINTS / 2]));
 }
 
 static bool is_conclusive(const struct survey *survey)
@@ -270,7 +272,9 @@ static bool is_conclusive(const struct survey *survey)
         cleared |= subject->judged && timeline_end(timeline) - timeline_start(timeline) >=
                                           TREND_LEAST_CLEAN_MS * SNAPPING;
     }
-    return cleared && !survey->analysis->suspects.count && !has_open_question(survey->analysis);
+    FOR_EACH(site, survey->analysis->sites)
+        cleared = cleared && !is_open_question(survey->analysis, site);
+    return cleared && !survey->analysis->suspects.count;
 }
 
 enum outcome outcome_of(const struct analysis *analysis)

@@ -63,7 +63,8 @@ static enum verdict shape_of(const struct history *history, double noise)
 {
     enum { HALF = FLOOR_WINDOWS / 2, TOP = FLOOR_WINDOWS - 1 };
     const struct timeline *timeline = history->timeline;
-    double start = timeline_start(timeline), now = timeline_end(timeline);
+    double start = timeline_start(timeline),
+           now = fmax(start, timeline->ms[history_settled_end(history)]);
     struct floors floors = floors_of(history, start, now);
     const double *low = floors.low;
     double tolerance = fmax(fmax(2 * noise, low[TOP] / 50), trend_least_bytes(now - start) / 4);
@@ -108,9 +109,9 @@ struct trend trend_describe(const struct history *history)
         double most = born.bytes + 2.3 * sqrt(fmax(born.squares, 0)) + 4.6 * noise;
         trend.ceiling = fmin(trend.ceiling, most / (minutes * (spans[i][1] - spans[i][0])));
     }
-    /* A runtime reuses its pages, so their ages do not bound what it keeps in them. Counts may be
-     * too far apart to fall in every quarter. */
-    if (history->nature != NATURE_BLOCKS)
+    /* Survivors bound neither pages, which a runtime reuses, nor sparse counts, nor a buffer that
+     * is replaced as it grows. */
+    if (history->nature != NATURE_BLOCKS || trend.verdict == VERDICT_TOO_EARLY)
         trend.ceiling = fmax(trend.ceiling, 2 * trend_drift(history));
     if (history->nature != NATURE_COUNTS && age_rule_past(&survivors, &trend.growth) &&
         trend.verdict == VERDICT_TOO_EARLY)

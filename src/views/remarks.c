@@ -279,11 +279,10 @@ static void write_needs(FILE *out, const struct analysis *analysis)
                 "A verdict needs %d dumps or snapshots, spread over the run: a difference may only "
                 "be a peak.\n",
                 TREND_LEAST_DUMPS);
-    else if (profile->source && judged &&
-             (double)(analysis->until_ms - analysis->from_ms) >= TREND_LEAST_CLEAN_MS)
-        fputs(
-            "Some sites have risen, but too unevenly to tell why. More dumps or snapshots would.\n",
-            out);
+    else if (judged &&
+             (double)(analysis->until_ms - analysis->from_ms) - paused_ms >= TREND_LEAST_CLEAN_MS)
+        fprintf(out, "Some sites have risen, but too unevenly to tell why. %s would.\n",
+                counted ? "More dumps or snapshots" : "A longer run");
     else
         fprintf(
             out,
