@@ -190,7 +190,7 @@ enum ghc_sort {
     GHC_SORT_COMPACT,
     GHC_SORT_OTHER,
     GHC_SORT_DEAD_WEAK, /* garbage, whose finalizer waits for a major collection */
-    GHC_SORTS, /* no closure in the heap has this type */
+    GHC_SORTS,          /* no closure in the heap has this type */
 };
 
 static inline enum ghc_sort ghc_sort_of(uint32_t type)

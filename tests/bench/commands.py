@@ -74,7 +74,7 @@ def scale() -> None:
         run([HEAPTREND, "snapshot", "--at", "30m", "-o", f"{here}/{stacks}.half.ht", f"{here}/{stacks}.ht"])
     commands = {"report": "report {0}.ht", "check": "check --max-rate 1GB/min {0}.ht", "diff": "diff {0}.half.ht {0}.ht",
                 "snapshot": "snapshot -o copy.ht {0}.ht"}
-    commands.update({f"report as {name}": f"report -f {name} -o out {{0}}.ht" for name in ("json", "html", "pprof")})
+    commands.update({f"report as {name}": f"report -f {name} -o written {{0}}.ht" for name in ("json", "html", "pprof")})
     for name, words in commands.items():
         def cost(stacks: int, rounds: int) -> List[List[float]]:
             usages = [run([HEAPTREND, *(word.format(here / str(stacks)) for word in words.split())]) for _ in range(rounds)]
