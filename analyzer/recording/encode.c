@@ -22,7 +22,9 @@ struct encoder {
     buffer frame, record;
     struct profile *profile;
     bool whole;
-    /* How many of each the recording holds. */
+    uint32_t
+        *due; /* next_epoch of each track while `whole`, so that a tick need not visit them all */
+              /* How many of each the recording holds. */
     uint32_t ticks, modules, frames, names, processes, tracks, marks;
 };
 
@@ -197,16 +199,18 @@ static void put_cohort(struct encoder *encoder, const struct cohort *cohort, uin
         put_real(encoder, sqrt(fmax(cohort->mass.squares, 0)) * FORMAT_FRACTION);
 }
 
-static bool has_news(const struct encoder *encoder, const struct track *track, uint32_t epoch)
+/* In a whole recording: the epoch under which the track is next listed. */
+static uint32_t next_epoch(const struct track *track)
 {
-    if (!encoder->whole)
-        return track->unsaved;
-    return (track->saved.alive < track->alive.count &&
-            track->alive.items[track->saved.alive].birth <= epoch) ||
-           (track->saved.dead < track->dead.count &&
-            track->dead.items[track->saved.dead].birth <= epoch) ||
-           (track->saved.levels < track->levels.count &&
-            track->levels.items[track->saved.levels].epoch <= epoch);
+    uint32_t epoch = track->saved.levels < track->levels.count
+                         ? track->levels.items[track->saved.levels].epoch
+                         : UINT32_MAX;
+    if (track->saved.alive < track->alive.count &&
+        track->alive.items[track->saved.alive].birth < epoch)
+        epoch = track->alive.items[track->saved.alive].birth;
+    if (track->saved.dead < track->dead.count && track->dead.items[track->saved.dead].birth < epoch)
+        epoch = track->dead.items[track->saved.dead].birth;
+    return epoch;
 }
 
 static void put_history(struct encoder *encoder, uint32_t number, uint32_t epoch)
@@ -254,9 +258,13 @@ static void put_tick(struct encoder *encoder, uint32_t epoch)
     end_record(encoder, RECORD_TICK);
     FOR_EACH(process, profile->processes)
         put_status(encoder, *process, epoch);
-    for (uint32_t number = 0; number < profile->tracks.count; number++)
-        if (has_news(encoder, profile->tracks.items[number], epoch))
-            put_history(encoder, number, epoch);
+    for (uint32_t number = 0; number < profile->tracks.count; number++) {
+        if (encoder->due ? encoder->due[number] > epoch : !profile->tracks.items[number]->unsaved)
+            continue;
+        put_history(encoder, number, epoch);
+        if (encoder->due)
+            encoder->due[number] = next_epoch(profile->tracks.items[number]);
+    }
     for (; encoder->marks < profile->marks.count &&
            profile->marks.items[encoder->marks].time_ms <= profile->ticks.items[epoch];
          encoder->marks++) {
@@ -331,7 +339,13 @@ bool encoder_begin(struct encoder *encoder, struct profile *profile, encoder_sin
     put_text(encoder, profile->timebase.unit);
     put_real(encoder, profile->timebase.units_per_ms * TIMEBASE_SPAN_MS * FORMAT_UNIT_FRACTION);
     end_record(encoder, RECORD_RUN);
-    return sink(context, header, sizeof header) && put_news(encoder, sink, context);
+    AUTO_FREE uint32_t *due = xcalloc(profile->tracks.count, sizeof *due);
+    for (uint32_t number = 0; number < profile->tracks.count; number++)
+        due[number] = next_epoch(profile->tracks.items[number]);
+    encoder->due = due;
+    bool written = sink(context, header, sizeof header) && put_news(encoder, sink, context);
+    encoder->due = NULL;
+    return written;
 }
 
 bool encoder_continue(struct encoder *encoder, struct profile *profile, encoder_sink *sink,

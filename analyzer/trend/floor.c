@@ -44,7 +44,7 @@ static struct floors floors_of_counts(const struct history *history, double star
             continue;
         int window =
             (int)fmin((timeline->ms[tick] - start_ms) / (end_ms - start_ms) * windows, windows - 1);
-        if (window != open) {
+        if (floors.top < 0 || window != open) {
             floors.low[++floors.top] = INFINITY;
             floors.first += window < windows / 8;
             open = window;

@@ -147,13 +147,14 @@ static void add_hosts(json_t *report, const struct analysis *analysis)
                       "bytes_per_minute", whole(host->rate), "minutes_to_limit",
                       host->minutes_left > 0 ? whole(host->minutes_left) : json_null()));
     json_object_set_new(report, "hosts", hosts);
-    for (uint32_t i = 0; i < analysis->findings.count; i++) {
+    FOR_EACH(site, analysis->findings) {
+        size_t index = (size_t)(site - analysis->findings.items);
         json_t *shares = json_array();
-        FOR_EACH(share, analysis->findings.items[i].hosts)
+        FOR_EACH(share, site->hosts)
             json_array_append_new(shares, json_pack("{so so}", "file",
                                                     text(analysis->hosts.items[share->host].name),
                                                     "bytes_per_minute", whole(share->rate)));
-        json_object_set_new(json_array_get(json_object_get(report, "findings"), i), "hosts",
+        json_object_set_new(json_array_get(json_object_get(report, "findings"), index), "hosts",
                             shares);
     }
 }
