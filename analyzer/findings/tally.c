@@ -109,7 +109,7 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
     add_series(&part, history, group->trend.verdict);
     double live = history->epochs[timeline->last].live;
     part.held = group->trend.verdict == VERDICT_LEAK ? part.series[SERIES_POINTS - 1]
-                : group->trend.verdict != VERDICT_TRANSIENT
+                : group->trend.verdict == VERDICT_GROWING
                     ? history->epochs[history_settled_end(history)].live
                     : live;
     bool leads = verdict_is_finding(part.trend.verdict)

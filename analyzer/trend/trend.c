@@ -63,8 +63,7 @@ static enum verdict shape_of(const struct history *history, double noise)
 {
     enum { HALF = FLOOR_WINDOWS / 2, TOP = FLOOR_WINDOWS - 1 };
     const struct timeline *timeline = history->timeline;
-    double start = timeline_start(timeline),
-           now = fmax(start, timeline->ms[history_settled_end(history)]);
+    double start = timeline_start(timeline), now = timeline_end(timeline);
     struct floors floors = floors_of(history, start, now);
     const double *low = floors.low;
     double tolerance = fmax(fmax(2 * noise, low[TOP] / 50), trend_least_bytes(now - start) / 4);
