@@ -52,6 +52,11 @@ void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)
     return checked(realloc(items, wanted * item_size ?: 1));
 }
 
+int compare_doubles(const void *one, const void *other)
+{
+    return ORDER(*(const double *)one, *(const double *)other);
+}
+
 void free_at(void *pointer)
 {
     void *held;

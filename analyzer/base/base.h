@@ -60,6 +60,9 @@ void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)
     } while (0)
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* For SORT and qsort. */
+int compare_doubles(const void *one, const void *other);
+
 void free_at(void *pointer);
 void close_at(const int *descriptor);
 /* AUTO_FREE also serves an ARRAY, whose first member is its pointer. */

@@ -218,11 +218,6 @@ static void total_heap(struct survey *survey)
     }
 }
 
-static int by_value(const void *one, const void *other)
-{
-    return ORDER(*(const double *)one, *(const double *)other);
-}
-
 /* The lowest limit that clears all but a tenth of the sites, or three. Those are listed. */
 static void set_limit(struct analysis *analysis)
 {
@@ -231,7 +226,7 @@ static void set_limit(struct analysis *analysis)
     FOR_EACH(site, analysis->sites)
         if (isfinite(site->trend.ceiling))
             PUSH(ceilings, site->trend.ceiling);
-    SORT(ceilings, by_value);
+    SORT(ceilings, compare_doubles);
     uint32_t listed = ceilings.count / 10 > 3 ? ceilings.count / 10 : 3;
     analysis->limit =
         fmax(ceilings.count > listed ? ceilings.items[ceilings.count - listed - 1] : 0,

@@ -62,11 +62,6 @@ static void add_loss(const struct timeline *window, uint32_t epoch, double bytes
     }
 }
 
-static int by_value(const void *one, const void *other)
-{
-    return ORDER(*(const double *)one, *(const double *)other);
-}
-
 /* With `watched`, the blocks that sites allocated before the window count as old too. */
 static void count_losses(struct books *books, const struct process *process, bool watched)
 {
@@ -84,7 +79,7 @@ static void count_losses(struct books *books, const struct process *process, boo
         for (int i = 0; i < QUARTERS; i++)
             totals[i] += quarters[size][i];
     /* One flush is no turnover, even if it straddles two quarters. */
-    qsort(totals, QUARTERS, sizeof *totals, by_value);
+    qsort(totals, QUARTERS, sizeof *totals, compare_doubles);
     for (int size = 0; size < SIZES; size++) {
         for (int i = 0; i < QUARTERS; i++)
             books->loss[size] += fmin(quarters[size][i], 4 * totals[1]);

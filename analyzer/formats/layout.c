@@ -37,11 +37,6 @@ static void set_clock(struct series *series)
     }
 }
 
-static int by_value(const void *one, const void *other)
-{
-    return ORDER(*(const double *)one, *(const double *)other);
-}
-
 static void add_lanes(struct layout *layout)
 {
     struct series *series = layout->series;
@@ -133,7 +128,7 @@ void series_lay_out(struct series *series)
     AUTO_FREE ARRAY(double) times = {0};
     FOR_EACH(count, series->counts)
         PUSH(times, count->time);
-    SORT(times, by_value);
+    SORT(times, compare_doubles);
     double width = times.count > MAX_TICKS ? LAST(times) / MAX_TICKS : 1;
     FOR_EACH(time, times)
         if (time == &LAST(times) || floor(time[1] / width) > floor(*time / width))

@@ -176,9 +176,7 @@ static char *read_smaps(pid_t pid)
         return NULL;
     char *text = NULL;
     size_t size, room = 0, repeats = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        out_of_memory();
+    FILE *out = memory_open(&text, &size);
     for (uint64_t end = 0; repeats <= MOST_REPEATS && getline(&line, &room, in) > 0;) {
         char *rest = line;
         if (starts_mapping(line)) {
@@ -189,8 +187,7 @@ static char *read_smaps(pid_t pid)
     }
     bool whole = repeats <= MOST_REPEATS && !ferror(in);
     fclose(in);
-    if (fclose(out) != 0)
-        out_of_memory();
+    memory_close(out);
     if (whole)
         return text;
     free(text);

@@ -55,11 +55,9 @@ void scene_prepare(struct scene *scene)
 {
     const struct analysis *analysis = &scene->study.analysis;
     size_t size;
-    FILE *out = open_memstream(&scene->headline, &size);
-    if (!out)
-        out_of_memory();
+    FILE *out = memory_open(&scene->headline, &size);
     remarks_headline(out, analysis);
-    fclose(out);
+    memory_close(out);
     scene->headline[strcspn(scene->headline, "\n")] = '\0';
 
     chart_init(&scene->chart, analysis);

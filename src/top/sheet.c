@@ -46,16 +46,14 @@ struct prose {
 
 static FILE *prose_begin(struct prose *prose)
 {
-    prose->out = open_memstream(&prose->text, &prose->size);
-    if (!prose->out)
-        out_of_memory();
+    prose->out = memory_open(&prose->text, &prose->size);
     return prose->out;
 }
 
 /* Adds what was written, wrapped to the sheet's width. */
 static void prose_end(struct prose *prose, struct sheet *sheet, bool keeps_indent)
 {
-    fclose(prose->out);
+    memory_close(prose->out);
     for (char *rest = prose->text; rest && *rest;) {
         char *line = strsep(&rest, "\n");
         int indent = keeps_indent ? (int)strspn(line, " ") : 0;

@@ -43,14 +43,9 @@ static void tally(struct score *score, struct estimate estimate, double truth)
     PUSH(score->errors, fabs(estimate.rate / truth - 1));
 }
 
-static int by_value(const void *one, const void *other)
-{
-    return ORDER(*(const double *)one, *(const double *)other);
-}
-
 static double median_error(struct score *score)
 {
-    SORT(score->errors, by_value);
+    SORT(score->errors, compare_doubles);
     return score->errors.count ? 100 * score->errors.items[score->errors.count / 2] : NAN;
 }
 

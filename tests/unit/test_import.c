@@ -1,5 +1,6 @@
 /* The readers on made-up files whose right answer is known. Real files are in cli/importing.bats.
  */
+#include "held.h"
 #include "unit.h"
 
 #include <inttypes.h>
@@ -108,14 +109,6 @@ static bool import(const void *data, size_t size, struct imported *imported, str
                 (imported->profile || importer_finish(importer, imported, error));
     importer_free(importer);
     return read;
-}
-
-static double held_by_tracks(const struct profile *profile)
-{
-    double bytes = 0;
-    FOR_EACH(track, profile->tracks)
-        bytes += track_live_bytes(*track);
-    return bytes;
 }
 
 /* The longer ones have more moments than a profile has ticks. */

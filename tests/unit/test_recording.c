@@ -1,4 +1,5 @@
 /* What is written is what is read, whole or in part, and the past reads as it stood. */
+#include "held.h"
 #include "unit.h"
 
 #include "findings/analysis.h"
@@ -24,14 +25,6 @@ static bool append(void *context, const void *data, size_t size)
     return true;
 }
 
-static double live_bytes(const struct profile *profile)
-{
-    double bytes = 0;
-    FOR_EACH(track, profile->tracks)
-        bytes += track_live_bytes(*track);
-    return bytes;
-}
-
 static void rewrite(struct tape *tape, struct profile *profile)
 {
     tape->encoder = tape->encoder ?: encoder_new();
@@ -48,7 +41,7 @@ static void record(void *context, struct world *world)
         assert_true(encoder_continue(tape->encoder, world->profile, append, tape));
     tape->coarsened |= world->coarsened;
     if (!tape->coarsened)
-        tape->live[profile_last_tick(world->profile)] = live_bytes(world->profile);
+        tape->live[profile_last_tick(world->profile)] = held_by_tracks(world->profile);
 }
 
 static void release(struct tape *tape)
@@ -103,7 +96,7 @@ TEST(a_recording_reads_back_as_the_profile_that_was_written)
         struct world *world = play(seed, seed % 2 ? 20000 : 10 * RUN_MS, 60, &tape);
         assert_int_equal(tape.coarsened, seed % 2 == 0);
         AUTO_PROFILE struct profile *read = parse(&tape);
-        assert_near(live_bytes(read), live_bytes(world->profile), 0);
+        assert_near(held_by_tracks(read), held_by_tracks(world->profile), 0);
         assert_same_findings(read, world->profile, 1e-3);
         rewrite(&direct, read);
         AUTO_PROFILE struct profile *reread = parse(&direct);
@@ -132,7 +125,7 @@ static void assert_every_prefix_reads(const struct tape *tape, const double *liv
             ticks = profile->ticks.count;
             versions++;
             /* Thinning revises the past, but this run has none. */
-            assert_near(live_bytes(profile), live[ticks - 1], 0);
+            assert_near(held_by_tracks(profile), live[ticks - 1], 0);
         }
     }
     assert_true(versions >= least_versions);
@@ -163,7 +156,7 @@ TEST(a_changed_bit_never_changes_what_is_read)
             recording_parse(tape.bytes.items, tape.bytes.count, "tape", &whole, &error);
         tape.bytes.items[at] ^= 1U << at % 8;
         if (profile)
-            assert_near(live_bytes(profile), tape.live[profile_last_tick(profile)], 0);
+            assert_near(held_by_tracks(profile), tape.live[profile_last_tick(profile)], 0);
     }
     release(&tape);
 }
@@ -174,7 +167,7 @@ TEST(cutting_a_profile_gives_the_past_as_it_stood)
     struct world *world = play(8, 20000, 60, &tape);
     for (uint32_t tick = profile_last_tick(world->profile); tick > 7; tick -= 7) {
         profile_cut(world->profile, tick);
-        assert_near(live_bytes(world->profile), tape.live[tick], 0);
+        assert_near(held_by_tracks(world->profile), tape.live[tick], 0);
     }
     release(&tape);
     world_free(world);
@@ -186,7 +179,7 @@ TEST(coarsening_changes_no_verdict)
         struct world *fine = play(seed, RUN_MS, 100, NULL), *coarse = play(seed, RUN_MS, 100, NULL);
         profile_coarsen(coarse->profile);
         assert_true(coarse->profile->ticks.count < fine->profile->ticks.count / 3);
-        assert_near(live_bytes(coarse->profile), live_bytes(fine->profile), 0);
+        assert_near(held_by_tracks(coarse->profile), held_by_tracks(fine->profile), 0);
         assert_same_findings(fine->profile, coarse->profile, 0.1);
         world_free(fine);
         world_free(coarse);
