@@ -60,7 +60,9 @@ static void judge_member(struct member *member, struct history *history,
         history_add(history, member->track, subject->threads);
         member->trend = trend_find(history, false);
     }
-    bool warm_up = outline->early.samples >= 2 && outline->early.bytes > outline->recent.bytes;
+    /* Start-up is sampled thinly, so one heavy sample from then does not make a warm-up. */
+    bool warm_up = outline->early.samples >= fmax(2, outline->recent.samples) &&
+                   outline->early.bytes > outline->recent.bytes;
     /* One that had enough to be judged, and was not flagged, has had its chance. */
     bool slight =
         outline->recent.samples < 48 || outline->recent.bytes < 2 * trend_least_bytes(width);
