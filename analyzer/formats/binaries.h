@@ -1,7 +1,7 @@
 /* Names the frames of dumps that hold only addresses, from the binaries that their maps list. */
 #pragma once
 
-#include "formats/import.h"
+#include "symbols/symbols.h"
 
 /*
  * A module whose frames are yet to be named. Until then their offsets are places in its file, or

@@ -24,6 +24,5 @@ uint32_t frames_label(struct profile *profile, const char *name);
  */
 const char *frames_function(struct profile *profile, const char *name);
 
-/* How many innermost frames lie within the allocator, which a static link makes look like callers.
- */
+/* How many innermost frames are the allocator's. In a static link they look like callers. */
 uint32_t frames_in_allocator(const struct profile *profile, const uint32_t *frames, uint32_t depth);

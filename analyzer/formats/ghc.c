@@ -2,8 +2,7 @@
 
 #include <ctype.h>
 
-/* Whether the dots nest bindings, and are no part of an operator, a module's name or an ellipsis.
- */
+/* Dots nest bindings, unless they are part of an operator, a module's name or an ellipsis. */
 static bool is_nested(const char *label)
 {
     return strchr(label, '.') && !isupper((unsigned char)label[0]) && label[0] != '.' &&

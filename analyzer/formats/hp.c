@@ -82,6 +82,7 @@ static const char *begin_sample(struct reader *reader, char *time)
     if (end == time || *end || !(seconds >= 0 && seconds < 1e12))
         return "a sample's time is a number of seconds";
     series_discard(series);
+    /* The last time sets the clock's scale, which a tiny one would make 0. */
     series->open.time = round(seconds * 1e9) / 1e9;
     reader->in_sample = true;
     return NULL;

@@ -31,9 +31,8 @@ static void set_clock(struct series *series)
     if (series->unit)
         series->profile->timebase = (struct timebase){series->unit, units_per_ms};
     FOR_EACH(count, series->counts) {
-        bool follows = count > series->counts.items && count[-1].process == count->process;
-        count->time =
-            fmax(fmin(round(count->time / units_per_ms), 1e13), follows ? count[-1].time + 1 : 1);
+        double least = series_begins_process(series, count) ? 1 : count[-1].time + 1;
+        count->time = fmax(fmin(round(count->time / units_per_ms), 1e13), least);
     }
 }
 
@@ -41,7 +40,7 @@ static void add_lanes(struct layout *layout)
 {
     struct series *series = layout->series;
     FOR_EACH(count, series->counts) {
-        if (count == series->counts.items || count[-1].process != count->process)
+        if (series_begins_process(series, count))
             PUSH(layout->lanes, (struct lane){.next = count});
         LAST(layout->lanes).end = count + 1;
     }

@@ -82,14 +82,18 @@ static void find_processes(struct series *series)
     SORT(series->counts, by_process_and_age);
 }
 
+static double date_of(const struct count *count)
+{
+    return count->time ?: count->file_ms;
+}
+
 static bool has_usable_dates(const struct series *series)
 {
     double span = 0, gaps = 0;
-    for (uint32_t i = 1; i < series->counts.count; i++) {
-        const struct count *count = &series->counts.items[i], *before = count - 1;
-        if (count->process != before->process)
+    FOR_EACH(count, series->counts) {
+        if (series_begins_process(series, count))
             continue;
-        double gap = (count->time ?: count->file_ms) - (before->time ?: before->file_ms);
+        double gap = date_of(count) - date_of(count - 1);
         if (gap < 0)
             return false;
         span += gap;
@@ -102,9 +106,7 @@ static void count_in_dumps(struct series *series)
 {
     series->unit = "dump";
     FOR_EACH(count, series->counts)
-        count->time = count > series->counts.items && count[-1].process == count->process
-                          ? count[-1].time + 1
-                          : 0;
+        count->time = series_begins_process(series, count) ? 0 : count[-1].time + 1;
 }
 
 /* Processes that ran side by side keep their distance. Runs that came in turn all start at 0. */
@@ -113,17 +115,16 @@ static void start_clock(struct series *series)
     double first_start = INFINITY, last_start = 0, first_end = INFINITY;
     FOR_EACH(count, series->counts) {
         series->by_dates |= count->time <= 0;
-        count->time = count->time ?: count->file_ms;
+        count->time = date_of(count);
         first_start = fmin(first_start, count->time);
-        if (count == series->counts.items || count[-1].process != count->process)
+        if (series_begins_process(series, count))
             last_start = fmax(last_start, count->time);
         if (count == &LAST(series->counts) || count[1].process != count->process)
             first_end = fmin(first_end, count->time);
     }
     double start = first_start;
     FOR_EACH(count, series->counts) {
-        if (last_start > first_end &&
-            (count == series->counts.items || count[-1].process != count->process))
+        if (last_start > first_end && series_begins_process(series, count))
             start = count->time;
         count->time -= start;
     }
@@ -134,7 +135,7 @@ void series_line_up(struct series *series, bool one_process)
     drop_cut(series);
     double earliest = INFINITY;
     FOR_EACH(count, series->counts)
-        earliest = fmin(earliest, count->time ?: count->file_ms);
+        earliest = fmin(earliest, date_of(count));
     series->profile->start_unix_ms = (uint64_t)earliest;
 
     AUTO_FREE struct count *given = xcalloc(series->counts.count, sizeof *given);

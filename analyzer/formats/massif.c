@@ -7,10 +7,12 @@
 #include "base/units.h"
 #include "formats/frames.h"
 #include "formats/readers.h"
-#include "trend/trend.h"
 
 /* Valgrind's own limit is 200 frames, before it adds those that are inlined. */
 enum { MAX_NESTING = 1024, FIRST_LIBRARY_ADDRESS = 0x4000000 };
+
+/* Twice what a verdict needs, since massif does not spread its trees evenly. */
+enum { FEW_TREES = 16 };
 
 #define BELOW_THRESHOLD "(below massif's threshold)"
 
@@ -344,7 +346,7 @@ static void explain(struct series *series, const struct reader *reader)
     if (most <= 0 && reader->most_stack > 0)
         series_note(series, "the heap is empty throughout; only stacks were in use, up to %s",
                     say_bytes(reader->most_stack).text);
-    else if (trees < 2 * TREND_LEAST_DUMPS && series->counts.count >= 2 * TREND_LEAST_DUMPS)
+    else if (trees < FEW_TREES && series->counts.count >= FEW_TREES)
         series_note(series, "few snapshots have stacks; massif's --detailed-freq=1 gives them all");
     if (series->counts.count)
         LAST(series->counts).ended = true;

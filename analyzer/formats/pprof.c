@@ -7,8 +7,7 @@
 
 enum { WIRE_VARINT = 0, WIRE_BYTES = 2, FIELD_TIME = 9, MAX_FIELD = 31, ABSENT = -1 };
 
-/* Passes over one of the profile's own fields. False if it is malformed or, with `*cut`,
- * unfinished. */
+/* Passes over a top-level field. False if it is malformed or, with `*cut` set, unfinished. */
 static bool skip_field(struct bytes *bytes, uint64_t *number, bool *cut)
 {
     struct bytes field = *bytes;
@@ -238,8 +237,7 @@ static void read_sample(struct reader *reader, const Pprof__Sample *sample)
                           value_of(reader, sample, reader->blocks), 0,
                           value_of(reader, sample, reader->allocated_bytes),
                           value_of(reader, sample, reader->allocated_blocks)};
-    /* The values are unsampled already. How many samples they rest on says how far to trust them.
-     */
+    /* The values are unsampled already. The samples behind them say how far to trust them. */
     double period = (double)reader->message->period;
     if (period > 1)
         stock.samples = stock.blocks > 0

@@ -81,6 +81,12 @@ void series_spread_totals(struct series *series);
 double series_fall(const struct series *series, const struct count *from, const struct count *to,
                    size_t field, double *by_stack);
 
+/* Whether a count is its process's first. The counts of each process must be together. */
+static inline bool series_begins_process(const struct series *series, const struct count *count)
+{
+    return count == series->counts.items || count[-1].process != count->process;
+}
+
 /* Takes the program from a command line. */
 void series_set_command(struct series *series, const char *command);
 
