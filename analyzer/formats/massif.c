@@ -145,11 +145,11 @@ static const char *add_remainder(struct reader *reader, double bytes, const char
     struct series *series = reader->series;
     const char *share = strrchr(text, '('), *fault = charge(reader, reader->depth - 1, bytes);
     /* The threshold is a share of a total that includes the allocator's overhead. */
+    double each = share ? fmax(strtod(share + 1, NULL) / 100 * reader->heap * 2, 0) : 0;
     if (bytes > 0 && !fault)
         PUSH(reader->remainders,
              (struct remainder){series->counts.count, reader->nodes[reader->depth - 1].number,
-                                series->rows.count - 1,
-                                share ? strtod(share + 1, NULL) / 100 * reader->heap * 2 : 0});
+                                series->rows.count - 1, each});
     return fault;
 }
 

@@ -203,20 +203,34 @@ TEST(each_kind_of_dump_is_unsampled_by_its_own_interval)
     }
 }
 
+/* A leak that a burst hides in the second of three snapshots. */
+static void import_hidden_leak(const char *threshold, struct imported *imported)
+{
+    AUTO_FREE char *text =
+        xasprintf("desc: (none)\ncmd: a\ntime_unit: ms\n"
+                  "snapshot=0\ntime=100\nmem_heap_B=100\nheap_tree=detailed\nn1: 100 (all)\n"
+                  " n0: 100 0x1: leak (a.c:1)\n"
+                  "snapshot=1\ntime=200\nmem_heap_B=90250\nheap_tree=peak\nn2: 90250 (all)\n"
+                  " n0: 90000 0x2: burst (a.c:2)\n"
+                  " n0: 250 in 2 places, all below massif's threshold (%s%%)\n"
+                  "snapshot=2\ntime=300\nmem_heap_B=300\nheap_tree=detailed\nn1: 300 (all)\n"
+                  " n0: 300 0x1: leak (a.c:1)\n",
+                  threshold);
+    struct error error;
+    assert_true(import(text, strlen(text), imported, &error));
+}
+
+TEST(a_negative_threshold_adds_no_bytes)
+{
+    AUTO_IMPORTED struct imported imported = {0};
+    import_hidden_leak("-1.00", &imported);
+    assert_near(imported.profile->tracks.items[2]->levels.items[0].high, 250, 0);
+}
+
 TEST(a_stack_below_massifs_threshold_keeps_its_floor)
 {
-    static const char text[] =
-        "desc: (none)\ncmd: a\ntime_unit: ms\n"
-        "snapshot=0\ntime=100\nmem_heap_B=100\nheap_tree=detailed\nn1: 100 (all)\n"
-        " n0: 100 0x1: leak (a.c:1)\n"
-        "snapshot=1\ntime=200\nmem_heap_B=90250\nheap_tree=peak\nn2: 90250 (all)\n"
-        " n0: 90000 0x2: burst (a.c:2)\n"
-        " n0: 250 in 2 places, all below massif's threshold (1.00%)\n"
-        "snapshot=2\ntime=300\nmem_heap_B=300\nheap_tree=detailed\nn1: 300 (all)\n"
-        " n0: 300 0x1: leak (a.c:1)\n";
     AUTO_IMPORTED struct imported imported = {0};
-    struct error error;
-    assert_true(import(text, strlen(text), &imported, &error));
+    import_hidden_leak("1.00", &imported);
     const struct track *leak = imported.profile->tracks.items[0];
     const struct track *rest = imported.profile->tracks.items[2];
     assert_int_equal(leak->dead.count, 0);
@@ -341,6 +355,7 @@ RUN_TESTS(CASE(totals_survive_any_length), CASE(a_cut_anywhere_leaves_a_moment_t
           CASE(lines_come_whole_across_buffers_and_frames),
           CASE(each_kind_of_dump_is_unsampled_by_its_own_interval),
           CASE(a_stack_below_massifs_threshold_keeps_its_floor),
+          CASE(a_negative_threshold_adds_no_bytes),
           CASE(info_tables_name_a_sample_with_either_length),
           CASE(totals_fill_a_gap_only_if_they_rise_steadily),
           CASE(functions_lose_their_results_and_parameters), CASE(cost_centres_read_as_words))
