@@ -1,5 +1,7 @@
 #include "fleet/translate.h"
 
+#include "symbols/symbols.h"
+
 static uint32_t translate_module(struct translation *translation, uint32_t number)
 {
     const struct module *module = &translation->from->modules.items[number];
@@ -21,14 +23,6 @@ uint32_t translate_frame(struct translation *translation, const struct module *m
     return profile_frame(translation->to, translate_module(translation, number), offset);
 }
 
-static unsigned detail_of(const struct profile *profile, const struct frame *frame)
-{
-    if (!frame->symbol_count)
-        return 0;
-    const struct symbol *symbol = &profile->symbols.items[frame->first_symbol];
-    return (symbol->function != NULL) + (symbol->line != 0);
-}
-
 /* One host with the debug files names the frame for all. */
 static uint32_t translate_named(struct translation *translation, uint32_t number)
 {
@@ -39,7 +33,7 @@ static uint32_t translate_named(struct translation *translation, uint32_t number
         translate_frame(translation, &from->modules.items[frame->module], frame->offset);
     struct frame *copy = &to->frames.items[new_number];
     copy->function_offset = copy->function_offset ?: frame->function_offset;
-    if (detail_of(from, frame) <= detail_of(to, copy))
+    if (symbols_detail(from, frame) <= symbols_detail(to, copy))
         return new_number;
     copy->first_symbol = to->symbols.count;
     copy->symbol_count = frame->symbol_count;

@@ -6,6 +6,5 @@
 /* Whether it is a C++ or Rust name. */
 bool demangle_applies(const char *name);
 
-/* Without parameters, symbol versions or the suffixes of a compiler's clones. The caller frees it.
- */
+/* Without parameters, symbol versions or the suffixes of clones. The caller frees it. */
 char *demangle(const char *name);

@@ -37,8 +37,7 @@ char *haskell_demangle(const char *symbol)
     return name;
 }
 
-/* Where the source has no name, GHC makes one up, such as c5E4, sat_s2Lq or L7133701809754886249.
- */
+/* Where the source has no name, GHC makes one up: c5E4, sat_s2Lq, L7133701809754886249. */
 static bool is_made_up(const char *name)
 {
     size_t length = strlen(name);

@@ -7,6 +7,7 @@
 
 #include <dwarf.h>
 
+#include "symbols/demangle.h"
 #include "symbols/ranges.h"
 
 enum { MAX_NESTING = 64 };
@@ -137,8 +138,7 @@ static const char *name_of(Dwarf_Die *die)
 {
     const char *linked = text_of(die, DW_AT_linkage_name) ?: text_of(die, DW_AT_MIPS_linkage_name);
     const char *plain = text_of(die, DW_AT_name);
-    return linked && (!plain || starts_with(linked, "_Z") || starts_with(linked, "_R")) ? linked
-                                                                                        : plain;
+    return linked && (!plain || demangle_applies(linked)) ? linked : plain;
 }
 
 /* Moves `die` to the inlined call within it that holds the address. */

@@ -206,9 +206,12 @@ void symbols_name_next(struct symbols *symbols, struct profile *profile)
         *frame = look_up(symbols, profile, *frame);
 }
 
-static int detail_of(const struct profile *profile, const struct frame *frame)
+unsigned symbols_detail(const struct profile *profile, const struct frame *frame)
 {
-    return frame->symbol_count ? 1 + (profile->symbols.items[frame->first_symbol].line != 0) : 0;
+    if (!frame->symbol_count)
+        return 0;
+    const struct symbol *symbol = &profile->symbols.items[frame->first_symbol];
+    return 1 + (symbol->function != NULL) + (symbol->line != 0);
 }
 
 void symbols_improve(struct symbols *symbols, struct profile *profile)
@@ -222,11 +225,11 @@ void symbols_improve(struct symbols *symbols, struct profile *profile)
                 folders_find(symbols->folders, module->build_id, module->build_id_size, false));
     }
     FOR_EACH(frame, profile->frames) {
-        if (detail_of(profile, frame) == 2)
+        if (symbols_detail(profile, frame) == SYMBOLS_FULL_DETAIL)
             continue;
         struct frame better = look_up(symbols, profile, *frame);
         better.function_offset = better.function_offset ?: frame->function_offset;
-        if (detail_of(profile, &better) >= detail_of(profile, frame))
+        if (symbols_detail(profile, &better) >= symbols_detail(profile, frame))
             *frame = better;
     }
     profile->named_frames = profile->frames.count;

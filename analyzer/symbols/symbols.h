@@ -24,5 +24,10 @@ bool symbols_offer(struct symbols *symbols, const struct profile *profile, uint3
 /* Names the first frame that has not been named. */
 void symbols_name_next(struct symbols *symbols, struct profile *profile);
 
-/* Looks again at the frames that have no line, in whatever files can be found now. */
+enum { SYMBOLS_FULL_DETAIL = 3 };
+
+/* How well a frame is named: 0 without symbols, and full with a function and a line. */
+unsigned symbols_detail(const struct profile *profile, const struct frame *frame);
+
+/* Looks again at the frames that lack detail, in whatever files can be found now. */
 void symbols_improve(struct symbols *symbols, struct profile *profile);
