@@ -16,7 +16,6 @@
 
 struct source {
     int file; /* until libdw takes it */
-    char *path;
     bool offered, loaded;
     Dwfl *dwfl;
     struct functions *functions;
@@ -67,6 +66,15 @@ static struct source *source_of(struct symbols *symbols, uint32_t module)
     return &symbols->sources.items[module];
 }
 
+static void source_release(struct source *source)
+{
+    if (source->offered && !source->loaded)
+        close(source->file);
+    scopes_free(source->scopes);
+    functions_free(source->functions);
+    dwfl_end(source->dwfl);
+}
+
 bool symbols_offer(struct symbols *symbols, const struct profile *profile, uint32_t module,
                    const char *path)
 {
@@ -78,8 +86,9 @@ bool symbols_offer(struct symbols *symbols, const struct profile *profile, uint3
         starts_with(wanted->path, "linux-vdso") ? open_vdso() : open_regular(path);
     if (file < 0 || !has_build_id(file, wanted))
         return false;
-    *source = (struct source){
-        .file = take_descriptor(&file), .path = xstrdup(wanted->path), .offered = true};
+    /* It may have been searched for by its build id alone. */
+    source_release(source);
+    *source = (struct source){.file = take_descriptor(&file), .offered = true};
     return true;
 }
 
@@ -126,7 +135,7 @@ static void load(struct symbols *symbols, struct source *source, const struct mo
         out_of_memory();
     Dwfl_Module *module = NULL;
     if (source->offered) {
-        module = dwfl_report_elf(source->dwfl, source->path, source->path, source->file, 0, true);
+        module = dwfl_report_elf(source->dwfl, wanted->path, wanted->path, source->file, 0, true);
         if (!module)
             close(source->file);
     } else if (wanted->build_id_size) {
@@ -187,10 +196,12 @@ static struct frame look_up(struct symbols *symbols, struct profile *profile, st
                    (demangle_applies(linked) && !demangle_applies(chain[count - 1].name))))
         chain[count - 1].name = linked;
     for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *function = chain[i].name ? demangle(chain[i].name) : NULL;
+        /* Cache.coldRows is no clone of Cache. */
+        AUTO_FREE char *function =
+            chain[i].name && chain[i].name != haskell ? demangle(chain[i].name) : NULL;
         AUTO_FREE char *file =
             chain[i].folder ? xasprintf("%s/%s", chain[i].folder, chain[i].file) : NULL;
-        struct symbol symbol = {profile_text(profile, function),
+        struct symbol symbol = {profile_text(profile, function ?: chain[i].name),
                                 profile_text(profile, file ?: chain[i].file), chain[i].line};
         PUSH(profile->symbols, symbol);
     }
@@ -251,14 +262,8 @@ void symbols_free(struct symbols *symbols)
 {
     if (!symbols)
         return;
-    FOR_EACH(source, symbols->sources) {
-        if (source->offered && !source->loaded)
-            close(source->file);
-        scopes_free(source->scopes);
-        functions_free(source->functions);
-        dwfl_end(source->dwfl);
-        free(source->path);
-    }
+    FOR_EACH(source, symbols->sources)
+        source_release(source);
     free(symbols->sources.items);
     folders_free(symbols->folders);
     free(symbols);

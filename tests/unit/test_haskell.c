@@ -1,9 +1,15 @@
 /* The verdicts on a Haskell heap that is counted at random times, and the names of its code. */
 #include "unit.h"
 
+#include <dlfcn.h>
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <link.h>
+
 #include "findings/analysis.h"
 #include "profile/census.h"
 #include "symbols/haskell.h"
+#include "symbols/symbols.h"
 
 enum { TICKS = 200, TICK_MS = 100, RUNS = 400 };
 
@@ -173,6 +179,43 @@ TEST(code_is_named_as_in_the_source)
                  haskell_is_library("base::Bind"));
 }
 
+/* These two make this program look like GHC's. As with its local code, DWARF has another name. */
+static __attribute__((used)) void stg_upd_frame_info(void)
+{
+}
+
+static void coldRows(void) __asm__("Cache_coldRows_info");
+static void coldRows(void)
+{
+}
+
+static uint32_t add_own_module(struct profile *profile)
+{
+    AUTO_CLOSE int file = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    Elf *elf = elf_begin(file, ELF_C_READ_MMAP, NULL);
+    const void *id;
+    ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
+    uint32_t module = profile_module(profile, "/moved", id, size > 0 ? (size_t)size : 0);
+    elf_end(elf);
+    return module;
+}
+
+/* The file comes after a search has failed, whose remains the sanitizer would report as a leak. */
+TEST(a_name_is_not_cut_as_if_it_were_a_clones)
+{
+    AUTO_PROFILE struct profile *profile = profile_new();
+    struct symbols *symbols = symbols_new((struct symbols_search){0});
+    struct dl_find_object self;
+    assert_int_equal(_dl_find_object(coldRows, &self), 0);
+    uint32_t module = add_own_module(profile);
+    profile_frame(profile, module, (uintptr_t)coldRows + 1 - self.dlfo_link_map->l_addr);
+    symbols_name_next(symbols, profile);
+    assert_true(symbols_offer(symbols, profile, module, "/proc/self/exe"));
+    symbols_improve(symbols, profile);
+    symbols_free(symbols);
+    assert_string_equal(LAST(profile->symbols).function, "Cache.coldRows");
+}
+
 RUN_TESTS(CASE(a_steady_leak_is_found_from_few_counts), CASE(peaks_queues_and_caches_are_not),
           CASE(a_growing_heap_with_too_few_counts_is_never_cleared),
-          CASE(code_is_named_as_in_the_source))
+          CASE(code_is_named_as_in_the_source), CASE(a_name_is_not_cut_as_if_it_were_a_clones))
