@@ -17,10 +17,22 @@ static char *decode(char *to, const char *from)
     return to;
 }
 
-char *haskell_demangle(const char *symbol)
+/* The runtime's own closures and frames are stg_NAME_info, and are not encoded. */
+static char *name_in_runtime(const char *symbol)
 {
-    if (!ends_with(symbol, "_info"))
-        return NULL;
+    static const struct {
+        const char *beginning, *name;
+    } common[] = {{"C_FINALIZER_LIST", "CFinalizer"}, {"ap_", "apply"}, {"sel_", "select"}};
+    const char *name = symbol + strlen("stg_");
+    for (size_t i = 0; i < COUNT_OF(common); i++)
+        if (starts_with(name, common[i].beginning))
+            return xasprintf("rts:%s", common[i].name);
+    return xasprintf("rts:%.*s", (int)strlen(name) - (int)strlen("_info"), name);
+}
+
+/* "package:Module.name", or NULL if the symbol is not of that form. */
+static char *name_in_program(const char *symbol)
+{
     AUTO_FREE char *copy = xstrndup(
         symbol, strlen(symbol) - strlen(ends_with(symbol, "_con_info") ? "_con_info" : "_info"));
     char *rest = copy, *package = islower((unsigned char)*copy) ? strsep(&rest, "_") : NULL;
@@ -48,7 +60,11 @@ static bool is_made_up(const char *name)
 
 char *haskell_name_code(const char *described, const char *symbol, bool is_own)
 {
-    AUTO_FREE char *name = haskell_demangle(symbol);
+    if (!ends_with(symbol, "_info"))
+        return NULL;
+    if (starts_with(symbol, "stg_"))
+        return is_own ? name_in_runtime(symbol) : NULL;
+    AUTO_FREE char *name = name_in_program(symbol);
     if (!name)
         return NULL;
     if (!described || is_made_up(described))
@@ -65,8 +81,9 @@ char *haskell_name_code(const char *described, const char *symbol, bool is_own)
 bool haskell_is_library(const char *name)
 {
     static const char *const packages[] = {
-        "base", "ghc-prim",   "ghc-internal", "ghc-bignum", "integer-gmp",          "array", "stm",
-        "text", "bytestring", "containers",   "primitive",  "unordered-containers", "vector"};
+        "base",   "ghc-prim", "ghc-internal", "ghc-bignum", "integer-gmp", "array",
+        "stm",    "text",     "bytestring",   "containers", "primitive",   "unordered-containers",
+        "vector", "rts"};
     for (size_t i = 0; i < COUNT_OF(packages); i++) {
         const char *rest = starts_with(name, packages[i]) ? name + strlen(packages[i]) : "";
         if (rest[0] == ':' ? rest[1] != ':' : rest[0] == '-' && isdigit((unsigned char)rest[1]))

@@ -3,12 +3,9 @@
 
 #include "profile/profile.h"
 
-/* "package:Module.name", or NULL if the symbol is not of that form. The caller frees it. */
-char *haskell_demangle(const char *symbol);
-
 /*
- * The name of some code, from DWARF's name for it, which may be NULL, and a symbol. That is its
- * own, or else the next: GHC lays local code out before its owner, so the next symbol is nearly
+ * "package:Module.name", from DWARF's name for some code, which may be NULL, and a symbol. That is
+ * its own, or else the next: GHC lays local code out before its owner, so the next symbol is nearly
  * always in the right module, and often the right function. NULL if it is not GHC's. The caller
  * frees it.
  */

@@ -168,6 +168,10 @@ TEST(code_is_named_as_in_the_source)
         {"fetch", "Main_fetch1_info", true, "Main.fetch"},
         {"sha256", "Main_Row_con_info", false, "Main.sha256"},
         {"main", "main", true, NULL},
+        {NULL, "stg_C_FINALIZER_LIST_info", true, "rts:CFinalizer"},
+        {NULL, "stg_ap_2_upd_info", true, "rts:apply"},
+        {NULL, "stg_AP_STACK_info", true, "rts:AP_STACK"},
+        {NULL, "stg_AP_STACK_info", false, NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         AUTO_FREE char *name =
@@ -175,6 +179,7 @@ TEST(code_is_named_as_in_the_source)
         assert_string_equal(name ?: "none", cases[i].name ?: "none");
     }
     assert_true(haskell_is_library("containers-0.6.4.1:Data.Map.Internal.Bin"));
+    assert_true(haskell_is_library("rts:apply"));
     assert_false(haskell_is_library("text-tools-1.0:Tools.Row") ||
                  haskell_is_library("base::Bind"));
 }
