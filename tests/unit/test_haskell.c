@@ -5,9 +5,11 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <link.h>
+#include <unistd.h>
 
 #include "findings/analysis.h"
 #include "profile/census.h"
+#include "supervisor/ghc/mirror.h"
 #include "symbols/haskell.h"
 #include "symbols/symbols.h"
 
@@ -221,6 +223,17 @@ TEST(a_name_is_not_cut_as_if_it_were_a_clones)
     assert_string_equal(LAST(profile->symbols).function, "Cache.coldRows");
 }
 
+TEST(a_copy_crosses_pages_but_not_from_an_unaligned_address)
+{
+    static _Alignas(GHC_BLOCK) uint64_t pages[2][GHC_BLOCK / 8] = {{0}, {7}};
+    AUTO_FREE struct mirror *mirror = mirror_new(getpid());
+    uint64_t words[2], address = (uintptr_t)pages[1] - sizeof *words;
+    assert_int_equal(mirror_copy(mirror, address, 0, words, 2), 2);
+    assert_int_equal(words[1], 7);
+    assert_int_equal(mirror_copy(mirror, address + 1, 0, words, 2), 0);
+}
+
 RUN_TESTS(CASE(a_steady_leak_is_found_from_few_counts), CASE(peaks_queues_and_caches_are_not),
           CASE(a_growing_heap_with_too_few_counts_is_never_cleared),
-          CASE(code_is_named_as_in_the_source), CASE(a_name_is_not_cut_as_if_it_were_a_clones))
+          CASE(code_is_named_as_in_the_source), CASE(a_name_is_not_cut_as_if_it_were_a_clones),
+          CASE(a_copy_crosses_pages_but_not_from_an_unaligned_address))

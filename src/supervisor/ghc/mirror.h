@@ -38,12 +38,15 @@ static inline const struct mirror_page *mirror_page(const struct mirror *mirror,
 }
 
 /*
- * The word at an aligned address and the rest of its page, in a copy no older than `stamp`, or
- * NULL. It lasts until the next call.
+ * The word at an address and the rest of its page, in a copy no older than `stamp`, or NULL. It
+ * lasts until the next call.
  */
 static inline const uint64_t *mirror_view(struct mirror *mirror, uint64_t address, uint32_t stamp)
 {
     const struct mirror_page *page = mirror_page(mirror, address);
+    /* Any pointer may be stale. From an unaligned one, a copy never reaches the page's end. */
+    if (address % 8)
+        return NULL;
     if ((page->address != (address & -GHC_BLOCK) || page->stamp < stamp || !page->address) &&
         !mirror_fetch(mirror, address))
         return NULL;
