@@ -1,5 +1,4 @@
-/* Finds GHC's runtime in the process, and reads its release. It needs no symbols, and writes
- * nothing. */
+/* Finds GHC's runtime and reads its release. It needs no symbols, and writes nothing. */
 #pragma once
 
 #include "census.h"

@@ -218,8 +218,7 @@ void ghc_heap_tick(struct ghc_heap *heap, struct ghc_tick tick, struct gauge *ga
     /* The collection at its exit finds next to nothing. */
     used = heap->used_bytes = tick.alive ? fmin(used, (double)GHC_HEAP_BYTES) : heap->used_bytes;
     struct reading *meter = &gauge->meters[METER_HEAP];
-    *meter = (struct reading){meter->low + (float)used, meter->high + (float)used,
-                              meter->last + (float)used};
+    *meter = (struct reading){meter->low + used, meter->high + used, meter->last + used};
 
     heap->changed |= tick.has_run;
     heap->credit_ms =

@@ -1,5 +1,4 @@
-/* Enters one process's Haskell heap into the profile, as counts by constructor, function and thunk.
- */
+/* Enters a process's Haskell heap into the profile, counted by constructor, function and thunk. */
 #pragma once
 
 #include <sys/types.h>

@@ -1,5 +1,4 @@
-/* What does not change in a Haskell process: its modules, its info tables, and where its roots are.
- */
+/* What does not change in a Haskell process: its modules, info tables, and where its roots are. */
 #pragma once
 
 #include "heaptrend/segment.h"

@@ -2,7 +2,6 @@
 
 enum {
     MAX_CLOSURE_WORDS = 1 << 29,
-    MAX_THREAD_WORDS = 32,
     MAX_INDIRECTIONS = 16,
     THREAD_NEXT = 2,
     THREAD_FATE = 4, /* the word of what_next */
@@ -12,10 +11,10 @@ enum {
 struct thread_state scan_thread_state(const struct image *image, const uint64_t *thread)
 {
     enum { KILLED = 3, ON_MVAR = 1, ON_THUNK = 2, ON_STM = 6, ON_THROW = 12, ON_MVAR_READ = 14 };
-    uint16_t reason;
-    memcpy(&reason, (const char *)thread + image->release->thread_reason, sizeof reason);
-    bool finished = (uint16_t)thread[THREAD_FATE] >= KILLED;
     const struct ghc_release *release = image->release;
+    uint16_t reason;
+    memcpy(&reason, (const char *)thread + release->thread_reason, sizeof reason);
+    bool finished = (uint16_t)thread[THREAD_FATE] >= KILLED;
     return (struct thread_state){
         .next = thread[THREAD_NEXT],
         .progress = {(uint32_t)thread[release->thread_reason / 8 + 2],
@@ -106,7 +105,7 @@ static bool take_stack(struct scan *scan, uint64_t stack, uint64_t *bytes)
 /* A thread counts with the top of its stack. If it has run meanwhile, its allowance has changed. */
 static bool take_thread(struct scan *scan, uint64_t address)
 {
-    uint64_t before[MAX_THREAD_WORDS], after[MAX_THREAD_WORDS], size = scan->bytes;
+    uint64_t before[SCAN_THREAD_WORDS], after[SCAN_THREAD_WORDS], size = scan->bytes;
     if (!mirror_read(&scan->image->pid, address, before, size))
         return false;
     struct thread_state state = scan_thread_state(scan->image, before);

@@ -21,6 +21,8 @@ struct scan {
  */
 bool scan_closure(struct scan *scan, uint64_t address, uint32_t stamp) MUST_CHECK;
 
+enum { SCAN_THREAD_WORDS = 32 }; /* enough in any release */
+
 /* What can be said of a thread without its stack. */
 struct thread_state {
     uint64_t next;        /* in its generation's list */

@@ -325,7 +325,7 @@ static bool reach_thread(struct trace *trace, uint64_t thread, const struct thre
 /* Adds to `count` those that have not finished. */
 static bool reach_threads(struct trace *trace, uint64_t thread, uint32_t *count)
 {
-    uint64_t words[32];
+    uint64_t words[SCAN_THREAD_WORDS];
     for (uint32_t listed = 0; ghc_in_heap(thread); listed++) {
         size_t size = trace->image->release->thread_words;
         const struct shape *shape =
