@@ -11,7 +11,7 @@ struct borrower {
     uint64_t loader_lock; /* the address of the first of its three */
     struct padding runner, outcome;
     struct origin origin; /* of the thread that was borrowed last */
-    bool copying;         /* the tracker is to go in through a memfd */
+    bool copying;         /* the process cannot open the tracker, which goes in by a memfd */
     unsigned filters;     /* of seccomp, in the threads that have the most */
     uint64_t began_ns;
     struct intern states;  /* threads, each with a call in which it was blocked */

@@ -30,8 +30,7 @@ struct errand_step {
     uint8_t relative;             /* for heaptrend alone: the words that count from the errand */
 };
 
-/* At the end the thread copies as much of this as fits to where heaptrend looks, the serial last.
- */
+/* The thread ends by copying what fits of this to where heaptrend looks, the serial last. */
 struct errand_outcome {
     uint64_t serial;
     uint64_t values[VALUE_COUNT];

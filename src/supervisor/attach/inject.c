@@ -22,8 +22,7 @@ struct injection {
     const struct listener *listener;
     struct target target;
     struct borrower borrower;
-    bool copying;    /* the process cannot open the library, so it gets a copy */
-    uint64_t buffer; /* where that copy lies in it, or 0 */
+    uint64_t buffer; /* where the process holds a copy of the library, or 0 */
     size_t buffer_size;
 };
 
@@ -74,16 +73,11 @@ static enum borrowing survey(struct injection *injection, struct error *error)
         return BORROWING_FAILED;
     if (!in_libc(injection, "dlopen").word)
         return BORROWING_NOT_YET;
-    injection->copying = !sees_library(injection);
+    if (!borrower_init(&injection->borrower, pid, &injection->target, error))
+        return BORROWING_FAILED;
+    injection->borrower.copying = !sees_library(injection);
     injection->buffer = 0;
-    return borrower_init(&injection->borrower, pid, &injection->target, error) ? BORROWING_DONE
-                                                                               : BORROWING_FAILED;
-}
-
-static enum borrowing run(struct injection *injection, struct errand *errand, struct error *error)
-{
-    injection->borrower.copying = injection->copying;
-    return borrower_try(&injection->borrower, errand, error);
+    return BORROWING_DONE;
 }
 
 /* If heaptrend is killed now, the process is left with a few unused pages, and no descriptor. */
@@ -108,7 +102,7 @@ static enum borrowing place_copy(struct injection *injection, struct error *erro
     ERRAND_CALL(&errand, VALUE_RESULT, in_libc(injection, "mmap"), NUMBER(0),
                 NUMBER(injection->buffer_size), NUMBER(PROT_READ | PROT_WRITE),
                 NUMBER(MAP_PRIVATE | MAP_ANONYMOUS), NUMBER(-1));
-    enum borrowing result = run(injection, &errand, error);
+    enum borrowing result = borrower_try(&injection->borrower, &errand, error);
     injection->buffer = errand.outcome.values[VALUE_RESULT];
     if (result != BORROWING_DONE ||
         target_write(&injection->target, injection->buffer, bytes, injection->buffer_size))
@@ -151,7 +145,7 @@ static void plan_open(const struct injection *injection, struct errand *errand)
 
 static void plan_load(const struct injection *injection, struct errand *errand)
 {
-    if (injection->copying)
+    if (injection->borrower.copying)
         plan_copy(injection, errand);
     else
         snprintf(errand->path, sizeof errand->path, "%s", injection->library);
@@ -160,7 +154,7 @@ static void plan_load(const struct injection *injection, struct errand *errand)
     ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "snprintf"), ADDRESS(outcome.message),
                 NUMBER(sizeof errand->outcome.message), errand_text(errand, "%s"),
                 VALUE(VALUE_MESSAGE));
-    if (injection->copying)
+    if (injection->borrower.copying)
         ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "syscall"), NUMBER(SYS_close),
                     VALUE(VALUE_FILE));
     ERRAND_CALL(errand, VALUE_FUNCTION, in_libc(injection, "dlsym"), VALUE(VALUE_HANDLE),
@@ -212,8 +206,8 @@ static enum borrowing conclude(struct injection *injection, struct errand_outcom
         return BORROWING_NOT_YET;
     }
     /* Its user may not be allowed into the library's folder. */
-    if (outcome->values[VALUE_MESSAGE] && !injection->copying) {
-        injection->copying = true;
+    if (outcome->values[VALUE_MESSAGE] && !injection->borrower.copying) {
+        injection->borrower.copying = true;
         return BORROWING_NOT_YET;
     }
     outcome->message[sizeof outcome->message - 1] = '\0';
@@ -234,12 +228,12 @@ static enum borrowing attempt(struct injection *injection, struct error *error)
     const struct target *target = &injection->target;
     uint64_t function =
         target_symbol(target, target_object(target, OBJECT_TRACKER), ATTACH_FUNCTION).st_value;
-    if (!function && injection->copying && !injection->buffer &&
+    if (!function && injection->borrower.copying && !injection->buffer &&
         (result = place_copy(injection, error)) != BORROWING_DONE)
         return result;
     struct errand errand = {0};
     plan_start(injection, function, &errand);
-    result = run(injection, &errand, error);
+    result = borrower_try(&injection->borrower, &errand, error);
     return result == BORROWING_DONE ? conclude(injection, &errand.outcome, error) : result;
 }
 

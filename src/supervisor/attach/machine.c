@@ -30,8 +30,7 @@ enum { FORK_NAPS = 1000, FORK_NAP_NS = 1000000 };
 /* The bytes of MACHINE_LOADING. */
 #define LOADING_WORD UINT64_C(0x676e6964616f6c)
 
-/* A thread that changes the user waits for this signal's handlers, under a lock that dlopen takes.
- */
+/* A thread that changes the user awaits this signal's handlers, under a lock that dlopen takes. */
 enum { GLIBC_SIGSETXID = 33 };
 
 /* What lies on the thread's stack, below its red zone. */

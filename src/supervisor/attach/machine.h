@@ -34,8 +34,7 @@ uint32_t machine_architecture(void);
 
 enum call_sort machine_call_sort(long number, const uint64_t arguments[6]);
 
-/* Reads a stopped thread. If the stop made its call fail with EINTR, the call will resume instead.
- */
+/* Reads a stopped thread. A call that the stop failed with EINTR will resume instead. */
 bool machine_read_stop(pid_t tid, struct stop *stop) MUST_CHECK;
 
 /*

@@ -31,7 +31,8 @@ bool refusal_check_state(pid_t pid, struct error *error)
         return fail(error, "process %d is this heaptrend", pid);
     if (!procfs_status(pid).alive)
         return fail(error, "process %d has ended", pid);
-    if (procfs_field(status, "Kthread:") || pid == 2 * (procfs_field(status, "PPid:") == 0))
+    /* Older kernels lack the field, and then only kthreadd is recognised here. */
+    if (procfs_field(status, "Kthread:") || (pid == 2 && !procfs_field(status, "PPid:")))
         return fail(error, "process %d is a thread of the kernel", pid);
     if (contains(status, "\nState:\tT"))
         return fail(error, "process %d is stopped; continue it first, with kill -CONT %d", pid,

@@ -99,15 +99,17 @@ static void read_tables(const struct target *target, struct object *object, uint
 
 static enum object_role role_of(const struct target *target, const struct object *object)
 {
-    static const char *const signs[] = {[OBJECT_LIBC] = "gnu_get_libc_version",
-                                        [OBJECT_LOADER] = "_rtld_global",
-                                        [OBJECT_ALLOCATOR] = "malloc",
-                                        [OBJECT_TRACKER] = "heaptrend_api_v1"};
-    static const enum object_role order[] = {OBJECT_TRACKER, OBJECT_LIBC, OBJECT_LOADER,
-                                             OBJECT_ALLOCATOR};
-    for (size_t i = 0; i < COUNT_OF(order); i++)
-        if (target_symbol(target, object, signs[order[i]]).st_value)
-            return order[i];
+    /* The allocator is last, since the tracker and libc define malloc too. */
+    static const struct {
+        enum object_role role;
+        const char *symbol;
+    } signs[] = {{OBJECT_TRACKER, "heaptrend_api_v1"},
+                 {OBJECT_LIBC, "gnu_get_libc_version"},
+                 {OBJECT_LOADER, "_rtld_global"},
+                 {OBJECT_ALLOCATOR, "malloc"}};
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (target_symbol(target, object, signs[i].symbol).st_value)
+            return signs[i].role;
     return OBJECT_ORDINARY;
 }
 
