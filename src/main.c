@@ -97,8 +97,11 @@ static int dispatch(int argc, char **argv, struct error *error)
         __attribute__((cleanup(settings_release))) struct settings settings = {0};
         if (!wants_help && !settings_parse(&settings, command->id, argc - 1, argv + 1, error))
             return STATUS_ERROR;
-        if (!wants_help && !settings.help)
+        if (!wants_help && !settings.help) {
+            if (command->id & (FOR_REPORT | FOR_DIFF | FOR_CHECK | FOR_SNAPSHOT))
+                prefer_huge_pages();
             return command->run(&settings, error);
+        }
         write_help(command);
         return STATUS_OK;
     }

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 void out_of_memory(void)
@@ -16,6 +18,11 @@ static void *checked(void *pointer)
     if (!pointer)
         out_of_memory();
     return pointer;
+}
+
+void *xmalloc(size_t size)
+{
+    return checked(malloc(size ?: 1));
 }
 
 void *xcalloc(size_t count, size_t size)
@@ -42,6 +49,20 @@ char *xasprintf(const char *format, ...)
         out_of_memory();
     va_end(arguments);
     return text;
+}
+
+void prefer_huge_pages(void)
+{
+    /* A small job never gets to the huge pages, each of which costs as much as 100 faults. */
+    enum { SMALL_BYTES = 4 << 20, HUGE_PAGE_BYTES = 2 << 20 };
+    const size_t span = (size_t)2 << 30;
+    /* glibc then takes all blocks from the top of its heap, and leaves that mapped. */
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, -1);
+    AUTO_FREE char *top = malloc(span);
+    size_t skipped = SMALL_BYTES + -(uintptr_t)top % HUGE_PAGE_BYTES;
+    if (top)
+        madvise(top + skipped, span - skipped - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
 }
 
 void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)

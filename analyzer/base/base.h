@@ -13,10 +13,14 @@
 
 /* Running out of memory ends the process, so check a length from input against a limit first. */
 _Noreturn void out_of_memory(void);
+void *xmalloc(size_t size) __attribute__((returns_nonnull, malloc));
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 char *xstrdup(const char *text) __attribute__((returns_nonnull, malloc));
 char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull, malloc));
 char *xasprintf(const char *format, ...) __attribute__((returns_nonnull, format(printf, 1, 2)));
+
+/* For a command that may build a large heap and then exits: spares it most of its page faults. */
+void prefer_huge_pages(void);
 
 #define uthash_fatal(message) out_of_memory()
 #include <uthash.h>
@@ -59,6 +63,9 @@ void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)
             qsort((array).items, (array).count, ITEM_SIZE(array), compare);                        \
     } while (0)
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* How many items ahead a loop asks for memory that lies scattered. */
+enum { PREFETCH_AHEAD = 6 };
 
 /* For SORT and qsort. */
 int compare_doubles(const void *one, const void *other);

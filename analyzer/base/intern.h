@@ -1,12 +1,15 @@
 /* Numbers distinct byte strings from 0, in the order in which they first appear. */
 #pragma once
 
-#include "base/base.h"
+#include "base/index.h"
 
 /* All zero is an empty table. */
 struct intern {
-    struct intern_entry *entries;
     uint32_t count;
+    struct index index;
+    ARRAY(struct intern_key *) keys;
+    ARRAY(char *) pages;
+    size_t spare_bytes; /* at the start of the last page */
 };
 
 /* A key is new if its number equals the table's count before the call. Zero any padding in it. */

@@ -56,8 +56,7 @@ static void judge_member(struct member *member, struct history *history,
         return;
     /* No window is shorter than two minutes, unless the whole is. */
     if (outline->late_bytes >= trend_least_bytes(fmin(width, 2 * MINUTE_MS))) {
-        history_clear(history);
-        history_add(history, member->track, subject->threads);
+        history_set(history, member->track, subject->threads);
         member->trend = trend_find(history, false);
     }
     /* Start-up is sampled thinly, so one heavy sample from then does not make a warm-up. */
@@ -96,19 +95,46 @@ static void add_subject(struct survey *survey, const struct process *process)
             subject->threads[i] = is_named(selection->thread, process->threads.items[i].tid,
                                            process->threads.items[i].name);
     }
-    if (selection->findings_only && !subject->judged)
+}
+
+/* Stacks reach their highs at different moments, so those add up to more than an epoch's peak. */
+static double peak_reach(const struct process *process, uint32_t epoch, struct bytes_at sum)
+{
+    double peak = 0;
+    FOR_EACH(gauge, process->gauges)
+        peak = gauge->epoch == epoch ? gauge->meters[METER_HEAP].high : peak;
+    return sum.high > sum.live ? fmin(fmax((peak - sum.live) / (sum.high - sum.live), 0), 1) : 0;
+}
+
+static void add_members(struct survey *survey, struct subject *subject)
+{
+    const struct timeline *timeline = &subject->timeline;
+    bool findings_only = survey->selection->findings_only;
+    if (findings_only && !subject->judged)
         return;
+    struct bytes_at at_peak = {0};
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
-    for (const struct track *track = process->tracks; track; track = track->hh.next) {
-
-        struct member member = {.track = track, .trend.verdict = VERDICT_TOO_EARLY};
-        member.outline = track_outline(&subject->timeline, track, subject->threads);
-        judge_member(&member, &history, subject);
-        subject->kept_bytes += track->kind == KIND_MALLOC ? member.outline.kept.bytes : 0;
-        PUSH(survey->members, member);
-        subject->member_count++;
+    FOR_EACH_TRACK(track, subject->process) {
+        struct member *member = &subject->members[subject->member_count++];
+        *member = (struct member){.track = track,
+                                  .kind = track->kind,
+                                  .trend.verdict = VERDICT_TOO_EARLY,
+                                  .outline = track_outline(timeline, track, subject->threads)};
+        judge_member(member, &history, subject);
+        if (!findings_only)
+            member->at_peak =
+                track_bytes_at(timeline, track, subject->threads, survey->analysis->peak_epoch);
+        if (track->kind != KIND_MALLOC)
+            continue;
+        subject->kept_bytes += member->outline.kept.bytes;
+        struct bytes_at whole =
+            subject->threads ? track_bytes_at(timeline, track, NULL, survey->analysis->peak_epoch)
+                             : member->at_peak;
+        at_peak.live += whole.live;
+        at_peak.high += whole.high;
     }
+    subject->peak_reach = peak_reach(subject->process, survey->analysis->peak_epoch, at_peak);
 }
 
 static bool is_suppressed(const struct survey *survey, const struct member *member, int8_t *known)
@@ -132,13 +158,19 @@ static bool is_suppressed(const struct survey *survey, const struct member *memb
 /* Comes after the sites are chosen, since the stacks that it leaves out are evidence for those. */
 static void narrow(struct survey *survey, struct subject *subject, int8_t *known)
 {
+    const struct selection *selection = survey->selection;
+    if (!selection->module && !selection->function && !selection->thread &&
+        !selection->suppressions) {
+        survey->analysis->selected_tracks += subject->member_count;
+        return;
+    }
     uint32_t kept = 0;
     for (uint32_t i = 0; i < subject->member_count; i++) {
         const struct member *member = &subject->members[i];
         if (!passes_filters(survey, member->track, subject->threads))
             continue;
         survey->analysis->selected_tracks++;
-        if (survey->selection->suppressions && is_suppressed(survey, member, known))
+        if (selection->suppressions && is_suppressed(survey, member, known))
             survey->analysis->suppressed += verdict_is_finding(member->trend.verdict);
         else
             subject->members[kept++] = *member;
@@ -172,23 +204,6 @@ static double find(struct tally *tally, struct analysis *analysis, const struct 
     return rate;
 }
 
-/* Stacks reach their highs at different moments of an epoch, so those add up to more than its peak.
- */
-static double peak_reach(const struct subject *subject)
-{
-    double peak = 0, closing = 0, highs = 0;
-    FOR_EACH(gauge, subject->process->gauges)
-        peak = gauge->epoch == subject->peak_epoch ? gauge->meters[METER_HEAP].high : peak;
-    for (uint32_t i = 0; i < subject->member_count; i++) {
-        const struct track *track = subject->members[i].track;
-        if (track->kind != KIND_MALLOC)
-            continue;
-        closing += track_bytes_at(&subject->timeline, track, NULL, subject->peak_epoch, false);
-        highs += track_bytes_at(&subject->timeline, track, NULL, subject->peak_epoch, true);
-    }
-    return highs > closing ? fmin(fmax((peak - closing) / (highs - closing), 0), 1) : 0;
-}
-
 static void find_peak(struct survey *survey)
 {
     struct analysis *analysis = survey->analysis;
@@ -202,8 +217,6 @@ static void find_peak(struct survey *survey)
             }
         }
     }
-    FOR_EACH(subject, survey->subjects)
-        subject->peak_epoch = analysis->peak_epoch;
 }
 
 static void total_heap(struct survey *survey)
@@ -304,21 +317,28 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     }
 
     find_peak(&survey);
+    FOR_EACH(subject, survey.subjects) {
+        subject->members = survey.members.items + survey.members.count;
+        add_members(&survey, subject);
+        survey.members.count += subject->member_count;
+    }
     bool any_grows = false;
     FOR_EACH(member, survey.members)
-        any_grows |= member_grows(member) || member->track->kind == KIND_MMAP ||
-                     member->track->kind == KIND_GHC_HEAP;
-    if (any_grows || !selection->findings_only)
+        any_grows |=
+            member_grows(member) || member->kind == KIND_MMAP || member->kind == KIND_GHC_HEAP;
+    __attribute__((cleanup(paths_release))) struct paths paths = {0};
+    if (any_grows || !selection->findings_only) {
+        FOR_EACH(member, survey.members)
+            member->path = paths_add(&paths, &analysis->places, member->track);
         sites_assign(&analysis->places, survey.members.items, survey.members.count);
+    }
 
     struct tally findings = {.sites = &analysis->findings}, others = {.sites = &analysis->sites};
     AUTO_FREE int8_t *suppressed_places =
         xcalloc(analysis->places.all.count, sizeof *suppressed_places);
-    uint32_t first_member = 0;
+
     FOR_EACH(subject, survey.subjects) {
-        subject->members = survey.members.items + first_member;
-        first_member += subject->member_count;
-        subject->peak_reach = selection->findings_only ? 0 : peak_reach(subject);
+
         narrow(&survey, subject, suppressed_places);
         double rate = find(&findings, analysis, subject);
         PUSH(analysis->balances, balance_of(subject, rate));

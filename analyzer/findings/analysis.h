@@ -26,6 +26,7 @@ struct share {
     double allocated, allocated_blocks; /* within the window */
     double change;                      /* in bytes held, from the window's start to its end */
     double at_peak;                     /* its estimated part of the heap's peak */
+    uint32_t depth;                     /* the track's, at hand for sorting */
 };
 
 struct host_share {

@@ -134,7 +134,7 @@ static void hold_back_finalizable(const struct places *places, const struct subj
 {
     enum { LEAST_WAITING = 8, BLOCKS_PER_FINALIZER = 4 };
     double waiting = 0;
-    for (const struct track *track = subject->process->tracks; track; track = track->hh.next)
+    FOR_EACH_TRACK(track, subject->process)
         if (track->ageless && track->depth &&
             label_of(places, &(struct member){.track = track}) == HASKELL_DEAD_WEAK)
             waiting += track_outline(&subject->timeline, track, NULL).kept.blocks;
@@ -173,8 +173,7 @@ void groups_add_closures(const struct places *places, const struct subject *subj
             label_of(places, member) == HASKELL_DEAD_WEAK)
             continue;
         struct part part = part_of(places, member);
-        history_clear(&counts);
-        history_add(&counts, member->track, subject->threads);
+        history_set(&counts, member->track, subject->threads);
         if (judge(&part, &counts, &occupied))
             PUSH(parts, part);
         any |= part.established;

@@ -12,7 +12,7 @@ static inline bool member_is_closures(const struct subject *subject, const struc
 /* What the runtime holds free is never a leak. */
 static inline bool member_is_spare(const struct subject *subject, const struct member *member)
 {
-    return member_is_closures(subject, member) && member->track->kind == KIND_POOL;
+    return member_is_closures(subject, member) && member->kind == KIND_POOL;
 }
 
 /* Adds its findings, and takes out those in C that its garbage may account for. */

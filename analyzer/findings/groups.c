@@ -24,6 +24,7 @@ struct passage {
     uint32_t member; /* within the subject */
     uint32_t place, callee;
     uint32_t height; /* frames above the site */
+    double bytes;    /* the member's weight */
 };
 
 struct junction {
@@ -39,17 +40,25 @@ struct grouping {
     const struct places *places;
     const struct subject *subject;
     struct history history;
-    ARRAY(struct cluster) clusters; /* numbered as their sites are */
-    struct intern site_numbers;
-    uint32_t *cluster_of; /* by member */
+    ARRAY(struct cluster) clusters;     /* numbered as their sites are */
+    uint32_t *site_numbers[KIND_COUNT]; /* plus one, by place plus one; NULL for an unused kind */
+    uint32_t *branch_numbers;           /* plus one, by cluster; all zero between uses */
+    uint32_t *cluster_of;               /* by member */
     ARRAY(struct junction) junctions;
 };
 
 void members_sum(struct history *history, const struct subject *subject, const member_list *members)
 {
     history_clear(history);
-    FOR_EACH(member, *members)
+    FOR_EACH(member, *members) {
+        if (&LAST(*members) - member >= 3 * PREFETCH_AHEAD) {
+            __builtin_prefetch(member[3 * PREFETCH_AHEAD]);
+            __builtin_prefetch(member[2 * PREFETCH_AHEAD]->track);
+            track_prefetch(member[PREFETCH_AHEAD]->track);
+        }
         history_add(history, (*member)->track, subject->threads);
+    }
+    history_close(history);
 }
 
 static double weight_of(const struct member *member)
@@ -74,23 +83,20 @@ static bool is_clustered(const struct grouping *grouping, const struct member *m
     return member_grows(member) && !member_is_arena(grouping->places, member);
 }
 
-static uint32_t site_number(struct grouping *grouping, const struct member *member)
-{
-    uint32_t key[] = {member->site, member->track->kind};
-    return intern_number(&grouping->site_numbers, key, sizeof key);
-}
-
 static void cluster_by_site(struct grouping *grouping)
 {
     for (uint32_t i = 0; i < grouping->subject->member_count; i++) {
         struct member *member = &grouping->subject->members[i];
         if (!is_clustered(grouping, member))
             continue;
-        uint32_t number = site_number(grouping, member);
-        if (number == grouping->clusters.count)
-            PUSH(grouping->clusters,
-                 (struct cluster){.place = member->site, .kind = member->track->kind});
-        enrol(grouping, number, member);
+        uint32_t **numbers = &grouping->site_numbers[member->kind];
+        *numbers = *numbers ?: xcalloc(grouping->places->all.count + 1, sizeof **numbers);
+        uint32_t *number = &(*numbers)[member->site + 1];
+        if (!*number) {
+            PUSH(grouping->clusters, (struct cluster){.place = member->site, .kind = member->kind});
+            *number = grouping->clusters.count;
+        }
+        enrol(grouping, *number - 1, member);
     }
 }
 
@@ -105,16 +111,15 @@ static void find_junctions(struct grouping *grouping)
 {
     const struct places *places = grouping->places;
     AUTO_FREE uint32_t *number_of = xcalloc(places->function_count, sizeof *number_of);
-    struct path path;
     /* The growing members say which functions matter; then the others add their traffic. */
     for (int growing = 1; growing >= 0; growing--) {
         for (uint32_t i = 0; i < grouping->subject->member_count; i++) {
             const struct member *member = &grouping->subject->members[i];
             if (is_clustered(grouping, member) != growing)
                 continue;
-            places_path(places, member->track, &path);
-            for (uint32_t at = member->position; at < path.length; at++) {
-                const struct place *place = place_at(places, &path, at);
+            const struct path *path = member->path;
+            for (uint32_t at = member->position; at < path->length; at++) {
+                const struct place *place = place_at(places, path, at);
                 if (place->roles & (ROLE_ENTRY | ROLE_INTERPRETER))
                     break;
                 uint32_t *number = &number_of[place->function];
@@ -131,11 +136,12 @@ static void find_junctions(struct grouping *grouping)
                 junction->blocks += member->outline.blocks;
                 if (!growing)
                     continue;
-                uint32_t callee = at ? place_at(places, &path, at - 1)->function : UINT32_MAX;
+                uint32_t callee = at ? place_at(places, path, at - 1)->function : UINT32_MAX;
                 PUSH(junction->passages,
-                     (struct passage){i, path.places[at], callee, at - member->position});
-                junction->is_api &= at + 1 < path.length &&
-                                    place_at(places, &path, at + 1)->module != place->module;
+                     (struct passage){i, path->places[at], callee, at - member->position,
+                                      weight_of(member)});
+                junction->is_api &= at + 1 < path->length &&
+                                    place_at(places, path, at + 1)->module != place->module;
 
                 junction->growing_blocks += member->outline.blocks;
                 junction->height += at - member->position;
@@ -164,22 +170,26 @@ static int heaviest_first(const void *one, const void *other)
 static branch_list branches_at(struct grouping *grouping, const struct junction *junction,
                                bool thin_only)
 {
-    AUTO_INTERN struct intern numbers = {0};
     branch_list branches = {0};
     FOR_EACH(passage, junction->passages) {
         uint32_t cluster = grouping->cluster_of[passage->member];
-        uint32_t number = intern_number(&numbers, &cluster, sizeof cluster);
-        while (number >= branches.count)
+        if (thin_only && grouping->clusters.items[cluster].flagged)
+            continue;
+        uint32_t *number = &grouping->branch_numbers[cluster];
+        if (!*number) {
             PUSH(branches, (struct branch){cluster, passage->place, 0, 0});
-        double bytes = weight_of(&grouping->subject->members[passage->member]);
-        branches.items[number].bytes += bytes;
-        branches.items[number].direct_bytes += passage->height ? 0 : bytes;
+            *number = branches.count;
+        }
+        branches.items[*number - 1].bytes += passage->bytes;
+        branches.items[*number - 1].direct_bytes += passage->height ? 0 : passage->bytes;
     }
+    FOR_EACH(branch, branches)
+        grouping->branch_numbers[branch->cluster] = 0;
     SORT(branches, heaviest_first);
     uint32_t kept = 0;
     FOR_EACH(branch, branches) {
         const struct cluster *cluster = &grouping->clusters.items[branch->cluster];
-        if (branch->bytes >= 0.8 * cluster->bytes && !(thin_only && cluster->flagged) &&
+        if (branch->bytes >= 0.8 * cluster->bytes &&
             (!kept || cluster->kind == grouping->clusters.items[branches.items[0].cluster].kind))
             branches.items[kept++] = *branch;
     }
@@ -303,9 +313,9 @@ static void flag_whole_sites(struct grouping *grouping)
     AUTO_FREE member_list *wholes = xcalloc(grouping->clusters.count, sizeof *wholes);
     for (struct member *member = subject->members;
          member < subject->members + subject->member_count; member++) {
-        uint32_t number = site_number(grouping, member);
-        if (number < grouping->clusters.count)
-            PUSH(wholes[number], member);
+        const uint32_t *numbers = grouping->site_numbers[member->kind];
+        if (numbers && numbers[member->site + 1])
+            PUSH(wholes[numbers[member->site + 1] - 1], member);
     }
     struct trend trend;
     for (uint32_t i = 0; i < grouping->clusters.count; i++) {
@@ -381,19 +391,18 @@ static uint32_t readable_place(const struct places *places, const struct cluster
     const struct member *lead = cluster->members.items[0];
     FOR_EACH(member, cluster->members)
         lead = weight_of(*member) > weight_of(lead) ? *member : lead;
-    struct path path;
-    places_path(places, lead->track, &path);
+    const struct path *path = lead->path;
     uint32_t at = lead->position;
-    while (at < path.length && path.places[at] != cluster->place)
+    while (at < path->length && path->places[at] != cluster->place)
         at++;
-    for (uint32_t end = at + REACH; at < path.length && at <= end; at++) {
-        const struct place *place = place_at(places, &path, at);
+    for (uint32_t end = at + REACH; at < path->length && at <= end; at++) {
+        const struct place *place = place_at(places, path, at);
         if ((place->roles & (ROLE_ENTRY | ROLE_INTERPRETER | ROLE_PLUMBING)) ||
             place->module != places->all.items[cluster->place].module ||
             !(place->roles & ROLE_SYSTEM))
             break;
         if (place->symbol.function)
-            return path.places[at];
+            return path->places[at];
     }
     return cluster->place;
 }
@@ -405,7 +414,9 @@ group_list groups_find(const struct places *places, const struct subject *subjec
     history_init(&grouping.history, &subject->timeline);
     cluster_by_site(&grouping);
     flag_whole_sites(&grouping);
-    intern_free(&grouping.site_numbers);
+    for (size_t kind = 0; kind < KIND_COUNT; kind++)
+        free(grouping.site_numbers[kind]);
+    grouping.branch_numbers = xcalloc(grouping.clusters.count, sizeof *grouping.branch_numbers);
     if (grouping.clusters.count > 1)
         find_junctions(&grouping);
     FOR_EACH(junction, grouping.junctions) {
@@ -437,6 +448,7 @@ group_list groups_find(const struct places *places, const struct subject *subjec
     free(grouping.junctions.items);
     free(grouping.clusters.items);
     free(grouping.cluster_of);
+    free(grouping.branch_numbers);
     history_release(&grouping.history);
     return groups;
 }

@@ -23,12 +23,11 @@ static void tie(const struct places *places, const struct group *group, uint32_t
     if (site->roles & (ROLE_ENTRY | ROLE_INTERPRETER))
         return;
     PUSH(ties[site->function].owned, number);
-    struct path path;
     FOR_EACH(member, group->members) {
-        places_path(places, (*member)->track, &path);
+        const struct path *path = (*member)->path;
         for (uint32_t at = 0;
-             at < path.length && place_at(places, &path, at)->function != site->function; at++) {
-            number_list *made = &ties[place_at(places, &path, at)->function].made;
+             at < path->length && place_at(places, path, at)->function != site->function; at++) {
+            number_list *made = &ties[place_at(places, path, at)->function].made;
             if (!made->count || LAST(*made) != number)
                 PUSH(*made, number);
         }
@@ -45,21 +44,20 @@ static void offer(struct member *member, const number_list *groups, member_list 
 static void find_candidates(const struct places *places, const struct subject *subject,
                             const struct ties *ties, member_list *candidates)
 {
-    struct path path;
     for (struct member *member = subject->members;
          member < subject->members + subject->member_count; member++) {
         bool is_table = member->outline.blocks <= MOST_TABLE_BLOCKS &&
                         (member->outline.recent.bytes > 0 || member->outline.old_freed > 0);
         if (member->claimed || member_is_arena(places, member) || !(member->keeps || is_table))
             continue;
-        places_path(places, member->track, &path);
-        uint32_t inner = path_skip(places, &path, 0, ROLE_PLUMBING);
+        const struct path *path = member->path;
+        uint32_t inner = path_skip(places, path, 0, ROLE_PLUMBING);
         /* A library's table is shared by all who call it. In the user's code that may be a wrapper.
          */
-        if (inner < path.length && (place_at(places, &path, inner)->roles & ROLE_SYSTEM))
-            offer(member, &ties[place_at(places, &path, inner)->function].made, candidates);
-        for (uint32_t at = member->position; at < path.length; at++)
-            offer(member, &ties[place_at(places, &path, at)->function].owned, candidates);
+        if (inner < path->length && (place_at(places, path, inner)->roles & ROLE_SYSTEM))
+            offer(member, &ties[place_at(places, path, inner)->function].made, candidates);
+        for (uint32_t at = member->position; at < path->length; at++)
+            offer(member, &ties[place_at(places, path, at)->function].owned, candidates);
     }
 }
 
@@ -68,7 +66,7 @@ static void adopt(struct group *group, const struct subject *subject, const memb
 {
     AUTO_FREE member_list holders = {0};
     FOR_EACH(member, *candidates)
-        if (!(*member)->claimed && (*member)->track->kind == group->members.items[0]->track->kind)
+        if (!(*member)->claimed && (*member)->kind == group->members.items[0]->kind)
             PUSH(holders, *member);
     members_sum(history, subject, &holders);
     double rate = holders.count ? trend_drift(history) : 0;

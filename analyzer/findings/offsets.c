@@ -55,9 +55,8 @@ static bool cover(const struct group *group, struct decline *declines, size_t co
     bool unwatched = false;
     AUTO_FREE bool *fits = xcalloc(count, sizeof *fits);
     for (size_t i = 0; i < count; i++) {
-        fits[i] =
-            (declines[i].kind == group->members.items[0]->track->kind || declines[i].unwatched) &&
-            (!by_size || fabs(declines[i].block_size / size - 1) <= 0.3);
+        fits[i] = (declines[i].kind == group->members.items[0]->kind || declines[i].unwatched) &&
+                  (!by_size || fabs(declines[i].block_size / size - 1) <= 0.3);
         available += fits[i] ? declines[i].rate : 0;
         unwatched |= fits[i] && declines[i].unwatched;
     }
@@ -88,12 +87,11 @@ void groups_offset(const struct subject *subject, group_list *groups)
     AUTO_FREE ARRAY(struct decline) declines = {0};
     double quarters[4] = {0};
     /* Filters do not apply: what a stack replaces may lie outside them. */
-    for (const struct track *track = subject->process->tracks; track; track = track->hh.next) {
+    FOR_EACH_TRACK(track, subject->process) {
         struct outline outline = track_outline(&subject->timeline, track, NULL);
         if (outline.old_freed <= outline.recent.bytes / 4)
             continue;
-        history_clear(&history);
-        history_add(&history, track, NULL);
+        history_set(&history, track, NULL);
         double rate = decline_of(&history, span, quarters);
         /* Where the outflow is counted, the unwatched samples speak only for pools. */
         bool is_counted = !track->depth && subject->process->counts_outflow;

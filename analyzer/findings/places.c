@@ -145,10 +145,13 @@ static uint32_t fold(const uint32_t *places, uint32_t length)
 {
     enum { LONGEST_CYCLE = 8 };
     const uint32_t *end = places + length;
-    for (uint32_t cycle = 1; cycle <= LONGEST_CYCLE && 2 * cycle <= length; cycle++)
-        if (end[-1] == *(end - 1 - cycle) &&
-            !memcmp(end - cycle, end - cycle - cycle, cycle * sizeof *end))
+    for (uint32_t cycle = 1; cycle <= LONGEST_CYCLE && 2 * cycle <= length; cycle++) {
+        uint32_t same = 0;
+        while (same < cycle && *(end - 1 - same) == *(end - 1 - same - cycle))
+            same++;
+        if (same == cycle)
             return length - cycle;
+    }
     return length;
 }
 
@@ -169,6 +172,28 @@ void places_path(const struct places *places, const struct track *track, struct 
         }
     }
     path->length = length;
+}
+
+const struct path *paths_add(struct paths *paths, const struct places *places,
+                             const struct track *track)
+{
+    enum { PAGE_WORDS = 16 << 10 };
+    if (!paths->pages.count ||
+        (PAGE_WORDS - paths->used) * sizeof(uint32_t) < sizeof(struct path)) {
+        PUSH(paths->pages, xmalloc(PAGE_WORDS * sizeof(uint32_t)));
+        paths->used = 0;
+    }
+    struct path *path = (struct path *)(LAST(paths->pages) + paths->used);
+    places_path(places, track, path);
+    paths->used += 1 + path->length;
+    return path;
+}
+
+void paths_release(struct paths *paths)
+{
+    FOR_EACH(page, paths->pages)
+        free(*page);
+    free(paths->pages.items);
 }
 
 char *place_key(const struct place *place)

@@ -16,15 +16,14 @@ enum {
 static bool *find_loops(const struct places *places, const struct member *members, uint32_t count)
 {
     bool *loops = xcalloc(places->all.count, sizeof *loops);
-    struct path path;
     for (const struct member *member = members; member < members + count; member++) {
-        places_path(places, member->track, &path);
+        const struct path *path = member->path;
         bool user_within = false, library_between = false;
-        for (uint32_t i = 0; i < path.length; i++) {
-            uint32_t roles = place_at(places, &path, i)->roles;
+        for (uint32_t i = 0; i < path->length; i++) {
+            uint32_t roles = place_at(places, path, i)->roles;
             if (roles & ROLE_PLUMBING)
                 continue;
-            loops[path.places[i]] |= library_between && !(roles & ROLE_SYSTEM);
+            loops[path->places[i]] |= library_between && !(roles & ROLE_SYSTEM);
             library_between = user_within && (roles & ROLE_SYSTEM);
             user_within |= !(roles & ROLE_SYSTEM);
         }
@@ -195,22 +194,21 @@ void sites_assign(const struct places *places, struct member *members, uint32_t 
     AUTO_FREE uint32_t *slots = xcalloc(places->all.count + 1, sizeof *slots);
     AUTO_FREE climber_list *at_site = xcalloc(places->all.count, sizeof *at_site);
     struct ascent ascent = {places, members, at_site, moved};
-    struct path path;
     for (int round = 0; round < MAX_ROUNDS; round++) {
         for (struct member *member = members; member < members + count; member++) {
             uint32_t number = (uint32_t)(member - members);
             if (round && !moved[number])
                 continue;
             moved[number] = false;
-            places_path(places, member->track, &path);
+            const struct path *path = member->path;
             if (!round) {
-                member->position = first_position(places, &path, loops);
-                member->site = path.length ? path.places[member->position] : NO_PLACE;
+                member->position = first_position(places, path, loops);
+                member->site = path->length ? path->places[member->position] : NO_PLACE;
             }
             /* Whoever fills a runtime's last arena maps its next one, so those callers say nothing.
              */
-            if (path.length && (round || !member_is_arena(places, member))) {
-                arrive(&ascent, number, &path);
+            if (path->length && (round || !member_is_arena(places, member))) {
+                arrive(&ascent, number, path);
                 fresh[member->site] = true;
             }
         }

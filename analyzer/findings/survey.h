@@ -5,14 +5,18 @@
 
 /* A selected track. */
 struct member {
+    /* What a pass over all members reads comes first, to share a cache line. */
     const struct track *track;
+    const struct path *path; /* NULL if no site was needed */
+    enum kind kind;          /* the track's */
+    uint32_t site;           /* a place, or NO_PLACE */
+    uint32_t position;       /* of its site in its path */
+    bool keeps;              /* its blocks, as a leak would */
+    bool thin;               /* it keeps them, but has too few to be a finding */
+    bool claimed;            /* by a finding */
+    struct trend trend;      /* on its own */
     struct outline outline;
-    struct trend trend; /* on its own */
-    bool keeps;         /* its blocks, as a leak would */
-    bool thin;          /* it keeps them, but has too few to be a finding */
-    bool claimed;       /* by a finding */
-    uint32_t position;  /* of its site in its path */
-    uint32_t site;      /* a place, or NO_PLACE */
+    struct bytes_at at_peak; /* of the whole heap */
 };
 
 static inline bool member_grows(const struct member *member)
@@ -23,7 +27,7 @@ static inline bool member_grows(const struct member *member)
 /* Whether it is a mapping made by a runtime or library, which hands it out in pieces of its own. */
 static inline bool member_is_arena(const struct places *places, const struct member *member)
 {
-    return member->track->kind == KIND_MMAP && member->site != NO_PLACE &&
+    return member->kind == KIND_MMAP && member->site != NO_PLACE &&
            (places->all.items[member->site].roles & ROLE_SYSTEM);
 }
 
@@ -33,9 +37,8 @@ struct subject {
     struct timeline timeline;
     bool *threads; /* NULL for all */
     bool judged;
-    double kept_bytes;   /* from malloc, at its end but for its teardown */
-    uint32_t peak_epoch; /* the analysis's */
-    double peak_reach;   /* how far from that epoch's closing bytes to its high a stack is taken */
+    double kept_bytes; /* from malloc, at its end but for its teardown */
+    double peak_reach; /* how far from its live bytes at the peak to its high a stack is taken */
     struct member *members;
     uint32_t member_count;
 };

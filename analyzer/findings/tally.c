@@ -44,12 +44,9 @@ static void add_series(struct site *site, const struct history *history, enum ve
     }
 }
 
-static double bytes_at_peak(const struct subject *subject, const struct track *track)
+static double bytes_at_peak(const struct subject *subject, struct bytes_at own)
 {
-    const struct timeline *timeline = &subject->timeline;
-    double closing = track_bytes_at(timeline, track, subject->threads, subject->peak_epoch, false);
-    double high = track_bytes_at(timeline, track, subject->threads, subject->peak_epoch, true);
-    return closing + (high - closing) * subject->peak_reach;
+    return own.live + (own.high - own.live) * subject->peak_reach;
 }
 
 static void add_shares(struct site *site, const struct subject *subject, const struct group *group)
@@ -69,13 +66,15 @@ static void add_shares(struct site *site, const struct subject *subject, const s
                           : (total - flagged * scale) * member->outline.kept.bytes / fmax(thin, 1);
         const struct outline *outline = &member->outline;
         double before = timeline->first ? track_bytes_at(timeline, member->track, subject->threads,
-                                                         timeline->origin + timeline->first, false)
+                                                         timeline->origin + timeline->first)
+                                              .live
                                         : 0;
         PUSH(site->shares,
-             (struct share){
-                 member->track, verdict_is_finding(group->trend.verdict) ? fmax(rate, 0) : 0,
-                 outline->kept.bytes, outline->kept.blocks, outline->bytes, outline->blocks,
-                 outline->kept.bytes - before, bytes_at_peak(subject, member->track)});
+             (struct share){member->track,
+                            verdict_is_finding(group->trend.verdict) ? fmax(rate, 0) : 0,
+                            outline->kept.bytes, outline->kept.blocks, outline->bytes,
+                            outline->blocks, outline->kept.bytes - before,
+                            bytes_at_peak(subject, member->at_peak), member->track->depth});
     }
 }
 
@@ -95,7 +94,7 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
                const struct group *group)
 {
     const struct timeline *timeline = &subject->timeline;
-    enum kind kind = group->members.items[0]->track->kind;
+    enum kind kind = group->members.items[0]->kind;
     uint64_t key[] = {group->place, kind, (uintptr_t)subject->process->program};
     uint32_t number = intern_number(&tally->numbers, key, sizeof key);
     bool is_new = number == tally->sites->count;
@@ -142,66 +141,88 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
                                  timeline->run_ms[timeline->last], part.trend.growth});
 }
 
-struct entry {
-    uint64_t key; /* kind above place, or above function */
-    uint32_t place;
+/* A site's members are strung together, so that gathering them takes no sort. */
+struct link {
     struct member *member;
+    uint32_t next; /* plus one */
 };
 
-static int by_key(const void *one, const void *other)
+struct gathering {
+    ARRAY(struct link) links;
+    uint32_t
+        *first[KIND_COUNT]; /* plus one; by place, then for NO_PLACE. NULL for an unused kind */
+    uint32_t place_count;
+};
+
+static void gather(struct gathering *gathering, struct member *member, uint32_t place)
 {
-    const struct entry *a = one, *b = other;
-    return ORDER(a->key, b->key) ?: ORDER(a->member, b->member);
+    uint32_t **of_kind = &gathering->first[member->kind];
+    *of_kind = *of_kind ?: xcalloc(gathering->place_count + 1, sizeof **of_kind);
+    uint32_t *first = &(*of_kind)[place == NO_PLACE ? gathering->place_count : place];
+    if (*first && gathering->links.items[*first - 1].member == member)
+        return;
+    PUSH(gathering->links, (struct link){member, *first});
+    *first = gathering->links.count;
+}
+
+static void gather_all(struct gathering *gathering, const struct places *places,
+                       const struct subject *subject, bool inclusive)
+{
+    /* Inclusive figures are by function, under the first of its places. */
+    AUTO_FREE uint32_t *first_place =
+        xcalloc(inclusive ? places->function_count : 0, sizeof(uint32_t));
+    for (uint32_t i = places->all.count; inclusive && i--;)
+        first_place[places->all.items[i].function] = i;
+    for (uint32_t i = subject->member_count; i--;) {
+        struct member *member = &subject->members[i];
+        if (!inclusive && !member->claimed)
+            gather(gathering, member, member->site);
+        for (uint32_t at = member->position; inclusive && at < member->path->length; at++) {
+            uint32_t place = first_place[place_at(places, member->path, at)->function];
+            if (at == member->position || !(places->all.items[place].roles & ROLE_PLUMBING))
+                gather(gathering, member, place);
+        }
+    }
+}
+
+static void describe(struct group *group, const struct subject *subject,
+                     const struct history *history, bool inclusive)
+{
+    group->trend = trend_describe(history);
+    group->replaces = false;
+    FOR_EACH(member, group->members)
+        group->replaces |= !inclusive && verdict_is_finding((*member)->trend.verdict);
+    if (group->replaces)
+        group->trend = (struct trend){.verdict = VERDICT_PLATEAU, .ceiling = group->trend.ceiling};
+    /* A process that was not judged cannot be cleared, and must not keep others from it. */
+    if (!subject->judged || member_is_spare(subject, LAST(group->members)))
+        group->trend.ceiling = 0;
 }
 
 void tally_others(struct tally *tally, const struct places *places, const struct subject *subject,
                   const struct selection *selection)
 {
-    AUTO_FREE ARRAY(struct entry) entries = {0};
-    /* Inclusive figures are by function, under the first of its places. */
-    AUTO_FREE uint32_t *first_place =
-        xcalloc(selection->inclusive ? places->function_count : 0, sizeof(uint32_t));
-    for (uint32_t i = places->all.count; selection->inclusive && i--;)
-        first_place[places->all.items[i].function] = i;
-    for (struct member *member = subject->members;
-         member < subject->members + subject->member_count; member++) {
-        uint64_t kind = (uint64_t)member->track->kind << 32;
-        struct path path = {0};
-        if (selection->inclusive)
-            places_path(places, member->track, &path);
-        else if (!member->claimed)
-            PUSH(entries, (struct entry){kind | member->site, member->site, member});
-        for (uint32_t at = member->position; at < path.length; at++) {
-            uint32_t place = first_place[place_at(places, &path, at)->function];
-            if (at == member->position || !(places->all.items[place].roles & ROLE_PLUMBING))
-                PUSH(entries, (struct entry){kind | place, place, member});
-        }
-    }
-    SORT(entries, by_key);
-
+    struct gathering gathering = {.place_count = places->all.count};
+    gather_all(&gathering, places, subject, selection->inclusive);
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
     struct group group = {0};
-    FOR_EACH(entry, entries) {
-        if (!group.members.count || LAST(group.members) != entry->member)
-            PUSH(group.members, entry->member);
-        if (entry < &LAST(entries) && entry[1].key == entry->key)
-            continue;
-        members_sum(&history, subject, &group.members);
-        group.place = entry->place;
-        group.trend = trend_describe(&history);
-        group.replaces = false;
-        FOR_EACH(member, group.members)
-            group.replaces |= !selection->inclusive && verdict_is_finding((*member)->trend.verdict);
-        if (group.replaces)
-            group.trend =
-                (struct trend){.verdict = VERDICT_PLATEAU, .ceiling = group.trend.ceiling};
-        /* A process that was not judged cannot be cleared, and must not keep others from it. */
-        if (!subject->judged || member_is_spare(subject, entry->member))
-            group.trend.ceiling = 0;
-        tally_add(tally, subject, &history, &group);
-        group.members.count = 0;
+    for (size_t kind = 0; kind < KIND_COUNT; kind++) {
+        for (uint32_t place = 0; gathering.first[kind] && place <= places->all.count; place++) {
+            group.members.count = 0;
+            for (uint32_t link = gathering.first[kind][place]; link;
+                 link = gathering.links.items[link - 1].next)
+                PUSH(group.members, gathering.links.items[link - 1].member);
+            if (!group.members.count)
+                continue;
+            group.place = place < places->all.count ? place : NO_PLACE;
+            members_sum(&history, subject, &group.members);
+            describe(&group, subject, &history, selection->inclusive);
+            tally_add(tally, subject, &history, &group);
+        }
+        free(gathering.first[kind]);
     }
+    free(gathering.links.items);
     free(group.members.items);
 }
 
@@ -240,7 +261,7 @@ static struct growth join_spans(const struct tally_span *spans, size_t count)
 static int largest_share_first(const void *one, const void *other)
 {
     const struct share *a = one, *b = other;
-    return ORDER(b->rate, a->rate) ?: ORDER(b->bytes, a->bytes) ?: ORDER(a->track->depth, b->track->depth);
+    return ORDER(b->rate, a->rate) ?: ORDER(b->bytes, a->bytes) ?: ORDER(a->depth, b->depth);
 }
 
 static int most_important_first(const void *one, const void *other)

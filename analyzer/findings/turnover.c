@@ -69,9 +69,9 @@ static void count_losses(struct books *books, const struct process *process, boo
     double quarters[SIZES][QUARTERS] = {{0}}, totals[QUARTERS] = {0};
     FOR_EACH(outflow, process->outflows)
         add_loss(window, outflow->epoch, outflow->bytes, quarters[size_of(outflow->size)]);
-    for (const struct track *track = process->tracks; watched && track; track = track->hh.next)
+    FOR_EACH_TRACK(track, process)
         FOR_EACH(cohort, track->dead)
-            if (track->depth && track->kind == KIND_MALLOC && cohort->mass.blocks > 0 &&
+            if (watched && track->depth && track->kind == KIND_MALLOC && cohort->mass.blocks > 0 &&
                 cohort->birth <= window->origin + window->first)
                 add_loss(window, cohort->death, cohort->mass.bytes,
                          quarters[size_of(cohort->mass.bytes / cohort->mass.blocks)]);
@@ -154,7 +154,7 @@ static void book_bystanders(struct books *books, const struct process *process,
         FOR_EACH(member, group->members)
             PUSH(grouped, (*member)->track);
     SORT(grouped, compare_tracks);
-    for (const struct track *track = process->tracks; track; track = track->hh.next) {
+    FOR_EACH_TRACK(track, process) {
         if (!track->depth || track->kind != KIND_MALLOC ||
             (grouped.count &&
              bsearch(&track, grouped.items, grouped.count, ITEM_SIZE(grouped), compare_tracks)))
@@ -174,7 +174,7 @@ static entry_list book_groups(struct books *books, const group_list *groups)
 {
     entry_list entries = {0};
     FOR_EACH(group, *groups) {
-        if (group->members.items[0]->track->kind != KIND_MALLOC)
+        if (group->members.items[0]->kind != KIND_MALLOC)
             continue;
         double expected =
             group->trend.growth.rate * width_of(&books->window) * OUTLINE_RECENT_SHARE / MINUTE_MS;
@@ -235,7 +235,7 @@ static void offset_blocks(const struct subject *subject, group_list *groups)
     book_bystanders(&books, subject->process, groups);
     AUTO_FREE entry_list entries = book_groups(&books, groups);
     FOR_EACH(group, *groups)
-        group->replaces = group->members.items[0]->track->kind == KIND_MALLOC;
+        group->replaces = group->members.items[0]->kind == KIND_MALLOC;
     for (;;) {
         struct group *best = NULL;
         double least = INFINITY;
@@ -274,7 +274,7 @@ static void offset_by_residency(const struct subject *subject, group_list *group
         subject,
         (double[METER_COUNT]){[METER_RESIDENT] = 1, [METER_MAPPED] = -1, [METER_ARENAS] = -1});
     FOR_EACH(group, *groups) {
-        enum kind kind = group->members.items[0]->track->kind;
+        enum kind kind = group->members.items[0]->kind;
         double rate = group->trend.growth.rate;
         if (kind == KIND_MMAP || kind == KIND_THREAD_STACK)
             group->replaces = resident < rate / 2 && unseen < -rate / 2;

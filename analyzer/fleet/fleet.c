@@ -195,7 +195,7 @@ static void add_share(struct roster *roster, uint32_t number, struct track *trac
     uint32_t known = intern_number(&roster->shares, key, sizeof key);
     if (known == roster->position_of_share.count) {
         PUSH(roster->position_of_share, site->shares.count);
-        PUSH(site->shares, (struct share){.track = track});
+        PUSH(site->shares, (struct share){.track = track, .depth = track->depth});
     }
     struct share *sum = &site->shares.items[roster->position_of_share.items[known]];
     sum->rate += share->rate;

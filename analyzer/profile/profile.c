@@ -28,6 +28,7 @@ void profile_free(struct profile *profile)
     free(profile->processes.items);
     free(profile->tracks.items);
     free(profile->marks.items);
+    index_free(&profile->track_numbers);
     intern_free(&profile->texts);
     intern_free(&profile->module_numbers);
     intern_free(&profile->frame_numbers);
@@ -68,26 +69,47 @@ uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset
     return number;
 }
 
+struct track_key {
+    const struct profile *profile;
+    const struct process *process;
+    uint32_t kind, depth;
+    const uint32_t *frames;
+};
+
+static uint32_t hash_of(struct track_key key)
+{
+    return index_hash(key.frames, key.depth * sizeof *key.frames,
+                      (uintptr_t)key.process + key.kind);
+}
+
+static bool has_key(const void *context, uint32_t number)
+{
+    const struct track_key *key = context;
+    const struct track *track = key->profile->tracks.items[number];
+    return track->process == key->process && track->kind == key->kind &&
+           track->depth == key->depth &&
+           !memcmp(track->frames, key->frames, key->depth * sizeof *key->frames);
+}
+
 struct track *profile_track(struct profile *profile, struct process *process, enum kind kind,
                             const uint32_t *frames, uint32_t depth)
 {
-    uint32_t key[2 + PROFILE_MAX_DEPTH];
-    key[0] = kind;
-    key[1] = depth;
-    memcpy(key + 2, frames, depth * sizeof *frames);
-    size_t key_size = (2 + depth) * sizeof *key;
-    struct track *track;
-    HASH_FIND(hh, process->tracks, key, key_size, track);
-    if (!track) {
-        track = xcalloc(1, sizeof *track + depth * sizeof *frames);
-        track->process = process;
-        track->kind = kind;
-        track->depth = depth;
-        memcpy(track->frames, frames, depth * sizeof *frames);
-        HASH_ADD(hh, process->tracks, kind, key_size, track);
-        PUSH(profile->tracks, track);
+    struct index *index = &profile->track_numbers;
+    while (index->count < profile->tracks.count) {
+        const struct track *old = profile->tracks.items[index->count];
+        struct track_key key = {profile, old->process, old->kind, old->depth, old->frames};
+        index_enter(index, hash_of(key), NULL, NULL);
     }
-    return track;
+    struct track_key key = {profile, process, kind, depth, frames};
+    uint32_t number = index_enter(index, hash_of(key), has_key, &key);
+    if (number == profile->tracks.count) {
+        struct track *track = xmalloc(sizeof *track + depth * sizeof *frames);
+        *track = (struct track){.process = process, .kind = kind, .depth = depth};
+        memcpy(track->frames, frames, depth * sizeof *frames);
+        PUSH(profile->tracks, track);
+        PUSH(process->tracks, track);
+    }
+    return profile->tracks.items[number];
 }
 
 struct process *profile_add_process(struct profile *profile, struct process fields)
@@ -107,22 +129,25 @@ void profile_remove(struct profile *profile, bool (*drop_process)(const struct p
                     bool (*drop_track)(const struct track *, void *), void *context)
 {
     uint32_t kept = 0;
-    FOR_EACH(process, profile->processes)
+    FOR_EACH(process, profile->processes) {
         (*process)->index = drop_process && drop_process(*process, context) ? UINT32_MAX : kept++;
+        (*process)->tracks.count = 0;
+    }
     kept = 0;
     FOR_EACH(each, profile->tracks) {
         struct track *track = *each;
         if (track->process->index != UINT32_MAX && !(drop_track && drop_track(track, context))) {
             profile->tracks.items[kept++] = track;
+            PUSH(track->process->tracks, track);
             continue;
         }
-        if (track->process->tracks)
-            HASH_DEL(track->process->tracks, track);
         free(track->alive.items);
         free(track->dead.items);
         free(track->levels.items);
         free(track);
     }
+    if (kept < profile->tracks.count)
+        index_free(&profile->track_numbers);
     profile->tracks.count = kept;
     kept = 0;
     FOR_EACH(each, profile->processes) {
@@ -131,6 +156,7 @@ void profile_remove(struct profile *profile, bool (*drop_process)(const struct p
             profile->processes.items[kept++] = process;
             continue;
         }
+        free(process->tracks.items);
         free(process->threads.items);
         free(process->gauges.items);
         free(process->outflows.items);

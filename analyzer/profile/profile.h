@@ -124,7 +124,7 @@ struct process {
     bool attached;                  /* its heap meter lacks the blocks from before tracking began */
     bool counts_outflow;            /* since an attach, a fork or a pause */
     ARRAY(struct outflow) outflows; /* by epoch */
-    struct track *tracks;           /* a hash table; follow hh.next */
+    ARRAY(struct track *) tracks;
     uint32_t index;
     struct process_saved {
         uint32_t threads, gauges, outflows;
@@ -132,7 +132,6 @@ struct process {
 };
 
 struct track {
-    UT_hash_handle hh;
     struct process *process;
     ARRAY(struct cohort) alive; /* by birth, then thread */
     ARRAY(struct cohort) dead;
@@ -178,7 +177,32 @@ struct profile {
     ARRAY(struct track *) tracks;
     ARRAY(struct mark) marks;
     struct intern texts, module_numbers, frame_numbers;
+    struct index track_numbers; /* may lag behind `tracks` */
 };
+
+/* Of a profile or a process, with the memory of the next few on its way. `break` does not end it.
+ */
+#define FOR_EACH_TRACK(track, owner)                                                               \
+    for (uint32_t track##_at = 0; track##_at < (owner)->tracks.count; track##_at++)                \
+        for (struct track *track =                                                                 \
+                 track_next((owner)->tracks.items, (owner)->tracks.count, track##_at);             \
+             track; track = NULL)
+
+static inline void track_prefetch(const struct track *track)
+{
+    __builtin_prefetch(track->alive.items);
+    __builtin_prefetch(track->dead.items);
+    __builtin_prefetch(track->levels.items);
+}
+
+static inline struct track *track_next(struct track *const *tracks, uint32_t count, uint32_t at)
+{
+    if (at + 2 * PREFETCH_AHEAD < count) {
+        __builtin_prefetch(tracks[at + 2 * PREFETCH_AHEAD]);
+        track_prefetch(tracks[at + PREFETCH_AHEAD]);
+    }
+    return tracks[at];
+}
 
 struct profile *profile_new(void);
 void profile_free(struct profile *profile);

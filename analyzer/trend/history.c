@@ -6,13 +6,15 @@ void history_init(struct history *history, const struct timeline *timeline)
 {
     *history = (struct history){.timeline = timeline};
     history->epochs = xcalloc(timeline->last + 1, sizeof *history->epochs);
-    history->scratch = xcalloc(timeline->last + 1, sizeof *history->scratch);
+    history->changes = xcalloc(timeline->last + 1, sizeof *history->changes);
+    history->changed = xcalloc(timeline->last / 64 + 1, sizeof *history->changed);
 }
 
 void history_release(struct history *history)
 {
     free(history->epochs);
-    free(history->scratch);
+    free(history->changes);
+    free(history->changed);
     free(history->deaths.items);
 }
 
@@ -64,48 +66,91 @@ static bool is_kept(const struct timeline *timeline, const struct cohort *cohort
                                                : &(track)->dead.items[i_ - (track)->alive.count];  \
              cohort && (!(threads) || (threads)[cohort->thread]); cohort = NULL)
 
+static void note_change(struct history *history, uint32_t epoch, double bytes)
+{
+    history->epochs[epoch].live += bytes;
+    history->changes[epoch] += bytes;
+    history->changed[epoch / 64] |= UINT64_C(1) << epoch % 64;
+}
+
+/* The sum of one track's changes from `*from` up to an epoch, which are then forgotten. */
+static double take_changes(struct history *history, uint32_t *from, uint32_t epoch)
+{
+    double bytes = 0;
+    for (uint32_t word = *from / 64; word <= epoch / 64; word++) {
+        uint64_t wanted = word < epoch / 64 ? UINT64_MAX : UINT64_MAX >> (63 - epoch % 64);
+        for (uint64_t bits = history->changed[word] & wanted; bits; bits &= bits - 1) {
+            double *change = &history->changes[word * 64 + (uint32_t)__builtin_ctzll(bits)];
+            bytes += *change;
+            *change = 0;
+        }
+        history->changed[word] &= ~wanted;
+    }
+    *from = epoch;
+    return bytes;
+}
+
+/* Until history_close, `live` is an epoch's change, and the extremes are distances from it. */
 void history_add(struct history *history, const struct track *track, const bool *threads)
 {
     const struct timeline *timeline = history->timeline;
     uint32_t teardown = teardown_of(timeline, track);
-    double *change = memset(history->scratch, 0, (timeline->last + 1) * sizeof *change);
     FOR_EACH_COHORT(cohort, track, threads) {
         uint32_t birth = timeline_own(timeline, cohort->birth),
                  death = timeline_own(timeline, cohort->death);
-        change[birth] += cohort->mass.bytes;
+        note_change(history, birth, cohort->mass.bytes);
         if (is_kept(timeline, cohort, teardown)) {
             mass_add(&history->epochs[birth].kept, cohort->mass, 1);
         } else {
-            change[death] -= cohort->mass.bytes;
+            note_change(history, death, -cohort->mass.bytes);
             PUSH(history->deaths, (struct death){death, cohort->lifetime_ms, cohort->mass});
         }
     }
     if (timeline_own(timeline, track->forgotten) > history->forgotten)
         history->forgotten = timeline_own(timeline, track->forgotten);
-
     if (track->ageless || track->kind == KIND_MMAP)
         history->nature = track->ageless ? NATURE_COUNTS : NATURE_PAGES;
 
-    double live = 0, *own = change;
-    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
-        live += change[epoch];
-        own[epoch] = live > 0 ? live : 0;
-        history->epochs[epoch].live += own[epoch];
-        history->epochs[epoch].low += own[epoch];
-        history->epochs[epoch].high += own[epoch];
-    }
+    double live = 0;
+    uint32_t taken = 0;
     FOR_EACH(level, track->levels) {
         uint32_t epoch = timeline_own(timeline, level->epoch);
         struct moment *moment = &history->epochs[epoch];
+        live += take_changes(history, &taken, epoch);
         /* Levels are not kept by thread. */
-        if (!threads && epoch < teardown && level->low < own[epoch])
-            moment->low = fmax(moment->low - (own[epoch] - level->low), 0);
-        if (!threads && level->high > own[epoch])
-            moment->high += level->high - own[epoch];
+        if (!threads && epoch < teardown && level->low < live)
+            moment->low += level->low - live;
+        if (!threads && level->high > live)
+            moment->high += level->high - live;
         moment->allocated_bytes += level->bytes;
         moment->allocated_blocks += level->blocks;
         moment->samples += level->samples;
     }
+    take_changes(history, &taken, timeline->last);
+}
+
+static double at_least_zero(double bytes)
+{
+    return bytes > 0 ? bytes : 0;
+}
+
+void history_close(struct history *history)
+{
+    double live = 0;
+    for (struct moment *moment = history->epochs;
+         moment <= history->epochs + history->timeline->last; moment++) {
+        live += moment->live;
+        moment->live = at_least_zero(live);
+        moment->low = at_least_zero(moment->low + live);
+        moment->high += moment->live;
+    }
+}
+
+void history_set(struct history *history, const struct track *track, const bool *threads)
+{
+    history_clear(history);
+    history_add(history, track, threads);
+    history_close(history);
 }
 
 /* For a process that has ended, the tick from which the live bytes only fall. */
@@ -187,7 +232,7 @@ struct outline track_outline(const struct timeline *timeline, const struct track
             mass_add(&outline.early, cohort->mass, born > start);
         else if (born <= start + width * (1 + OUTLINE_RECENT_SHARE) / 2)
             mass_add(&outline.recent,
-                     (struct mass){cohort->mass.bytes, pow(cohort->mass.bytes, 2),
+                     (struct mass){cohort->mass.bytes, cohort->mass.bytes * cohort->mass.bytes,
                                    cohort->mass.blocks, cohort->mass.samples},
                      1);
     }
@@ -207,19 +252,20 @@ struct outline track_outline(const struct timeline *timeline, const struct track
     return outline;
 }
 
-double track_bytes_at(const struct timeline *timeline, const struct track *track,
-                      const bool *threads, uint32_t tick, bool highest)
+struct bytes_at track_bytes_at(const struct timeline *timeline, const struct track *track,
+                               const bool *threads, uint32_t tick)
 {
     if (tick < timeline->origin || tick > timeline->origin + timeline->last)
-        return 0;
+        return (struct bytes_at){0};
     uint32_t teardown = teardown_of(timeline, track), own = timeline_own(timeline, tick);
-    double bytes = 0;
+    double live = 0;
     FOR_EACH_COHORT(cohort, track, threads)
         if (timeline_own(timeline, cohort->birth) <= own &&
-            (is_kept(timeline, cohort, teardown) || cohort->death > tick))
-            bytes += cohort->mass.bytes;
-    for (uint32_t i = 0; highest && !threads && i < track->levels.count; i++)
-        if (track->levels.items[i].epoch == tick)
-            bytes = fmax(bytes, track->levels.items[i].high);
-    return bytes;
+            (cohort->death > tick || is_kept(timeline, cohort, teardown)))
+            live += cohort->mass.bytes;
+    double high = live;
+    FOR_EACH(level, track->levels)
+        if (level->epoch == tick && !threads)
+            high = fmax(high, level->high);
+    return (struct bytes_at){live, high};
 }

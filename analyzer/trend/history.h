@@ -29,15 +29,25 @@ struct history {
     ARRAY(struct death) deaths;
     uint32_t forgotten; /* up to this epoch the series lacks the blocks that died */
     enum nature nature;
-    double *scratch;
+    /* Of the track that is being added, by epoch: its live bytes' change, and a bit if it has one.
+     */
+    double *changes;
+    uint64_t *changed;
 };
 
 void history_init(struct history *history, const struct timeline *timeline);
 void history_release(struct history *history);
 void history_clear(struct history *history);
 
-/* `threads` picks the process's threads to count, by index; NULL picks all. */
+/*
+ * Adds a track, at a cost that does not depend on the number of ticks. `threads` picks the
+ * process's threads to count, by index; NULL picks all. The sum is not whole until it is closed.
+ */
 void history_add(struct history *history, const struct track *track, const bool *threads);
+void history_close(struct history *history);
+
+/* Makes it the closed history of one track. */
+void history_set(struct history *history, const struct track *track, const bool *threads);
 
 /*
  * The last tick, or the one before the process's exit freed most of it. This is for a buffer or an
@@ -66,9 +76,11 @@ struct outline {
 struct outline track_outline(const struct timeline *timeline, const struct track *track,
                              const bool *threads);
 
-/*
- * What a track held at one of the profile's ticks, or with `highest` the most in the epoch before
- * it. Nothing, outside the process's life.
- */
-double track_bytes_at(const struct timeline *timeline, const struct track *track,
-                      const bool *threads, uint32_t tick, bool highest);
+struct bytes_at {
+    double live;
+    double high; /* the most in the epoch before */
+};
+
+/* What a track held at one of the profile's ticks. Nothing, outside the process's life. */
+struct bytes_at track_bytes_at(const struct timeline *timeline, const struct track *track,
+                               const bool *threads, uint32_t tick);

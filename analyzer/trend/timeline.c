@@ -113,7 +113,7 @@ void timeline_init(struct timeline *timeline, const struct profile *profile,
     AUTO_FREE double *blocks = xcalloc(last + 1, sizeof *blocks);
     AUTO_FREE double *old_freed = xcalloc(last + 2, sizeof *old_freed);
     struct activity activity = {blocks, old_freed, 0};
-    for (const struct track *track = process->tracks; track; track = track->hh.next)
+    FOR_EACH_TRACK(track, process)
         observe(timeline, track, &activity);
     find_idle_tail(timeline, blocks);
     find_clearance(timeline, &activity);

@@ -70,7 +70,7 @@ void sheet_make_threads(struct sheet *sheet)
         uint32_t first = choices.count;
         FOR_EACH(thread, process->threads)
             PUSH(choices, (struct choice){process, thread, 0});
-        for (const struct track *track = process->tracks; track; track = track->hh.next)
+        FOR_EACH_TRACK(track, process)
             FOR_EACH(cohort, track->alive)
                 if (first + cohort->thread < choices.count)
                     choices.items[first + cohort->thread].bytes += cohort->mass.bytes;

@@ -103,7 +103,7 @@ static void go_to(struct writer *writer, uint32_t tick)
     FOR_EACH(stack, writer->stacks.all) {
         const struct balance *balance = balance_for(writer, stack);
         stack->weights.now[RANK_LIVE] = round(
-            track_bytes_at(&balance->timeline, stack->share->track, balance->threads, tick, false));
+            track_bytes_at(&balance->timeline, stack->share->track, balance->threads, tick).live);
     }
 }
 
@@ -122,7 +122,10 @@ static double *sum_by_tick(const struct writer *writer)
         history->deaths.count = 0;
     }
     for (struct history *history = histories; history < histories + processes; history++) {
-        for (uint32_t tick = 0; history->timeline && tick <= history->timeline->last; tick++)
+        if (!history->timeline)
+            continue;
+        history_close(history);
+        for (uint32_t tick = 0; tick <= history->timeline->last; tick++)
             totals[history->timeline->origin + tick] += history->epochs[tick].live;
         history_release(history);
     }

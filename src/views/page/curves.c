@@ -127,6 +127,7 @@ static bool set_finding(struct curves *curves, const struct grid *grid, const st
     }
     if (!history.epochs)
         return false;
+    history_close(&history);
     clear(curves);
     set_extremes(curves, grid, &history, CURVE_PEAK);
     AUTO_FREE double *bytes = xcalloc(timeline->last + 1, sizeof *bytes);
