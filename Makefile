@@ -52,6 +52,9 @@ $(BUILD)/obj/src/%.o: src/%.c Makefile | $(AFTER_SETUP)
 	@mkdir -p $(@D)
 	$(COMPILE) $(COMMAND_INCLUDES) -c $< -o $@
 
+# Its assembly defines symbols, which link-time optimisation would part from their users.
+$(BUILD)/obj/src/supervisor/attach/machine.o: COMPILE += -fno-lto
+
 # libgcc's unwinder is linked in and hidden, so that it is not the one that throws exceptions.
 $(BUILD)/lib/libheaptrend.so: $(call objects,$(PRELOAD))
 	@mkdir -p $(@D)

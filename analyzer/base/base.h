@@ -52,8 +52,20 @@ void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)
     while ((array).count < (wanted))                                                               \
     PUSH(array, (__typeof__(*(array).items)){0})
 
-#define SHRINK(array)                                                                              \
-    ((array).items = array_resize((array).items, &(array).room, (array).count, ITEM_SIZE(array)))
+/* Leaves room for just this many, which must be no fewer than it has. */
+#define SET_ROOM(array, wanted)                                                                    \
+    do {                                                                                           \
+        if ((array).room != (wanted))                                                              \
+            (array).items = array_resize((array).items, &(array).room, wanted, ITEM_SIZE(array));  \
+    } while (0)
+#define SHRINK(array) SET_ROOM(array, (array).count)
+/* Into an array that is all zero. */
+#define COPY(array, source)                                                                        \
+    do {                                                                                           \
+        SET_ROOM(array, (source).count);                                                           \
+        if (((array).count = (source).count))                                                      \
+            memcpy((array).items, (source).items, (source).count *ITEM_SIZE(array));               \
+    } while (0)
 #define LAST(array) ((array).items[(array).count - 1])
 #define FOR_EACH(item, array)                                                                      \
     for (__auto_type item = (array).items; item && item < (array).items + (array).count; item++)
@@ -63,6 +75,17 @@ void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)
             qsort((array).items, (array).count, ITEM_SIZE(array), compare);                        \
     } while (0)
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* For loops over every tick: fmin and fmax are calls, for the sake of NaN. */
+static inline double lesser(double one, double other)
+{
+    return one < other ? one : other;
+}
+
+static inline double greater(double one, double other)
+{
+    return one > other ? one : other;
+}
 
 /* How many items ahead a loop asks for memory that lies scattered. */
 enum { PREFETCH_AHEAD = 6 };

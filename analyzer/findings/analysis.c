@@ -49,22 +49,19 @@ static bool passes_filters(const struct survey *survey, const struct track *trac
 static void judge_member(struct member *member, struct history *history,
                          const struct subject *subject)
 {
-    const struct timeline *timeline = &subject->timeline;
     const struct outline *outline = &member->outline;
-    double width = timeline_end(timeline) - timeline_start(timeline);
     if (!subject->judged || !member->track->depth || member_is_closures(subject, member))
         return;
-    /* No window is shorter than two minutes, unless the whole is. */
-    if (outline->late_bytes >= trend_least_bytes(fmin(width, 2 * MINUTE_MS))) {
+
+    if (outline->late_bytes >= subject->least_late_bytes) {
         history_set(history, member->track, subject->threads);
         member->trend = trend_find(history, false);
     }
     /* Start-up is sampled thinly, so one heavy sample from then does not make a warm-up. */
-    bool warm_up = outline->early.samples >= fmax(2, outline->recent.samples) &&
+    bool warm_up = outline->early.samples >= greater(2, outline->recent.samples) &&
                    outline->early.bytes > outline->recent.bytes;
     /* One that had enough to be judged, and was not flagged, has had its chance. */
-    bool slight =
-        outline->recent.samples < 48 || outline->recent.bytes < 2 * trend_least_bytes(width);
+    bool slight = outline->recent.samples < 48 || outline->recent.bytes < 2 * subject->least_bytes;
     member->keeps =
         outline->recent.bytes > 0 && outline->old_freed <= outline->recent.bytes / 16 && !warm_up;
     member->thin = member->keeps && slight && !verdict_is_finding(member->trend.verdict);
@@ -89,6 +86,9 @@ static void add_subject(struct survey *survey, const struct process *process)
     struct subject *subject = &LAST(survey->subjects);
     timeline_init(&subject->timeline, analysis->profile, process, selection->from_ms);
     subject->judged = trend_can_judge(&subject->timeline) && has_lived_enough(analysis, subject);
+    double width = timeline_end(&subject->timeline) - timeline_start(&subject->timeline);
+    subject->least_bytes = trend_least_bytes(width);
+    subject->least_late_bytes = trend_least_bytes(fmin(width, 2 * MINUTE_MS));
     if (selection->thread) {
         subject->threads = xcalloc(process->threads.count, sizeof *subject->threads);
         for (uint32_t i = 0; i < process->threads.count; i++)

@@ -162,14 +162,13 @@ void groups_add_closures(const struct places *places, const struct subject *subj
     history_init(&counts, timeline);
     history_init(&occupied, timeline);
     set_occupied(&occupied, subject->process);
-    double least =
-        trend_least_bytes(fmin(timeline_end(timeline) - timeline_start(timeline), 2 * MINUTE_MS));
+
     AUTO_FREE ARRAY(struct part) parts = {0};
     bool any = false;
     for (uint32_t i = 0; i < subject->member_count && subject->judged; i++) {
         struct member *member = &subject->members[i];
         if (!member_is_closures(subject, member) || member_is_spare(subject, member) ||
-            member->outline.late_bytes < least || member->site == NO_PLACE ||
+            member->outline.late_bytes < subject->least_late_bytes || member->site == NO_PLACE ||
             label_of(places, member) == HASKELL_DEAD_WEAK)
             continue;
         struct part part = part_of(places, member);

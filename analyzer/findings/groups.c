@@ -45,6 +45,8 @@ struct grouping {
     uint32_t *branch_numbers;           /* plus one, by cluster; all zero between uses */
     uint32_t *cluster_of;               /* by member */
     ARRAY(struct junction) junctions;
+    const struct passage **last_passages; /* by place; a place lies in just one junction */
+    struct intern tried_pools;            /* each a list of clusters */
 };
 
 void members_sum(struct history *history, const struct subject *subject, const member_list *members)
@@ -197,20 +199,15 @@ static branch_list branches_at(struct grouping *grouping, const struct junction 
     return branches;
 }
 
-static int by_place(const void *one, const void *other)
-{
-    return ORDER(((const struct passage *)one)->place, ((const struct passage *)other)->place);
-}
-
 /* One call that reaches several functions goes through a table of handlers. */
-static bool dispatches(const struct grouping *grouping, struct junction *junction)
+static bool dispatches(const struct grouping *grouping, const struct junction *junction)
 {
-    SORT(junction->passages, by_place);
-    for (uint32_t i = 1; i < junction->passages.count; i++) {
-        const struct passage *a = &junction->passages.items[i - 1], *b = a + 1;
-        if (a->place == b->place && !grouping->places->all.items[a->place].several_calls &&
-            a->callee != b->callee && a->height && b->height &&
-            grouping->cluster_of[a->member] != grouping->cluster_of[b->member])
+    FOR_EACH(passage, junction->passages) {
+        const struct passage *earlier = grouping->last_passages[passage->place];
+        grouping->last_passages[passage->place] = passage;
+        if (earlier && earlier->callee != passage->callee && earlier->height && passage->height &&
+            grouping->cluster_of[earlier->member] != grouping->cluster_of[passage->member] &&
+            !grouping->places->all.items[passage->place].several_calls)
             return true;
     }
     return false;
@@ -235,7 +232,7 @@ static bool all_system(const struct grouping *grouping, const branch_list *branc
     return true;
 }
 
-static void keep_related(struct grouping *grouping, struct junction *junction,
+static void keep_related(struct grouping *grouping, const struct junction *junction,
                          branch_list *branches)
 {
     const struct place *place = &grouping->places->all.items[branches->items[0].place];
@@ -288,7 +285,6 @@ static void join(struct grouping *grouping, const branch_list *branches)
 static bool sum_leaks(struct grouping *grouping, const member_list *members, bool pooled,
                       struct trend *trend)
 {
-    const struct timeline *timeline = &grouping->subject->timeline;
     double bytes = 0;
     struct mass recent = {0};
     FOR_EACH(member, *members) {
@@ -296,7 +292,7 @@ static bool sum_leaks(struct grouping *grouping, const member_list *members, boo
         mass_add(&recent, (*member)->outline.recent, 1);
     }
     /* Stacks that each took one step add up to a slope, so in a pool a step counts only once. */
-    if (bytes < trend_least_bytes(timeline_end(timeline) - timeline_start(timeline)) ||
+    if (bytes < grouping->subject->least_bytes ||
         (pooled && !members->items[0]->track->ageless &&
          recent.bytes * recent.bytes < LEAST_POOLED_STEPS * recent.squares))
         return false;
@@ -330,12 +326,20 @@ static void flag_whole_sites(struct grouping *grouping)
 static void pool_thin(struct grouping *grouping, const struct junction *junction)
 {
     AUTO_FREE branch_list branches = branches_at(grouping, junction, true);
+    /* Each function in a chain of calls has the same clusters beneath it. */
+    uint32_t known = grouping->tried_pools.count;
+    AUTO_FREE uint32_t *pool = xmalloc(branches.count * sizeof *pool);
+    for (uint32_t i = 0; i < branches.count; i++)
+        pool[i] = branches.items[i].cluster;
+    if (branches.count < 2 ||
+        intern_number(&grouping->tried_pools, pool, branches.count * sizeof *pool) < known)
+        return;
     AUTO_FREE member_list members = {0};
     struct trend trend;
     FOR_EACH(branch, branches)
         FOR_EACH(member, grouping->clusters.items[branch->cluster].members)
             PUSH(members, *member);
-    if (branches.count >= 2 && sum_leaks(grouping, &members, true, &trend)) {
+    if (sum_leaks(grouping, &members, true, &trend)) {
         join(grouping, &branches);
         grouping->clusters.items[branches.items[0].cluster].flagged = true;
     }
@@ -417,8 +421,10 @@ group_list groups_find(const struct places *places, const struct subject *subjec
     for (size_t kind = 0; kind < KIND_COUNT; kind++)
         free(grouping.site_numbers[kind]);
     grouping.branch_numbers = xcalloc(grouping.clusters.count, sizeof *grouping.branch_numbers);
-    if (grouping.clusters.count > 1)
+    if (grouping.clusters.count > 1) {
         find_junctions(&grouping);
+        grouping.last_passages = xcalloc(places->all.count, sizeof(const struct passage *));
+    }
     FOR_EACH(junction, grouping.junctions) {
         AUTO_FREE branch_list branches = branches_at(&grouping, junction, false);
         if (branches.count < 2)
@@ -448,6 +454,8 @@ group_list groups_find(const struct places *places, const struct subject *subjec
     free(grouping.junctions.items);
     free(grouping.clusters.items);
     free(grouping.cluster_of);
+    free(grouping.last_passages);
+    intern_free(&grouping.tried_pools);
     free(grouping.branch_numbers);
     history_release(&grouping.history);
     return groups;

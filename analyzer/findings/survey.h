@@ -37,7 +37,9 @@ struct subject {
     struct timeline timeline;
     bool *threads; /* NULL for all */
     bool judged;
-    double kept_bytes; /* from malloc, at its end but for its teardown */
+    double least_bytes;      /* of growth that matters in its window */
+    double least_late_bytes; /* and in the shortest trailing one */
+    double kept_bytes;       /* from malloc, at its end but for its teardown */
     double peak_reach; /* how far from its live bytes at the peak to its high a stack is taken */
     struct member *members;
     uint32_t member_count;

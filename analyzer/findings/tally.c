@@ -34,7 +34,7 @@ static void add_series(struct site *site, const struct history *history, enum ve
              epoch <= end; epoch++) {
             kept += history->epochs[epoch].kept.bytes;
             if (epoch > timeline->first && (verdict != VERDICT_GROWING || epoch <= settled_end))
-                low = fmin(low, history->epochs[epoch].low);
+                low = lesser(low, history->epochs[epoch].low);
         }
         if (point == SERIES_POINTS - 1 && rate > 0)
             kept = fmin(kept, before + rate * width / SERIES_POINTS / MINUTE_MS);
@@ -130,7 +130,7 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
         site->series[point] += part.series[point];
     double peak = 0;
     for (uint32_t epoch = timeline->first + 1; epoch <= timeline->last; epoch++) {
-        peak = fmax(peak, history->epochs[epoch].high);
+        peak = greater(peak, history->epochs[epoch].high);
         site->allocated += history->epochs[epoch].allocated_bytes;
     }
     site->peak = fmax(site->peak, peak);

@@ -47,7 +47,10 @@ bool profile_needs_coarsening(const struct profile *profile)
 /* Returns the new count. Empty cohorts go. */
 static uint32_t merge_cohorts(struct cohort *cohorts, uint32_t count)
 {
-    if (count > 1)
+    uint32_t ordered = 1;
+    while (ordered < count && cohort_compare(&cohorts[ordered - 1], &cohorts[ordered]) <= 0)
+        ordered++;
+    if (ordered < count)
         qsort(cohorts, count, sizeof *cohorts, cohort_compare);
     uint32_t kept = 0;
     for (uint32_t i = 0; i < count; i++) {

@@ -2,323 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "profile/retime.h"
+#include "recording/decode.h"
 #include "recording/format.h"
 
-/* Far above what the supervisor writes, and low enough to refuse a compression bomb at once. */
 #define MAX_FRAME_BYTES ((size_t)256 << 20)
-#define MAX_UNPACKED_BYTES ((size_t)1 << 30)
-/* Three centuries. */
-#define MAX_TIME_MS (UINT64_C(1) << 43)
-
-/* After the first fault every read gives 0, so a record is checked once, at its end. */
-struct cursor {
-    const uint8_t *at, *end;
-    const char *fault;
-};
-
-static uint64_t refuse(struct cursor *cursor, const char *fault)
-{
-    cursor->fault = cursor->fault ?: fault;
-    cursor->at = cursor->end;
-    return 0;
-}
-
-static uint64_t get(struct cursor *cursor)
-{
-    uint64_t number = 0;
-    for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
-        uint8_t byte = *cursor->at++;
-        number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return number;
-    }
-    return refuse(cursor, "a record ends early");
-}
-
-/* Whether the record has the fields that were added to its end. */
-static bool has_more(const struct cursor *cursor)
-{
-    return cursor->at < cursor->end;
-}
-
-static uint64_t get_below(struct cursor *cursor, uint64_t limit, const char *fault)
-{
-    uint64_t number = get(cursor);
-    return number < limit ? number : refuse(cursor, fault);
-}
-
-static struct cursor get_bytes(struct cursor *cursor, size_t limit)
-{
-    uint64_t size = get(cursor);
-    if (size > limit || size > (size_t)(cursor->end - cursor->at))
-        size = refuse(cursor, "a length is out of range");
-    cursor->at += size;
-    return (struct cursor){cursor->at - size, cursor->at, NULL};
-}
-
-static const char *get_text(struct cursor *cursor, struct profile *profile)
-{
-    struct cursor text = get_bytes(cursor, FORMAT_MAX_TEXT_BYTES);
-    const char *start = (const char *)text.at;
-    return intern_text(&profile->texts, start, strnlen(start, (size_t)(text.end - text.at)));
-}
-
-static const char *get_optional_text(struct cursor *cursor, struct profile *profile)
-{
-    const char *text = get_text(cursor, profile);
-    return *text ? text : NULL;
-}
-
-static struct process *get_process(struct cursor *cursor, struct profile *profile)
-{
-    uint64_t number = get_below(cursor, profile->processes.count, "a process is not defined");
-    return cursor->fault ? NULL : profile->processes.items[number];
-}
-
-static void read_run(struct cursor *cursor, struct profile *profile)
-{
-    struct cursor id = get_bytes(cursor, sizeof profile->run_id);
-    memcpy(profile->run_id, id.at, (size_t)(id.end - id.at));
-    profile->start_unix_ms = get(cursor);
-    if (!has_more(cursor))
-        return;
-    profile->source = get_optional_text(cursor, profile);
-    profile->timebase.unit = get_optional_text(cursor, profile);
-    profile->timebase.units_per_ms = (double)get(cursor) / FORMAT_UNIT_FRACTION / TIMEBASE_SPAN_MS;
-    if (profile->timebase.units_per_ms <= 0)
-        profile->timebase.unit = NULL;
-}
-
-static void read_tick(struct cursor *cursor, struct profile *profile)
-{
-    uint64_t previous = LAST(profile->ticks);
-    uint64_t step = get_below(cursor, MAX_TIME_MS - previous, "a time is out of range");
-    profile->brief_processes = get(cursor);
-    if (!step || profile->ticks.count >= PROFILE_MAX_TICKS)
-        refuse(cursor, step ? "there are too many ticks" : "time stands still");
-    PUSH(profile->ticks, previous + step);
-}
-
-static void read_module(struct cursor *cursor, struct profile *profile)
-{
-    const char *path = get_text(cursor, profile);
-    struct cursor id = get_bytes(cursor, PROFILE_BUILD_ID_BYTES);
-    uint32_t expected = profile->modules.count;
-    if (profile_module(profile, path, id.at, (size_t)(id.end - id.at)) != expected)
-        refuse(cursor, "a module is defined twice");
-}
-
-static void read_frame(struct cursor *cursor, struct profile *profile)
-{
-    uint32_t module =
-        (uint32_t)get_below(cursor, profile->modules.count, "a module is not defined");
-    uint32_t expected = profile->frames.count;
-    if (profile_frame(profile, module, get(cursor)) != expected)
-        refuse(cursor, "a frame is defined twice");
-}
-
-static void read_names(struct cursor *cursor, struct profile *profile)
-{
-    if (profile->named_frames == profile->frames.count) {
-        refuse(cursor, "names come before their frame");
-        return;
-    }
-    struct frame *frame = &profile->frames.items[profile->named_frames++];
-    uint64_t distance = get(cursor);
-    frame->function_offset = distance ? frame->offset - distance : 0;
-    frame->first_symbol = profile->symbols.count;
-    frame->symbol_count =
-        (uint32_t)get_below(cursor, PROFILE_MAX_INLINED + 1, "a frame has too many names");
-    for (uint32_t i = 0; i < frame->symbol_count; i++) {
-        struct symbol symbol;
-        symbol.function = get_optional_text(cursor, profile);
-        symbol.file = get_optional_text(cursor, profile);
-        symbol.line = (uint32_t)get(cursor);
-        PUSH(profile->symbols, symbol);
-    }
-}
-
-static void read_process(struct cursor *cursor, struct profile *profile)
-{
-    struct process process = {0};
-    process.pid = (int32_t)get(cursor);
-    process.parent_pid = (int32_t)get(cursor);
-    process.start_ms = get_below(cursor, MAX_TIME_MS, "a time is out of range");
-    process.name = get_text(cursor, profile);
-    process.program = get_text(cursor, profile);
-    process.sample_interval = has_more(cursor) ? (double)get(cursor) : 0;
-    profile_add_process(profile, process);
-}
-
-static void read_outflows(struct cursor *cursor, struct process *process, uint32_t epoch)
-{
-    process->attached = get(cursor);
-    process->counts_outflow = get(cursor);
-    for (uint64_t left = get_below(cursor, 1024, "a status has too many sizes"); left; left--) {
-        uint32_t size = (uint32_t)get(cursor);
-        double bytes = (double)get(cursor);
-        if (cursor->fault)
-            break;
-        PUSH(process->outflows, (struct outflow){epoch, size, bytes});
-    }
-}
-
-static void read_status(struct cursor *cursor, struct profile *profile)
-{
-    struct process *process = get_process(cursor, profile);
-    struct gauge gauge = {.epoch = profile_last_tick(profile)};
-    if (!process)
-        return;
-    process->end_ms = get_below(cursor, LAST(profile->ticks) + 1, "a process ends in the future");
-    uint64_t blind = get(cursor);
-    process->blind = blind < BLIND_COUNT ? (enum blind)blind : BLIND_UNKNOWN;
-    process->memory_limit = get(cursor);
-    process->memory_used = get(cursor);
-    process->samples_taken = get(cursor);
-    process->samples_lost = get(cursor);
-    process->spent_ns = get(cursor);
-    gauge.paused_ms = (float)get(cursor);
-    for (uint64_t i = 0, count = get(cursor); i < count && !cursor->fault; i++) {
-        struct reading reading;
-        reading.low = (double)get(cursor);
-        reading.high = (double)get(cursor);
-        reading.last = (double)get(cursor);
-        if (i < METER_COUNT)
-            gauge.meters[i] = reading;
-    }
-    if (has_more(cursor))
-        read_outflows(cursor, process, gauge.epoch);
-    gauge.uncounted = has_more(cursor) && get(cursor);
-    if (!gauge.epoch || (process->gauges.count && LAST(process->gauges).epoch == gauge.epoch) ||
-        (process->end_ms && process->end_ms < process->start_ms))
-        refuse(cursor, "a status is out of place");
-    PUSH(process->gauges, gauge);
-}
-
-static void read_thread(struct cursor *cursor, struct profile *profile)
-{
-    struct process *process = get_process(cursor, profile);
-    struct thread thread;
-    thread.tid = (int32_t)get(cursor);
-    thread.name = get_text(cursor, profile);
-    if (process && process->threads.count < PROFILE_MAX_THREADS)
-        PUSH(process->threads, thread);
-    else
-        refuse(cursor, "a process has too many threads");
-}
-
-static void read_track(struct cursor *cursor, struct profile *profile)
-{
-    struct process *process = get_process(cursor, profile);
-    enum kind kind = (enum kind)get_below(cursor, KIND_COUNT, "a kind of memory is unknown");
-    uint32_t forgotten = (uint32_t)get_below(cursor, PROFILE_MAX_TICKS, "an epoch is out of range");
-    uint32_t depth = (uint32_t)get_below(cursor, PROFILE_MAX_DEPTH + 1, "a stack is too deep");
-    uint32_t frames[PROFILE_MAX_DEPTH], expected = profile->tracks.count + 1;
-    for (uint32_t i = 0; i < depth; i++)
-        frames[i] = (uint32_t)get_below(cursor, profile->frames.count, "a frame is not defined");
-    if (cursor->fault)
-        return;
-    struct track *track = profile_track(profile, process, kind, frames, depth);
-    track->forgotten = forgotten;
-    track->ageless = has_more(cursor) && get(cursor);
-    if (profile->tracks.count != expected)
-        refuse(cursor, "a track is defined twice");
-}
-
-static void read_cohort(struct cursor *cursor, struct track *track, uint32_t epoch)
-{
-    struct cohort cohort = {.death = EPOCH_NEVER};
-    cohort.birth = (uint16_t)(epoch - get_below(cursor, epoch + 1, "an epoch is out of range"));
-    uint64_t span = get_below(cursor, PROFILE_MAX_TICKS - cohort.birth, "an epoch is out of range");
-    if (span) {
-        cohort.death = (uint16_t)(cohort.birth + span - 1);
-        cohort.lifetime_ms = (float)get(cursor);
-    }
-    cohort.thread =
-        (uint16_t)get_below(cursor, track->process->threads.count, "a thread is not defined");
-    struct mass *mass = &cohort.mass;
-    mass->samples = (double)get(cursor);
-    if (mass->samples > 0) {
-        mass->bytes = (double)get(cursor);
-        mass->blocks = (double)get(cursor) / FORMAT_FRACTION;
-        double root = mass->samples > 1 ? (double)get(cursor) / FORMAT_FRACTION : mass->bytes;
-        mass->squares = root * root;
-    }
-    if (span)
-        PUSH(track->dead, cohort);
-    else
-        track_alive(track, cohort.birth, cohort.thread)->mass = *mass;
-}
-
-static void read_history(struct cursor *cursor, struct profile *profile)
-{
-    uint64_t number = get_below(cursor, profile->tracks.count, "a track is not defined");
-    uint32_t epoch = profile_last_tick(profile);
-    if (!epoch)
-        refuse(cursor, "history comes before the first tick");
-    if (cursor->fault)
-        return;
-    struct track *track = profile->tracks.items[number];
-    if (get(cursor)) {
-        struct level level = {.epoch = epoch};
-        double low = (double)get(cursor);
-        level.low = (float)low;
-        level.high = (float)(low + (double)get(cursor));
-        level.bytes = (double)get(cursor);
-        level.blocks = (float)get(cursor);
-        level.samples = (float)get(cursor);
-        PUSH(track->levels, level);
-    }
-    for (uint64_t count = get(cursor); count && !cursor->fault; count--)
-        read_cohort(cursor, track, epoch);
-}
-
-static void read_mark(struct cursor *cursor, struct profile *profile)
-{
-    struct mark mark;
-    mark.time_ms = get_below(cursor, LAST(profile->ticks) + 1, "a mark lies in the future");
-    mark.text = get_text(cursor, profile);
-    PUSH(profile->marks, mark);
-}
-
-static void read_end(struct cursor *cursor, struct profile *profile)
-{
-    (void)cursor;
-    profile->finished = true;
-}
-
-static void (*const readers[RECORD_COUNT])(struct cursor *, struct profile *) = {
-    [RECORD_RUN] = read_run,         [RECORD_TICK] = read_tick,     [RECORD_MODULE] = read_module,
-    [RECORD_FRAME] = read_frame,     [RECORD_NAMES] = read_names,   [RECORD_PROCESS] = read_process,
-    [RECORD_STATUS] = read_status,   [RECORD_THREAD] = read_thread, [RECORD_TRACK] = read_track,
-    [RECORD_HISTORY] = read_history, [RECORD_MARK] = read_mark,     [RECORD_END] = read_end,
-};
-
-bool recording_apply(struct profile *profile, const void *records, size_t size, struct error *error)
-{
-    struct cursor frame = {records, (const uint8_t *)records + size, NULL};
-    while (frame.at < frame.end) {
-        uint64_t type = get(&frame);
-        struct cursor record = get_bytes(&frame, size);
-        if (!frame.fault && type < RECORD_COUNT && readers[type])
-            readers[type](&record, profile);
-        if (frame.fault || record.fault)
-            return fail(error, "%s", frame.fault ?: record.fault);
-    }
-    return true;
-}
-
-void recording_settle(struct profile *profile)
-{
-    profile_cut(profile, profile_last_tick(profile));
-}
 
 bool recording_has_magic(const void *data, size_t size)
 {
@@ -359,53 +51,83 @@ static void free_context(ZSTD_DCtx **context)
     ZSTD_freeDCtx(*context);
 }
 
+/* Where a frame starts. */
+struct origin {
+    size_t in_records, in_file;
+};
+
+struct unpacked {
+    ARRAY(uint8_t) records;
+    ARRAY(struct origin) frames;
+    size_t end;          /* in the file, of the frames that could be read */
+    const char *trouble; /* with what follows them, or NULL */
+};
+
+static void unpacked_release(struct unpacked *unpacked)
+{
+    free(unpacked->records.items);
+    free(unpacked->frames.items);
+}
+
+/* False if there is too much. */
+static bool unpack(struct unpacked *unpacked, const uint8_t *data, size_t size)
+{
+    __attribute__((cleanup(free_context))) ZSTD_DCtx *zstd = ZSTD_createDCtx();
+    for (size_t packed; unpacked->end < size; unpacked->end += packed) {
+        const uint8_t *frame = data + unpacked->end;
+        packed = ZSTD_findFrameCompressedSize(frame, size - unpacked->end);
+        size_t length = ZSTD_getFrameContentSize(frame, size - unpacked->end),
+               used = unpacked->records.count;
+        if (ZSTD_isError(packed) || length > MAX_FRAME_BYTES) {
+            unpacked->trouble =
+                ZSTD_getErrorCode(packed) == ZSTD_error_srcSize_wrong ? "cut off" : "damaged";
+            break;
+        }
+        if (used + length > RECORDING_MAX_UNPACKED_BYTES)
+            return false;
+        if (used + length >= unpacked->records.room)
+            SET_ROOM(unpacked->records, used + used / 2 + length + 1);
+        if (ZSTD_decompressDCtx(zstd, unpacked->records.items + used, length, frame, packed) !=
+            length) {
+            unpacked->trouble = "damaged";
+            break;
+        }
+        PUSH(unpacked->frames, (struct origin){used, unpacked->end});
+        unpacked->records.count += (uint32_t)length;
+    }
+    return true;
+}
+
 struct profile *recording_parse(const void *data, size_t size, const char *name, bool *whole,
                                 struct error *error)
 {
     if (!check_header(data, size, name, error))
         return NULL;
-    AUTO_PROFILE struct profile *profile = profile_new();
-    __attribute__((cleanup(free_context))) ZSTD_DCtx *zstd = ZSTD_createDCtx();
-    size_t at = FORMAT_HEADER_BYTES, unpacked = 0;
-    const char *fault = NULL;
-    while (at < size && !fault) {
-        const uint8_t *frame = (const uint8_t *)data + at;
-        size_t packed = ZSTD_findFrameCompressedSize(frame, size - at);
-        unsigned long long length = ZSTD_getFrameContentSize(frame, size - at);
-        if (ZSTD_isError(packed)) {
-            fault = ZSTD_getErrorCode(packed) == ZSTD_error_srcSize_wrong ? "cut off" : "damaged";
-            break;
-        }
-        if (length > MAX_FRAME_BYTES) {
-            fault = "damaged";
-            break;
-        }
-        if ((unpacked += length) > MAX_UNPACKED_BYTES) {
-            error_set(error, "%s unpacks to over %zu MiB", name, MAX_UNPACKED_BYTES >> 20);
-            return NULL;
-        }
-        AUTO_FREE void *records = xcalloc(length, 1);
-        struct error cause;
-        if (ZSTD_decompressDCtx(zstd, records, length, frame, packed) != length) {
-            fault = "damaged";
-        } else if (recording_apply(profile, records, length, &cause)) {
-            at += packed;
-        } else {
-            error_set(error, "%s is invalid in the frame at byte %zu: %s", name, at, cause.message);
-            return NULL;
-        }
+    __attribute__((cleanup(unpacked_release))) struct unpacked unpacked = {.end =
+                                                                               FORMAT_HEADER_BYTES};
+    if (!unpack(&unpacked, data, size)) {
+        error_set(error, "%s unpacks to over %zu MiB", name, RECORDING_MAX_UNPACKED_BYTES >> 20);
+        return NULL;
     }
-    *whole = !fault;
-    if (fault)
-        error_set(error, "%s is %s after byte %zu", name, fault, at);
+    struct record_fault fault;
+    struct profile *profile =
+        recording_decode(unpacked.records.items ?: data, unpacked.records.count, &fault);
+    if (!profile) {
+        size_t at = 0;
+        FOR_EACH(frame, unpacked.frames)
+            at = frame->in_records <= fault.offset ? frame->in_file : at;
+        error_set(error, "%s is invalid in the frame at byte %zu: %s", name, at, fault.cause);
+        return NULL;
+    }
+    *whole = !unpacked.trouble;
+    if (unpacked.trouble)
+        error_set(error, "%s is %s after byte %zu", name, unpacked.trouble, unpacked.end);
     else if (profile->ticks.count < 2)
         error_set(error, "%s is cut off, or has just been started: it holds no data", name);
-    if (profile->ticks.count < 2)
-        return NULL;
-    recording_settle(profile);
-    struct profile *result = profile;
-    profile = NULL;
-    return result;
+    if (profile->ticks.count >= 2)
+        return profile;
+    profile_free(profile);
+    return NULL;
 }
 
 struct profile *recording_read(int descriptor, const char *name, bool *whole, struct error *error)

@@ -14,13 +14,5 @@ struct profile *recording_parse(const void *data, size_t size, const char *name,
                                 struct error *error);
 struct profile *recording_read(int descriptor, const char *name, bool *whole, struct error *error);
 
-/* Applies the records of one unpacked frame. After a failure the profile is only fit to be freed.
- */
-bool recording_apply(struct profile *profile, const void *records, size_t size, struct error *error)
-    MUST_CHECK;
-
-/* Follows the last recording_apply: settles what the records promised of times not yet reached. */
-void recording_settle(struct profile *profile);
-
 bool recording_has_magic(const void *data, size_t size);
 bool recording_is_at(const char *path);

@@ -63,15 +63,19 @@ static void trim(struct survivors *survivors, uint32_t first, uint32_t last)
 void survivors_init(struct survivors *survivors, const struct history *history)
 {
     const struct timeline *timeline = history->timeline;
-    *survivors = (struct survivors){history, xcalloc(timeline->last + 1, sizeof(struct mass)), 0};
+    *survivors =
+        (struct survivors){history, xmalloc((timeline->last + 1) * sizeof(struct mass)), 0};
     for (uint32_t epoch = 0; epoch <= timeline->last; epoch++)
         survivors->before[epoch] = history->epochs[epoch].kept;
     /* Neither the start-up's blocks nor the young ones say what the usual weight is. */
     double start = timeline_start(timeline), end = timeline_end(timeline);
     trim(survivors, timeline_tick(timeline, settled_ms(start, end)) + 1,
          timeline_tick(timeline, end - (end - start) / 8));
-    for (uint32_t epoch = 1; epoch <= timeline->last; epoch++)
-        mass_add(&survivors->before[epoch], survivors->before[epoch - 1], 1);
+    struct mass sum = {0};
+    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
+        mass_add(&sum, survivors->before[epoch], 1);
+        survivors->before[epoch] = sum;
+    }
 }
 
 void survivors_release(struct survivors *survivors)
@@ -329,6 +333,9 @@ bool age_rule_past(const struct survivors *survivors, struct growth *growth)
 {
     const struct timeline *timeline = survivors->history->timeline;
     double start = timeline_start(timeline), now = timeline_end(timeline);
+    double least = least_growth(survivors->history, now - start);
+    if (survivors->before[timeline->last].bytes < least)
+        return false;
     double stop = turning_point(survivors, start, now, 1);
     /* A leak in the second half leaves the total below the line until its very end. */
     double onset = turning_point(survivors, start, now, -1);
@@ -342,8 +349,8 @@ bool age_rule_past(const struct survivors *survivors, struct growth *growth)
     bool start_up = fit.from_ms < now / 16 && stop < now / 5;
     if (start_up || !fit.spread || fit.samples < LEAST_DOUBTED_SAMPLES ||
         timeline_tick(timeline, stop) < timeline_tick(timeline, fit.from_ms) + 4 ||
-        fit.mass.bytes < least_growth(survivors->history, now - start) ||
-        !is_lull(survivors, &fit, stop, now, 1. / 8) || now - stop < (now - start) / 8 ||
+        fit.mass.bytes < least || !is_lull(survivors, &fit, stop, now, 1. / 8) ||
+        now - stop < (now - start) / 8 ||
         freed_old(survivors->history, start, (now - stop) / 2, true) * FREED_SHARE > fit.mass.bytes)
         return false;
     *growth = measure(survivors, &fit);

@@ -26,7 +26,7 @@ struct floors floors_of(const struct history *history, double start_ms, double e
         floors.start_ms[j] = timeline->ms[tick];
         floors.low[j] = history->epochs[tick].live;
         for (; tick < end; tick++)
-            floors.low[j] = fmin(floors.low[j], history->epochs[tick + 1].low);
+            floors.low[j] = lesser(floors.low[j], history->epochs[tick + 1].low);
     }
     return floors;
 }

@@ -129,19 +129,14 @@ void history_add(struct history *history, const struct track *track, const bool 
     take_changes(history, &taken, timeline->last);
 }
 
-static double at_least_zero(double bytes)
-{
-    return bytes > 0 ? bytes : 0;
-}
-
 void history_close(struct history *history)
 {
     double live = 0;
     for (struct moment *moment = history->epochs;
          moment <= history->epochs + history->timeline->last; moment++) {
         live += moment->live;
-        moment->live = at_least_zero(live);
-        moment->low = at_least_zero(moment->low + live);
+        moment->live = greater(live, 0);
+        moment->low = greater(moment->low + live, 0);
         moment->high += moment->live;
     }
 }

@@ -128,14 +128,10 @@ void timeline_release(struct timeline *timeline)
 
 uint32_t timeline_tick(const struct timeline *timeline, double ms)
 {
-    uint32_t low = 0, high = timeline->last;
-    while (low < high) {
-        uint32_t middle = (low + high + 1) / 2;
-        if (timeline->ms[middle] <= ms)
-            low = middle;
-        else
-            high = middle - 1;
-    }
+    /* Bisects without a branch, which would be mispredicted half the time. */
+    uint32_t low = 0;
+    for (uint32_t left = timeline->last + 1; left > 1; left -= left / 2)
+        low += timeline->ms[low + left / 2] <= ms ? left / 2 : 0;
     return low;
 }
 

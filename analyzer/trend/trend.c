@@ -9,7 +9,7 @@ static bool is_fine_enough(const struct timeline *timeline, double start_ms)
     uint32_t before = timeline_tick(timeline, start_ms), ticks = 0;
     double widest = 0;
     for (uint32_t tick = before + 1; tick <= timeline->last; tick++) {
-        widest = fmax(widest, timeline->ms[tick] - timeline->ms[before]);
+        widest = greater(widest, timeline->ms[tick] - timeline->ms[before]);
         if (!timeline->imported || timeline->counted[tick]) {
             before = tick;
             ticks++;
@@ -73,7 +73,7 @@ static enum verdict shape_of(const struct history *history, double noise)
         least = fmin(least, low[j]);
     }
     for (uint32_t epoch = timeline->first + 1; epoch <= timeline->last; epoch++)
-        most = fmax(most, history->epochs[epoch].high);
+        most = greater(most, history->epochs[epoch].high);
     double late = low[TOP] - low[HALF], early = low[HALF] - low[2];
     if (late <= tolerance)
         return least <= most / 4 ? VERDICT_TRANSIENT : VERDICT_PLATEAU;

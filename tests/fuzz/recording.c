@@ -3,6 +3,7 @@
  * the unpacked records. Whatever reads is then analysed, shown, cut and written again.
  */
 #include "profile/retime.h"
+#include "recording/decode.h"
 #include "recording/encode.h"
 #include "recording/read.h"
 #include "views/view.h"
@@ -36,11 +37,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error;
     bool whole, is_file = recording_has_magic(data, size);
     AUTO_PROFILE struct profile *profile =
-        is_file ? recording_parse(data, size, "input", &whole, &error) : profile_new();
-    if (!profile ||
-        (!is_file && (!recording_apply(profile, data, size, &error) || profile->ticks.count < 2)))
+        is_file ? recording_parse(data, size, "input", &whole, &error)
+                : recording_decode(data, size, &(struct record_fault){0});
+    if (!profile || profile->ticks.count < 2)
         return 0;
-    recording_settle(profile);
     use(profile, size % 4 == 0);
     profile_cut(profile, profile_last_tick(profile) / 2 + 1);
     struct encoder *encoder = encoder_new();
