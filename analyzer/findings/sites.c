@@ -16,16 +16,18 @@ enum {
 static bool *find_loops(const struct places *places, const struct member *members, uint32_t count)
 {
     bool *loops = xcalloc(places->all.count, sizeof *loops);
+    /* This loop takes every step of every path, so what it reads is kept small. */
+    AUTO_FREE uint8_t *roles = xmalloc(places->all.count);
+    for (uint32_t i = 0; i < places->all.count; i++)
+        roles[i] = places->all.items[i].roles & (ROLE_PLUMBING | ROLE_SYSTEM);
     for (const struct member *member = members; member < members + count; member++) {
-        const struct path *path = member->path;
-        bool user_within = false, library_between = false;
-        for (uint32_t i = 0; i < path->length; i++) {
-            uint32_t roles = place_at(places, path, i)->roles;
-            if (roles & ROLE_PLUMBING)
-                continue;
-            loops[path->places[i]] |= library_between && !(roles & ROLE_SYSTEM);
-            library_between = user_within && (roles & ROLE_SYSTEM);
-            user_within |= !(roles & ROLE_SYSTEM);
+        const uint32_t *at = member->path->places, *end = at + member->path->length;
+        while (at < end && roles[*at])
+            at++;
+        for (bool in_library = false; at < end; at++) {
+            if (in_library && !roles[*at])
+                loops[*at] = true;
+            in_library = roles[*at] & ROLE_PLUMBING ? in_library : roles[*at];
         }
     }
     return loops;
@@ -153,6 +155,8 @@ static enum reason judge_fork(const struct ascent *ascent, const climber_list *c
 {
     AUTO_FREE ARRAY(struct traffic) callers = {0};
     FOR_EACH(climber, *climbers) {
+        if (&LAST(*climbers) - climber >= PREFETCH_AHEAD)
+            member_prefetch(&ascent->members[climber[PREFETCH_AHEAD].member]);
         uint32_t *slot = &slots[climber->callers[hop] + 1];
         *slot = *slot ?: callers.count + 1;
         EXTEND(callers, *slot);

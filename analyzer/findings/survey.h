@@ -19,6 +19,12 @@ struct member {
     struct bytes_at at_peak; /* of the whole heap */
 };
 
+static inline void member_prefetch(const struct member *member)
+{
+    for (size_t at = 0; at < sizeof *member; at += 64)
+        __builtin_prefetch((const char *)member + at);
+}
+
 static inline bool member_grows(const struct member *member)
 {
     return member->thin || verdict_is_finding(member->trend.verdict);

@@ -188,17 +188,9 @@ static void close_epoch(struct reader *reader, uint64_t time_ms)
     reader->resident.low = reader->resident.high = reader->resident.last;
 }
 
-static void set_reading(struct reading *reading, double value)
+static inline const char *add_event(struct reader *reader, uint64_t number, bool is_birth)
 {
-    reading->last = value;
-    reading->low = value < reading->low ? value : reading->low;
-    reading->high = value > reading->high ? value : reading->high;
-}
-
-static const char *read_event(struct reader *reader, char *line, bool is_birth)
-{
-    uint64_t number;
-    if (!scan_hex(&line, &number) || *line || number >= reader->sorts.count)
+    if (number >= reader->sorts.count)
         return "an allocation or free refers to no earlier \"a\" line";
     struct sort *sort = &reader->sorts.items[number];
     struct stack *stack = &reader->stacks.items[sort->stack];
@@ -213,15 +205,19 @@ static const char *read_event(struct reader *reader, char *line, bool is_birth)
         stack->low = stack->high = stack->live;
         PUSH(reader->active_stacks, sort->stack);
     }
-    int step = is_birth ? 1 : -1;
-    sort->live += (uint64_t)step;
-    sort->change += step;
-    stack->live += step * sort->size;
-    stack->low = stack->live < stack->low ? stack->live : stack->low;
-    stack->high = stack->live > stack->high ? stack->live : stack->high;
-    stack->epoch_blocks += is_birth;
-    stack->epoch_bytes += is_birth * sort->size;
-    set_reading(&reader->heap, reader->heap.last + step * sort->size);
+    if (is_birth) {
+        sort->live++;
+        sort->change++;
+        stack->epoch_blocks++;
+        stack->epoch_bytes += sort->size;
+        stack->high = greater(stack->high, stack->live += sort->size);
+        reader->heap.high = greater(reader->heap.high, reader->heap.last += sort->size);
+    } else {
+        sort->live--;
+        sort->change--;
+        stack->low = lesser(stack->low, stack->live -= sort->size);
+        reader->heap.low = lesser(reader->heap.low, reader->heap.last -= sort->size);
+    }
     return NULL;
 }
 
@@ -272,11 +268,9 @@ static const char *read_frame(struct reader *reader, char *line)
     return *line ? "a frame is a list of hexadecimal numbers" : NULL;
 }
 
-static const char *read_trace(struct reader *reader, char *line)
+static inline const char *add_trace(struct reader *reader, uint64_t frame, uint64_t caller)
 {
-    uint64_t frame, caller;
-    if (!scan_hex(&line, &frame) || !scan_hex(&line, &caller) || *line ||
-        frame >= reader->frames.count || caller >= reader->traces.count)
+    if (frame >= reader->frames.count || caller >= reader->traces.count)
         return "a stack refers to no earlier frame or caller";
     PUSH(reader->traces, (struct trace){reader->frames.items[frame], (uint32_t)caller, NONE});
     return NULL;
@@ -299,11 +293,9 @@ static uint32_t stack_for(struct reader *reader, uint32_t trace)
     return number;
 }
 
-static const char *read_sort(struct reader *reader, char *line)
+static const char *add_sort(struct reader *reader, uint64_t size, uint64_t number)
 {
-    uint64_t size, number;
-    if (!scan_hex(&line, &size) || !scan_hex(&line, &number) || *line || size > MAX_BLOCK_BYTES ||
-        number >= reader->traces.count)
+    if (size > MAX_BLOCK_BYTES || number >= reader->traces.count)
         return "an \"a\" line has a size and an earlier stack";
     struct trace *trace = &reader->traces.items[number];
     trace->stack = trace->stack ?: stack_for(reader, (uint32_t)number);
@@ -314,14 +306,17 @@ static const char *read_sort(struct reader *reader, char *line)
 static const char *read_rare_line(struct reader *reader, char letter, char *line)
 {
     uint64_t number;
+    struct reading *resident = &reader->resident;
     switch (letter) {
     case 'R':
         if (!scan_hex(&line, &number) || number >> 40)
             return "the resident memory is a number of pages";
         /* What the process had before its first reading is not known. */
-        if (reader->resident.last <= 0)
-            reader->resident.low = INFINITY;
-        set_reading(&reader->resident, (double)number * (double)reader->page_bytes);
+        if (resident->last <= 0)
+            resident->low = INFINITY;
+        resident->last = (double)number * (double)reader->page_bytes;
+        resident->low = lesser(resident->low, resident->last);
+        resident->high = greater(resident->high, resident->last);
         return NULL;
     case 'v':
         if (!scan_hex(&line, &number))
@@ -354,31 +349,82 @@ static const char *read_rare_line(struct reader *reader, char letter, char *line
     }
 }
 
+/* Stands for a number that is missing or malformed, and is out of every range. */
+#define BAD_NUMBER UINT64_MAX
+
+static bool is_common(char letter)
+{
+    return letter == '+' || letter == '-' || letter == 't' || letter == 'a';
+}
+
+static inline const char *add_common(struct reader *reader, char letter, uint64_t first,
+                                     uint64_t second)
+{
+    if (letter == '+' || letter == '-')
+        return add_event(reader, second == BAD_NUMBER ? first : BAD_NUMBER, letter == '+');
+    if (reader->traces.count + reader->sorts.count > MAX_TRACES)
+        return "the limit is 100 million stacks and sizes";
+    return letter == 't' ? add_trace(reader, first, second) : add_sort(reader, first, second);
+}
+
+/*
+ * Takes common lines straight from the buffer, for as long as they are valid and spaced as
+ * heaptrack does it. That is three times as fast as a line at a time.
+ */
+static void read_common_lines(struct reader *reader)
+{
+    struct bytes bytes = input_peek(reader->input, 0);
+    /* A whole line's end stops every scan before it. */
+    const uint8_t *last = memrchr(bytes.at, '\n', bytes_left(bytes));
+    char *line = (char *)bytes.at;
+    uint64_t lines = 0;
+    for (char *at; last && line < (const char *)last && is_common(line[0]) && line[1] == ' ';
+         line = at + 1, lines++) {
+        at = line + 2;
+        uint64_t first = BAD_NUMBER, second = BAD_NUMBER;
+        if (scan_hex_digits(&at, &first) && *at == ' ') {
+            at++;
+            scan_hex_digits(&at, &second);
+        }
+        if (*at != '\n' || add_common(reader, line[0], first, second))
+            break;
+    }
+    input_skip(reader->input, (size_t)(line - (const char *)bytes.at));
+    reader->input->line += lines;
+}
+
+static const char *read_any_line(struct reader *reader, char letter, char *line)
+{
+    if (is_common(letter)) {
+        uint64_t first = BAD_NUMBER, second = BAD_NUMBER;
+        if (scan_hex(&line, &first))
+            scan_hex(&line, &second);
+        return add_common(reader, letter, *line ? BAD_NUMBER : first, second);
+    }
+    if (reader->texts.count + reader->frames.count > SERIES_MAX_ITEMS)
+        return "the limit is 10 million frames and texts";
+    switch (letter) {
+    case 'i':
+        return read_frame(reader, line);
+    case 's':
+        return read_text(reader, line);
+    case 'c':
+        return read_time(reader, line);
+    default:
+        return read_rare_line(reader, letter, line);
+    }
+}
+
 static const char *read_line(void *context, char *line)
 {
     struct reader *reader = context;
     /* A number that is cut short still reads as one. */
     if (reader->input->open_line && line[0] != '#')
         return "the line has no end";
-    if (line[0] == '+' || line[0] == '-')
-        return read_event(reader, line + 1, line[0] == '+');
-    if (reader->traces.count + reader->sorts.count > MAX_TRACES ||
-        reader->texts.count + reader->frames.count > SERIES_MAX_ITEMS)
-        return "the limit is 100 million stacks and sizes, and 10 million frames and texts";
-    switch (line[0]) {
-    case 't':
-        return read_trace(reader, line + 1);
-    case 'a':
-        return read_sort(reader, line + 1);
-    case 'i':
-        return read_frame(reader, line + 1);
-    case 's':
-        return read_text(reader, line + 1);
-    case 'c':
-        return read_time(reader, line + 1);
-    default:
-        return read_rare_line(reader, line[0], line + 1);
-    }
+    const char *fault = read_any_line(reader, line[0], line + 1);
+    if (!fault)
+        read_common_lines(reader);
+    return fault;
 }
 
 static void finish(struct reader *reader)

@@ -36,17 +36,14 @@ static inline bool scan_decimal(char **at, uint64_t *value)
     return true;
 }
 
-/* With or without 0x. */
-static inline bool scan_hex(char **at, uint64_t *value)
+/* With nothing before them. */
+static inline bool scan_hex_digits(char **at, uint64_t *value)
 {
     /* One more than the digit's value. A table, since no branch predicts an address's digits. */
     static const uint8_t digits[256] = {
         ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['A'] = 11,
         12,        13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16};
-    char *start = scan_space(at);
-    if (start[0] == '0' && start[1] == 'x')
-        start += 2;
-    char *end = start;
+    char *start = *at, *end = start;
     uint64_t sum = 0;
     for (uint8_t digit; (digit = digits[(uint8_t)*end]); end++)
         sum = sum << 4 | (digit - 1U);
@@ -54,6 +51,17 @@ static inline bool scan_hex(char **at, uint64_t *value)
         return false;
     *value = sum;
     *at = end;
+    return true;
+}
+
+/* With or without 0x. */
+static inline bool scan_hex(char **at, uint64_t *value)
+{
+    char *start = scan_space(at);
+    start += start[0] == '0' && start[1] == 'x' ? 2 : 0;
+    if (!scan_hex_digits(&start, value))
+        return false;
+    *at = start;
     return true;
 }
 

@@ -31,23 +31,23 @@ void history_clear(struct history *history)
  * torn down. That would hide a leak which the program cleans up on exit, so from the epoch that
  * this returns its frees do not count.
  */
-static uint32_t teardown_of(const struct timeline *timeline, const struct track *track)
+static inline uint32_t teardown_of(const struct timeline *timeline, const struct track *track)
 {
-    uint32_t first = timeline->closing;
-    if (first > timeline->last)
-        return first;
+    uint32_t first = timeline->closing, latest = 0;
+    for (uint32_t i = 0; first <= timeline->last && i < track->dead.count; i++)
+        if (track->dead.items[i].lifetime_ms >= timeline->teardown_age_ms &&
+            track->dead.items[i].death > latest)
+            latest = track->dead.items[i].death;
+    latest = timeline_own(timeline, latest);
+    if (latest < first)
+        return timeline->last + 1;
     for (uint32_t i = track->levels.count; i-- && first == timeline->closing;) {
         uint32_t epoch = timeline_own(timeline, track->levels.items[i].epoch);
         if (epoch <= timeline->closing)
             break;
         first = track->levels.items[i].samples > 0 ? epoch : first;
     }
-    double old_ms = timeline->teardown_age_ms;
-    for (uint32_t i = 0; first <= timeline->last && i < track->dead.count; i++)
-        if (timeline_own(timeline, track->dead.items[i].death) >= first &&
-            track->dead.items[i].lifetime_ms >= old_ms)
-            return first;
-    return timeline->last + 1;
+    return latest >= first ? first : timeline->last + 1;
 }
 
 static bool is_kept(const struct timeline *timeline, const struct cohort *cohort, uint32_t teardown)
@@ -73,21 +73,42 @@ static void note_change(struct history *history, uint32_t epoch, double bytes)
     history->changed[epoch / 64] |= UINT64_C(1) << epoch % 64;
 }
 
-/* The sum of one track's changes from `*from` up to an epoch, which are then forgotten. */
-static double take_changes(struct history *history, uint32_t *from, uint32_t epoch)
+/* `live` is the track's own bytes at the level's tick. */
+static inline void add_level(struct history *history, const struct level *level, double live,
+                             uint32_t teardown, const bool *threads)
 {
-    double bytes = 0;
-    for (uint32_t word = *from / 64; word <= epoch / 64; word++) {
-        uint64_t wanted = word < epoch / 64 ? UINT64_MAX : UINT64_MAX >> (63 - epoch % 64);
-        for (uint64_t bits = history->changed[word] & wanted; bits; bits &= bits - 1) {
-            double *change = &history->changes[word * 64 + (uint32_t)__builtin_ctzll(bits)];
-            bytes += *change;
-            *change = 0;
-        }
-        history->changed[word] &= ~wanted;
+    uint32_t epoch = timeline_own(history->timeline, level->epoch);
+    struct moment *moment = &history->epochs[epoch];
+    /* Levels are not kept by thread. */
+    if (!threads) {
+        moment->low += epoch < teardown ? lesser(level->low - live, 0) : 0;
+        moment->high += greater(level->high - live, 0);
     }
-    *from = epoch;
-    return bytes;
+    moment->allocated_bytes += level->bytes;
+    moment->allocated_blocks += level->blocks;
+    moment->samples += level->samples;
+}
+
+/* Takes the track's changes in order, and leaves none. */
+static void add_levels(struct history *history, const struct track *track, uint32_t teardown,
+                       const bool *threads)
+{
+    const struct timeline *timeline = history->timeline;
+    const struct level *levels = track->levels.items;
+    uint32_t next = 0, count = track->levels.count;
+    double live = 0;
+    for (uint32_t word = 0; word <= timeline->last / 64; word++) {
+        for (uint64_t bits = history->changed[word]; bits; bits &= bits - 1) {
+            uint32_t epoch = word * 64 + (uint32_t)__builtin_ctzll(bits);
+            for (; next < count && timeline_own(timeline, levels[next].epoch) < epoch; next++)
+                add_level(history, &levels[next], live, teardown, threads);
+            live += history->changes[epoch];
+            history->changes[epoch] = 0;
+        }
+        history->changed[word] = 0;
+    }
+    for (; next < count; next++)
+        add_level(history, &levels[next], live, teardown, threads);
 }
 
 /* Until history_close, `live` is an epoch's change, and the extremes are distances from it. */
@@ -110,23 +131,7 @@ void history_add(struct history *history, const struct track *track, const bool 
         history->forgotten = timeline_own(timeline, track->forgotten);
     if (track->ageless || track->kind == KIND_MMAP)
         history->nature = track->ageless ? NATURE_COUNTS : NATURE_PAGES;
-
-    double live = 0;
-    uint32_t taken = 0;
-    FOR_EACH(level, track->levels) {
-        uint32_t epoch = timeline_own(timeline, level->epoch);
-        struct moment *moment = &history->epochs[epoch];
-        live += take_changes(history, &taken, epoch);
-        /* Levels are not kept by thread. */
-        if (!threads && epoch < teardown && level->low < live)
-            moment->low += level->low - live;
-        if (!threads && level->high > live)
-            moment->high += level->high - live;
-        moment->allocated_bytes += level->bytes;
-        moment->allocated_blocks += level->blocks;
-        moment->samples += level->samples;
-    }
-    take_changes(history, &taken, timeline->last);
+    add_levels(history, track, teardown, threads);
 }
 
 void history_close(struct history *history)
