@@ -53,8 +53,7 @@ int command_diff(const struct settings *settings, struct error *error)
 {
     struct outlet outlet;
     AUTO_STUDY struct study first = {0}, second = {0};
-    if (!outlet_init(&outlet, settings, error) || !studies_guard_output(settings, error) ||
-        !open_sides(settings, &first, &second, error))
+    if (!outlet_init(&outlet, settings, error) || !open_sides(settings, &first, &second, error))
         return STATUS_ERROR;
 
     struct study *later = &second;

@@ -36,8 +36,8 @@ int command_report(const struct settings *settings, struct error *error)
         return refuse(error, "report needs a recording; see heaptrend report --help");
     AUTO_STUDIES struct studies studies = studies_of(OPERANDS(settings), settings, false);
     AUTO_STUDY struct study first = {0}, second = {0};
-    if (!outlet_init(&outlet, settings, error) || !studies_guard_output(settings, error) ||
-        !studies_next(&studies, &first, error) || !studies_next(&studies, &second, error))
+    if (!outlet_init(&outlet, settings, error) || !studies_next(&studies, &first, error) ||
+        !studies_next(&studies, &second, error))
         return STATUS_ERROR;
     bool written = second.profile
                        ? report_fleet(&outlet, settings, &studies, &first, &second, error)

@@ -1,10 +1,13 @@
 #include "files/outlet.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "files/study.h"
+#include "formats/import.h"
 #include "recording/read.h"
 #include "status.h"
 
@@ -26,13 +29,7 @@ static bool choose_view(struct outlet *outlet, const struct settings *settings, 
            fail(error, "there is no format \"%s\"; choose from %s", settings->format, names);
 }
 
-static bool is_file(const char *path, const struct stat *file)
-{
-    struct stat status;
-    return path && stat(path, &status) == 0 && status.st_dev == file->st_dev &&
-           status.st_ino == file->st_ino;
-}
-
+/* A report can be made again, and a profile cannot. */
 static bool check_path(const char *path, const struct settings *settings, struct error *error)
 {
     struct stat output;
@@ -40,12 +37,12 @@ static bool check_path(const char *path, const struct settings *settings, struct
         return true;
     if (recording_is_at(path))
         return fail(error, "%s is a recording, and a report would destroy it", path);
-    bool is_input = is_file(settings->baseline, &output);
-    for (size_t i = 0; i < settings->operand_count; i++)
-        is_input |= is_file(settings->operands[i], &output);
-    FOR_EACH(suppressions, settings->suppressions)
-        is_input |= is_file(*suppressions, &output);
-    return !is_input || fail(error, "%s is an input, and the report would destroy it", path);
+    if (study_is_input(settings, path))
+        return fail(error, "%s is an input, and the report would destroy it", path);
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    const char *format = file < 0 ? NULL : import_foreign_format(file);
+    return !format ||
+           fail(error, "%s is a %s profile, and writing there would destroy it", path, format);
 }
 
 static bool choose_ranking(enum ranking *ranking, const char *name, struct error *error)

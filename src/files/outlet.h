@@ -11,6 +11,7 @@ struct outlet {
     FILE *file; /* opened at the first write, so that an error before it leaves the path alone */
 };
 
+/* Refuses a path that holds a recording, an input, or another profiler's file. */
 bool outlet_init(struct outlet *outlet, const struct settings *settings, struct error *error)
     MUST_CHECK;
 bool outlet_write(struct outlet *outlet, const struct analysis *analysis, struct error *error)

@@ -30,15 +30,24 @@ void studies_release(struct studies *studies)
     importer_free(studies->importer);
 }
 
-bool studies_guard_output(const struct settings *settings, struct error *error)
+static bool is_file(const char *path, const struct stat *file)
 {
     struct stat status;
-    if (!settings->output || stat(settings->output, &status) != 0 || !S_ISREG(status.st_mode))
-        return true;
-    AUTO_CLOSE int file = open(settings->output, O_RDONLY | O_CLOEXEC);
-    const char *format = file < 0 ? NULL : import_foreign_format(file);
-    return !format || fail(error, "%s is a %s profile, and writing there would destroy it",
-                           settings->output, format);
+    return path && stat(path, &status) == 0 && status.st_dev == file->st_dev &&
+           status.st_ino == file->st_ino;
+}
+
+bool study_is_input(const struct settings *settings, const char *path)
+{
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return false;
+    bool is_input = is_file(settings->baseline, &file);
+    for (size_t i = 0; i < settings->operand_count; i++)
+        is_input |= is_file(settings->operands[i], &file);
+    FOR_EACH(suppressions, settings->suppressions)
+        is_input |= is_file(*suppressions, &file);
+    return is_input;
 }
 
 static bool adopt(struct study *study, struct imported *imported)

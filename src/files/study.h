@@ -45,8 +45,8 @@ bool studies_next(struct studies *studies, struct study *study, struct error *er
 void studies_release(struct studies *studies);
 #define AUTO_STUDIES __attribute__((cleanup(studies_release)))
 
-/* Fails if the output would replace another profiler's file, which cannot be made again. */
-bool studies_guard_output(const struct settings *settings, struct error *error) MUST_CHECK;
+/* Whether it is a file that the settings name for reading, by whatever path. */
+bool study_is_input(const struct settings *settings, const char *path);
 
 #define OPERANDS(settings) ((const char *const *)(settings)->operands)
 

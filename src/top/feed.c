@@ -85,28 +85,12 @@ static bool read_study(struct reading_job *job, struct study *study)
     return true;
 }
 
-static bool is_same(const struct stat *one, const struct stat *other)
-{
-    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
-/* A snapshot would move the file aside, from under the view. */
-static bool is_being_read(struct reading_job *job, const char *path)
-{
-    struct stat target, source;
-    if (stat(path, &target) != 0)
-        return false;
-    for (char **operand = job->settings.operands; *operand; operand++)
-        if (stat(*operand, &source) == 0 && is_same(&source, &target))
-            return true;
-    return false;
-}
-
 static void save_snapshot(struct task *task)
 {
     struct reading_job *job = (struct reading_job *)task;
     AUTO_STUDY struct study study = {0};
-    if (is_being_read(job, job->snapshot_path))
+    /* A snapshot would move the file aside, from under the view. */
+    if (study_is_input(&job->settings, job->snapshot_path))
         error_set(&job->error, "%s is the run's own file; choose another name", job->snapshot_path);
     else
         job->succeeded = read_study(job, &study) &&

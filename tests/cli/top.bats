@@ -225,6 +225,11 @@ ends_with() {
     press Enter
     shows 'input'
     cmp "${dumps[1]}" "$here/copy"
+    press e
+    type_line "$here/copy"
+    press Enter
+    shows 'is a jemalloc profile'
+    cmp "${dumps[1]}" "$here/copy"
 }
 
 @test "marks are in the chart" {
