@@ -3,7 +3,7 @@
 #include <math.h>
 #include <time.h>
 
-#include "views/formats/formats.h"
+#include "views/names.h"
 
 /* These bound the number of series. What lies beyond them is summed under OTHER. */
 enum { MOST_SITES = 20, MOST_PROGRAMS = 10, LABEL_BYTES = 200 };

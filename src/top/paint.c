@@ -1,8 +1,9 @@
 #include "top/paint.h"
 
 #include <langinfo.h>
-#include <locale.h>
 #include <wchar.h>
+
+#include "views/text.h"
 
 static const struct look {
     attr_t plain, coloured;
@@ -27,11 +28,9 @@ static const wchar_t symbols[] = L"▁▂▃▄▅▆▇█░─┄│…▸▾
 static const char stand_ins[] = "_.,-=+*#:-.|~+-v";
 
 static bool has_unicode, has_colour;
-static locale_t utf8;
 
 void paint_init(void)
 {
-    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     has_unicode = equals(nl_langinfo(CODESET), "UTF-8");
     has_colour = !*(getenv("NO_COLOR") ?: "") && has_colors() && start_color() == OK &&
                  use_default_colors() == OK;
@@ -55,7 +54,7 @@ static struct glyph next_glyph(const char **text)
     wchar_t letter = (unsigned char)**text;
     size_t length = 1;
     if (letter >= 0x80) {
-        locale_t before = uselocale(utf8);
+        locale_t before = uselocale(text_utf8());
         length = mbrtowc(&letter, *text, MB_CUR_MAX, &(mbstate_t){0});
         uselocale(before);
     }

@@ -8,8 +8,8 @@
 #include "top/screen.h"
 #include "top/task.h"
 #include "top/terminal.h"
-#include "views/names.h"
 #include "views/notices.h"
+#include "views/text.h"
 
 /* A sheet that is ready within this time is shown with no blank screen before it. */
 enum { SHEET_PATIENCE_MS = 8 };

@@ -2,52 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
-#include <pthread.h>
-#include <wchar.h>
-#include <wctype.h>
-
-#include "views/haskell.h"
-
-/* Controls, and the marks that reorder the text around them. */
-static bool is_control(wchar_t letter)
-{
-    return iswcntrl((wint_t)letter) || (letter >= 0x202a && letter <= 0x202e) ||
-           (letter >= 0x2066 && letter <= 0x2069);
-}
-
-static locale_t utf8;
-
-static void load_utf8(void)
-{
-    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-}
-
-char *safe_text(const char *text, bool keep_controls)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_utf8);
-    locale_t before = uselocale(utf8);
-    size_t left = strlen(text);
-    char *safe = xcalloc(4 * left + 1, 1), *end = safe;
-    while (left) {
-        wchar_t letter = (unsigned char)*text;
-        size_t length = letter < 0x80 ? 1 : mbrtowc(&letter, text, left, &(mbstate_t){0});
-        bool plain = letter >= ' ' && letter < 0x7f;
-        if (plain ||
-            (length <= left && letter <= 0x10ffff && (keep_controls || !is_control(letter)))) {
-            end = mempcpy(end, text, length);
-        } else {
-            length = 1;
-            end += snprintf(end, 5, "\\x%02x", (unsigned char)*text);
-        }
-        text += length;
-        left -= length;
-    }
-    uselocale(before);
-    return safe;
-}
 
 /* Rust's <Type as Trait>::method starts with a bracket, and operator< is no bracket at all. */
 static void shorten_templates(char *name)
@@ -245,18 +200,4 @@ const struct blindness *name_blindness(enum blind blind)
                            "look for a wild write, with AddressSanitizer or Valgrind"},
     };
     return &all[blind];
-}
-
-const char *name_outside_cure(const struct balance *balance)
-{
-    if (balance->process->blind)
-        return "Its heap is not tracked, so no site can be named.";
-    if (haskell_holds_free(balance))
-        return "GHC's runtime holds it free, as room to copy the heap into. +RTS -c or -F1.5 needs "
-               "less, and --disable-delayed-os-memory-return shows what it has given back.";
-    if (balance->held_free_rate >= balance->unexplained_rate)
-        return "The allocator holds freed memory that it cannot return (fragmentation). Try "
-               "MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";
-    return "It comes from neither malloc nor a tracked mapping. Look for raw system calls, a "
-           "static table or an old block that is slowly being filled, or a deepening stack.";
 }

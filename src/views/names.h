@@ -1,20 +1,14 @@
-/* How places, verdicts and users' text are written, in every view. */
+/* How places, figures and verdicts are written, in every view. */
 #pragma once
 
 #include "base/units.h"
 #include "findings/compare.h"
+#include "views/text.h"
 
-/*
- * Valid UTF-8 with nothing that a terminal would act on: such bytes become \xNN. With
- * `keep_controls` only the invalid ones do, for a format that has escapes of its own. The caller
- * frees the result of this and of the two below.
- */
-char *safe_text(const char *text, bool keep_controls);
-
-/* Safe text. Unless `full`, template arguments are cut down to <...>. */
+/* Safe text. Unless `full`, template arguments are cut down to <...>. The caller frees it. */
 char *name_function(const struct place *place, bool full);
 
-/* "function file:line", as far as those are known. NULL stands for NO_PLACE. */
+/* The same with "file:line", as far as those are known. NULL stands for NO_PLACE. */
 char *name_place(const struct place *place, bool full);
 
 /* By the profile's timebase: "250 kB/min" and "20 min", or "3 kB/dump" and "12 dumps". */
@@ -45,6 +39,3 @@ struct blindness {
 };
 
 const struct blindness *name_blindness(enum blind blind);
-
-/* What to try when resident memory grows and the tracked memory does not. */
-const char *name_outside_cure(const struct balance *balance);

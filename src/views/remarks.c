@@ -178,6 +178,21 @@ static void write_limit(FILE *out, const struct analysis *analysis, bool full_na
                 name_rate(analysis->profile, doubts.items[MOST_LINES]->trend.ceiling).text);
 }
 
+/* What to try when resident memory grows and the tracked memory does not. */
+static const char *outside_cure(const struct balance *balance)
+{
+    if (balance->process->blind)
+        return "Its heap is not tracked, so no site can be named.";
+    if (haskell_holds_free(balance))
+        return "GHC's runtime holds it free, as room to copy the heap into. +RTS -c or -F1.5 needs "
+               "less, and --disable-delayed-os-memory-return shows what it has given back.";
+    if (balance->held_free_rate >= balance->unexplained_rate)
+        return "The allocator holds freed memory that it cannot return (fragmentation). Try "
+               "MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";
+    return "It comes from neither malloc nor a tracked mapping. Look for raw system calls, a "
+           "static table or an old block that is slowly being filled, or a deepening stack.";
+}
+
 static void write_balance(FILE *out, const struct balance *balance, bool named)
 {
     AUTO_FREE char *name = safe_text(balance->process->name, false);
@@ -194,7 +209,7 @@ static void write_balance(FILE *out, const struct balance *balance, bool named)
     fputs(".\n", out);
     if (balance->grows_outside)
         fprintf(out, "RSS grows, and the tracked heap does not account for it. %s\n",
-                name_outside_cure(balance));
+                outside_cure(balance));
     if (balance->minutes_left > 0)
         fprintf(out, "At %s, the memory limit of %s is %s away.\n",
                 say_rate(balance->lasting_rate).text,

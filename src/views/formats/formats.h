@@ -7,14 +7,6 @@
 view_writer csv_write, markdown_write, pprof_write, folded_write, callgrind_write, massif_write,
     dot_write;
 
-/* What to write in place of an ASCII letter; NULL leaves it as it is. */
-typedef const char *const escapes[128];
-
-void write_escaped(FILE *out, const char *text, escapes table);
-
-/* Cuts UTF-8 down to `bytes`, of which the last are "...". */
-void text_shorten(char *text, size_t bytes);
-
 /* Safe text, with a name for what is not known. The caller frees it. */
 char *format_file_name(const char *path, const char *unknown);
 

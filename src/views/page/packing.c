@@ -3,8 +3,6 @@
 #include <resolv.h>
 #include <zlib.h>
 
-#include "views/formats/formats.h"
-
 /* The higher levels are slow over columns of numbers. */
 enum { COMPRESSION_LEVEL = 3, MAX_LABEL_BYTES = 400 };
 

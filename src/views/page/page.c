@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "views/formats/formats.h"
 #include "views/page/assets.h"
 #include "views/page/data.h"
 #include "views/page/markup.h"
