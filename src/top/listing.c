@@ -49,7 +49,7 @@ CELL(verdict_cell)
 
 CELL(growth_cell)
 {
-    return name_rate(profile, is_finding(site) ? site->trend.growth.rate : site->drift);
+    return name_rate(profile, view_growth(site));
 }
 
 CELL(range_cell)

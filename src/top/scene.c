@@ -54,12 +54,7 @@ static uint32_t *order_of(const struct analysis *analysis, enum ranking ranking)
 void scene_prepare(struct scene *scene)
 {
     const struct analysis *analysis = &scene->study.analysis;
-    size_t size;
-    FILE *out = memory_open(&scene->headline, &size);
-    remarks_headline(out, analysis);
-    memory_close(out);
-    scene->headline[strcspn(scene->headline, "\n")] = '\0';
-
+    scene->headline = remarks_headline_text(analysis);
     chart_init(&scene->chart, analysis);
     FOR_EACH(site, analysis->findings)
         PUSH(scene->rows, row_of(analysis, site));

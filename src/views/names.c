@@ -167,6 +167,12 @@ const char *name_change(enum change change)
     return names[change];
 }
 
+const char *name_pairing(const struct pairing *pairing, const struct analysis *after)
+{
+    return !pairing->after && after->outcome == OUTCOME_TOO_EARLY ? "unknown"
+                                                                  : name_change(pairing->change);
+}
+
 const struct blindness *name_blindness(enum blind blind)
 {
     static const struct blindness all[BLIND_COUNT] = {

@@ -33,6 +33,9 @@ const char *name_verdict(enum verdict verdict);
 const char *name_outcome(enum outcome outcome);
 const char *name_change(enum change change);
 
+/* Its change, but "unknown" for a finding that has gone from a run without a verdict. */
+const char *name_pairing(const struct pairing *pairing, const struct analysis *after);
+
 struct blindness {
     const char *key, *cause, *cure;
     const char *effect; /* NULL if the whole heap is out of sight */

@@ -11,6 +11,14 @@
 /* Of each sort of remark. */
 enum { MOST_LINES = 3 };
 
+static bool any_blind(const struct analysis *analysis)
+{
+    FOR_EACH(balance, analysis->balances)
+        if (balance->process->blind)
+            return true;
+    return false;
+}
+
 const struct process *remarks_main_process(const struct analysis *analysis)
 {
     if (analysis->findings.count)
@@ -36,7 +44,7 @@ void remarks_verdict(FILE *out, const struct analysis *analysis)
     if (!analysis->findings.count)
         fputs(analysis->outcome == OUTCOME_GROWING  ? "RSS grows but the heap does not"
               : analysis->outcome == OUTCOME_STEADY ? "no leak"
-              : remarks_any_blind(analysis) || analysis->profile->source || analysis->suspects.count
+              : any_blind(analysis) || analysis->profile->source || analysis->suspects.count
                   ? "no verdict"
                   : "too early to say",
               out);
@@ -61,11 +69,22 @@ void remarks_headline(FILE *out, const struct analysis *analysis)
                 name_time(profile, (double)analysis->until_ms).text);
     else if (!profile->source || profile_last_tick(profile) > 1)
         fprintf(out, ", %s", name_time(profile, (double)analysis->until_ms).text);
-    if (analysis->peak_bytes > 0 || !remarks_any_blind(analysis))
+    if (analysis->peak_bytes > 0 || !any_blind(analysis))
         fprintf(out, ", heap %s%s now, %s at peak",
                 process && process->attached ? "since the attach " : "",
                 say_bytes(analysis->live_bytes).text, say_bytes(analysis->peak_bytes).text);
     fputc('\n', out);
+}
+
+char *remarks_headline_text(const struct analysis *analysis)
+{
+    char *text;
+    size_t size;
+    FILE *out = memory_open(&text, &size);
+    remarks_headline(out, analysis);
+    memory_close(out);
+    text[size - 1] = '\0';
+    return text;
 }
 
 static void write_course(FILE *out, const struct analysis *analysis, const struct site *site)
@@ -102,14 +121,6 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
     fputc('\n', out);
     if (site->script_hidden)
         fputs("     It runs under an interpreter, so the script's own line is not visible.\n", out);
-}
-
-bool remarks_any_blind(const struct analysis *analysis)
-{
-    FOR_EACH(balance, analysis->balances)
-        if (balance->process->blind)
-            return true;
-    return false;
 }
 
 static void write_large(FILE *out, const struct analysis *analysis, bool full_names)
@@ -313,7 +324,7 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
         write_limit(out, analysis, full_names);
     else if (analysis->suspects.count)
         write_suspects(out, analysis, full_names);
-    else if (analysis->outcome == OUTCOME_TOO_EARLY && !remarks_any_blind(analysis) &&
+    else if (analysis->outcome == OUTCOME_TOO_EARLY && !any_blind(analysis) &&
              !haskell_uncounted(analysis))
         write_needs(out, analysis);
     if (analysis->profile->timebase.unit)

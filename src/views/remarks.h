@@ -9,6 +9,9 @@ void remarks_verdict(FILE *out, const struct analysis *analysis);
 /* One line: the verdict, in which process, over what time, and the heap's size. */
 void remarks_headline(FILE *out, const struct analysis *analysis);
 
+/* The same with no end of line. The caller frees it. */
+char *remarks_headline_text(const struct analysis *analysis);
+
 /* The one that the headline names, or NULL. */
 const struct process *remarks_main_process(const struct analysis *analysis);
 
@@ -21,8 +24,6 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
 
 /* What is large, what has stopped, what could not be seen or cleared, and where RSS went. */
 void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names);
-
-bool remarks_any_blind(const struct analysis *analysis);
 
 /* For a fleet: on how many hosts a finding is, as part of a sentence, and how each host fared. */
 void remarks_on_spread(FILE *out, const struct analysis *analysis, const struct site *site);

@@ -112,21 +112,17 @@ static void write_sites(const struct table *table)
     fprintf(table->out, "\nVERDICT        %-*s  %s     PEAK     ALLOCATED  TREND     %s\n",
             table->rate_width, "GROWTH", options->is_difference ? "CHANGE" : "LIVE  ",
             options->inclusive ? "FUNCTION AND ITS CALLEES" : "SITE");
-    for (uint32_t i = 0; i < order.count && (!options->limit || i < options->limit); i++) {
+    for (uint32_t i = 0; i < view_rows(options, order.count); i++) {
         const struct site *site = order.items[i];
-        bool is_finding = verdict_is_finding(site->trend.verdict);
-        fprintf(
-            table->out, "%-14s %-*s %-10s %-8s %-10s ", name_verdict(site->trend.verdict),
-            table->rate_width + 1,
-            name_rate(table->analysis->profile, is_finding ? site->trend.growth.rate : site->drift)
-                .text,
-            say_bytes(options->is_difference ? site->change : site->held).text,
-            say_bytes(site->peak).text, say_bytes(site->allocated).text);
+        fprintf(table->out, "%-14s %-*s %-10s %-8s %-10s ", name_verdict(site->trend.verdict),
+                table->rate_width + 1, name_rate(table->analysis->profile, view_growth(site)).text,
+                say_bytes(options->is_difference ? site->change : site->held).text,
+                say_bytes(site->peak).text, say_bytes(site->allocated).text);
         fputs(name_sparkline(site).text, table->out);
         fputs("  ", table->out);
         write_site_name(table, table->analysis, site);
     }
-    if (options->limit && order.count > options->limit)
+    if (view_rows(options, order.count) < order.count)
         fprintf(table->out, "and %u more; --limit 0 shows all\n", order.count - options->limit);
 }
 
@@ -143,8 +139,7 @@ static void write_comparison(const struct table *table)
     else
         fputs("\nNeither run has a finding.\n", table->out);
     FOR_EACH(pairing, pairings) {
-        bool unknown = !pairing->after && table->analysis->outcome == OUTCOME_TOO_EARLY;
-        fprintf(table->out, "%-8s %-*s %-*s ", unknown ? "unknown" : name_change(pairing->change),
+        fprintf(table->out, "%-8s %-*s %-*s ", name_pairing(pairing, table->analysis),
                 table->rate_width,
                 pairing->before
                     ? name_rate(baseline->profile, pairing->before->trend.growth.rate).text

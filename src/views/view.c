@@ -46,9 +46,7 @@ const char *const ranking_names[RANK_COUNT] = {"growth", "live", "peak", "alloca
 
 static double figure_of(const struct site *site, enum ranking ranking)
 {
-    const double figures[RANK_COUNT] = {
-        verdict_is_finding(site->trend.verdict) ? site->trend.growth.rate : site->drift, site->held,
-        site->peak, site->allocated};
+    const double figures[RANK_COUNT] = {view_growth(site), site->held, site->peak, site->allocated};
     return figures[ranking];
 }
 

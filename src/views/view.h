@@ -47,6 +47,18 @@ const struct view *view_for_path(const char *path);
 /* For a picture: the user's choice, or growth if there is any. Else, and for snapshots, live. */
 enum ranking view_weight(const struct analysis *analysis, const struct view_options *options);
 
+/* How many of `count` rows the limit allows. */
+static inline uint32_t view_rows(const struct view_options *options, uint32_t count)
+{
+    return options->limit && options->limit < count ? options->limit : count;
+}
+
+/* Bytes a minute: a finding's rate, or how any other site's floor moved. */
+static inline double view_growth(const struct site *site)
+{
+    return verdict_is_finding(site->trend.verdict) ? site->trend.growth.rate : site->drift;
+}
+
 typedef ARRAY(const struct site *) site_ranking;
 
 /* The sites that are no findings, and if asked the findings too. The caller frees the list. */

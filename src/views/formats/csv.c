@@ -102,7 +102,7 @@ void csv_write(FILE *out, const struct analysis *analysis, const struct view_opt
         pairings = compare_findings(options->baseline, analysis);
     write_header(&sheet, analysis->profile);
     AUTO_FREE site_ranking order = view_rank(analysis, options->ranking, !options->inclusive);
-    for (uint32_t i = 0; i < order.count && (!options->limit || i < options->limit); i++) {
+    for (uint32_t i = 0; i < view_rows(options, order.count); i++) {
         const struct pairing *own = NULL;
         if (verdict_is_finding(order.items[i]->trend.verdict))
             FOR_EACH(pairing, pairings)

@@ -12,7 +12,7 @@ enum {
 };
 
 /* In a label Graphviz reads HTML's entities, as well as its own escapes. */
-static escapes quoted = {['"'] = "\\\"", ['\\'] = "\\\\", ['&'] = "&amp;", ['\n'] = "\\l"};
+static escapes quoted = {['"'] = "\\\"", ['\\'] = "\\\\", ['&'] = "&amp;"};
 
 struct weight {
     double now, before;
@@ -176,15 +176,11 @@ static void write_edge(const struct graph *graph, const struct edge *edge)
 static void write_title(const struct graph *graph, uint32_t shown)
 {
     static const char *const titles[RANK_COUNT] = {"Growth", "Live", "At the peak", "Allocated"};
-    AUTO_FREE char *headline = NULL;
-    size_t size;
-    FILE *text = memory_open(&headline, &size);
-    remarks_headline(text, graph->analysis);
-    memory_close(text);
+    AUTO_FREE char *headline = remarks_headline_text(graph->analysis);
     fputs("  graph [fontname=\"sans-serif\" labelloc=t labeljust=l label=\"heaptrend: ",
           graph->out);
     write_escaped(graph->out, headline, quoted);
-    fprintf(graph->out, "%s: ", titles[graph->ranking]);
+    fprintf(graph->out, "\\l%s: ", titles[graph->ranking]);
     write_weight(graph, graph->total);
     fprintf(graph->out, ". %u of %u functions, each with all that it calls.\\l\"];\n", shown,
             graph->nodes.count);
@@ -196,7 +192,7 @@ void dot_write(FILE *out, const struct analysis *analysis, const struct view_opt
     stacks_init(&graph.stacks, analysis, options, (struct stack_options){.skips_plumbing = true});
     find_nodes(&graph);
     uint32_t limit = options->limit;
-    uint32_t shown = limit && limit < graph.nodes.count ? limit : graph.nodes.count;
+    uint32_t shown = view_rows(options, graph.nodes.count);
     find_edges(&graph, shown);
 
     fputs("digraph heaptrend {\n", out);

@@ -83,17 +83,11 @@ static void write_remarks(const struct document *document, const struct site *si
     fprintf(document->out, "%s\n", fence);
 }
 
-static uint32_t rows_of(const struct document *document, uint32_t count)
-{
-    return document->options->limit && document->options->limit < count ? document->options->limit
-                                                                        : count;
-}
-
 static void end_table(const struct document *document, uint32_t count)
 {
-    if (rows_of(document, count) < count)
+    if (view_rows(document->options, count) < count)
         fprintf(document->out, "\nAnd %u more; `--limit 0` shows all.\n",
-                count - rows_of(document, count));
+                count - view_rows(document->options, count));
 }
 
 static void write_findings(const struct document *document)
@@ -101,7 +95,7 @@ static void write_findings(const struct document *document)
     const struct analysis *analysis = document->analysis;
     fputs("\n| | Verdict | Rate | 95% range | Held | Site |\n|--:|---|--:|--:|--:|---|\n",
           document->out);
-    for (uint32_t i = 0; i < rows_of(document, analysis->findings.count); i++) {
+    for (uint32_t i = 0; i < view_rows(document->options, analysis->findings.count); i++) {
         const struct site *site = &analysis->findings.items[i];
         fprintf(
             document->out, "| %u | %s | %s | %s | %s | ", i + 1, name_verdict(site->trend.verdict),
@@ -114,11 +108,7 @@ static void write_findings(const struct document *document)
 
 static struct phrase rate_of(const struct analysis *analysis, const struct site *site)
 {
-    if (!site)
-        return (struct phrase){""};
-    return name_rate(analysis->profile, verdict_is_finding(site->trend.verdict)
-                                            ? site->trend.growth.rate
-                                            : site->drift);
+    return site ? name_rate(analysis->profile, view_growth(site)) : (struct phrase){""};
 }
 
 static void write_comparison(const struct document *document)
@@ -130,9 +120,7 @@ static void write_comparison(const struct document *document)
     fputs(pairings.count ? ".\n\n| Change | Before | After | Site |\n|---|--:|--:|---|\n" : ".\n",
           document->out);
     FOR_EACH(pairing, pairings) {
-        bool unknown = !pairing->after && after->outcome == OUTCOME_TOO_EARLY;
-        fprintf(document->out, "| %s | %s | %s | ",
-                unknown ? "unknown" : name_change(pairing->change),
+        fprintf(document->out, "| %s | %s | %s | ", name_pairing(pairing, after),
                 rate_of(before, pairing->before).text, rate_of(after, pairing->after).text);
         if (pairing->after)
             write_site(document, after, pairing->after, true);
@@ -151,7 +139,7 @@ static void write_sites(const struct document *document)
             "|---|--:|--:|--:|--:|---|\n",
             ranking_names[options->ranking], options->is_difference ? "Change" : "Live",
             options->inclusive ? "Function and its callees" : "Site");
-    for (uint32_t i = 0; i < rows_of(document, order.count); i++) {
+    for (uint32_t i = 0; i < view_rows(document->options, order.count); i++) {
         const struct site *site = order.items[i];
         fprintf(document->out, "| %s | %s | %s | %s | %s | ", name_verdict(site->trend.verdict),
                 rate_of(document->analysis, site).text,
@@ -173,7 +161,7 @@ void markdown_write(FILE *out, const struct analysis *analysis, const struct vie
     if (analysis->findings.count)
         write_findings(&document);
     write_remarks(&document, NULL);
-    for (uint32_t i = 0; i < rows_of(&document, analysis->findings.count); i++) {
+    for (uint32_t i = 0; i < view_rows(options, analysis->findings.count); i++) {
         fprintf(out, "\n### %u. ", i + 1);
         write_site(&document, analysis, &analysis->findings.items[i], false);
         write_remarks(&document, &analysis->findings.items[i]);

@@ -16,17 +16,7 @@
 enum { FINDINGS_IN_DETAIL = 50, PLAIN_ROWS = 20, PLAIN_BYTES = 100000 };
 
 /* Within a script element, only "<" can end the data, and JSON has it only inside strings. */
-static int write_json(const char *text, size_t size, void *out)
-{
-    for (const char *bracket; (bracket = memchr(text, '<', size));) {
-        fwrite(text, 1, (size_t)(bracket - text), out);
-        fputs("\\u003c", out);
-        size -= (size_t)(bracket + 1 - text);
-        text = bracket + 1;
-    }
-    fwrite(text, 1, size, out);
-    return 0;
-}
+static escapes in_script = {['<'] = "\\u003c"};
 
 /* Writes as many of `count` items as fit, or all with --limit 0. Returns the bytes that took. */
 static double write_fitted(FILE *out, const struct material *material,
@@ -34,14 +24,15 @@ static double write_fitted(FILE *out, const struct material *material,
                            double room)
 {
     for (;;) {
+        json_t *data = make(material, count);
+        AUTO_FREE char *json = json_dumps(data, JSON_COMPACT | JSON_REAL_PRECISION(15));
+        if (!json)
+            out_of_memory();
+        json_decref(data);
         AUTO_FREE char *text = NULL;
         size_t length;
         FILE *memory = memory_open(&text, &length);
-        json_t *data = make(material, count);
-        if (!data)
-            out_of_memory();
-        json_dump_callback(data, write_json, memory, JSON_COMPACT | JSON_REAL_PRECISION(15));
-        json_decref(data);
+        write_escaped(memory, json, in_script);
         memory_close(memory);
         double size = (double)length;
         if (size <= room || count <= 1 || !material->options->limit) {
@@ -99,8 +90,7 @@ void page_write(FILE *out, const struct analysis *analysis, const struct view_op
     room -= write_fitted(out, &material, data_summary,
                          at_most(findings, FINDINGS_IN_DETAIL, options), SUMMARY_BYTES);
     rest = markup_until(out, rest, "{{sites}}");
-    room -= write_fitted(out, &material, data_sites, at_most(sites, options->limit, options),
-                         SITES_BYTES);
+    room -= write_fitted(out, &material, data_sites, view_rows(options, sites), SITES_BYTES);
     rest = markup_until(out, rest, "{{stacks}}");
     write_fitted(out, &material, data_stacks, at_most(stacks.all.count, 2 * PAGE_ROWS, options),
                  room);

@@ -22,7 +22,7 @@ static void add_row(struct columns *columns, const struct analysis *analysis,
     column_add_line(&columns->positions, options->inclusive ? "" : label.position);
     /* Whole numbers compress to a few bytes, and the units that they are shown in need no more. */
     double factor = name_rate_factor(analysis->profile);
-    PUSH(columns->growth, round((is_finding ? site->trend.growth.rate : site->drift) * factor));
+    PUSH(columns->growth, round(view_growth(site) * factor));
     PUSH(columns->change, options->is_difference ? round(site->change) : 0);
     PUSH(columns->live, round(site->held));
     PUSH(columns->peak, round(site->peak));

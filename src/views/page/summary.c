@@ -231,14 +231,12 @@ static json_t *baseline_object(const struct summary *summary)
     AUTO_FREE pairing_list pairings = compare_findings(baseline, analysis);
     json_t *list = json_array();
     FOR_EACH(pairing, pairings) {
-        bool unknown = !pairing->after && analysis->outcome == OUTCOME_TOO_EARLY;
         const struct place *place = pairing->after ? site_place(analysis, pairing->after)
                                                    : site_place(baseline, pairing->before);
-        json_array_append_new(list, json_pack("{ss so so so}", "change",
-                                              unknown ? "unknown" : name_change(pairing->change),
-                                              "before", rate_or_null(pairing->before), "after",
-                                              rate_or_null(pairing->after), "place",
-                                              place_object(place, summary->options->full_names)));
+        json_array_append_new(
+            list, json_pack("{ss so so so}", "change", name_pairing(pairing, analysis), "before",
+                            rate_or_null(pairing->before), "after", rate_or_null(pairing->after),
+                            "place", place_object(place, summary->options->full_names)));
     }
     struct grid grid;
     struct curves curves;

@@ -127,11 +127,7 @@ void svg_write(FILE *out, const struct analysis *analysis, const struct view_opt
     while (!lay_out(&graph, least_share))
         least_share *= 1.5;
 
-    AUTO_FREE char *headline = NULL;
-    size_t size;
-    FILE *memory = memory_open(&headline, &size);
-    remarks_headline(memory, analysis);
-    memory_close(memory);
+    AUTO_FREE char *headline = remarks_headline_text(analysis);
     unsigned height = GRAPH_TOP + (LAST(graph.boxes).depth + 1) * ROW_HEIGHT + FOOTER;
     const char *rest = markup_until(out, asset_graph, "{{height}}");
     fprintf(out, "%u", height);
