@@ -1,7 +1,7 @@
 #include "files/origin.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <unistd.h>
 
 pid_t origin_parse_pid(const char *text)
 {
@@ -34,11 +34,7 @@ static int open_anew(struct origin *origin, struct error *error)
     if (origin->remote.pid)
         return remote_recording(&origin->remote, CHANNEL_PEEK, error);
     /* The name may be another file's by now: a recording is replaced when it is thinned. */
-    const char *path = equals(origin->operand, "-") ? "/dev/stdin" : origin->operand;
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        error_set(error, "cannot open %s: %s", origin->operand, strerror(errno));
-    return file;
+    return study_open_file(origin->operand, error);
 }
 
 bool origin_follow(struct origin *origin, int *recording, struct error *error)

@@ -61,15 +61,21 @@ static bool adopt(struct study *study, struct imported *imported)
     return true;
 }
 
+int study_open_file(const char *path, struct error *error)
+{
+    int file = open(equals(path, "-") ? "/dev/stdin" : path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        error_set(error, "cannot open %s: %s", path, strerror(errno));
+    return file;
+}
+
 bool studies_next(struct studies *studies, struct study *study, struct error *error)
 {
     AUTO_IMPORTED struct imported imported = {0};
     while (*studies->paths && !imported.profile) {
         const char *path = *studies->paths++;
-        AUTO_CLOSE int file = open(equals(path, "-") ? "/dev/stdin" : path, O_RDONLY | O_CLOEXEC);
-        if (file < 0)
-            return fail(error, "cannot open %s: %s", path, strerror(errno));
-        if (!importer_add(studies->importer, file, path, &imported, error))
+        AUTO_CLOSE int file = study_open_file(path, error);
+        if (file < 0 || !importer_add(studies->importer, file, path, &imported, error))
             return false;
     }
     return (imported.profile || importer_finish(studies->importer, &imported, error)) &&

@@ -45,6 +45,9 @@ bool studies_next(struct studies *studies, struct study *study, struct error *er
 void studies_release(struct studies *studies);
 #define AUTO_STUDIES __attribute__((cleanup(studies_release)))
 
+/* A descriptor for reading, or -1. "-" is standard input. */
+int study_open_file(const char *path, struct error *error);
+
 /* Whether it is a file that the settings name for reading, by whatever path. */
 bool study_is_input(const struct settings *settings, const char *path);
 

@@ -19,7 +19,6 @@ struct outliner {
     struct sheet *sheet;
     const struct stacks *stacks;
     struct calltree tree;
-    enum ranking ranking;
     ARRAY(struct branch) pending; /* the last is next */
 };
 
@@ -48,8 +47,8 @@ static bool is_open(const struct outliner *outliner, const struct call_node *nod
     FOR_EACH(fold, outliner->sheet->topic.folds)
         if (fold->call == id)
             return fold->open;
-    double whole = outliner->tree.nodes.items[0].total.now[outliner->ranking];
-    return whole > 0 && node->total.now[outliner->ranking] >= OPEN_SHARE * whole;
+    double whole = outliner->tree.nodes.items[0].total.now[outliner->tree.ranking];
+    return whole > 0 && node->total.now[outliner->tree.ranking] >= OPEN_SHARE * whole;
 }
 
 static void add_call(struct outliner *outliner, struct branch branch)
@@ -93,7 +92,7 @@ void sheet_make_tree(struct sheet *sheet)
     }
     calltree_init(&outliner.tree, outliner.stacks, inverted, focus, RANK_LIVE);
     bool grows = outliner.tree.nodes.items[0].total.now[RANK_GROWTH] > 0;
-    outliner.tree.ranking = outliner.ranking = grows ? RANK_GROWTH : RANK_LIVE;
+    outliner.tree.ranking = grows ? RANK_GROWTH : RANK_LIVE;
     PUSH(outliner.pending, (struct branch){.parent_id = inverted});
     while (outliner.pending.count) {
         struct branch branch = outliner.pending.items[--outliner.pending.count];
