@@ -26,8 +26,7 @@ static double excess_of(const struct analysis *analysis, const struct analysis *
     return excess;
 }
 
-/* The fastest growth that the run may have missed: below its limit, or at a site whose floor rose.
- */
+/* The fastest growth that may have been missed: below the limit, or at a site whose floor rose. */
 static double doubt_of(const struct analysis *analysis)
 {
     double doubt = analysis->limit;

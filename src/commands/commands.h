@@ -1,5 +1,4 @@
-/* Each command returns its exit status, and leaves a message in `error` if there is one to print.
- */
+/* Each command returns its exit status, and leaves any message to print in `error`. */
 #pragma once
 
 #include "settings.h"

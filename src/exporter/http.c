@@ -163,8 +163,7 @@ static void forget_ended(site_list *sites)
                 share->rate = share->bytes = share->blocks = 0;
 }
 
-/* It reads the recording as any command would, since the supervisor's own profile keeps changing.
- */
+/* It reads the recording as any command would, since the supervisor's profile keeps changing. */
 static struct MHD_Response *profile_heap(struct http *http, struct error *error)
 {
     bool whole;

@@ -233,8 +233,7 @@ static int largest_first(const void *one, const void *other)
                ?: strcmp(a->name, b->name);
 }
 
-/* Helpers that come and go would each leave a series behind, so a program must first have lasted.
- */
+/* Programs that come and go would each leave a series behind, so one must first have lasted. */
 static bool has_lasted(const struct profile *profile, const struct process *process)
 {
     uint64_t now = LAST(profile->ticks);

@@ -28,8 +28,7 @@ bool study_read(struct study *study, int descriptor, const char *name, struct er
 bool study_open_all(struct study *study, const char *const *paths, const struct settings *settings,
                     struct error *error) MUST_CHECK;
 
-/* The profiles in a list of paths: one for each file that holds a run, and then one for each
- * series. */
+/* The profiles in a list of paths: one for each file with a run, then one for each series. */
 struct studies {
     const char *const *paths;
     struct importer *importer;
@@ -57,8 +56,7 @@ bool study_is_input(const struct settings *settings, const char *path);
 bool study_find_tick(const struct study *study, const char *time, uint32_t *tick,
                      struct error *error) MUST_CHECK;
 
-/* Makes two runs' rates comparable, before `study` is analysed. Fails if their clocks differ in
- * kind. */
+/* Makes two runs' rates comparable, before `study` is analysed. Fails if their units differ. */
 bool study_share_clock(const struct study *model, struct study *study, struct error *error)
     MUST_CHECK;
 

@@ -1,5 +1,4 @@
-/* Writes the list of sites, as it is filtered and sorted, in the format that a file's name gives.
- */
+/* Writes the sites, as they are filtered and sorted, in the format that a file's name gives. */
 #pragma once
 
 struct top;

@@ -13,8 +13,7 @@
 
 enum {
     PERIOD_MS = 1000,
-    /* The view may share a server with its subject, so it rests this many times as long as it read.
-     */
+    /* The view may share a server with its subject, so it rests for this many readings' time. */
     THRIFT = 4,
     /* A file that has not changed for this long is no longer being written. */
     QUIET_MS = 30000,

@@ -13,8 +13,7 @@ void listing_update(struct listing *listing, const struct scene *scene, struct c
         current = scene_find(scene, current->key, verdict_is_finding(current->site->trend.verdict));
     else if (!current)
         cursor->at = 0;
-    /* The rows are searched in the order in which they lie in memory, which is several times
-     * faster. */
+    /* Searching the rows in memory's order is several times faster than in the ranking's. */
     AUTO_FREE char *wanted = scene_fold(xstrdup(listing->filter));
     AUTO_FREE bool *hidden = xcalloc(scene->rows.count, sizeof *hidden);
     for (uint32_t i = 0; *wanted && i < scene->rows.count; i++)

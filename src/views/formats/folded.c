@@ -4,8 +4,7 @@
 #include "views/calltree.h"
 #include "views/formats/formats.h"
 
-/* The format has no escapes. A semicolon would split a frame, and a last number read as a weight.
- */
+/* There are no escapes. A semicolon would split a frame, and a last number read as a weight. */
 static char *frame_name(const struct place *place, bool full)
 {
     char *name = name_function(place, full), *space = strrchr(name, ' ');

@@ -16,8 +16,7 @@ int64_t format_weight(const struct analysis *analysis, enum ranking ranking, dou
 /* "min", or what rates are given for in a profile without a wall clock: "dump". */
 struct phrase format_period(const struct profile *profile);
 
-/* For files that another tool draws: --sort's weight, or else live bytes, as in any heap profile.
- */
+/* For files that another tool draws: --sort's weight, or live bytes as in any heap profile. */
 static inline enum ranking format_ranking(const struct view_options *options)
 {
     return options->has_ranking ? options->ranking : RANK_LIVE;

@@ -1,5 +1,4 @@
-/* Massif's format, for ms_print and massif-visualizer: the heap over time, with trees of callers.
- */
+/* Massif's format, for ms_print and massif-visualizer: the heap over time, and its callers. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -147,8 +146,7 @@ static void write_snapshots(struct writer *writer)
     AUTO_FREE double *totals = sum_by_tick(writer);
     uint32_t first = profile_nearest_tick(profile, analysis->from_ms);
     uint32_t last = profile_last_tick(profile);
-    /* The ticks are uneven, so they are picked by time. The peak and the last make up the number.
-     */
+    /* Ticks are uneven, so they are picked by time. The peak and the last make up the number. */
     double step_ms = (double)(analysis->until_ms - analysis->from_ms) / (MOST_SNAPSHOTS - 2);
     double next_ms = (double)analysis->from_ms;
     for (uint32_t tick = first; tick <= last; tick++) {

@@ -10,13 +10,11 @@ struct material {
     const struct stacks *stacks;
 };
 
-/* The verdict, the timelines, and in detail the first `most` findings: what the first screen needs.
- */
+/* For the first screen: the verdict, the timelines, and in detail the first `most` findings. */
 json_t *data_summary(const struct material *material, uint32_t most);
 
 /* The `most` sites that rank highest by any figure. */
 json_t *data_sites(const struct material *material, uint32_t most);
 
-/* The `most` heaviest stacks. The others are cut short, and their weight stays with their callers.
- */
+/* The `most` heaviest stacks. Others are cut short, and their weight stays with their callers. */
 json_t *data_stacks(const struct material *material, uint32_t most);

@@ -7,8 +7,7 @@
 #include "views/page/markup.h"
 #include "views/remarks.h"
 
-/* With the templates and the plain report, these keep the page under 5 MB, which mail will carry.
- */
+/* With the templates and the plain report, these keep the page under 5 MB, for mail. */
 #define DATA_BYTES 4.7e6
 #define SUMMARY_BYTES 1e6
 #define SITES_BYTES 1.6e6

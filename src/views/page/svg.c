@@ -7,7 +7,7 @@
 #include "views/page/page.h"
 #include "views/remarks.h"
 
-/* In pixels, as in graph.svg. */
+/* In pixels. The first two must agree with graph.svg. */
 enum { GRAPH_TOP = 56, GRAPH_WIDTH = 1176, FOOTER = 30, ROW_HEIGHT = 20, LEAST_LABEL_WIDTH = 30 };
 enum { MOST_BOXES = 4000 };
 
