@@ -165,9 +165,7 @@ void table_write(FILE *out, const struct analysis *analysis, const struct view_o
     if (options->baseline)
         write_comparison(&table);
     write_findings(&table);
-    /* Without a verdict, what a few dumps hold is all that there is to show. */
-    if (options->lists_sites ||
-        (analysis->profile->source && analysis->outcome == OUTCOME_TOO_EARLY))
+    if (view_lists_sites(analysis, options))
         write_sites(&table);
     fputc('\n', out);
     remarks_on_run(out, analysis, options->full_names);

@@ -42,6 +42,13 @@ enum ranking view_weight(const struct analysis *analysis, const struct view_opti
     return grows && !options->is_difference ? RANK_GROWTH : RANK_LIVE;
 }
 
+bool view_lists_sites(const struct analysis *analysis, const struct view_options *options)
+{
+    /* Without a verdict, what a few dumps hold is all that there is to show. */
+    return options->lists_sites ||
+           (analysis->profile->source && analysis->outcome == OUTCOME_TOO_EARLY);
+}
+
 const char *const ranking_names[RANK_COUNT] = {"growth", "live", "peak", "allocated"};
 
 static double figure_of(const struct site *site, enum ranking ranking)

@@ -47,6 +47,9 @@ const struct view *view_for_path(const char *path);
 /* For a picture: the user's choice, or growth if there is any. Else, and for snapshots, live. */
 enum ranking view_weight(const struct analysis *analysis, const struct view_options *options);
 
+/* Whether a report for people has the table of all sites. */
+bool view_lists_sites(const struct analysis *analysis, const struct view_options *options);
+
 /* How many of `count` rows the limit allows. */
 static inline uint32_t view_rows(const struct view_options *options, uint32_t count)
 {

@@ -155,6 +155,11 @@ is_plain_text() {
     grep -E '^<td><code>render_report daemon.c:[0-9]+</code></td>' rendered
 }
 
+@test "markdown lists the sites of a dump that is too little for a verdict" {
+    MALLOC_CONF=prof:true,lg_prof_sample:12,prof_final:true,prof_prefix:lone LD_PRELOAD=libjemalloc.so.2 daemon 1
+    heaptrend report -f markdown lone.*.heap | grep -E '^\| too-early .*remember_client'
+}
+
 @test "a diff of two snapshots holds their difference" {
     change=$(($(truth live leak.ht) - $(truth live early.ht)))
     heaptrend diff -o change.pprof early.ht leak.ht

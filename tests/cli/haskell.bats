@@ -79,6 +79,12 @@ heap_leak() {
     grep -q ' in thunks of Main[.]' thunks-under-peaks.err
 }
 
+@test "markdown says where the growth is, and in which closures" {
+    heaptrend report -o thunks.md thunks-under-peaks.ht
+    grep -q '^The growth is in the Haskell heap ' thunks.md
+    grep -q ' in thunks of Main[.]' thunks.md
+}
+
 @test "a slow leak is found in a program that never collects" {
     heap_leak thunks Main.countVisit $((56 * 6000))
 }

@@ -3,6 +3,7 @@
  * blocks, where nothing becomes a tag, a link or a mention.
  */
 #include "views/formats/formats.h"
+#include "views/haskell.h"
 #include "views/remarks.h"
 
 struct document {
@@ -69,10 +70,15 @@ static void write_remarks(const struct document *document, const struct site *si
     FILE *out = memory_open(&text, &size);
     if (site) {
         remarks_on_finding(out, document->analysis, site);
-        remarks_on_callers(out, document->analysis, site, document->options->full_names);
-        write_stacks(out, document, site);
+        const struct view_options *options = document->options;
+        if (options->all_stacks ||
+            !haskell_write_parts(out, document->analysis, site, options->full_names)) {
+            remarks_on_callers(out, document->analysis, site, options->full_names);
+            write_stacks(out, document, site);
+        }
     } else {
         remarks_headline(out, document->analysis);
+        haskell_write_opening(out, document->analysis);
         remarks_on_run(out, document->analysis, document->options->full_names);
     }
     memory_close(out);
@@ -166,7 +172,7 @@ void markdown_write(FILE *out, const struct analysis *analysis, const struct vie
         write_site(&document, analysis, &analysis->findings.items[i], false);
         write_remarks(&document, &analysis->findings.items[i]);
     }
-    if (options->lists_sites)
+    if (view_lists_sites(analysis, options))
         write_sites(&document);
     fputc('\n', out);
 }
