@@ -16,6 +16,7 @@ setup_file() {
     record leak daemon 10
     record fixed daemon 10 fixed
     record workers shapes workers 10
+    record staggered sh -c 'shapes plain 9.7 & shapes plain 10; wait'
     record recursion shapes recursion 10
     finish
     heaptrend snapshot --at 5s -o early.ht leak.ht
@@ -100,7 +101,7 @@ is_plain_text() {
     (($(wc -l <rows) > 20 && $(wc -l <rows) <= 101))
     grep -A1 -E '^->[0-9.]+% .* remember_client \(daemon.c:[0-9]+\)' printed | grep accept_client
 
-    for run in workers many; do
+    for run in workers staggered many; do
         heaptrend report --format massif $run.ht >$run.massif
         ms_print $run.massif >/dev/null
         agree "$(sed -n 's/mem_heap_B=//p' $run.massif | tail -1)" "$(truth live $run.ht)"
