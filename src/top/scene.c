@@ -3,9 +3,9 @@
 #include <malloc.h>
 
 #include "top/task.h"
-#include "views/calltree.h"
 #include "views/names.h"
 #include "views/remarks.h"
+#include "views/stack_set.h"
 
 struct scene *scene_new(void)
 {
@@ -67,7 +67,7 @@ void scene_prepare(struct scene *scene)
 void scene_free(struct scene *scene)
 {
     if (scene->stacks)
-        stacks_release(scene->stacks);
+        stack_set_release(scene->stacks);
     free(scene->stacks);
     for (enum ranking ranking = 0; ranking < RANK_COUNT; ranking++)
         free(scene->orders[ranking]);
@@ -123,11 +123,11 @@ const struct row *scene_find(const struct scene *scene, const char *key, bool is
     return found;
 }
 
-const struct stacks *scene_stacks(struct scene *scene)
+const struct stack_set *scene_stacks(struct scene *scene)
 {
     if (!scene->stacks) {
         scene->stacks = xcalloc(1, sizeof *scene->stacks);
-        stacks_init(scene->stacks, &scene->study.analysis, NULL, (struct stack_options){0});
+        stack_set_init(scene->stacks, &scene->study.analysis, NULL, (struct stack_options){0});
     }
     return scene->stacks;
 }

@@ -19,7 +19,7 @@ struct scene {
     ARRAY(struct row) rows;
     uint32_t *orders[RANK_COUNT]; /* of rows */
     unsigned holders;
-    struct stacks *stacks; /* see scene_stacks */
+    struct stack_set *stacks; /* see scene_stacks */
 };
 
 /* Empty, with one holder. Fill in its study, and prepare it. */
@@ -35,7 +35,7 @@ void scene_drop(struct scene *scene);
 const struct row *scene_find(const struct scene *scene, const char *key, bool is_finding);
 
 /* Made at the first call, which is slow. Only one task at a time may call it. */
-const struct stacks *scene_stacks(struct scene *scene);
+const struct stack_set *scene_stacks(struct scene *scene);
 
 /* Changes ASCII letters to lower case, and returns the text. */
 char *scene_fold(char *text);

@@ -17,12 +17,12 @@ struct branch {
 
 struct outliner {
     struct sheet *sheet;
-    const struct stacks *stacks;
+    const struct stack_set *stacks;
     struct calltree tree;
     ARRAY(struct branch) pending; /* the last is next */
 };
 
-static uint32_t find_label(const struct stacks *stacks, const char *key)
+static uint32_t find_label(const struct stack_set *stacks, const char *key)
 {
     for (uint32_t label = 0; label < stacks->labels.count; label++) {
         const struct place *place = stacks->labels.items[label];

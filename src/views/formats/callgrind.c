@@ -5,9 +5,9 @@
  */
 #include <inttypes.h>
 
-#include "views/calltree.h"
 #include "views/formats/formats.h"
 #include "views/remarks.h"
+#include "views/stack_set.h"
 
 static const char *const event_names[RANK_COUNT] = {"Growth", "Live", "Peak", "Allocated"};
 
@@ -30,7 +30,7 @@ struct cost {
 struct writer {
     FILE *out;
     const struct analysis *analysis;
-    struct stacks stacks;
+    struct stack_set stacks;
     enum ranking first_event;
     ARRAY(struct function) functions;
     ARRAY(struct cost) costs;
@@ -168,8 +168,8 @@ void callgrind_write(FILE *out, const struct analysis *analysis, const struct vi
 {
     struct writer writer = {
         .out = out, .analysis = analysis, .first_event = format_ranking(options)};
-    stacks_init(&writer.stacks, analysis, options,
-                (struct stack_options){.by_line = true, .unmerged = true});
+    stack_set_init(&writer.stacks, analysis, options,
+                   (struct stack_options){.by_line = true, .unmerged = true});
     AUTO_FREE uint32_t *function_of = find_functions(&writer);
     for (uint32_t i = 0; i < writer.stacks.all.count; i++)
         add_costs(&writer, i, function_of);
@@ -195,5 +195,5 @@ void callgrind_write(FILE *out, const struct analysis *analysis, const struct vi
     free(writer.costs.items);
     intern_free(&writer.files);
     intern_free(&writer.modules);
-    stacks_release(&writer.stacks);
+    stack_set_release(&writer.stacks);
 }

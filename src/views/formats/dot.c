@@ -1,9 +1,9 @@
 /* A call graph of the heaviest functions, for Graphviz. */
 #include <math.h>
 
-#include "views/calltree.h"
 #include "views/formats/formats.h"
 #include "views/remarks.h"
+#include "views/stack_set.h"
 
 enum {
     NAME_BYTES = 120,
@@ -36,7 +36,7 @@ struct graph {
     const struct analysis *analysis;
     const struct view_options *options;
     enum ranking ranking;
-    struct stacks stacks;
+    struct stack_set stacks;
     struct weight total;
     ARRAY(struct node) nodes;
     ARRAY(struct edge) edges;
@@ -189,7 +189,8 @@ static void write_title(const struct graph *graph, uint32_t shown)
 void dot_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
 {
     struct graph graph = {out, analysis, options, view_weight(analysis, options)};
-    stacks_init(&graph.stacks, analysis, options, (struct stack_options){.skips_plumbing = true});
+    stack_set_init(&graph.stacks, analysis, options,
+                   (struct stack_options){.skips_plumbing = true});
     find_nodes(&graph);
     uint32_t limit = options->limit;
     uint32_t shown = view_rows(options, graph.nodes.count);
@@ -207,5 +208,5 @@ void dot_write(FILE *out, const struct analysis *analysis, const struct view_opt
     fputs("}\n", out);
     free(graph.nodes.items);
     free(graph.edges.items);
-    stacks_release(&graph.stacks);
+    stack_set_release(&graph.stacks);
 }

@@ -1,8 +1,8 @@
 /* Folded stacks, for flamegraph.pl, inferno and speedscope: "main;serve;remember 4096". */
 #include <inttypes.h>
 
-#include "views/calltree.h"
 #include "views/formats/formats.h"
+#include "views/stack_set.h"
 
 /* There are no escapes. A semicolon would split a frame, and a last number read as a weight. */
 static char *frame_name(const struct place *place, bool full)
@@ -17,8 +17,8 @@ static char *frame_name(const struct place *place, bool full)
 
 void folded_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
 {
-    AUTO_STACKS struct stacks stacks;
-    stacks_init(&stacks, analysis, options, (struct stack_options){0});
+    AUTO_STACK_SET struct stack_set stacks;
+    stack_set_init(&stacks, analysis, options, (struct stack_options){0});
     enum ranking ranking = format_ranking(options);
     AUTO_FREE char **names = xcalloc(stacks.labels.count, sizeof *names);
     FOR_EACH(stack, stacks.all) {

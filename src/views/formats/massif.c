@@ -16,7 +16,7 @@ struct writer {
     FILE *out;
     const struct analysis *analysis;
     bool full_names;
-    struct stacks stacks;
+    struct stack_set stacks;
     const struct balance **balances; /* by process */
     unsigned snapshots;
 };
@@ -201,8 +201,8 @@ static void write_header(const struct writer *writer)
 void massif_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
 {
     struct writer writer = {.out = out, .analysis = analysis, .full_names = options->full_names};
-    stacks_init(&writer.stacks, analysis, options,
-                (struct stack_options){.by_line = true, .unmerged = true});
+    stack_set_init(&writer.stacks, analysis, options,
+                   (struct stack_options){.by_line = true, .unmerged = true});
     write_header(&writer);
     /* A fleet's sum has no course in time. */
     if (analysis->hosts.count) {
@@ -214,5 +214,5 @@ void massif_write(FILE *out, const struct analysis *analysis, const struct view_
         write_snapshots(&writer);
     }
     free(writer.balances);
-    stacks_release(&writer.stacks);
+    stack_set_release(&writer.stacks);
 }

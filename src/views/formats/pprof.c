@@ -8,9 +8,9 @@
 #include <zlib.h>
 
 #include "pprof.pb-c.h"
-#include "views/calltree.h"
 #include "views/formats/formats.h"
 #include "views/remarks.h"
+#include "views/stack_set.h"
 
 /* Modules have no addresses in a recording, so each is given this much of a made-up space. */
 #define MAPPING_BYTES (UINT64_C(1) << 40)
@@ -29,7 +29,7 @@ static const struct sample_type {
 struct writer {
     FILE *out;
     const struct analysis *analysis;
-    struct stacks stacks;
+    struct stack_set stacks;
     z_stream zip;
     ARRAY(uint8_t) pending; /* packed, and not yet compressed */
     struct intern strings, functions, mappings;
@@ -235,8 +235,8 @@ void pprof_write(FILE *out, const struct analysis *analysis, const struct view_o
     struct writer writer = {.out = out, .analysis = analysis};
     /* Sides that are merged leave just their difference. */
     bool compares = options->baseline || options->is_difference;
-    stacks_init(&writer.stacks, analysis, options,
-                (struct stack_options){.by_line = true, .unmerged = !compares});
+    stack_set_init(&writer.stacks, analysis, options,
+                   (struct stack_options){.by_line = true, .unmerged = !compares});
     if (deflateInit2(&writer.zip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
                      Z_DEFAULT_STRATEGY) != Z_OK)
         out_of_memory();
@@ -251,5 +251,5 @@ void pprof_write(FILE *out, const struct analysis *analysis, const struct view_o
     intern_free(&writer.strings);
     intern_free(&writer.functions);
     intern_free(&writer.mappings);
-    stacks_release(&writer.stacks);
+    stack_set_release(&writer.stacks);
 }

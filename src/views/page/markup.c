@@ -32,7 +32,7 @@ bool markup_is_minor(const struct place *place)
            equals(place->symbol.function ?: "", "_start");
 }
 
-const char **markup_tones(const struct analysis *analysis, const struct stacks *stacks)
+const char **markup_tones(const struct analysis *analysis, const struct stack_set *stacks)
 {
     const char **tones = xcalloc(stacks->labels.count, sizeof *tones);
     for (uint32_t label = 0; label < stacks->labels.count; label++) {
@@ -42,8 +42,8 @@ const char **markup_tones(const struct analysis *analysis, const struct stacks *
                                                     : "own";
     }
     FOR_EACH(site, analysis->findings)
-        if (stacks_label_of(stacks, site->place) != NO_LABEL)
-            tones[stacks_label_of(stacks, site->place)] = "culprit";
+        if (stack_set_label_of(stacks, site->place) != NO_LABEL)
+            tones[stack_set_label_of(stacks, site->place)] = "culprit";
     return tones;
 }
 

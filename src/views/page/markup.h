@@ -1,7 +1,7 @@
 /* Writing HTML and SVG from templates. */
 #pragma once
 
-#include "views/calltree.h"
+#include "views/stack_set.h"
 
 /* Writes a template up to a slot that it must have, such as "{{title}}", and returns the rest. */
 const char *markup_until(FILE *out, const char *template, const char *slot);
@@ -13,7 +13,7 @@ void markup_text(FILE *out, const char *text);
 bool markup_is_minor(const struct place *place);
 
 /* For each label, the class that colours its boxes in a flame graph. The caller frees the list. */
-const char **markup_tones(const struct analysis *analysis, const struct stacks *stacks);
+const char **markup_tones(const struct analysis *analysis, const struct stack_set *stacks);
 
 /* As view_weight, but growth for two snapshots that differ mostly by their peaks. */
 enum ranking markup_weight(const struct analysis *analysis, const struct view_options *options);

@@ -73,8 +73,8 @@ static void write_plain(FILE *out, const struct analysis *analysis, struct view_
 
 void page_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
 {
-    AUTO_STACKS struct stacks stacks;
-    stacks_init(&stacks, analysis, options, (struct stack_options){0});
+    AUTO_STACK_SET struct stack_set stacks;
+    stack_set_init(&stacks, analysis, options, (struct stack_options){0});
     const struct material material = {analysis, options, &stacks};
     uint32_t findings = analysis->findings.count, sites = findings + analysis->sites.count;
     double room = DATA_BYTES;

@@ -1,6 +1,7 @@
 /* The flame graph's stacks, in the order of their tree, so that neighbours share their callers. */
 #include <math.h>
 
+#include "views/calltree.h"
 #include "views/page/data.h"
 #include "views/page/markup.h"
 
@@ -36,7 +37,7 @@ static int largest_first(const void *one, const void *other)
     return ORDER(*(const double *)other, *(const double *)one);
 }
 
-static double least_importance(const struct stacks *stacks, uint32_t most)
+static double least_importance(const struct stack_set *stacks, uint32_t most)
 {
     if (stacks->all.count <= most)
         return 0;
@@ -94,7 +95,7 @@ static void add_stack(struct packer *packer, uint32_t length, const struct weigh
 /* The path holds the `depth` labels down to the node. No stack is deeper than PATH_MAX_PLACES. */
 static void add_node(struct packer *packer, uint32_t number, uint32_t depth)
 {
-    const struct stacks *stacks = packer->tree.stacks;
+    const struct stack_set *stacks = packer->tree.stacks;
     struct call_node node = packer->tree.nodes.items[number];
     /* Most nodes lie on a single stack, and opening those would only cost memory. */
     if (node.member_count == 1) {
@@ -143,7 +144,7 @@ static json_t *weight_list(struct packer *packer, const struct view_options *opt
 
 json_t *data_stacks(const struct material *material, uint32_t most)
 {
-    const struct stacks *stacks = material->stacks;
+    const struct stack_set *stacks = material->stacks;
     AUTO_FREE const char **tones = markup_tones(material->analysis, stacks);
     AUTO_FREE uint32_t *numbers = xcalloc(stacks->labels.count, sizeof *numbers);
     struct packer packer = {.tones = tones,

@@ -95,9 +95,9 @@ static json_t *stack_object(struct summary *summary, const struct site *site,
 
 static void add_stacks(json_t *finding, struct summary *summary, const struct site *site)
 {
-    AUTO_STACKS struct stacks stacks;
-    stacks_init(&stacks, summary->analysis, NULL,
-                (struct stack_options){.by_line = true, .only = site});
+    AUTO_STACK_SET struct stack_set stacks;
+    stack_set_init(&stacks, summary->analysis, NULL,
+                   (struct stack_options){.by_line = true, .only = site});
     json_t *list = json_array();
     FOR_EACH(stack, stacks.all)
         if (json_array_size(list) < MOST_STACKS || summary->options->all_stacks)

@@ -1,6 +1,7 @@
 /* A flame graph that any viewer of images can show. */
 #include <math.h>
 
+#include "views/calltree.h"
 #include "views/page/assets.h"
 #include "views/page/markup.h"
 #include "views/page/packing.h"
@@ -30,7 +31,7 @@ struct graph {
 };
 
 /* Two runs' stacks take the larger width, so that one which has gone is still there to see. */
-static void reweigh(struct stacks *stacks, const struct graph *graph)
+static void reweigh(struct stack_set *stacks, const struct graph *graph)
 {
     FOR_EACH(stack, stacks->all) {
         double after = stack->weights.now[graph->ranking];
@@ -116,8 +117,8 @@ static void write_reading(FILE *out, const struct graph *graph)
 
 void svg_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
 {
-    AUTO_STACKS struct stacks stacks;
-    stacks_init(&stacks, analysis, options, (struct stack_options){0});
+    AUTO_STACK_SET struct stack_set stacks;
+    stack_set_init(&stacks, analysis, options, (struct stack_options){0});
     AUTO_FREE const char **tones = markup_tones(analysis, &stacks);
     struct graph graph = {analysis, options, markup_weight(analysis, options), .tones = tones};
     graph.compares = options->baseline || (options->is_difference && graph.ranking == RANK_LIVE);
