@@ -87,14 +87,14 @@ TEST(every_node_weighs_what_passes_through_it)
         AUTO_ANALYSIS struct analysis analysis, baseline;
         analysis_run(&analysis, profile, &(struct selection){0});
         analysis_run(&baseline, other, &(struct selection){0});
-        AUTO_STACKS struct stacks stacks;
-        stacks_init(&stacks, &analysis, &(struct view_options){.baseline = &baseline},
-                    (struct stack_options){.by_line = seed & 1, .unmerged = seed & 2});
+        AUTO_STACK_SET struct stack_set stacks;
+        stack_set_init(&stacks, &analysis, &(struct view_options){.baseline = &baseline},
+                       (struct stack_options){.by_line = seed & 1, .unmerged = seed & 2});
         assert_near(stacks.total.now[RANK_LIVE], live_bytes(profile), 0);
         assert_near(stacks.total.before[RANK_LIVE], live_bytes(other), 0);
         AUTO_CALLTREE struct calltree tree;
-        calltree_init(&tree, &stacks, seed & 4, seed & 8 ? stacks_label_of(&stacks, 3) : NO_LABEL,
-                      RANK_LIVE);
+        calltree_init(&tree, &stacks, seed & 4,
+                      seed & 8 ? stack_set_label_of(&stacks, 3) : NO_LABEL, RANK_LIVE);
         check_tree(&tree);
         assert_true(tree.nodes.count > 50);
     }
@@ -106,9 +106,9 @@ TEST(a_build_whose_lines_moved_matches_by_name)
     AUTO_ANALYSIS struct analysis analysis, baseline;
     analysis_run(&analysis, profile, &(struct selection){0});
     analysis_run(&baseline, moved, &(struct selection){0});
-    AUTO_STACKS struct stacks stacks;
-    stacks_init(&stacks, &analysis, &(struct view_options){.baseline = &baseline},
-                (struct stack_options){0});
+    AUTO_STACK_SET struct stack_set stacks;
+    stack_set_init(&stacks, &analysis, &(struct view_options){.baseline = &baseline},
+                   (struct stack_options){0});
     assert_int_equal(stacks.labels.count, FUNCTIONS + 1);
     FOR_EACH(stack, stacks.all)
         assert_memory_equal(stack->weights.now, stack->weights.before, sizeof stack->weights.now);

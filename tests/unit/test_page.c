@@ -38,10 +38,10 @@ TEST(cutting_stacks_short_keeps_every_total)
     for (uint64_t seed = 1; seed <= 3; seed++) {
         struct world *world = play(seed, 20000, 150);
         struct analysis analysis;
-        struct stacks stacks;
+        struct stack_set stacks;
         struct view_options options = {0};
         analysis_run(&analysis, world->profile, &(struct selection){0});
-        stacks_init(&stacks, &analysis, &options, (struct stack_options){0});
+        stack_set_init(&stacks, &analysis, &options, (struct stack_options){0});
         for (uint32_t most = stacks.all.count; most; most /= 3) {
             json_t *data = data_stacks(&(struct material){&analysis, &options, &stacks}, most);
             assert_int_equal(json_is_true(json_object_get(data, "shortened")),
@@ -52,7 +52,7 @@ TEST(cutting_stacks_short_keeps_every_total)
             }
             json_decref(data);
         }
-        stacks_release(&stacks);
+        stack_set_release(&stacks);
         analysis_release(&analysis);
         world_free(world);
     }
