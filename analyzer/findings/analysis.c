@@ -119,6 +119,7 @@ static void add_members(struct survey *survey, struct subject *subject)
         struct member *member = &subject->members[subject->member_count++];
         *member = (struct member){.track = track,
                                   .kind = track->kind,
+                                  .depth = track->depth,
                                   .trend.verdict = VERDICT_TOO_EARLY,
                                   .outline = track_outline(timeline, track, subject->threads)};
         judge_member(member, &history, subject);
@@ -328,8 +329,11 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
             member_grows(member) || member->kind == KIND_MMAP || member->kind == KIND_GHC_HEAP;
     __attribute__((cleanup(paths_release))) struct paths paths = {0};
     if (any_grows || !selection->findings_only) {
-        FOR_EACH(member, survey.members)
+        FOR_EACH(member, survey.members) {
+            if (&LAST(survey.members) - member >= PREFETCH_AHEAD)
+                track_prefetch(member[PREFETCH_AHEAD].track);
             member->path = paths_add(&paths, &analysis->places, member->track);
+        }
         sites_assign(&analysis->places, survey.members.items, survey.members.count);
     }
 

@@ -8,13 +8,14 @@ struct member {
     /* What a pass over all members reads comes first, to share a cache line. */
     const struct track *track;
     const struct path *path; /* NULL if no site was needed */
-    enum kind kind;          /* the track's */
-    uint32_t site;           /* a place, or NO_PLACE */
-    uint32_t position;       /* of its site in its path */
-    bool keeps;              /* its blocks, as a leak would */
-    bool thin;               /* it keeps them, but has too few to be a finding */
-    bool claimed;            /* by a finding */
-    struct trend trend;      /* on its own */
+    enum kind kind;          /* the track's, as is the depth */
+    uint32_t depth;
+    uint32_t site;      /* a place, or NO_PLACE */
+    uint32_t position;  /* of its site in its path */
+    bool keeps;         /* its blocks, as a leak would */
+    bool thin;          /* it keeps them, but has too few to be a finding */
+    bool claimed;       /* by a finding */
+    struct trend trend; /* on its own */
     struct outline outline;
     struct bytes_at at_peak; /* of the whole heap */
 };

@@ -57,6 +57,8 @@ static void add_shares(struct site *site, const struct subject *subject, const s
         flagged += (*member)->trend.growth.rate;
         thin += (*member)->trend.growth.rate > 0 ? 0 : (*member)->outline.kept.bytes;
     }
+    if (!site->shares.count)
+        SET_ROOM(site->shares, group->members.count);
     /* The unflagged members share what the others leave of the group's rate. */
     double scale = flagged > total || thin <= 0 ? total / fmax(flagged, 1e-9) : 1;
     FOR_EACH(each, group->members) {
@@ -74,7 +76,7 @@ static void add_shares(struct site *site, const struct subject *subject, const s
                             verdict_is_finding(group->trend.verdict) ? fmax(rate, 0) : 0,
                             outline->kept.bytes, outline->kept.blocks, outline->bytes,
                             outline->blocks, outline->kept.bytes - before,
-                            bytes_at_peak(subject, member->at_peak), member->track->depth});
+                            bytes_at_peak(subject, member->at_peak), member->depth});
     }
 }
 

@@ -190,6 +190,12 @@ struct profile {
 
 static inline void track_prefetch(const struct track *track)
 {
+    __builtin_prefetch(track);
+    __builtin_prefetch(track->frames);
+}
+
+static inline void track_prefetch_history(const struct track *track)
+{
     __builtin_prefetch(track->alive.items);
     __builtin_prefetch(track->dead.items);
     __builtin_prefetch(track->levels.items);
@@ -198,8 +204,8 @@ static inline void track_prefetch(const struct track *track)
 static inline struct track *track_next(struct track *const *tracks, uint32_t count, uint32_t at)
 {
     if (at + 2 * PREFETCH_AHEAD < count) {
-        __builtin_prefetch(tracks[at + 2 * PREFETCH_AHEAD]);
-        track_prefetch(tracks[at + PREFETCH_AHEAD]);
+        track_prefetch(tracks[at + 2 * PREFETCH_AHEAD]);
+        track_prefetch_history(tracks[at + PREFETCH_AHEAD]);
     }
     return tracks[at];
 }

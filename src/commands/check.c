@@ -68,7 +68,7 @@ int command_check(const struct settings *settings, struct error *error)
 {
     struct outlet outlet;
     double max_rate = 0;
-    AUTO_STUDY struct study baseline = {0};
+    FINAL_STUDY struct study baseline, study;
     if (!settings->operand_count)
         return refuse(error, "check needs a recording; see heaptrend check --help");
     if (!outlet_init(&outlet, settings, error) ||
@@ -84,11 +84,13 @@ int command_check(const struct settings *settings, struct error *error)
     int worst = STATUS_OK;
     AUTO_STUDIES struct studies studies = studies_of(OPERANDS(settings), settings, false);
     for (;;) {
-        AUTO_STUDY struct study study = {0};
-        if (!studies_next(&studies, &study, error))
+        struct study next = {0};
+        if (!studies_next(&studies, &next, error))
             return STATUS_ERROR;
-        if (!study.profile)
+        if (!next.profile)
             return worst;
+        study_release(&study);
+        study = next;
         if (max_rate > 0 && study.profile->timebase.unit)
             return refuse(error,
                           "%s counts %s and not time, so --max-rate cannot apply; without it, any "

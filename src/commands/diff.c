@@ -52,7 +52,7 @@ static bool open_sides(const struct settings *settings, struct study *first, str
 int command_diff(const struct settings *settings, struct error *error)
 {
     struct outlet outlet;
-    AUTO_STUDY struct study first = {0}, second = {0};
+    FINAL_STUDY struct study first, second;
     if (!outlet_init(&outlet, settings, error) || !open_sides(settings, &first, &second, error))
         return STATUS_ERROR;
 

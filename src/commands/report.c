@@ -35,7 +35,7 @@ int command_report(const struct settings *settings, struct error *error)
     if (!settings->operand_count)
         return refuse(error, "report needs a recording; see heaptrend report --help");
     AUTO_STUDIES struct studies studies = studies_of(OPERANDS(settings), settings, false);
-    AUTO_STUDY struct study first = {0}, second = {0};
+    FINAL_STUDY struct study first, second;
     if (!outlet_init(&outlet, settings, error) || !studies_next(&studies, &first, error) ||
         !studies_next(&studies, &second, error))
         return STATUS_ERROR;

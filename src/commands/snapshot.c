@@ -5,7 +5,7 @@
 
 int command_snapshot(const struct settings *settings, struct error *error)
 {
-    AUTO_STUDY struct study study = {0};
+    FINAL_STUDY struct study study;
     if (settings->operand_count != 1 || !settings->output)
         return refuse(
             error,

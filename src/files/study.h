@@ -66,4 +66,6 @@ bool study_analyse(struct study *study, const struct settings *settings, uint64_
 
 /* Leaves it empty. */
 void study_release(struct study *study);
+/* For a study that lasts until the process ends. Freeing it would add a tenth to the time. */
+#define FINAL_STUDY static
 #define AUTO_STUDY __attribute__((cleanup(study_release)))
