@@ -9,15 +9,12 @@ uint32_t index_hash(const void *key, size_t size, uint64_t seed)
     return (uint32_t)((XXH3_64bits(key, size) + seed) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
-void index_reserve(struct index *index, uint32_t count)
+void index_grow(struct index *index)
 {
-    if (count > INT32_MAX / 2)
+    if (index->room > INT32_MAX / 2)
         out_of_memory();
-    uint32_t room = index->room ?: 16;
-    while (room / 2 < count)
-        room *= 2;
-    if (room == index->room)
-        return;
+    /* By four while it is small, since moving the slots costs more than spare ones do. */
+    uint32_t room = index->room < 1 << 18 ? 4 * index->room ?: 16 : 2 * index->room;
     struct index_slot *slots = xcalloc(room, sizeof *slots);
     for (uint32_t old = 0; old < index->room; old++) {
         if (!index->slots[old].item)

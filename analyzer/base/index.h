@@ -17,8 +17,7 @@ struct index {
 
 uint32_t index_hash(const void *key, size_t size, uint64_t seed);
 
-/* Makes room for this many items in all. */
-void index_reserve(struct index *index, uint32_t count);
+void index_grow(struct index *index);
 void index_free(struct index *index);
 
 /*
@@ -30,7 +29,7 @@ static inline uint32_t index_enter(struct index *index, uint32_t hash,
                                    const void *key)
 {
     if (index->count >= index->room / 2)
-        index_reserve(index, index->count + 1);
+        index_grow(index);
     for (uint32_t at = hash;; at++) {
         struct index_slot *slot = &index->slots[at & (index->room - 1)];
         if (!slot->item)

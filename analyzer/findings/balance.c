@@ -7,12 +7,12 @@
 #define LEAST_OUTSIDE_BYTES 2e6
 #define LEAST_OUTSIDE_SHARE 0.05
 
-static double drift_of(struct history *history, const struct process *process, enum meter meter)
+double meters_drift(const struct subject *subject, const double factors[METER_COUNT])
 {
-    double factors[METER_COUNT] = {0};
-    factors[meter] = 1;
-    history_set_meters(history, process, factors);
-    return trend_drift(history);
+    __attribute__((cleanup(history_release))) struct history history;
+    history_init(&history, &subject->timeline);
+    history_set_meters(&history, subject->process, factors);
+    return trend_drift(&history);
 }
 
 struct balance balance_of(const struct subject *subject, double established_rate)
@@ -36,14 +36,12 @@ struct balance balance_of(const struct subject *subject, double established_rate
     if (!subject->judged)
         return balance;
 
-    __attribute__((cleanup(history_release))) struct history history;
-    history_init(&history, timeline);
-    double arena_rate = drift_of(&history, process, METER_ARENAS);
-    balance.heap_rate = drift_of(&history, process, METER_HEAP);
+    double arena_rate = meters_drift(subject, (double[METER_COUNT]){[METER_ARENAS] = 1});
+    balance.heap_rate = meters_drift(subject, (double[METER_COUNT]){[METER_HEAP] = 1});
     /* The meter of an attach lacks the old blocks, and so does not fall when they are freed. */
     balance.heap_rate -= process->attached ? turnover_rate(subject) : 0;
-    balance.mapped_rate = drift_of(&history, process, METER_MAPPED);
-    balance.resident_rate = drift_of(&history, process, METER_RESIDENT);
+    balance.mapped_rate = meters_drift(subject, (double[METER_COUNT]){[METER_MAPPED] = 1});
+    balance.resident_rate = meters_drift(subject, (double[METER_COUNT]){[METER_RESIDENT] = 1});
     /*
      * glibc maps large blocks outside its arenas, so arenas that grow less than the heap may mean
      * either that or free space being used up. Only the latter leaves resident memory short too.
@@ -53,6 +51,9 @@ struct balance balance_of(const struct subject *subject, double established_rate
     balance.held_free_rate = process->blind ? 0 : spare > 0 ? spare : fmin(fmax(spare, rest), 0);
     balance.unexplained_rate = rest - balance.held_free_rate;
 
+    __attribute__((cleanup(history_release))) struct history history;
+    history_init(&history, timeline);
+    history_set_meters(&history, process, (double[METER_COUNT]){[METER_RESIDENT] = 1});
     struct trend trend = trend_find(&history, false);
     double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
     double outside = fmin(rest, trend.growth.rate - established_rate);

@@ -121,13 +121,13 @@ static void find_junctions(struct grouping *grouping)
                 continue;
             const struct path *path = member->path;
             for (uint32_t at = member->position; at < path->length; at++) {
-                const struct place *place = place_at(places, path, at);
-                if (place->roles & (ROLE_ENTRY | ROLE_INTERPRETER))
+                struct gist gist = gist_at(places, path, at);
+                if (gist.roles & (ROLE_ENTRY | ROLE_INTERPRETER))
                     break;
-                uint32_t *number = &number_of[place->function];
-                if (growing && !*number && !(place->roles & ROLE_PLUMBING)) {
+                uint32_t *number = &number_of[gist.function];
+                if (growing && !*number && !(gist.roles & ROLE_PLUMBING)) {
                     PUSH(grouping->junctions,
-                         (struct junction){.function = place->function, .is_api = true});
+                         (struct junction){.function = gist.function, .is_api = true});
                     *number = grouping->junctions.count;
                 }
                 struct junction *junction =
@@ -138,13 +138,13 @@ static void find_junctions(struct grouping *grouping)
                 junction->blocks += member->outline.blocks;
                 if (!growing)
                     continue;
-                uint32_t callee = at ? place_at(places, path, at - 1)->function : UINT32_MAX;
+                uint32_t callee = at ? gist_at(places, path, at - 1).function : UINT32_MAX;
                 PUSH(junction->passages,
                      (struct passage){i, path->places[at], callee, at - member->position,
                                       weight_of(member)});
-                junction->is_api &= at + 1 < path->length &&
-                                    place_at(places, path, at + 1)->module != place->module;
-
+                junction->is_api =
+                    junction->is_api && at + 1 < path->length &&
+                    place_at(places, path, at + 1)->module != place_at(places, path, at)->module;
                 junction->growing_blocks += member->outline.blocks;
                 junction->height += at - member->position;
             }

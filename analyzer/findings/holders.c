@@ -26,8 +26,8 @@ static void tie(const struct places *places, const struct group *group, uint32_t
     FOR_EACH(member, group->members) {
         const struct path *path = (*member)->path;
         for (uint32_t at = 0;
-             at < path->length && place_at(places, path, at)->function != site->function; at++) {
-            number_list *made = &ties[place_at(places, path, at)->function].made;
+             at < path->length && gist_at(places, path, at).function != site->function; at++) {
+            number_list *made = &ties[gist_at(places, path, at).function].made;
             if (!made->count || LAST(*made) != number)
                 PUSH(*made, number);
         }
@@ -54,10 +54,10 @@ static void find_candidates(const struct places *places, const struct subject *s
         uint32_t inner = path_skip(places, path, 0, ROLE_PLUMBING);
         /* A library's table is shared by all who call it. In the user's code that may be a wrapper.
          */
-        if (inner < path->length && (place_at(places, path, inner)->roles & ROLE_SYSTEM))
-            offer(member, &ties[place_at(places, path, inner)->function].made, candidates);
+        if (inner < path->length && (gist_at(places, path, inner).roles & ROLE_SYSTEM))
+            offer(member, &ties[gist_at(places, path, inner).function].made, candidates);
         for (uint32_t at = member->position; at < path->length; at++)
-            offer(member, &ties[place_at(places, path, at)->function].owned, candidates);
+            offer(member, &ties[gist_at(places, path, at).function].owned, candidates);
     }
 }
 

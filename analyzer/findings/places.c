@@ -123,6 +123,7 @@ void places_init(struct places *places, const struct profile *profile)
             if (line == places->all.count) {
                 place.roles = roles_of(&place);
                 PUSH(places->all, place);
+                PUSH(places->gists, (struct gist){place.function, place.roles});
             }
             places->all.items[line].several_calls |=
                 places->all.items[line].offset != frame->offset;
@@ -136,6 +137,7 @@ void places_init(struct places *places, const struct profile *profile)
 void places_release(struct places *places)
 {
     free(places->all.items);
+    free(places->gists.items);
     free(places->steps.items);
     free(places->first_step);
 }

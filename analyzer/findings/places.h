@@ -22,9 +22,15 @@ struct place {
     bool several_calls; /* its line has more than one */
 };
 
+/* What a walk along every path needs of a place, in few enough bytes to stay in the cache. */
+struct gist {
+    uint32_t function : 28, roles : 4;
+};
+
 /* Refers to the profile, which must not change meanwhile. */
 struct places {
     ARRAY(struct place) all;
+    ARRAY(struct gist) gists; /* one for each place */
     uint32_t function_count;
     uint32_t *first_step; /* for each frame and one more: where its places start in `steps` */
     ARRAY(uint32_t) steps;
@@ -58,6 +64,12 @@ static inline const struct place *place_at(const struct places *places, const st
     return &places->all.items[path->places[position]];
 }
 
+static inline struct gist gist_at(const struct places *places, const struct path *path,
+                                  uint32_t position)
+{
+    return places->gists.items[path->places[position]];
+}
+
 /* Across a fleet's builds too. Names are interned. */
 static inline bool places_share_function(const struct place *one, const struct place *other)
 {
@@ -69,7 +81,7 @@ static inline bool places_share_function(const struct place *one, const struct p
 static inline uint32_t path_skip(const struct places *places, const struct path *path,
                                  uint32_t position, uint32_t roles)
 {
-    while (position < path->length && (place_at(places, path, position)->roles & roles))
+    while (position < path->length && (gist_at(places, path, position).roles & roles))
         position++;
     return position;
 }

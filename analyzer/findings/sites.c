@@ -16,18 +16,15 @@ enum {
 static bool *find_loops(const struct places *places, const struct member *members, uint32_t count)
 {
     bool *loops = xcalloc(places->all.count, sizeof *loops);
-    /* This loop takes every step of every path, so what it reads is kept small. */
-    AUTO_FREE uint8_t *roles = xmalloc(places->all.count);
-    for (uint32_t i = 0; i < places->all.count; i++)
-        roles[i] = places->all.items[i].roles & (ROLE_PLUMBING | ROLE_SYSTEM);
     for (const struct member *member = members; member < members + count; member++) {
-        const uint32_t *at = member->path->places, *end = at + member->path->length;
-        while (at < end && roles[*at])
-            at++;
-        for (bool in_library = false; at < end; at++) {
-            if (in_library && !roles[*at])
-                loops[*at] = true;
-            in_library = roles[*at] & ROLE_PLUMBING ? in_library : roles[*at];
+        const struct path *path = member->path;
+        bool in_library = false;
+        for (uint32_t at = path_skip(places, path, 0, ROLE_PLUMBING | ROLE_SYSTEM);
+             at < path->length; at++) {
+            uint32_t roles = gist_at(places, path, at).roles & (ROLE_PLUMBING | ROLE_SYSTEM);
+            if (in_library && !roles)
+                loops[path->places[at]] = true;
+            in_library = roles & ROLE_PLUMBING ? in_library : roles;
         }
     }
     return loops;
@@ -46,7 +43,7 @@ static uint32_t first_position(const struct places *places, const struct path *p
         equals(place_at(places, path, user)->symbol.function ?: "", "_start"))
         return inner;
     for (uint32_t i = inner; i < user; i++)
-        if (place_at(places, path, i)->roles & ROLE_INTERPRETER)
+        if (gist_at(places, path, i).roles & ROLE_INTERPRETER)
             return inner;
     return user;
 }
@@ -79,21 +76,21 @@ static void arrive(struct ascent *ascent, uint32_t number, const struct path *pa
     const struct places *places = ascent->places;
     const struct member *member = &ascent->members[number];
     struct climber climber = {.member = number};
-    const struct place *site = place_at(places, path, member->position);
+    struct gist site = gist_at(places, path, member->position);
     /* From the user's code the site never moves into a library, nor past a script's interpreter. */
-    uint32_t barred = ROLE_INTERPRETER | (site->roles & ROLE_SYSTEM ? 0 : ROLE_SYSTEM);
+    uint32_t barred = ROLE_INTERPRETER | (site.roles & ROLE_SYSTEM ? 0 : ROLE_SYSTEM);
     uint32_t position =
-        site->roles & (ROLE_ENTRY | ROLE_INTERPRETER) ? path->length : member->position;
+        site.roles & (ROLE_ENTRY | ROLE_INTERPRETER) ? path->length : member->position;
     for (size_t hop = 0; hop < MAX_HOPS; hop++) {
         do
             position = path_skip(places, path, position + 1, ROLE_PLUMBING);
         while (position < path->length &&
-               place_at(places, path, position)->function == site->function);
-        if (position < path->length && (place_at(places, path, position)->roles & barred))
+               gist_at(places, path, position).function == site.function);
+        if (position < path->length && (gist_at(places, path, position).roles & barred))
             position = path->length;
         climber.callers[hop] = position < path->length ? path->places[position] : NO_PLACE;
         climber.positions[hop] = (uint8_t)position;
-        if (position < path->length && (place_at(places, path, position)->roles & ROLE_ENTRY))
+        if (position < path->length && (gist_at(places, path, position).roles & ROLE_ENTRY))
             position = path->length;
     }
     PUSH(ascent->at_site[member->site], climber);
@@ -178,7 +175,7 @@ static void climb(struct ascent *ascent, climber_list *climbers, uint32_t *slots
     FOR_EACH(climber, *climbers) {
         /* Sizes only show that the frames up to the fork pass a size on. A fate says less. */
         uint32_t caller = climber->callers[hop];
-        if (caller == NO_PLACE || ((ascent->places->all.items[caller].roles & ROLE_ENTRY) &&
+        if (caller == NO_PLACE || ((ascent->places->gists.items[caller].roles & ROLE_ENTRY) &&
                                    (reason == BY_FATE || hop > 0))) {
             climbers->items[staying++] = *climber;
             continue;
@@ -201,6 +198,8 @@ void sites_assign(const struct places *places, struct member *members, uint32_t 
     for (int round = 0; round < MAX_ROUNDS; round++) {
         for (struct member *member = members; member < members + count; member++) {
             uint32_t number = (uint32_t)(member - members);
+            if (count - number > PREFETCH_AHEAD)
+                __builtin_prefetch(member[PREFETCH_AHEAD].path);
             if (round && !moved[number])
                 continue;
             moved[number] = false;

@@ -35,7 +35,7 @@ static inline bool member_grows(const struct member *member)
 static inline bool member_is_arena(const struct places *places, const struct member *member)
 {
     return member->kind == KIND_MMAP && member->site != NO_PLACE &&
-           (places->all.items[member->site].roles & ROLE_SYSTEM);
+           (places->gists.items[member->site].roles & ROLE_SYSTEM);
 }
 
 /* A selected process. */
@@ -85,6 +85,9 @@ void groups_offset(const struct subject *subject, group_list *groups);
 /* Clears the history, and sums these members into it. */
 void members_sum(struct history *history, const struct subject *subject,
                  const member_list *members);
+
+/* Bytes a minute by which the floor moved of a sum of the meters, each times its factor. */
+double meters_drift(const struct subject *subject, const double factors[METER_COUNT]);
 
 struct balance balance_of(const struct subject *subject, double established_rate);
 

@@ -180,7 +180,7 @@ static void gather_all(struct gathering *gathering, const struct places *places,
         if (!inclusive && !member->claimed)
             gather(gathering, member, member->site);
         for (uint32_t at = member->position; inclusive && at < member->path->length; at++) {
-            uint32_t place = first_place[place_at(places, member->path, at)->function];
+            uint32_t place = first_place[gist_at(places, member->path, at).function];
             if (at == member->position || !(places->all.items[place].roles & ROLE_PLUMBING))
                 gather(gathering, member, place);
         }

@@ -254,14 +254,6 @@ static void offset_blocks(const struct subject *subject, group_list *groups)
     }
 }
 
-static double drift_of(const struct subject *subject, const double factors[METER_COUNT])
-{
-    __attribute__((cleanup(history_release))) struct history history;
-    history_init(&history, &subject->timeline);
-    history_set_meters(&history, subject->process, factors);
-    return trend_drift(&history);
-}
-
 /*
  * Old mappings and stacks are in no table, but their resident pages go with them. After an attach
  * the outflow is incomplete too, since a pointer to free that was stored earlier goes past it.
@@ -269,8 +261,8 @@ static double drift_of(const struct subject *subject, const double factors[METER
 static void offset_by_residency(const struct subject *subject, group_list *groups)
 {
     const struct process *process = subject->process;
-    double resident = drift_of(subject, (double[METER_COUNT]){[METER_RESIDENT] = 1});
-    double unseen = drift_of(
+    double resident = meters_drift(subject, (double[METER_COUNT]){[METER_RESIDENT] = 1});
+    double unseen = meters_drift(
         subject,
         (double[METER_COUNT]){[METER_RESIDENT] = 1, [METER_MAPPED] = -1, [METER_ARENAS] = -1});
     FOR_EACH(group, *groups) {

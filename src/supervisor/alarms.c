@@ -13,9 +13,7 @@ uint64_t alarms_period_ms(uint64_t age_ms)
 
 static uint64_t hash_of(const struct track *track)
 {
-    unsigned hash;
-    HASH_VALUE(&track->kind, (2 + track->depth) * sizeof *track->frames, hash);
-    return hash;
+    return index_hash(track->frames, track->depth * sizeof *track->frames, track->kind);
 }
 
 static bool is_about(const struct alarm *alarm, const struct site *site, const char *key)

@@ -16,11 +16,7 @@ struct builder {
     struct view_options view;
     struct intern names;
     ARRAY(uint32_t) name_labels;
-    /* Open addressing over the stacks' numbers: uthash would add 56 bytes to each. */
-    struct slot {
-        uint32_t hash, stack; /* plus one */
-    } * slots;
-    size_t slot_mask;
+    struct index numbers; /* of the stacks, by their labels */
     /* Of the analysis that is being added. Labels are plus one here, and 0 until first met. */
     const struct places *places;
     uint32_t *place_labels, *function_labels;
@@ -64,26 +60,14 @@ static uint32_t label_place(struct builder *builder, uint32_t number)
     return *label - 1;
 }
 
-/* The slot of the stack that reads the same, or an empty one for it. */
-static struct slot *find_slot(const struct builder *builder, const struct stack *stack)
+/* Whether a stack reads the same as the last one, which is yet to be entered. */
+static bool reads_as_last(const void *context, uint32_t number)
 {
-    const struct stack_set *stacks = builder->stacks;
-    const uint32_t *labels = stack_labels(stacks, stack);
-    uint64_t mixed = 0;
-    for (uint32_t i = 0; i < stack->depth; i++)
-        mixed = ((mixed << 23 | mixed >> 41) + labels[i] + 1) * 0x9e3779b97f4a7c15;
-    uint32_t hash = (uint32_t)(mixed >> 32);
-    for (size_t at = hash;; at++) {
-        struct slot *slot = &builder->slots[at & builder->slot_mask];
-        if (!slot->stack) {
-            slot->hash = hash;
-            return slot;
-        }
-        const struct stack *other = &stacks->all.items[slot->stack - 1];
-        if (slot->hash == hash && other->depth == stack->depth &&
-            !memcmp(stack_labels(stacks, other), labels, stack->depth * sizeof *labels))
-            return slot;
-    }
+    const struct stack_set *stacks = context;
+    const struct stack *last = &LAST(stacks->all), *other = &stacks->all.items[number];
+    return other->depth == last->depth &&
+           !memcmp(stack_labels(stacks, other), stack_labels(stacks, last),
+                   last->depth * sizeof(uint32_t));
 }
 
 /* A damaged file may hold any number, and formats with integers must still be able to write it. */
@@ -121,15 +105,16 @@ static void add_share(struct builder *builder, const struct site *site, const st
         PUSH(stacks->steps, label_place(builder, path.places[at]));
     weights_add(&stacks->total, &stack.weights, 1);
 
-    struct slot *slot = builder->options.unmerged ? NULL : find_slot(builder, &stack);
-    if (slot && slot->stack) {
-        weights_add(&stacks->all.items[slot->stack - 1].weights, &stack.weights, 1);
-        stacks->steps.count = stack.first_step;
-        return;
-    }
     PUSH(stacks->all, stack);
-    if (slot)
-        slot->stack = stacks->all.count;
+    if (builder->options.unmerged)
+        return;
+    uint32_t hash = index_hash(stack_labels(stacks, &stack), stack.depth * sizeof(uint32_t), 0);
+    uint32_t number = index_enter(&builder->numbers, hash, reads_as_last, stacks);
+    if (number < stacks->all.count - 1) {
+        weights_add(&stacks->all.items[number].weights, &stack.weights, 1);
+        stacks->steps.count = stack.first_step;
+        stacks->all.count--;
+    }
 }
 
 /* Inclusive sites are functions, and each has a share of every track that passes through it. */
@@ -161,16 +146,6 @@ static uint32_t *add_analysis(struct builder *builder, const struct analysis *an
     return builder->place_labels;
 }
 
-static size_t count_shares(const struct analysis *analysis)
-{
-    size_t count = 0;
-    FOR_EACH(site, analysis->findings)
-        count += site->shares.count;
-    FOR_EACH(site, analysis->sites)
-        count += site->shares.count;
-    return count;
-}
-
 void stack_set_init(struct stack_set *stacks, const struct analysis *analysis,
                     const struct view_options *view, struct stack_options options)
 {
@@ -179,17 +154,11 @@ void stack_set_init(struct stack_set *stacks, const struct analysis *analysis,
         builder.view = *view;
     const struct analysis *baseline = builder.view.baseline;
     *stacks = (struct stack_set){.compares = baseline || builder.view.is_difference};
-    size_t most = count_shares(analysis) + (baseline ? count_shares(baseline) : 0);
-    size_t slots = 2;
-    while (slots < 2 * most && !options.unmerged)
-        slots *= 2;
-    builder.slots = xcalloc(slots, sizeof *builder.slots);
-    builder.slot_mask = slots - 1;
     stacks->place_labels = add_analysis(&builder, analysis);
     builder.is_baseline = true;
     if (baseline)
         free(add_analysis(&builder, baseline));
-    free(builder.slots);
+    index_free(&builder.numbers);
     free(builder.name_labels.items);
     intern_free(&builder.names);
 }
