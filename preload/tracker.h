@@ -10,9 +10,13 @@
 #include "sampler.h"
 #include "walk.h"
 
-/* Small, because a library that is loaded late draws on a scarce surplus of static TLS. */
+/*
+ * Small, because a library that is loaded late draws on a scarce surplus of static TLS. Aligned so
+ * that all of the library's comes to one cache line: moving jemalloc's by 56 bytes slows it by
+ * half.
+ */
 struct tracker_thread {
-    struct segment_lane *lane;
+    _Alignas(16) struct segment_lane *lane;
     uint64_t random;
     struct walk_bounds bounds;
     uint32_t incarnation;

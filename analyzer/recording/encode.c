@@ -13,7 +13,7 @@
 #include "recording/format.h"
 
 /* Ticks are packed into one frame until it has this much, to give zstd something to work with. */
-enum { FRAME_BYTES = 32 << 10 };
+enum { FRAME_BYTES = 32 << 10, TIGHT_FRAME_BYTES = 1 << 20, TIGHT_LEVEL = 9 };
 
 typedef ARRAY(uint8_t) buffer;
 
@@ -21,10 +21,10 @@ struct encoder {
     ZSTD_CCtx *zstd;
     buffer frame, record;
     struct profile *profile;
-    bool whole;
-    uint32_t
-        *due; /* next_epoch of each track while `whole`, so that a tick need not visit them all */
-              /* How many of each the recording holds. */
+    bool whole, tight;
+    /* The next_epoch of each track while `whole`, so that a tick need not visit them all. */
+    uint32_t *due;
+    /* How many of each the recording holds. */
     uint32_t ticks, modules, frames, names, processes, tracks, marks;
 };
 
@@ -292,7 +292,8 @@ static bool put_news(struct encoder *encoder, encoder_sink *sink, void *context)
 {
     struct profile *profile = encoder->profile;
     for (; encoder->ticks < profile->ticks.count; encoder->ticks++) {
-        if (encoder->frame.count >= FRAME_BYTES && !flush(encoder, sink, context))
+        if (encoder->frame.count >= (encoder->tight ? TIGHT_FRAME_BYTES : FRAME_BYTES) &&
+            !flush(encoder, sink, context))
             return false;
         put_tick(encoder, encoder->ticks);
     }
@@ -313,6 +314,12 @@ struct encoder *encoder_new(void)
     return encoder;
 }
 
+void encoder_tighten(struct encoder *encoder)
+{
+    encoder->tight = true;
+    ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_compressionLevel, TIGHT_LEVEL);
+}
+
 void encoder_free(struct encoder *encoder)
 {
     if (!encoder)
@@ -326,8 +333,9 @@ void encoder_free(struct encoder *encoder)
 bool encoder_begin(struct encoder *encoder, struct profile *profile, encoder_sink *sink,
                    void *context)
 {
-    *encoder = (struct encoder){encoder->zstd, encoder->frame, encoder->record, profile,
-                                .whole = true, .ticks = 1,     .modules = 1};
+    *encoder =
+        (struct encoder){encoder->zstd, encoder->frame,          encoder->record, profile,
+                         .whole = true, .tight = encoder->tight, .ticks = 1,      .modules = 1};
     profile_tidy(profile);
     FOR_EACH(process, profile->processes)
         (*process)->saved = (struct process_saved){0};

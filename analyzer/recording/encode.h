@@ -11,6 +11,9 @@ typedef bool encoder_sink(void *context, const void *data, size_t size);
 struct encoder *encoder_new(void);
 void encoder_free(struct encoder *encoder);
 
+/* From now on it takes longer, to make smaller files. */
+void encoder_tighten(struct encoder *encoder);
+
 /* Emits a whole recording. It tidies the profile, and marks all of it as saved. */
 bool encoder_begin(struct encoder *encoder, struct profile *profile, encoder_sink *sink,
                    void *context) MUST_CHECK;

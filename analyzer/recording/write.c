@@ -169,6 +169,13 @@ bool recorder_save(struct recorder *recorder, struct profile *profile, bool renu
     return recorder->intact || fail(error, "cannot write %s: %s", recorder->path, strerror(errno));
 }
 
+void recorder_compact(struct recorder *recorder, struct profile *profile)
+{
+    encoder_tighten(recorder->encoder);
+    if (recorder->intact)
+        replace(recorder, profile);
+}
+
 int recorder_reopen(const struct recorder *recorder)
 {
     char link[32];

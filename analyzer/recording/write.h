@@ -18,6 +18,9 @@ struct recorder *recorder_open(const char *path, struct error *error);
 bool recorder_save(struct recorder *recorder, struct profile *profile, bool renumbered,
                    struct error *error) MUST_CHECK;
 
+/* After the last save: writes the file anew, at about half the size. If that fails, it stays. */
+void recorder_compact(struct recorder *recorder, struct profile *profile);
+
 /* A new descriptor that reads the file from its start, or -1. */
 int recorder_reopen(const struct recorder *recorder);
 

@@ -1,30 +1,16 @@
 #include "supervisor/family.h"
 
-#include <math.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "supervisor/budget.h"
 #include "supervisor/procfs.h"
 #include "views/notices.h"
-
-/* Of a process's own CPU time. */
-#define BUDGET_SHARE 0.003
 
 enum {
     /* A process that has not checked in by now is not going to. */
     PATIENCE_MS = 1000,
 };
-
-double family_least_budget(uint64_t age_ms)
-{
-    /* A long run needs less density for the same power. */
-    return fmax(0.0025 / (1 + (double)age_ms / 120e3), 0.0002);
-}
-
-uint32_t family_budget_ppm(double cpu_share, double least_budget)
-{
-    return (uint32_t)ceil(1e6 * fmax(BUDGET_SHARE * fmin(cpu_share, 4096), least_budget));
-}
 
 static struct follower *find_living(const struct family *family, pid_t pid)
 {
@@ -164,16 +150,18 @@ static void share_budget(struct family *family, uint64_t now_ms)
         allocating += (*follower)->allocating;
     FOR_EACH(each, family->followers) {
         struct follower *follower = *each;
-        double least = family_least_budget(now_ms) / (allocating + !follower->allocating);
+
         if (follower->collector)
-            collector_steer(follower->collector, family_budget_ppm(follower->cpu_share, least));
+            collector_steer(follower->collector,
+                            budget_sampling_ppm(now_ms, follower->cpu_share,
+                                                allocating + !follower->allocating));
     }
 }
 
 void family_tick(struct family *family)
 {
     uint64_t now_ms = LAST(family->run.profile->ticks);
-    double spare_share = 2 * family_least_budget(now_ms) / (family->followers.count ?: 1);
+    double spare_share = budget_spare_share(now_ms) / (family->followers.count ?: 1);
     uint32_t kept = 0;
     FOR_EACH(each, family->followers) {
         struct follower *follower = *each;

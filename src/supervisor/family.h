@@ -39,9 +39,3 @@ void family_forget_tracks(struct family *family);
 
 bool family_has_living(const struct family *family);
 void family_release(struct family *family);
-
-/* The share of one core that sampling may take in a whole run, however idle its processes are. */
-double family_least_budget(uint64_t age_ms);
-
-/* What a process may spend on sampling, given its share of one core and of the least budget. */
-uint32_t family_budget_ppm(double cpu_share, double least_budget);

@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "supervisor/budget.h"
 #include "supervisor/ghc/heap.h"
 #include "supervisor/inspect.h"
 #include "supervisor/procfs.h"
@@ -250,7 +251,8 @@ void follower_tick(struct follower *follower, double spare_share)
         if (measure) {
             double cost_ms = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 1e6;
             follower->measure_after_ms =
-                *now_ms + (uint64_t)(cost_ms / fmax(spare_share, follower->cpu_share / 1000));
+                *now_ms + (uint64_t)budget_rest_ms(*now_ms - follower->start_ms, cost_ms,
+                                                   follower->cpu_share, spare_share);
             follower->measured_bytes = status.anonymous_bytes;
         }
     }

@@ -25,6 +25,8 @@ enum {
     RETRY_MS = 30000,
     /* While check-ins come closer together than this, they are heard in batches this far apart. */
     BATCH_MS = 2,
+    /* A shorter run would feel the time that compacting its recording takes. */
+    COMPACTED_FROM_MS = 60000,
 };
 
 struct supervisor {
@@ -295,6 +297,8 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
     tick(&supervisor, true);
     if (supervision->attached)
         family_let_go(&supervisor.family);
+    if (supervision->recorder && LAST(profile->ticks) >= COMPACTED_FROM_MS)
+        recorder_compact(supervision->recorder, profile);
 
     *wait_status = supervisor.relay.wait_status;
     *saved = supervision->recorder && !supervisor.failing;

@@ -5,7 +5,7 @@
 
 #include "live.h"
 #include "profile/retime.h"
-#include "supervisor/family.h"
+#include "supervisor/budget.h"
 #include "supervisor/supervisor.h"
 
 /* Offsets in the one module. A frame's name follows from its offset. */
@@ -161,8 +161,7 @@ void world_tick(struct world *world)
             abort();
         PUSH(actor->process->gauges, gauge);
         collector_steer(actor->collector,
-                        world->budget_ppm
-                            ?: family_budget_ppm(0, family_least_budget(now_ms) / count));
+                        world->budget_ppm ?: budget_sampling_ppm(now_ms, 0, count));
         if (actor->process->end_ms)
             release(actor);
         else
