@@ -41,14 +41,23 @@ static void offer(struct member *member, const number_list *groups, member_list 
             PUSH(candidates[*number], member);
 }
 
+/* A table is freed only for a larger one, which may be another stack's. A small queue is not. */
+static bool is_table(const struct member *member)
+{
+    const struct outline *outline = &member->outline;
+    if (outline->blocks > MOST_TABLE_BLOCKS)
+        return false;
+    if (outline->old_freed <= 0)
+        return outline->recent.bytes > 0;
+    return outline->kept.bytes >= 1.4 * track_freed_size(member->track) * outline->kept.blocks;
+}
+
 static void find_candidates(const struct places *places, const struct subject *subject,
                             const struct ties *ties, member_list *candidates)
 {
     for (struct member *member = subject->members;
          member < subject->members + subject->member_count; member++) {
-        bool is_table = member->outline.blocks <= MOST_TABLE_BLOCKS &&
-                        (member->outline.recent.bytes > 0 || member->outline.old_freed > 0);
-        if (member->claimed || member_is_arena(places, member) || !(member->keeps || is_table))
+        if (member->claimed || member_is_arena(places, member) || !(member->keeps || is_table(member)))
             continue;
         const struct path *path = member->path;
         uint32_t inner = path_skip(places, path, 0, ROLE_PLUMBING);
