@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 void out_of_memory(void)
@@ -135,6 +136,14 @@ bool matches_any(bool (*matches)(const char *, const char *), const char *text,
         if (matches(text, *list))
             return true;
     return false;
+}
+
+int open_regular(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return -1;
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
 char *read_descriptor(int descriptor, size_t limit, size_t *size)

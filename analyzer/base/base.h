@@ -126,6 +126,9 @@ bool matches_any(bool (*matches)(const char *, const char *), const char *text,
 bool equals(const char *text, const char *other);
 bool contains(const char *text, const char *part);
 
+/* For reading, or -1. Opening a pipe or a device could block, or consume what is in it. */
+int open_regular(const char *path);
+
 /* The whole file and a final NUL, or NULL with errno set. EFBIG if it has over `limit` bytes. */
 char *read_descriptor(int descriptor, size_t limit, size_t *size);
 char *read_file(const char *path, size_t limit, size_t *size);

@@ -226,11 +226,11 @@ static void total_heap(struct survey *survey)
     double last_ms = 0;
     FOR_EACH(subject, survey->subjects)
         last_ms = fmax(last_ms, subject->timeline.run_ms[subject->timeline.last]);
-    /* Those that were there at the end, give or take the order in which they shut down. */
-    for (uint32_t i = 0; i < survey->subjects.count; i++) {
-        const struct timeline *timeline = &survey->subjects.items[i].timeline;
-        if (timeline->run_ms[timeline->last] >= last_ms - fmin(timeline_end(timeline) / 10, 10e3))
-            analysis->live_bytes += analysis->balances.items[i].heap;
+    FOR_EACH(balance, analysis->balances) {
+        const struct timeline *timeline = &balance->timeline;
+        balance->stayed =
+            timeline->run_ms[timeline->last] >= last_ms - fmin(timeline_end(timeline) / 10, 10e3);
+        analysis->live_bytes += balance->stayed ? balance->heap : 0;
     }
 }
 

@@ -58,6 +58,7 @@ struct balance {
     struct timeline timeline;
     bool *threads; /* those selected; NULL for all */
     bool judged;
+    bool stayed; /* to the end, give or take the order in which the processes shut down */
     double resident, heap, peak; /* bytes */
     double resident_rate, heap_rate, mapped_rate, held_free_rate, unexplained_rate;
     bool grows_outside;  /* resident memory grows, and the tracked memory does not account for it */

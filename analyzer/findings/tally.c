@@ -27,20 +27,21 @@ static void add_series(struct site *site, const struct history *history, enum ve
     const struct timeline *timeline = history->timeline;
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     double rate = site->trend.growth.rate, kept = 0;
-    uint32_t epoch = 0, settled_end = history_settled_end(history);
+    uint32_t epoch = 0,
+             last = verdict == VERDICT_GROWING ? history_settled_end(history) : timeline->last;
     for (int point = 0; point < SERIES_POINTS; point++) {
         double low = INFINITY, before = kept;
         for (uint32_t end = timeline_tick(timeline, start + width * (point + 1) / SERIES_POINTS);
              epoch <= end; epoch++) {
             kept += history->epochs[epoch].kept.bytes;
-            if (epoch > timeline->first && (verdict != VERDICT_GROWING || epoch <= settled_end))
+            if (epoch > timeline->first && epoch <= last)
                 low = lesser(low, history->epochs[epoch].low);
         }
         if (point == SERIES_POINTS - 1 && rate > 0)
             kept = fmin(kept, before + rate * width / SERIES_POINTS / MINUTE_MS);
         site->series[point] += verdict == VERDICT_LEAK ? kept
-                               : isinf(low)            ? history->epochs[epoch - 1].live
-                                                       : low;
+                               : isinf(low) ? history->epochs[epoch <= last ? epoch - 1 : last].live
+                                            : low;
     }
 }
 

@@ -80,7 +80,7 @@ static struct process *process_for(struct fleet *fleet, const struct process *pr
                                                                  .program = process->program,
                                                                  .end_ms = process->end_ms});
         PUSH(added->gauges, (struct gauge){.epoch = 1});
-        PUSH(fleet->sum.balances, (struct balance){.process = added});
+        PUSH(fleet->sum.balances, (struct balance){.process = added, .stayed = true});
     }
     return fleet->profile->processes.items[number];
 }

@@ -1,9 +1,7 @@
 #include "formats/binaries.h"
 
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
 #include <gelf.h>
-#include <sys/stat.h>
 
 void binaries_add(binary_list *binaries, struct binary binary)
 {
@@ -32,10 +30,7 @@ static void image_close(struct image *image)
 
 static bool image_open(struct image *image, const char *path)
 {
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return false;
-    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int file = open_regular(path);
     GElf_Ehdr header;
     image->elf = file < 0 ? NULL : elf_begin(file, ELF_C_READ_MMAP, NULL);
     if (!image->elf || elf_cntl(image->elf, ELF_C_FDREAD) != 0 ||

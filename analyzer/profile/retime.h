@@ -18,3 +18,6 @@ void profile_cut(struct profile *profile, uint32_t last_tick);
 
 /* Sorts and merges each track's cohorts. */
 void profile_tidy(struct profile *profile);
+
+/* For a profile without a wall clock: changes its scale, and with that every time in it. */
+void profile_rescale(struct profile *profile, double units_per_ms);

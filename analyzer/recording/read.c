@@ -1,8 +1,6 @@
 #include "recording/read.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 #include <zstd_errors.h>
@@ -20,12 +18,8 @@ bool recording_has_magic(const void *data, size_t size)
 
 bool recording_is_at(const char *path)
 {
-    struct stat status;
     char magic[FORMAT_MAGIC_BYTES];
-    /* Opening a pipe or a device could block, or consume what is in it. */
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return false;
-    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int file = open_regular(path);
     return read(file, magic, sizeof magic) == sizeof magic &&
            recording_has_magic(magic, sizeof magic);
 }

@@ -2,10 +2,8 @@
 
 #include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
-#include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "symbols/demangle.h"
@@ -50,14 +48,6 @@ static int open_vdso(void)
         write(file, image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize) < 0)
         return -1;
     return take_descriptor(&file);
-}
-
-static int open_regular(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return -1;
-    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
 static struct source *source_of(struct symbols *symbols, uint32_t module)

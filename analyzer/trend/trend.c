@@ -59,27 +59,43 @@ struct trend trend_find(const struct history *history, bool pooled)
     return trend;
 }
 
+static bool never_falls(const struct history *history, uint32_t from, uint32_t until)
+{
+    for (uint32_t epoch = from + 1; epoch <= until; epoch++)
+        if (history->epochs[epoch].low < 0.98 * history->epochs[epoch - 1].live)
+            return false;
+    return true;
+}
+
 static enum verdict shape_of(const struct history *history, double noise)
 {
     enum { HALF = FLOOR_WINDOWS / 2, TOP = FLOOR_WINDOWS - 1 };
     const struct timeline *timeline = history->timeline;
-    double start = timeline_start(timeline), now = timeline_end(timeline);
+    double start = timeline_start(timeline), now = timeline_end(timeline), most = 0;
+    for (uint32_t epoch = timeline->first + 1; epoch <= timeline->last; epoch++)
+        most = greater(most, history->epochs[epoch].high);
+    /* A buffer that grew throughout did not fall back because the exit freed it. A last peak did.
+     */
+    uint32_t end = history_settled_end(history);
+    if (end < timeline->last && trend_drift(history) * (now - start) / MINUTE_MS <= most / 3)
+        end = timeline->last;
+    now = timeline->ms[end];
     struct floors floors = floors_of(history, start, now);
     const double *low = floors.low;
     double tolerance = fmax(fmax(2 * noise, low[TOP] / 50), trend_least_bytes(now - start) / 4);
-    double least = low[TOP], most = 0;
+    double least = low[TOP];
     for (int j = HALF; j < TOP; j++) {
         tolerance = fmax(tolerance, 2 * (low[j] - low[j + 1]));
         least = fmin(least, low[j]);
     }
-    for (uint32_t epoch = timeline->first + 1; epoch <= timeline->last; epoch++)
-        most = greater(most, history->epochs[epoch].high);
     double late = low[TOP] - low[HALF], early = low[HALF] - low[2];
     if (late <= tolerance)
         return least <= most / 4 ? VERDICT_TRANSIENT : VERDICT_PLATEAU;
     /* A few samples come unevenly, whatever they are samples of. */
     bool is_coarse = history->nature == NATURE_COUNTS && fmax(late, early) < 16 * noise;
-    if (!is_coarse && low[TOP] - low[TOP - 3] < fmax(late, early) / 4 &&
+    /* Floors hide the latest rise, which on a stack without peaks is no peak either. */
+    double top = never_falls(history, timeline->first, end) ? history->epochs[end].live : low[TOP];
+    if (!is_coarse && top - low[TOP - 3] < fmax(late, early) / 4 &&
         (late < early || low[TOP] == low[TOP - 2]))
         return VERDICT_LEVELLING;
     return VERDICT_TOO_EARLY;

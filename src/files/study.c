@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "base/units.h"
-#include "formats/clock.h"
 #include "formats/import.h"
 #include "profile/retime.h"
 #include "views/names.h"
@@ -154,7 +153,7 @@ bool study_share_clock(const struct study *model, struct study *study, struct er
         return fail(error, "%s and %s count time in different units, so their rates do not compare",
                     model->path, study->path);
     if (own->unit)
-        clock_rescale(study->profile, wanted->units_per_ms);
+        profile_rescale(study->profile, wanted->units_per_ms);
     return true;
 }
 

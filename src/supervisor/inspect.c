@@ -29,10 +29,7 @@ static enum blind inspect_symbols(Elf *elf, Elf_Scn *table, const GElf_Shdr *hea
 
 static enum blind inspect_sections(const char *path)
 {
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return BLIND_NOT;
-    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int file = open_regular(path);
     elf_version(EV_CURRENT);
     Elf *elf = file < 0 ? NULL : elf_begin(file, ELF_C_READ_MMAP, NULL);
     enum blind blind = BLIND_NOT;

@@ -6,11 +6,11 @@
 #include "views/names.h"
 
 enum {
-    GUTTER = 8,         /* for the scale */
-    FRAME_ROWS = 3,     /* the title, the axis and its times */
-    LEAST_BARS = 2,     /* rows of them */
-    LEAST_WIDTH = 24,   /* of a plot */
-    SHUTDOWN_MS = 1000, /* a process that ended this near the end was there to the last */
+    GUTTER = 8,       /* for the scale */
+    FRAME_ROWS = 3,   /* the title, the axis and its times */
+    LEAST_BARS = 2,   /* rows of them */
+    LEAST_WIDTH = 24, /* of a plot */
+
 };
 
 static const struct {
@@ -49,8 +49,7 @@ void chart_init(struct chart *chart, const struct analysis *analysis)
             chart->most[plot] = fmaxf(chart->most[plot], chart->epochs[epoch].high[plot]);
     chart->now[CHART_HEAP] = (float)analysis->live_bytes;
     FOR_EACH(balance, analysis->balances)
-        if (!balance->process->end_ms ||
-            balance->process->end_ms + SHUTDOWN_MS >= analysis->until_ms)
+        if (balance->stayed)
             chart->now[CHART_RESIDENT] += (float)balance->resident;
 }
 

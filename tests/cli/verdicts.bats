@@ -3,7 +3,7 @@ load common
 
 setup_file() {
     for mode in clean two_leaks one_object recursion cache refreshed_cache inherited_cache paused_cache \
-        idle_tail slow_teardown chunks buffer workers pool needle_by_size needle_by_depth; do
+        idle_tail slow_teardown chunks buffer uneven_buffer workers pool needle_by_size needle_by_depth; do
         record "$mode" shapes "$mode" 14
     done
     record late shapes late 20
@@ -105,6 +105,10 @@ setup_file() {
 @test "a buffer that grows by realloc is growing" {
     only_finding buffer append_log 6000000
     holds '.verdict == "growing"' report buffer.ht
+}
+
+@test "a buffer that grew in spurts is not cleared because the exit freed it" {
+    holds '.verdict != "steady"' report uneven_buffer.ht
 }
 
 @test "a program's own pool is trended, and the header does nothing without heaptrend" {

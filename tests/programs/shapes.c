@@ -211,6 +211,19 @@ static void buffer(double seconds)
     free(log);
 }
 
+/* It grows in three spurts, which is too uneven for a rate, and is freed at the exit. */
+static void uneven_buffer(double seconds)
+{
+    char *log = NULL;
+    size_t size = 1000;
+    PACED(step, seconds) {
+        double done = step / (seconds * STEPS_PER_SECOND);
+        if (done < 0.05 || (done > 0.3 && done < 0.5) || done > 0.92)
+            log = append_log(log, size += 30000);
+    }
+    free(log);
+}
+
 static void workers(double seconds)
 {
     for (int i = 0; i < 3; i++) {
@@ -330,4 +343,5 @@ static void chunks(double seconds)
 MODES(MODE(plain), MODE(chunks), MODE(clean), MODE(two_leaks), MODE(one_object), MODE(recursion),
       MODE(cache), MODE(refreshed_cache), MODE(inherited_cache), MODE(paused_cache),
       MODE(slow_fill), MODE(late), MODE(idle_tail), MODE(slow_teardown), MODE(buffer),
-      MODE(workers), MODE(threads), MODE(pool), MODE(needle_by_size), MODE(needle_by_depth))
+      MODE(uneven_buffer), MODE(workers), MODE(threads), MODE(pool), MODE(needle_by_size),
+      MODE(needle_by_depth))

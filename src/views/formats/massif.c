@@ -96,22 +96,14 @@ static void write_detailed(struct writer *writer, double ms, const char *sort)
     write_node(writer, &tree, 0, 0);
 }
 
-/* At the end, as in the headline, the order in which processes shut down makes no difference. */
-static uint32_t tick_for(const struct analysis *analysis, const struct timeline *timeline,
-                         uint32_t tick)
-{
-    double early_ms = (double)analysis->until_ms - timeline->run_ms[timeline->last];
-    bool stayed = tick == profile_last_tick(analysis->profile) &&
-                  early_ms <= fmin(timeline_end(timeline) / 10, 10e3);
-    return stayed ? timeline->origin + timeline->last : tick;
-}
-
 /* Sets the stacks' live bytes to those at a tick. */
 static void go_to(struct writer *writer, uint32_t tick)
 {
+    bool is_last = tick == profile_last_tick(writer->analysis->profile);
     FOR_EACH(stack, writer->stacks.all) {
         const struct balance *balance = balance_for(writer, stack);
-        uint32_t own = tick_for(writer->analysis, &balance->timeline, tick);
+        uint32_t own =
+            is_last && balance->stayed ? balance->timeline.origin + balance->timeline.last : tick;
         stack->weights.now[RANK_LIVE] = round(
             track_bytes_at(&balance->timeline, stack->share->track, balance->threads, own).live);
     }

@@ -4,9 +4,6 @@
 
 /* As in trend_drift: a shorter window may lie wholly within a peak. */
 #define FLOOR_WINDOW_SHARE 0.25
-/* Processes that end this near to the run's end differ only in the order of their shutdown. */
-#define SHUTDOWN_SHARE 0.03
-#define SHUTDOWN_MS 10e3
 
 /* The points at which one process ran. */
 struct stretch {
@@ -233,14 +230,6 @@ static void add_process(struct curves *sum, const struct curves *part, const str
         add(&sum->at[curve][point], part->at[curve][point < stretch.end ? point : stretch.end - 1]);
 }
 
-static bool ends_with_run(const struct grid *grid, struct stretch stretch)
-{
-    double end_ms = grid->ms[grid->count - 1];
-    return grid->analysis->profile->finished &&
-           end_ms - grid->ms[stretch.end - 1] <=
-               fmin((end_ms - grid->ms[0]) * SHUTDOWN_SHARE, SHUTDOWN_MS);
-}
-
 void curves_of_run(struct curves *curves, const struct grid *grid, const struct balance *balance)
 {
     struct curves part;
@@ -251,7 +240,7 @@ void curves_of_run(struct curves *curves, const struct grid *grid, const struct 
         struct stretch stretch = stretch_of(grid, &each->timeline);
         set_process(&part, grid, each);
         for (enum curve curve = 0; curve < CURVE_PAUSED; curve++)
-            add_process(curves, &part, grid, stretch, curve, ends_with_run(grid, stretch));
+            add_process(curves, &part, grid, stretch, curve, each->stayed);
         for (uint32_t point = stretch.first; point < stretch.end; point++)
             curves->at[CURVE_PAUSED][point] =
                 fmax(curves->at[CURVE_PAUSED][point], part.at[CURVE_PAUSED][point]);
@@ -268,7 +257,7 @@ void curves_of_finding(struct curves *curves, const struct grid *grid, const str
         if (balance->process == site->process)
             set_pauses(curves, grid, site->process);
         struct stretch stretch = stretch_of(grid, &balance->timeline);
-        add_process(curves, &part, grid, stretch, CURVE_PEAK, ends_with_run(grid, stretch));
+        add_process(curves, &part, grid, stretch, CURVE_PEAK, balance->stayed);
         add_process(curves, &part, grid, stretch, CURVE_GROWN, true);
     }
 }
