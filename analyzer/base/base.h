@@ -89,6 +89,8 @@ static inline double greater(double one, double other)
 
 /* How many items ahead a loop asks for memory that lies scattered. */
 enum { PREFETCH_AHEAD = 6 };
+/* GCC drops the calls of a function that only prefetches, unless it has inlined them first. */
+#define PREFETCHER static inline __attribute__((always_inline)) void
 
 /* For SORT and qsort. */
 int compare_doubles(const void *one, const void *other);

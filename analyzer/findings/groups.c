@@ -53,11 +53,9 @@ void members_sum(struct history *history, const struct subject *subject, const m
 {
     history_clear(history);
     FOR_EACH(member, *members) {
-        if (&LAST(*members) - member >= 3 * PREFETCH_AHEAD) {
-            member_prefetch(member[3 * PREFETCH_AHEAD]);
-            track_prefetch(member[2 * PREFETCH_AHEAD]->track);
-            track_prefetch_history(member[PREFETCH_AHEAD]->track);
-        }
+        if (&LAST(*members) - member >= 3 * PREFETCH_AHEAD)
+            members_prefetch(member[PREFETCH_AHEAD], member[2 * PREFETCH_AHEAD],
+                             member[3 * PREFETCH_AHEAD]);
         history_add(history, (*member)->track, subject->threads);
     }
     history_close(history);

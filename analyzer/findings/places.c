@@ -85,26 +85,49 @@ static bool is_library_name(const char *function)
            haskell_is_library(function);
 }
 
-static uint32_t roles_of(const struct place *place)
+static uint8_t roles_by_module(const char *path)
 {
-    const char *function = place->symbol.function, *path = place->module->path;
-    uint32_t roles = 0;
-    if (!*path || matches_any(starts_with, path, system_folders))
-        roles |= ROLE_SYSTEM;
-    if (!*path || matches_any(starts_with, base_name(path), runtime_modules) ||
-        matches_any(contains, place->symbol.file, library_sources) ||
-        (function && (is_library_name(function) || is_allocator_name(function))))
-        roles |= ROLE_PLUMBING;
-    if (matches_any(equals, function, entry_names) || (function && ends_with(function, "::main")))
+    bool is_system = !*path || matches_any(starts_with, path, system_folders);
+    bool is_runtime = !*path || matches_any(starts_with, base_name(path), runtime_modules);
+    return (is_system ? ROLE_SYSTEM : 0) | (is_runtime ? ROLE_PLUMBING : 0);
+}
+
+static uint8_t roles_by_file(const char *file)
+{
+    return matches_any(contains, file, library_sources) ? ROLE_PLUMBING : 0;
+}
+
+static uint8_t roles_by_function(const char *function)
+{
+    uint8_t roles = is_library_name(function) || is_allocator_name(function) ? ROLE_PLUMBING : 0;
+    if (matches_any(equals, function, entry_names) || ends_with(function, "::main"))
         roles |= ROLE_ENTRY;
     if (matches_any(starts_with, function, interpreter_names))
         roles |= ROLE_INTERPRETER;
     return roles;
 }
 
+/* Many places share a module, a file or a function, so each text is judged once. */
+struct judged {
+    struct intern texts;
+    ARRAY(uint8_t) roles;
+};
+
+static uint32_t roles_by(struct judged *judged, uint8_t (*judge)(const char *), const char *text)
+{
+    if (!text)
+        return 0;
+    uintptr_t key[] = {(uintptr_t)judge, (uintptr_t)text};
+    uint32_t number = intern_number(&judged->texts, key, sizeof key);
+    if (number == judged->roles.count)
+        PUSH(judged->roles, judge(text));
+    return judged->roles.items[number];
+}
+
 void places_init(struct places *places, const struct profile *profile)
 {
     AUTO_INTERN struct intern functions = {0}, lines = {0};
+    struct judged judged = {0};
     *places = (struct places){.first_step = xcalloc(profile->frames.count + 1, sizeof(uint32_t))};
     for (uint32_t number = 0; number < profile->frames.count; number++) {
         const struct frame *frame = &profile->frames.items[number];
@@ -121,7 +144,9 @@ void places_init(struct places *places, const struct profile *profile)
                                    place.symbol.line ?: frame->offset};
             uint32_t line = intern_number(&lines, line_key, sizeof line_key);
             if (line == places->all.count) {
-                place.roles = roles_of(&place);
+                place.roles = roles_by(&judged, roles_by_module, place.module->path) |
+                              roles_by(&judged, roles_by_file, place.symbol.file) |
+                              roles_by(&judged, roles_by_function, place.symbol.function);
                 PUSH(places->all, place);
                 PUSH(places->gists, (struct gist){place.function, place.roles});
             }
@@ -132,6 +157,8 @@ void places_init(struct places *places, const struct profile *profile)
         places->first_step[number + 1] = places->steps.count;
     }
     places->function_count = functions.count;
+    intern_free(&judged.texts);
+    free(judged.roles.items);
 }
 
 void places_release(struct places *places)

@@ -4,6 +4,7 @@
  */
 #include <math.h>
 
+#include "base/buckets.h"
 #include "findings/survey.h"
 
 enum {
@@ -55,27 +56,29 @@ struct traffic {
     double growing_blocks, kept_blocks; /* of the members that grow: allocated, and kept */
 };
 
-/* A member, and the next few frames outside its site that could stand for it. */
+/* The next few frames outside a member's site that could stand for it. */
 struct climber {
     uint32_t callers[MAX_HOPS];
     uint8_t positions[MAX_HOPS];
-    uint32_t member;
+    bool moved; /* it has just come to its site */
 };
-
-typedef ARRAY(struct climber) climber_list;
 
 struct ascent {
     const struct places *places;
     struct member *members;
-    climber_list *at_site; /* by place */
-    bool *moved;           /* by member: it has left its site in this round */
+    struct climber *climbers; /* by member */
+    uint32_t *sites;          /* by member; NO_PLACE for one that does not climb */
+    struct buckets by_site;
+    uint32_t *slots; /* by place, with one more for NO_PLACE; all zero between uses */
+    ARRAY(struct traffic) callers;
 };
 
-static void arrive(struct ascent *ascent, uint32_t number, const struct path *path)
+static void arrive(struct ascent *ascent, uint32_t number)
 {
     const struct places *places = ascent->places;
     const struct member *member = &ascent->members[number];
-    struct climber climber = {.member = number};
+    const struct path *path = member->path;
+    struct climber climber = {0};
     struct gist site = gist_at(places, path, member->position);
     /* From the user's code the site never moves into a library, nor past a script's interpreter. */
     uint32_t barred = ROLE_INTERPRETER | (site.roles & ROLE_SYSTEM ? 0 : ROLE_SYSTEM);
@@ -93,7 +96,8 @@ static void arrive(struct ascent *ascent, uint32_t number, const struct path *pa
         if (position < path->length && (gist_at(places, path, position).roles & ROLE_ENTRY))
             position = path->length;
     }
-    PUSH(ascent->at_site[member->site], climber);
+    ascent->climbers[number] = climber;
+    ascent->sites[number] = member->site;
 }
 
 static void traffic_add(struct traffic *sum, const struct member *member)
@@ -136,92 +140,89 @@ static enum reason why_wrapper(const struct traffic *callers, size_t count)
     return growing > 0 && clean >= growing / 4 ? BY_FATE : NO_REASON;
 }
 
-/* The first hop at which the climbers' callers differ, or MAX_HOPS. */
-static size_t first_fork(const climber_list *climbers)
+/* The first hop at which the callers differ, of these members in the order by site; or MAX_HOPS. */
+static size_t first_fork(const struct ascent *ascent, uint32_t first, uint32_t end)
 {
+    const struct climber *lead = &ascent->climbers[ascent->by_site.order[first]];
     size_t fork = MAX_HOPS;
-    FOR_EACH(climber, *climbers)
+    for (uint32_t at = first; at < end; at++) {
+        __builtin_prefetch(
+            &ascent->climbers[buckets_ahead(&ascent->by_site, at, 2 * PREFETCH_AHEAD)]);
+        const struct climber *climber = &ascent->climbers[ascent->by_site.order[at]];
         for (size_t hop = 0; hop < fork; hop++)
-            fork = climber->callers[hop] == climbers->items[0].callers[hop] ? fork : hop;
+            fork = climber->callers[hop] == lead->callers[hop] ? fork : hop;
+    }
     return fork;
 }
 
-/* `slots` is by place, with one more for NO_PLACE. It is all zero before and after. */
-static enum reason judge_fork(const struct ascent *ascent, const climber_list *climbers, size_t hop,
-                              uint32_t *slots)
+static enum reason judge_fork(struct ascent *ascent, uint32_t first, uint32_t end, size_t hop)
 {
-    AUTO_FREE ARRAY(struct traffic) callers = {0};
-    FOR_EACH(climber, *climbers) {
-        if (&LAST(*climbers) - climber >= PREFETCH_AHEAD)
-            member_prefetch(&ascent->members[climber[PREFETCH_AHEAD].member]);
-        uint32_t *slot = &slots[climber->callers[hop] + 1];
-        *slot = *slot ?: callers.count + 1;
-        EXTEND(callers, *slot);
-        traffic_add(&callers.items[*slot - 1], &ascent->members[climber->member]);
+    const uint32_t *order = ascent->by_site.order;
+    ascent->callers.count = 0;
+    for (uint32_t at = first; at < end; at++) {
+        member_prefetch(&ascent->members[buckets_ahead(&ascent->by_site, at, PREFETCH_AHEAD)]);
+        uint32_t *slot = &ascent->slots[ascent->climbers[order[at]].callers[hop] + 1];
+        *slot = *slot ?: ascent->callers.count + 1;
+        EXTEND(ascent->callers, *slot);
+        traffic_add(&ascent->callers.items[*slot - 1], &ascent->members[order[at]]);
     }
-    FOR_EACH(climber, *climbers)
-        slots[climber->callers[hop] + 1] = 0;
-    return why_wrapper(callers.items, callers.count);
+    for (uint32_t at = first; at < end; at++)
+        ascent->slots[ascent->climbers[order[at]].callers[hop] + 1] = 0;
+    return why_wrapper(ascent->callers.items, ascent->callers.count);
 }
 
 /* Moves the members of one site to their callers, if it is a wrapper. */
-static void climb(struct ascent *ascent, climber_list *climbers, uint32_t *slots)
+static void climb(struct ascent *ascent, uint32_t site)
 {
-    size_t hop = first_fork(climbers);
-    enum reason reason = hop < MAX_HOPS ? judge_fork(ascent, climbers, hop, slots) : NO_REASON;
-    if (!reason)
-        return;
-    uint32_t staying = 0;
-    FOR_EACH(climber, *climbers) {
+    uint32_t first = ascent->by_site.starts[site], end = ascent->by_site.starts[site + 1];
+    size_t hop = first_fork(ascent, first, end);
+    enum reason reason = hop < MAX_HOPS ? judge_fork(ascent, first, end, hop) : NO_REASON;
+    for (uint32_t at = first; reason && at < end; at++) {
+        uint32_t number = ascent->by_site.order[at];
+        struct climber *climber = &ascent->climbers[number];
         /* Sizes only show that the frames up to the fork pass a size on. A fate says less. */
         uint32_t caller = climber->callers[hop];
         if (caller == NO_PLACE || ((ascent->places->gists.items[caller].roles & ROLE_ENTRY) &&
-                                   (reason == BY_FATE || hop > 0))) {
-            climbers->items[staying++] = *climber;
+                                   (reason == BY_FATE || hop > 0)))
             continue;
-        }
-        ascent->members[climber->member].site = caller;
-        ascent->members[climber->member].position = climber->positions[hop];
-        ascent->moved[climber->member] = true;
+        ascent->members[number].site = caller;
+        ascent->members[number].position = climber->positions[hop];
+        climber->moved = true;
     }
-    climbers->count = staying;
 }
 
 void sites_assign(const struct places *places, struct member *members, uint32_t count)
 {
     AUTO_FREE bool *loops = find_loops(places, members, count);
-    AUTO_FREE bool *moved = xcalloc(count, sizeof *moved);
     AUTO_FREE bool *fresh = xcalloc(places->all.count, sizeof *fresh);
+    AUTO_FREE struct climber *climbers = xcalloc(count, sizeof *climbers);
+    AUTO_FREE uint32_t *sites = xcalloc(count, sizeof *sites);
     AUTO_FREE uint32_t *slots = xcalloc(places->all.count + 1, sizeof *slots);
-    AUTO_FREE climber_list *at_site = xcalloc(places->all.count, sizeof *at_site);
-    struct ascent ascent = {places, members, at_site, moved};
+    struct ascent ascent = {places, members, climbers, sites, .slots = slots};
     for (int round = 0; round < MAX_ROUNDS; round++) {
-        for (struct member *member = members; member < members + count; member++) {
-            uint32_t number = (uint32_t)(member - members);
-            if (count - number > PREFETCH_AHEAD)
-                __builtin_prefetch(member[PREFETCH_AHEAD].path);
-            if (round && !moved[number])
-                continue;
-            moved[number] = false;
-            const struct path *path = member->path;
+        for (uint32_t number = 0; number < count; number++) {
+            struct member *member = &members[number];
             if (!round) {
-                member->position = first_position(places, path, loops);
-                member->site = path->length ? path->places[member->position] : NO_PLACE;
+                member->position = first_position(places, member->path, loops);
+                member->site =
+                    member->path->length ? member->path->places[member->position] : NO_PLACE;
+                sites[number] = NO_PLACE;
+                /* Whoever fills a runtime's arena maps its next, so those callers say nothing. */
+                climbers[number].moved = member->path->length && !member_is_arena(places, member);
             }
-            /* Whoever fills a runtime's last arena maps its next one, so those callers say nothing.
-             */
-            if (path->length && (round || !member_is_arena(places, member))) {
-                arrive(&ascent, number, path);
+            if (climbers[number].moved) {
+                arrive(&ascent, number);
                 fresh[member->site] = true;
             }
         }
+        ascent.by_site = buckets_of(sites, count, places->all.count);
         /* Only the sites that members have just come to need another look. */
         for (uint32_t site = 0; site < places->all.count; site++) {
             if (fresh[site])
-                climb(&ascent, &at_site[site], slots);
+                climb(&ascent, site);
             fresh[site] = false;
         }
+        buckets_release(&ascent.by_site);
     }
-    for (uint32_t site = 0; site < places->all.count; site++)
-        free(at_site[site].items);
+    free(ascent.callers.items);
 }

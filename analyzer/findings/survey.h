@@ -20,10 +20,19 @@ struct member {
     struct bytes_at at_peak; /* of the whole heap */
 };
 
-static inline void member_prefetch(const struct member *member)
+PREFETCHER member_prefetch(const struct member *member)
 {
     for (size_t at = 0; at < sizeof *member; at += 64)
         __builtin_prefetch((const char *)member + at);
+}
+
+/* Each step towards a history needs the one before, so a loop takes them for three members. */
+PREFETCHER members_prefetch(const struct member *near, const struct member *middle,
+                            const struct member *far)
+{
+    member_prefetch(far);
+    track_prefetch(middle->track);
+    track_prefetch_history(near->track);
 }
 
 static inline bool member_grows(const struct member *member)

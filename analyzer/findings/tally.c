@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/buckets.h"
 #include "findings/closures.h"
 
 /* When one process added to a site. */
@@ -144,48 +145,40 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
                                  timeline->run_ms[timeline->last], part.trend.growth});
 }
 
-/* A site's members are strung together, so that gathering them takes no sort. */
-struct link {
-    struct member *member;
-    uint32_t next; /* plus one */
+/* Members, each with a site that it counts towards: a kind, then a place or one more for none. */
+struct entries {
+    member_list members;
+    ARRAY(uint32_t) keys;
+    uint32_t keys_per_kind;
 };
 
-struct gathering {
-    ARRAY(struct link) links;
-    uint32_t
-        *first[KIND_COUNT]; /* plus one; by place, then for NO_PLACE. NULL for an unused kind */
-    uint32_t place_count;
-};
-
-static void gather(struct gathering *gathering, struct member *member, uint32_t place)
+static void enter(struct entries *entries, struct member *member, uint32_t place)
 {
-    uint32_t **of_kind = &gathering->first[member->kind];
-    *of_kind = *of_kind ?: xcalloc(gathering->place_count + 1, sizeof **of_kind);
-    uint32_t *first = &(*of_kind)[place == NO_PLACE ? gathering->place_count : place];
-    if (*first && gathering->links.items[*first - 1].member == member)
-        return;
-    PUSH(gathering->links, (struct link){member, *first});
-    *first = gathering->links.count;
+    PUSH(entries->members, member);
+    PUSH(entries->keys, member->kind * entries->keys_per_kind +
+                            (place == NO_PLACE ? entries->keys_per_kind - 1 : place));
 }
 
-static void gather_all(struct gathering *gathering, const struct places *places,
-                       const struct subject *subject, bool inclusive)
+static struct entries entries_of(const struct places *places, const struct subject *subject,
+                                 bool inclusive)
 {
+    struct entries entries = {.keys_per_kind = places->all.count + 1};
     /* Inclusive figures are by function, under the first of its places. */
     AUTO_FREE uint32_t *first_place =
         xcalloc(inclusive ? places->function_count : 0, sizeof(uint32_t));
     for (uint32_t i = places->all.count; inclusive && i--;)
         first_place[places->all.items[i].function] = i;
-    for (uint32_t i = subject->member_count; i--;) {
-        struct member *member = &subject->members[i];
+    for (struct member *member = subject->members;
+         member < subject->members + subject->member_count; member++) {
         if (!inclusive && !member->claimed)
-            gather(gathering, member, member->site);
+            enter(&entries, member, member->site);
         for (uint32_t at = member->position; inclusive && at < member->path->length; at++) {
             uint32_t place = first_place[gist_at(places, member->path, at).function];
             if (at == member->position || !(places->all.items[place].roles & ROLE_PLUMBING))
-                gather(gathering, member, place);
+                enter(&entries, member, place);
         }
     }
+    return entries;
 }
 
 static void describe(struct group *group, const struct subject *subject,
@@ -205,27 +198,32 @@ static void describe(struct group *group, const struct subject *subject,
 void tally_others(struct tally *tally, const struct places *places, const struct subject *subject,
                   const struct selection *selection)
 {
-    struct gathering gathering = {.place_count = places->all.count};
-    gather_all(&gathering, places, subject, selection->inclusive);
+    struct entries entries = entries_of(places, subject, selection->inclusive);
+    uint32_t key_count = KIND_COUNT * entries.keys_per_kind;
+    AUTO_BUCKETS struct buckets buckets =
+        buckets_of(entries.keys.items, entries.keys.count, key_count);
+    struct member *const *members = entries.members.items;
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
     struct group group = {0};
-    for (size_t kind = 0; kind < KIND_COUNT; kind++) {
-        for (uint32_t place = 0; gathering.first[kind] && place <= places->all.count; place++) {
-            group.members.count = 0;
-            for (uint32_t link = gathering.first[kind][place]; link;
-                 link = gathering.links.items[link - 1].next)
-                PUSH(group.members, gathering.links.items[link - 1].member);
-            if (!group.members.count)
-                continue;
-            group.place = place < places->all.count ? place : NO_PLACE;
-            members_sum(&history, subject, &group.members);
-            describe(&group, subject, &history, selection->inclusive);
-            tally_add(tally, subject, &history, &group);
+    for (uint32_t at = 0, key = 0; at < buckets.count; key++) {
+        for (group.members.count = 0; at < buckets.starts[key + 1]; at++) {
+            members_prefetch(members[buckets_ahead(&buckets, at, PREFETCH_AHEAD)],
+                             members[buckets_ahead(&buckets, at, 2 * PREFETCH_AHEAD)],
+                             members[buckets_ahead(&buckets, at, 3 * PREFETCH_AHEAD)]);
+            if (!group.members.count || LAST(group.members) != members[buckets.order[at]])
+                PUSH(group.members, members[buckets.order[at]]);
         }
-        free(gathering.first[kind]);
+        if (!group.members.count)
+            continue;
+        group.place = key % entries.keys_per_kind < places->all.count ? key % entries.keys_per_kind
+                                                                      : NO_PLACE;
+        members_sum(&history, subject, &group.members);
+        describe(&group, subject, &history, selection->inclusive);
+        tally_add(tally, subject, &history, &group);
     }
-    free(gathering.links.items);
+    free(entries.members.items);
+    free(entries.keys.items);
     free(group.members.items);
 }
 

@@ -188,13 +188,13 @@ struct profile {
                  track_next((owner)->tracks.items, (owner)->tracks.count, track##_at);             \
              track; track = NULL)
 
-static inline void track_prefetch(const struct track *track)
+PREFETCHER track_prefetch(const struct track *track)
 {
     __builtin_prefetch(track);
     __builtin_prefetch(track->frames);
 }
 
-static inline void track_prefetch_history(const struct track *track)
+PREFETCHER track_prefetch_history(const struct track *track)
 {
     __builtin_prefetch(track->alive.items);
     __builtin_prefetch(track->dead.items);

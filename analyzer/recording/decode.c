@@ -1,5 +1,6 @@
 #include "recording/decode.h"
 
+#include "base/buckets.h"
 #include "profile/retime.h"
 #include "recording/format.h"
 
@@ -285,7 +286,6 @@ static void (*const readers[RECORD_COUNT])(struct cursor *, struct profile *) = 
 
 /* A history record that has yet to be read. */
 struct pending {
-    uint32_t track;
     uint32_t offset, size; /* of the fields after the track's number */
     uint32_t epoch;
 };
@@ -294,6 +294,7 @@ struct decoder {
     struct profile *profile;
     const uint8_t *records;
     ARRAY(struct pending) pending;
+    ARRAY(uint32_t) pending_tracks;
     struct record_fault *fault;
 };
 
@@ -303,8 +304,9 @@ static void put_off(struct decoder *decoder, struct cursor *cursor)
     uint32_t track = (uint32_t)get_below(cursor, profile->tracks.count, "a track is not defined");
     if (!profile_last_tick(profile))
         refuse(cursor, "history comes before the first tick");
+    PUSH(decoder->pending_tracks, track);
     PUSH(decoder->pending,
-         (struct pending){track, (uint32_t)(cursor->at - decoder->records),
+         (struct pending){(uint32_t)(cursor->at - decoder->records),
                           (uint32_t)(cursor->end - cursor->at), profile_last_tick(profile)});
 }
 
@@ -334,23 +336,20 @@ static bool read_all_but_histories(struct decoder *decoder, size_t size)
 static bool read_histories(struct decoder *decoder)
 {
     const struct profile *profile = decoder->profile;
-    AUTO_FREE uint32_t *ends = xcalloc(profile->tracks.count + 1, sizeof *ends);
-    AUTO_FREE uint32_t *order = xmalloc(decoder->pending.count * sizeof *order);
-    FOR_EACH(pending, decoder->pending)
-        ends[pending->track + 1]++;
-    for (uint32_t number = 1; number < profile->tracks.count; number++)
-        ends[number] += ends[number - 1];
-    for (uint32_t i = 0; i < decoder->pending.count; i++)
-        order[ends[decoder->pending.items[i].track]++] = i;
-
+    const struct pending *all = decoder->pending.items;
+    AUTO_BUCKETS struct buckets buckets =
+        buckets_of(decoder->pending_tracks.items, decoder->pending.count, profile->tracks.count);
     struct track draft = {0};
     for (uint32_t number = 0, at = 0; number < profile->tracks.count && !decoder->fault->cause;
          number++) {
         struct track *track = profile->tracks.items[number];
         draft.process = track->process;
         draft.alive.count = draft.dead.count = draft.levels.count = 0;
-        for (; at < ends[number] && !decoder->fault->cause; at++) {
-            const struct pending *pending = &decoder->pending.items[order[at]];
+        for (; at < buckets.starts[number + 1] && !decoder->fault->cause; at++) {
+            __builtin_prefetch(&all[buckets_ahead(&buckets, at, 2 * PREFETCH_AHEAD)]);
+            __builtin_prefetch(decoder->records +
+                               all[buckets_ahead(&buckets, at, PREFETCH_AHEAD)].offset);
+            const struct pending *pending = &all[buckets.order[at]];
             const uint8_t *start = decoder->records + pending->offset;
             struct cursor record = {start, start + pending->size, NULL};
             read_history(&record, &draft, pending->epoch);
@@ -372,6 +371,7 @@ struct profile *recording_decode(const uint8_t *records, size_t size, struct rec
     struct decoder decoder = {profile_new(), records, .fault = fault};
     bool read = read_all_but_histories(&decoder, size) && read_histories(&decoder);
     free(decoder.pending.items);
+    free(decoder.pending_tracks.items);
     if (!read) {
         profile_free(decoder.profile);
         return NULL;
