@@ -18,6 +18,17 @@ struct survey {
     ARRAY(struct member) members;
 };
 
+static const struct trend no_trend = {.verdict = VERDICT_TOO_EARLY};
+
+void member_set_trend(struct member *member, const struct trend *trend)
+{
+    if (member->trend != &no_trend)
+        free((void *)member->trend);
+    member->trend = trend && (verdict_is_finding(trend->verdict) || trend->growth.rate != 0)
+                        ? memcpy(xmalloc(sizeof *trend), trend, sizeof *trend)
+                        : &no_trend;
+}
+
 static bool is_named(const char *wanted, int32_t number, const char *name)
 {
     char digits[16];
@@ -55,16 +66,14 @@ static void judge_member(struct member *member, struct history *history,
 
     if (outline->late_bytes >= subject->least_late_bytes) {
         history_set(history, member->track, subject->threads);
-        member->trend = trend_find(history, false);
+        struct trend trend = trend_find(history, false);
+        member_set_trend(member, &trend);
     }
-    /* Start-up is sampled thinly, so one heavy sample from then does not make a warm-up. */
-    bool warm_up = outline->early.samples >= greater(2, outline->recent.samples) &&
-                   outline->early.bytes > outline->recent.bytes;
     /* One that had enough to be judged, and was not flagged, has had its chance. */
     bool slight = outline->recent.samples < 48 || outline->recent.bytes < 2 * subject->least_bytes;
-    member->keeps =
-        outline->recent.bytes > 0 && outline->old_freed <= outline->recent.bytes / 16 && !warm_up;
-    member->thin = member->keeps && slight && !verdict_is_finding(member->trend.verdict);
+    member->keeps = outline->recent.bytes > 0 && outline->old_freed <= outline->recent.bytes / 16 &&
+                    !outline->warms_up;
+    member->thin = member->keeps && slight && !verdict_is_finding(member->trend->verdict);
 }
 
 static bool has_lived_enough(const struct analysis *analysis, const struct subject *subject)
@@ -120,7 +129,7 @@ static void add_members(struct survey *survey, struct subject *subject)
         *member = (struct member){.track = track,
                                   .kind = track->kind,
                                   .depth = track->depth,
-                                  .trend.verdict = VERDICT_TOO_EARLY,
+                                  .trend = &no_trend,
                                   .outline = track_outline(timeline, track, subject->threads)};
         judge_member(member, &history, subject);
         if (!findings_only)
@@ -167,14 +176,16 @@ static void narrow(struct survey *survey, struct subject *subject, int8_t *known
     }
     uint32_t kept = 0;
     for (uint32_t i = 0; i < subject->member_count; i++) {
-        const struct member *member = &subject->members[i];
-        if (!passes_filters(survey, member->track, subject->threads))
-            continue;
-        survey->analysis->selected_tracks++;
-        if (selection->suppressions && is_suppressed(survey, member, known))
-            survey->analysis->suppressed += verdict_is_finding(member->trend.verdict);
-        else
+        struct member *member = &subject->members[i];
+        bool selected = passes_filters(survey, member->track, subject->threads);
+        bool suppressed =
+            selected && selection->suppressions && is_suppressed(survey, member, known);
+        survey->analysis->selected_tracks += selected;
+        survey->analysis->suppressed += suppressed && verdict_is_finding(member->trend->verdict);
+        if (selected && !suppressed)
             subject->members[kept++] = *member;
+        else
+            member_set_trend(member, NULL);
     }
     subject->member_count = kept;
 }
@@ -353,6 +364,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
             !selection->module && !selection->function && !selection->thread;
         if (!selection->findings_only && subject->member_count)
             tally_others(&others, &analysis->places, subject, selection);
+        for (uint32_t i = 0; i < subject->member_count; i++)
+            member_set_trend(&subject->members[i], NULL);
     }
     tally_finish(&findings, &analysis->places);
     tally_finish(&others, &analysis->places);

@@ -17,7 +17,7 @@ void groups_add_arenas(const struct places *places, const struct subject *subjec
             intern_number(&numbers, &places->all.items[member->site].function, sizeof(uint32_t));
         while (number >= sums.count)
             PUSH(sums, (struct group){.place = member->site});
-        member->trend = (struct trend){.verdict = VERDICT_TOO_EARLY};
+        member_set_trend(member, NULL);
         PUSH(sums.items[number].members, member);
     }
     __attribute__((cleanup(history_release))) struct history history;

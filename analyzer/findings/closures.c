@@ -76,7 +76,7 @@ static bool judge(struct part *part, const struct history *counts, const struct 
     if (!part->established && !sparse_rule(counts, occupied, PART_ERRORS, &trend.growth))
         return false;
     trend.verdict = VERDICT_LEAK;
-    part->member->trend = trend;
+    member_set_trend(part->member, &trend);
     return true;
 }
 
@@ -84,14 +84,14 @@ static int leaders_first(const void *one, const void *other)
 {
     const struct part *a = one, *b = other;
     return ORDER(a->rank, b->rank)
-               ?: ORDER(b->member->trend.growth.rate, a->member->trend.growth.rate);
+               ?: ORDER(b->member->trend->growth.rate, a->member->trend->growth.rate);
 }
 
 /* Closures a minute, which only the sparse rule gives. */
 static double pace_of(const struct member *member)
 {
     const struct mass *kept = &member->outline.kept;
-    return kept->bytes > 0 ? member->trend.growth.rate * kept->blocks / kept->bytes : 0;
+    return kept->bytes > 0 ? member->trend->growth.rate * kept->blocks / kept->bytes : 0;
 }
 
 static bool in_step(const struct member *one, const struct member *other)
@@ -119,7 +119,7 @@ static struct group *home_of(const struct places *places, const struct part *par
 static void disband(struct group *group)
 {
     FOR_EACH(member, group->members) {
-        (*member)->trend = (struct trend){.verdict = VERDICT_TOO_EARLY};
+        member_set_trend(*member, NULL);
         (*member)->claimed = false;
     }
     free(group->members.items);
@@ -183,7 +183,7 @@ void groups_add_closures(const struct places *places, const struct subject *subj
     FOR_EACH(part, parts) {
         struct group *group = home_of(places, part, &found);
         if (!any || (!group && !part->established && part->rank >= RANK_LIBRARY)) {
-            part->member->trend = (struct trend){.verdict = VERDICT_TOO_EARLY};
+            member_set_trend(part->member, NULL);
             continue;
         }
         if (!group) {
@@ -191,7 +191,7 @@ void groups_add_closures(const struct places *places, const struct subject *subj
             group = &LAST(found);
         }
         PUSH(group->members, part->member);
-        growth_add(&group->trend.growth, &part->member->trend.growth);
+        growth_add(&group->trend.growth, &part->member->trend->growth);
         group->trend.verdict = part->established ? VERDICT_LEAK : group->trend.verdict;
     }
     FOR_EACH(group, found) {

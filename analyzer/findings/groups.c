@@ -63,18 +63,18 @@ void members_sum(struct history *history, const struct subject *subject, const m
 
 static double weight_of(const struct member *member)
 {
-    return verdict_is_finding(member->trend.verdict) ? member->outline.kept.bytes
-                                                     : member->outline.recent.bytes;
+    return verdict_is_finding(member->trend->verdict) ? member->outline.kept.bytes
+                                                      : member->outline.recent.bytes;
 }
 
 static void enrol(struct grouping *grouping, uint32_t number, struct member *member)
 {
     struct cluster *cluster = &grouping->clusters.items[number];
     PUSH(cluster->members, member);
-    cluster->bytes +=
-        member->trend.verdict == VERDICT_GROWING ? weight_of(member) : member->outline.recent.bytes;
+    cluster->bytes += member->trend->verdict == VERDICT_GROWING ? weight_of(member)
+                                                                : member->outline.recent.bytes;
     cluster->blocks += member->outline.recent.blocks;
-    cluster->flagged |= verdict_is_finding(member->trend.verdict);
+    cluster->flagged |= verdict_is_finding(member->trend->verdict);
     grouping->cluster_of[member - grouping->subject->members] = number;
 }
 
@@ -370,10 +370,10 @@ static bool judge(struct grouping *grouping, const struct cluster *cluster, stru
     struct growth leaks = {0}, floors = {0};
     FOR_EACH(each, cluster->members) {
         struct member *member = *each;
-        if (member->trend.verdict != VERDICT_GROWING)
+        if (member->trend->verdict != VERDICT_GROWING)
             PUSH(aged, member);
-        growth_add(member->trend.verdict == VERDICT_GROWING ? &floors : &leaks,
-                   &member->trend.growth);
+        growth_add(member->trend->verdict == VERDICT_GROWING ? &floors : &leaks,
+                   &member->trend->growth);
     }
     if (!ageless && aged.count > 1 && sum_leaks(grouping, &aged, false, trend) &&
         trend->growth.rate >= leaks.rate / 2)

@@ -10,15 +10,18 @@ struct member {
     const struct path *path; /* NULL if no site was needed */
     enum kind kind;          /* the track's, as is the depth */
     uint32_t depth;
-    uint32_t site;      /* a place, or NO_PLACE */
-    uint32_t position;  /* of its site in its path */
-    bool keeps;         /* its blocks, as a leak would */
-    bool thin;          /* it keeps them, but has too few to be a finding */
-    bool claimed;       /* by a finding */
-    struct trend trend; /* on its own */
+    uint32_t site;             /* a place, or NO_PLACE */
+    uint32_t position;         /* of its site in its path */
+    bool keeps;                /* its blocks, as a leak would */
+    bool thin;                 /* it keeps them, but has too few to be a finding */
+    bool claimed;              /* by a finding */
+    const struct trend *trend; /* on its own; see member_set_trend */
     struct outline outline;
     struct bytes_at at_peak; /* of the whole heap */
 };
+
+/* Gives it a copy to own. With NULL, or no growth, it shares one that says nothing. */
+void member_set_trend(struct member *member, const struct trend *trend);
 
 PREFETCHER member_prefetch(const struct member *member)
 {
@@ -37,7 +40,7 @@ PREFETCHER members_prefetch(const struct member *near, const struct member *midd
 
 static inline bool member_grows(const struct member *member)
 {
-    return member->thin || verdict_is_finding(member->trend.verdict);
+    return member->thin || verdict_is_finding(member->trend->verdict);
 }
 
 /* Whether it is a mapping made by a runtime or library, which hands it out in pieces of its own. */

@@ -56,8 +56,8 @@ static void add_shares(struct site *site, const struct subject *subject, const s
     const struct timeline *timeline = &subject->timeline;
     double flagged = 0, thin = 0, total = group->trend.growth.rate;
     FOR_EACH(member, group->members) {
-        flagged += (*member)->trend.growth.rate;
-        thin += (*member)->trend.growth.rate > 0 ? 0 : (*member)->outline.kept.bytes;
+        flagged += (*member)->trend->growth.rate;
+        thin += (*member)->trend->growth.rate > 0 ? 0 : (*member)->outline.kept.bytes;
     }
     if (!site->shares.count)
         SET_ROOM(site->shares, group->members.count);
@@ -65,8 +65,8 @@ static void add_shares(struct site *site, const struct subject *subject, const s
     double scale = flagged > total || thin <= 0 ? total / fmax(flagged, 1e-9) : 1;
     FOR_EACH(each, group->members) {
         const struct member *member = *each;
-        double rate = member->trend.growth.rate > 0
-                          ? member->trend.growth.rate * scale
+        double rate = member->trend->growth.rate > 0
+                          ? member->trend->growth.rate * scale
                           : (total - flagged * scale) * member->outline.kept.bytes / fmax(thin, 1);
         const struct outline *outline = &member->outline;
         double before = timeline->first ? track_bytes_at(timeline, member->track, subject->threads,
@@ -187,7 +187,7 @@ static void describe(struct group *group, const struct subject *subject,
     group->trend = trend_describe(history);
     group->replaces = false;
     FOR_EACH(member, group->members)
-        group->replaces |= !inclusive && verdict_is_finding((*member)->trend.verdict);
+        group->replaces |= !inclusive && verdict_is_finding((*member)->trend->verdict);
     if (group->replaces)
         group->trend = (struct trend){.verdict = VERDICT_PLATEAU, .ceiling = group->trend.ceiling};
     /* A process that was not judged cannot be cleared, and must not keep others from it. */

@@ -215,7 +215,7 @@ struct outline track_outline(const struct timeline *timeline, const struct track
                              const bool *threads)
 {
     struct outline outline = {0};
-    struct mass seen = {0};
+    struct mass seen = {0}, early = {0};
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     uint32_t teardown = teardown_of(timeline, track);
     FOR_EACH_COHORT(cohort, track, threads) {
@@ -229,7 +229,7 @@ struct outline track_outline(const struct timeline *timeline, const struct track
         }
         mass_add(&outline.kept, cohort->mass, 1);
         if (born <= start + width * (1 - OUTLINE_RECENT_SHARE) / 2)
-            mass_add(&outline.early, cohort->mass, born > start);
+            mass_add(&early, cohort->mass, born > start);
         else if (born <= start + width * (1 + OUTLINE_RECENT_SHARE) / 2)
             mass_add(&outline.recent,
                      (struct mass){cohort->mass.bytes, cohort->mass.bytes * cohort->mass.bytes,
@@ -237,6 +237,9 @@ struct outline track_outline(const struct timeline *timeline, const struct track
                      1);
     }
     outline.late_bytes += outline.kept.bytes;
+    /* Start-up is sampled thinly, so one heavy sample from then does not make a warm-up. */
+    outline.warms_up =
+        early.samples >= greater(2, outline.recent.samples) && early.bytes > outline.recent.bytes;
     FOR_EACH(level, track->levels) {
         if (timeline_own(timeline, level->epoch) <= timeline->first)
             continue;

@@ -64,12 +64,13 @@ void history_set_meters(struct history *history, const struct process *process,
 
 /* What a track comes to, at a cost that does not depend on the number of ticks. */
 struct outline {
-    struct mass kept;              /* alive at the end */
-    struct mass recent;            /* of those, born mid-window; its squares are of whole cohorts */
-    struct mass early;             /* of those, born before that */
+    struct mass kept;   /* alive at the end */
+    struct mass recent; /* of those, born mid-window; its squares are of whole cohorts */
+
     double old_freed;              /* bytes that were freed after a long life */
     double bytes, blocks, samples; /* allocated within the window */
     bool blocks_rounded;           /* at random, by up to one for each sample */
+    bool warms_up;                 /* it kept more from before the middle than from it */
     double late_bytes;             /* kept, or freed while the process was closing */
 };
 
