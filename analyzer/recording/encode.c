@@ -13,7 +13,7 @@
 #include "recording/format.h"
 
 /* Ticks are packed into one frame until it has this much, to give zstd something to work with. */
-enum { FRAME_BYTES = 32 << 10, TIGHT_FRAME_BYTES = 1 << 20, TIGHT_LEVEL = 9 };
+enum { FRAME_BYTES = 32 << 10, TIGHT_FRAME_BYTES = 128 << 10, TIGHT_LEVEL = 9 };
 
 typedef ARRAY(uint8_t) buffer;
 

@@ -175,6 +175,14 @@ static struct reading take_reading(struct segment_level *level)
                             fmaxf((float)(high > live ? high : live), 0), fmaxf((float)live, 0)};
 }
 
+/* To within 1%. The further digits of one epoch's estimate are noise, and a quarter of a file. */
+static double rough(double bytes)
+{
+    int exponent;
+    double fraction = frexp(bytes, &exponent);
+    return ldexp(round(fraction * 128), exponent - 7);
+}
+
 static void collect_stack(struct collector *collector, uint32_t slot)
 {
     struct segment_stack *stack = &collector->segment->stacks[slot];
@@ -193,8 +201,10 @@ static void collect_stack(struct collector *collector, uint32_t slot)
         return;
     struct level *level = track_level(now.track, profile_last_tick(collector->profile), 0);
     level->low += reading.low;
-    level->high += reading.high;
-    level->bytes += (float)(now.bytes - shadow->bytes);
+    bool is_exact = now.blocks - shadow->blocks == now.samples - shadow->samples;
+    double bytes = (double)(now.bytes - shadow->bytes);
+    level->high += is_exact ? reading.high : reading.low + rough(reading.high - reading.low);
+    level->bytes += is_exact ? bytes : rough(bytes);
     level->blocks += (float)(now.blocks - shadow->blocks);
     level->samples += (float)(now.samples - shadow->samples);
     now.track->unsaved = true;

@@ -2,10 +2,13 @@
 #include "held.h"
 #include "unit.h"
 
+#include <unistd.h>
+
 #include "findings/analysis.h"
 #include "profile/retime.h"
 #include "recording/encode.h"
 #include "recording/read.h"
+#include "recording/write.h"
 #include "scenarios.h"
 
 enum { RUN_MS = 120000, MAX_TICKS = 512 };
@@ -108,6 +111,64 @@ TEST(a_recording_reads_back_as_the_profile_that_was_written)
     }
 }
 
+static void save(void *recorder, struct world *world)
+{
+    struct error error;
+    assert_true(recorder_save(recorder, world->profile, world->coarsened, &error));
+}
+
+TEST(compacting_makes_a_smaller_file_of_the_same_run)
+{
+    char path[] = "/tmp/heaptrend-test-XXXXXX";
+    close(mkstemp(path));
+    struct error error;
+    struct recorder *recorder = recorder_open(path, &error);
+    struct script script = {.random = 9};
+    script_add_innocents(&script, 100, 60);
+    leaks[1].write(&script, 100);
+    struct world *world = script_play(&script, 20000, 0, save, recorder);
+    size_t before, after;
+    free(read_file(path, SIZE_MAX, &before));
+    recorder_compact(recorder, world->profile);
+    recorder_close(recorder);
+    AUTO_FREE char *bytes = read_file(path, SIZE_MAX, &after);
+    unlink(path);
+    assert_true(after < before * 3 / 4);
+    bool whole = false;
+    AUTO_PROFILE struct profile *read = recording_parse(bytes, after, path, &whole, &error);
+    assert_true(whole);
+    assert_int_equal(read->ticks.count, world->profile->ticks.count);
+    assert_near(held_by_tracks(read), held_by_tracks(world->profile), 0);
+    assert_same_findings(read, world->profile, 1e-3);
+    free(script.events.items);
+    world_free(world);
+}
+
+TEST(a_sum_of_histories_is_what_its_tracks_held_at_each_tick)
+{
+    struct world *world = play(10, 20000, 60, NULL);
+    const struct process *process = world->profile->processes.items[0];
+    __attribute__((cleanup(timeline_release))) struct timeline timeline;
+    __attribute__((cleanup(history_release))) struct history history;
+    timeline_init(&timeline, world->profile, process, 0);
+    history_init(&history, &timeline);
+    FOR_EACH_TRACK(track, process)
+        history_add(&history, track, NULL);
+    history_close(&history);
+    assert_true(timeline.last > 128);
+    for (uint32_t tick = 1; tick <= timeline.last; tick++) {
+        double live = 0, high = 0;
+        FOR_EACH_TRACK(track, process) {
+            struct bytes_at own = track_bytes_at(&timeline, track, NULL, timeline.origin + tick);
+            live += own.live;
+            high += own.high;
+        }
+        assert_near(history.epochs[tick].live, live, 1);
+        assert_near(history.epochs[tick].high, high, 1);
+    }
+    world_free(world);
+}
+
 static void assert_every_prefix_reads(const struct tape *tape, const double *live, size_t stride,
                                       uint32_t least_versions)
 {
@@ -188,5 +249,7 @@ TEST(coarsening_changes_no_verdict)
 
 RUN_TESTS(CASE(a_recording_reads_back_as_the_profile_that_was_written),
           CASE(a_recording_cut_at_any_byte_reads_as_the_run_up_to_there),
+          CASE(compacting_makes_a_smaller_file_of_the_same_run),
+          CASE(a_sum_of_histories_is_what_its_tracks_held_at_each_tick),
           CASE(a_changed_bit_never_changes_what_is_read),
           CASE(cutting_a_profile_gives_the_past_as_it_stood), CASE(coarsening_changes_no_verdict))
