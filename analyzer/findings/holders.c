@@ -57,7 +57,8 @@ static void find_candidates(const struct places *places, const struct subject *s
 {
     for (struct member *member = subject->members;
          member < subject->members + subject->member_count; member++) {
-        if (member->claimed || member_is_arena(places, member) || !(member->keeps || is_table(member)))
+        if (member->claimed || member_is_arena(places, member) ||
+            !(member->keeps || is_table(member)))
             continue;
         const struct path *path = member->path;
         uint32_t inner = path_skip(places, path, 0, ROLE_PLUMBING);

@@ -88,9 +88,9 @@ void groups_offset(const struct subject *subject, group_list *groups)
         /* Where the outflow is counted, the unwatched samples speak only for pools. */
         bool is_counted = !track->depth && subject->process->counts_outflow;
         if (rate > 0)
-            PUSH(declines,
-                 (struct decline){rate, track_freed_size(track), is_counted ? KIND_POOL : track->kind,
-                                  !track->depth && !is_counted});
+            PUSH(declines, (struct decline){rate, track_freed_size(track),
+                                            is_counted ? KIND_POOL : track->kind,
+                                            !track->depth && !is_counted});
     }
     /* One flush is no turnover. */
     for (int i = 0; i < 3; i++)
