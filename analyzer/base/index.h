@@ -20,6 +20,12 @@ uint32_t index_hash(const void *key, size_t size, uint64_t seed);
 void index_grow(struct index *index);
 void index_free(struct index *index);
 
+PREFETCHER index_prefetch(const struct index *index, uint32_t hash)
+{
+    if (index->room)
+        __builtin_prefetch(&index->slots[hash & (index->room - 1)]);
+}
+
 /*
  * The number of the item that matches the key. If none does, that is the count before the call,
  * and the caller must add the item. A NULL `matches` is for an item that is known to be new.

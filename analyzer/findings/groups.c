@@ -52,11 +52,16 @@ struct grouping {
 void members_sum(struct history *history, const struct subject *subject, const member_list *members)
 {
     history_clear(history);
-    FOR_EACH(member, *members) {
-        if (&LAST(*members) - member >= 3 * PREFETCH_AHEAD)
-            members_prefetch(member[PREFETCH_AHEAD], member[2 * PREFETCH_AHEAD],
-                             member[3 * PREFETCH_AHEAD]);
-        history_add(history, (*member)->track, subject->threads);
+    /* The first steps only fetch. */
+    for (int64_t at = -3 * PREFETCH_AHEAD; at < members->count; at++) {
+        if (at + 3 * PREFETCH_AHEAD < members->count)
+            member_prefetch(members->items[at + 3 * PREFETCH_AHEAD]);
+        if ((uint64_t)(at + 2 * PREFETCH_AHEAD) < members->count)
+            track_prefetch(members->items[at + 2 * PREFETCH_AHEAD]->track);
+        if ((uint64_t)(at + PREFETCH_AHEAD) < members->count)
+            track_prefetch_history(members->items[at + PREFETCH_AHEAD]->track);
+        if (at >= 0)
+            history_add(history, members->items[at]->track, subject->threads);
     }
     history_close(history);
 }

@@ -206,7 +206,7 @@ void tally_others(struct tally *tally, const struct places *places, const struct
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
     struct group group = {0};
-    for (uint32_t at = 0, key = 0; at < buckets.count; key++) {
+    for (uint32_t at = 0, key = 0; members && at < buckets.count; key++) {
         for (group.members.count = 0; at < buckets.starts[key + 1]; at++) {
             members_prefetch(members[buckets_ahead(&buckets, at, PREFETCH_AHEAD)],
                              members[buckets_ahead(&buckets, at, 2 * PREFETCH_AHEAD)],

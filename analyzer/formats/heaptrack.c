@@ -26,6 +26,7 @@ enum {
     WHOLE_STACKS = 250000,
     FIRST_CUT_DEPTH = 16,
     LAST_CUT_DEPTH = 4,
+    STACKS_AT_ONCE = 16,
     NONE = 0,
 };
 
@@ -39,12 +40,12 @@ struct trace {
 /* A trace that allocates, or all those that begin with the same `depth` frames. */
 struct stack {
     uint32_t trace, depth;
+    uint32_t active_sorts; /* the first of those used in this epoch, plus one */
     uint32_t epoch_blocks; /* allocated in this epoch, as are the bytes */
     double epoch_bytes;
     double live, low, high; /* bytes; the extremes are this epoch's */
     double guessed;         /* bytes that were freed, at ages that had to be guessed */
-    struct track *track;    /* NULL until it is needed */
-    bool active;            /* in this epoch */
+    struct track *track;    /* NULL until its first epoch closes */
 };
 
 /* The blocks of one sort and one epoch that are still alive. */
@@ -57,7 +58,7 @@ struct sort {
     double size;
     uint64_t live;
     int64_t change; /* in this epoch */
-    uint32_t stack, newest;
+    uint32_t stack, newest, next_active;
     bool active;
 };
 
@@ -81,7 +82,7 @@ struct reader {
     ARRAY(struct batch) batches;
     uint32_t spare_batch;
     struct intern cut_stacks; /* they follow the whole ones in `stacks` */
-    ARRAY(uint32_t) active_stacks, active_sorts;
+    ARRAY(uint32_t) active_stacks;
     struct reading heap, resident;
 };
 
@@ -101,15 +102,28 @@ static uint32_t frames_of(const struct reader *reader, const struct stack *stack
     return depth;
 }
 
-static struct track *track_of(struct reader *reader, struct stack *stack)
+/* Gives a track to each of some active stacks that has none, and fetches the others'. */
+static void find_tracks(struct reader *reader, const uint32_t *numbers, uint32_t count)
 {
-    if (stack->track)
-        return stack->track;
-    uint32_t frames[PROFILE_MAX_DEPTH], depth = frames_of(reader, stack, frames);
-    if (!depth)
-        frames[depth++] = frames_label(reader->profile, "(no stack)");
-    stack->track = profile_track(reader->profile, reader->process, KIND_MALLOC, frames, depth);
-    return stack->track;
+    uint32_t frames[STACKS_AT_ONCE][PROFILE_MAX_DEPTH];
+    struct track_key keys[STACKS_AT_ONCE];
+    for (uint32_t i = 0; i < count; i++) {
+        const struct stack *stack = &reader->stacks.items[numbers[i]];
+        if (stack->track) {
+            track_prefetch(stack->track);
+            continue;
+        }
+        uint32_t depth = frames_of(reader, stack, frames[i]);
+        if (!depth)
+            frames[i][depth++] = frames_label(reader->profile, "(no stack)");
+        keys[i] =
+            profile_track_key(reader->profile, reader->process, KIND_MALLOC, frames[i], depth);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        struct stack *stack = &reader->stacks.items[numbers[i]];
+        stack->track = stack->track ?: profile_track_by_key(reader->profile, &keys[i]);
+        track_prefetch_history(stack->track);
+    }
 }
 
 static struct mass mass_of(const struct sort *sort, uint64_t blocks)
@@ -150,36 +164,42 @@ static void release_batches(struct reader *reader, struct sort *sort, struct tra
     }
 }
 
-static void close_epoch(struct reader *reader, uint64_t time_ms)
+static void close_stack(struct reader *reader, struct stack *stack)
 {
-    struct profile *profile = reader->profile;
-    PUSH(profile->ticks, time_ms);
-    FOR_EACH(number, reader->active_sorts) {
-        struct sort *sort = &reader->sorts.items[*number];
-        struct stack *stack = &reader->stacks.items[sort->stack];
+    struct level *level = track_level(stack->track, profile_last_tick(reader->profile), 0);
+    level->low += (float)stack->low;
+    level->high += (float)stack->high;
+    level->bytes += stack->epoch_bytes;
+    level->blocks += (float)stack->epoch_blocks;
+    level->samples = level->blocks;
+    reader->process->samples_taken += stack->epoch_blocks;
+    stack->epoch_bytes = stack->epoch_blocks = 0;
+    while (stack->active_sorts) {
+        struct sort *sort = &reader->sorts.items[stack->active_sorts - 1];
         if (sort->change > 0)
-            add_batch(reader, sort, track_of(reader, stack));
+            add_batch(reader, sort, stack->track);
         if (sort->change < 0)
-            release_batches(reader, sort, track_of(reader, stack));
+            release_batches(reader, sort, stack->track);
         if (sort->change < 0 && sort->live)
             stack->guessed -= (double)sort->change * sort->size;
         sort->change = 0;
         sort->active = false;
+        stack->active_sorts = sort->next_active;
     }
-    FOR_EACH(number, reader->active_stacks) {
-        struct stack *stack = &reader->stacks.items[*number];
-        struct track *track = track_of(reader, stack);
-        struct level *level = track_level(track, profile_last_tick(profile), 0);
-        level->low += (float)stack->low;
-        level->high += (float)stack->high;
-        level->bytes += stack->epoch_bytes;
-        level->blocks += (float)stack->epoch_blocks;
-        level->samples = level->blocks;
-        reader->process->samples_taken += stack->epoch_blocks;
-        stack->epoch_bytes = stack->epoch_blocks = 0;
-        stack->active = false;
+}
+
+static void close_epoch(struct reader *reader, uint64_t time_ms)
+{
+    struct profile *profile = reader->profile;
+    PUSH(profile->ticks, time_ms);
+    const uint32_t *numbers = reader->active_stacks.items;
+    for (uint32_t i = 0, count = reader->active_stacks.count; i < count; i++) {
+        if (i % STACKS_AT_ONCE == 0)
+            find_tracks(reader, numbers + i,
+                        count - i < STACKS_AT_ONCE ? count - i : STACKS_AT_ONCE);
+        close_stack(reader, &reader->stacks.items[numbers[i]]);
     }
-    reader->active_sorts.count = reader->active_stacks.count = 0;
+    reader->active_stacks.count = 0;
     PUSH(reader->process->gauges,
          (struct gauge){
              .epoch = profile_last_tick(profile),
@@ -197,13 +217,13 @@ static inline const char *add_event(struct reader *reader, uint64_t number, bool
     if (!is_birth && !sort->live)
         return NULL;
     if (!sort->active) {
+        if (!stack->active_sorts) {
+            stack->low = stack->high = stack->live;
+            PUSH(reader->active_stacks, sort->stack);
+        }
         sort->active = true;
-        PUSH(reader->active_sorts, (uint32_t)number);
-    }
-    if (!stack->active) {
-        stack->active = true;
-        stack->low = stack->high = stack->live;
-        PUSH(reader->active_stacks, sort->stack);
+        sort->next_active = stack->active_sorts;
+        stack->active_sorts = (uint32_t)number + 1;
     }
     if (is_birth) {
         sort->live++;
@@ -431,7 +451,7 @@ static void finish(struct reader *reader)
 {
     struct profile *profile = reader->profile;
     struct process *process = reader->process;
-    if (reader->now_ms > LAST(profile->ticks) || reader->active_sorts.count)
+    if (reader->now_ms > LAST(profile->ticks) || reader->active_stacks.count)
         close_epoch(reader, reader->now_ms + (reader->now_ms == LAST(profile->ticks)));
     if (!process->samples_taken)
         return;
@@ -444,7 +464,7 @@ static void finish(struct reader *reader)
     /* The survivors of a queue or a cache would be mere artefacts of the guess. */
     FOR_EACH(stack, reader->stacks)
         if (stack->live > 0 && stack->guessed > stack->live / 8)
-            track_of(reader, stack)->ageless = true;
+            stack->track->ageless = true;
     if (reader->cut_stacks.count)
         series_note(reader->series,
                     "after the first %d stacks, only the innermost %u frames or more are kept",
@@ -471,9 +491,9 @@ bool heaptrack_read(struct series *series, struct input *input, struct error *er
     if (read)
         finish(&reader);
     intern_free(&reader.cut_stacks);
-    void *arrays[] = {reader.texts.items,        reader.frames.items,       reader.traces.items,
-                      reader.stacks.items,       reader.sorts.items,        reader.batches.items,
-                      reader.active_sorts.items, reader.active_stacks.items};
+    void *arrays[] = {reader.texts.items,        reader.frames.items, reader.traces.items,
+                      reader.stacks.items,       reader.sorts.items,  reader.batches.items,
+                      reader.active_stacks.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     return read;

@@ -69,17 +69,12 @@ uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset
     return number;
 }
 
-struct track_key {
-    const struct profile *profile;
-    const struct process *process;
-    uint32_t kind, depth;
-    const uint32_t *frames;
-};
-
-static uint32_t hash_of(struct track_key key)
+struct track_key profile_track_key(const struct profile *profile, struct process *process,
+                                   enum kind kind, const uint32_t *frames, uint32_t depth)
 {
-    return index_hash(key.frames, key.depth * sizeof *key.frames,
-                      (uintptr_t)key.process + key.kind);
+    uint32_t hash = index_hash(frames, depth * sizeof *frames, (uintptr_t)process + kind);
+    index_prefetch(&profile->track_numbers, hash);
+    return (struct track_key){profile, process, frames, kind, depth, hash};
 }
 
 static bool has_key(const void *context, uint32_t number)
@@ -91,25 +86,32 @@ static bool has_key(const void *context, uint32_t number)
            !memcmp(track->frames, key->frames, key->depth * sizeof *key->frames);
 }
 
-struct track *profile_track(struct profile *profile, struct process *process, enum kind kind,
-                            const uint32_t *frames, uint32_t depth)
+struct track *profile_track_by_key(struct profile *profile, const struct track_key *key)
 {
     struct index *index = &profile->track_numbers;
     while (index->count < profile->tracks.count) {
         const struct track *old = profile->tracks.items[index->count];
-        struct track_key key = {profile, old->process, old->kind, old->depth, old->frames};
-        index_enter(index, hash_of(key), NULL, NULL);
+        index_enter(
+            index,
+            profile_track_key(profile, old->process, old->kind, old->frames, old->depth).hash, NULL,
+            NULL);
     }
-    struct track_key key = {profile, process, kind, depth, frames};
-    uint32_t number = index_enter(index, hash_of(key), has_key, &key);
+    uint32_t number = index_enter(index, key->hash, has_key, key);
     if (number == profile->tracks.count) {
-        struct track *track = xmalloc(sizeof *track + depth * sizeof *frames);
-        *track = (struct track){.process = process, .kind = kind, .depth = depth};
-        memcpy(track->frames, frames, depth * sizeof *frames);
+        struct track *track = xmalloc(sizeof *track + key->depth * sizeof *key->frames);
+        *track = (struct track){.process = key->process, .kind = key->kind, .depth = key->depth};
+        memcpy(track->frames, key->frames, key->depth * sizeof *key->frames);
         PUSH(profile->tracks, track);
-        PUSH(process->tracks, track);
+        PUSH(key->process->tracks, track);
     }
     return profile->tracks.items[number];
+}
+
+struct track *profile_track(struct profile *profile, struct process *process, enum kind kind,
+                            const uint32_t *frames, uint32_t depth)
+{
+    struct track_key key = profile_track_key(profile, process, kind, frames, depth);
+    return profile_track_by_key(profile, &key);
 }
 
 struct process *profile_add_process(struct profile *profile, struct process fields)

@@ -345,7 +345,7 @@ static bool read_histories(struct decoder *decoder)
         struct track *track = profile->tracks.items[number];
         draft.process = track->process;
         draft.alive.count = draft.dead.count = draft.levels.count = 0;
-        for (; at < buckets.starts[number + 1] && !decoder->fault->cause; at++) {
+        for (; all && at < buckets.starts[number + 1] && !decoder->fault->cause; at++) {
             __builtin_prefetch(&all[buckets_ahead(&buckets, at, 2 * PREFETCH_AHEAD)]);
             __builtin_prefetch(decoder->records +
                                all[buckets_ahead(&buckets, at, PREFETCH_AHEAD)].offset);
