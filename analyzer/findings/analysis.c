@@ -98,6 +98,8 @@ static void add_subject(struct survey *survey, const struct process *process)
     double width = timeline_end(&subject->timeline) - timeline_start(&subject->timeline);
     subject->least_bytes = trend_least_bytes(width);
     subject->least_late_bytes = trend_least_bytes(fmin(width, 2 * MINUTE_MS));
+    if (subject->judged)
+        witness_hear(subject);
     if (selection->thread) {
         subject->threads = xcalloc(process->threads.count, sizeof *subject->threads);
         for (uint32_t i = 0; i < process->threads.count; i++)
@@ -198,6 +200,7 @@ static double find(struct tally *tally, struct analysis *analysis, const struct 
     groups_add_arenas(places, subject, &groups);
     groups_add_closures(places, subject, &groups);
     groups_offset(subject, &groups);
+    groups_add_accused(subject, &groups);
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
     double rate = 0;
@@ -267,15 +270,21 @@ static void set_limit(struct analysis *analysis)
 /* A site whose floor has risen by much of the heap, if unevenly, is as likely a leak as not. */
 static bool is_open_question(const struct analysis *analysis, const struct site *site)
 {
-    double rise = site->drift * (double)(analysis->until_ms - analysis->from_ms) / MINUTE_MS;
+    double width = (double)(analysis->until_ms - analysis->from_ms);
+    double rise = site->drift * width / MINUTE_MS;
+    const double *last = &site->series[SERIES_POINTS - 1];
     enum verdict verdict = site->trend.verdict;
     if (site_is_cleared(analysis, site))
         return false;
-    if (!analysis->profile->source || !site->shares.items[0].track->ageless)
+    if (!analysis->profile->source || !site->shares.items[0].track->ageless) {
+        /* A leak that began late has hardly moved the drift. */
+        rise = fmax(rise, last[0] - last[-SERIES_POINTS / 2]);
         return verdict == VERDICT_TOO_EARLY && site->kind == KIND_MALLOC &&
-               site->place != NO_PLACE && rise > analysis->peak_bytes / 2;
+               site->place != NO_PLACE &&
+               rise > fmin(analysis->peak_bytes / 2,
+                           fmax(analysis->live_bytes / 4, 32 * trend_least_bytes(width)));
+    }
     /* Dumps are few and have no ages, so less is enough for doubt. */
-    const double *last = &site->series[SERIES_POINTS - 1];
     return rise > analysis->peak_bytes / 20 &&
            (verdict == VERDICT_TOO_EARLY ||
             (verdict == VERDICT_LEVELLING && last[0] > 1.05 * last[-1]) ||
@@ -296,6 +305,8 @@ static bool is_conclusive(const struct survey *survey)
     }
     FOR_EACH(site, survey->analysis->sites)
         cleared = cleared && !is_open_question(survey->analysis, site);
+    FOR_EACH(balance, survey->analysis->balances)
+        cleared &= !balance->unsettled;
     return cleared && !survey->analysis->suspects.count;
 }
 
@@ -335,6 +346,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
         survey.members.count += subject->member_count;
     }
     bool any_grows = false;
+    FOR_EACH(subject, survey.subjects)
+        any_grows |= subject->swells;
     FOR_EACH(member, survey.members)
         any_grows |=
             member_grows(member) || member->kind == KIND_MMAP || member->kind == KIND_GHC_HEAP;
@@ -354,6 +367,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
 
     FOR_EACH(subject, survey.subjects) {
 
+        witness_accuse(&analysis->places, subject);
         narrow(&survey, subject, suppressed_places);
         double rate = find(&findings, analysis, subject);
         PUSH(analysis->balances, balance_of(subject, rate));
@@ -362,6 +376,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
         /* A filter asks about some stacks, and not about the whole process. */
         LAST(analysis->balances).grows_outside &=
             !selection->module && !selection->function && !selection->thread;
+        LAST(analysis->balances).unsettled &=
+            subject->member_count == subject->process->tracks.count;
         if (!selection->findings_only && subject->member_count)
             tally_others(&others, &analysis->places, subject, selection);
         for (uint32_t i = 0; i < subject->member_count; i++)

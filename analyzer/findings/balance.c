@@ -51,10 +51,7 @@ struct balance balance_of(const struct subject *subject, double established_rate
     balance.held_free_rate = process->blind ? 0 : spare > 0 ? spare : fmin(fmax(spare, rest), 0);
     balance.unexplained_rate = rest - balance.held_free_rate;
 
-    __attribute__((cleanup(history_release))) struct history history;
-    history_init(&history, timeline);
-    history_set_meters(&history, process, (double[METER_COUNT]){[METER_RESIDENT] = 1});
-    struct trend trend = trend_find(&history, false);
+    struct trend trend = subject->resident;
     double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
     double outside = fmin(rest, trend.growth.rate - established_rate);
     /* Arenas that are still smaller than the heap has been are only being touched for the first
@@ -65,6 +62,9 @@ struct balance balance_of(const struct subject *subject, double established_rate
     balance.grows_outside =
         !first_touch && verdict_is_finding(trend.verdict) && outside >= trend.growth.rate / 2 &&
         outside * minutes >= fmax(LEAST_OUTSIDE_BYTES, LEAST_OUTSIDE_SHARE * balance.resident);
+
+    balance.unsettled =
+        subject->swells && !first_touch && !balance.grows_outside && established_rate <= 0;
 
     double rate = fmax(established_rate, balance.grows_outside ? trend.growth.rate : 0);
     balance.lasting_rate = rate;

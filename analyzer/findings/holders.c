@@ -64,8 +64,10 @@ static void find_candidates(const struct places *places, const struct subject *s
         uint32_t inner = path_skip(places, path, 0, ROLE_PLUMBING);
         /* A library's table is shared by all who call it. In the user's code that may be a wrapper.
          */
-        if (inner < path->length && (gist_at(places, path, inner).roles & ROLE_SYSTEM))
+        if (inner < path->length && (gist_at(places, path, inner).roles & ROLE_SYSTEM)) {
             offer(member, &ties[gist_at(places, path, inner).function].made, candidates);
+            offer(member, &ties[gist_at(places, path, inner).function].owned, candidates);
+        }
         for (uint32_t at = member->position; at < path->length; at++)
             offer(member, &ties[gist_at(places, path, at).function].owned, candidates);
     }

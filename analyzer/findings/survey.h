@@ -14,6 +14,7 @@ struct member {
     uint32_t position;         /* of its site in its path */
     bool keeps;                /* its blocks, as a leak would */
     bool thin;                 /* it keeps them, but has too few to be a finding */
+    bool accused;              /* of the rise in resident memory */
     bool claimed;              /* by a finding */
     const struct trend *trend; /* on its own; see member_set_trend */
     struct outline outline;
@@ -56,6 +57,8 @@ struct subject {
     struct timeline timeline;
     bool *threads; /* NULL for all */
     bool judged;
+    struct trend resident;   /* of its resident memory */
+    bool swells;             /* that rises steadily, and by enough to need a cause */
     double least_bytes;      /* of growth that matters in its window */
     double least_late_bytes; /* and in the shortest trailing one */
     double kept_bytes;       /* from malloc, at its end but for its teardown */
@@ -90,6 +93,13 @@ void groups_add_holders(const struct places *places, const struct subject *subje
 /* Adds the findings among the members that groups_find leaves out: a runtime's arenas. */
 void groups_add_arenas(const struct places *places, const struct subject *subject,
                        group_list *groups);
+
+/* Judges the subject's resident memory. */
+void witness_hear(struct subject *subject);
+/* Marks the members of the site that explains its rise, if one does and none is a finding. */
+void witness_accuse(const struct places *places, struct subject *subject);
+/* Adds those members as a group, if there is no other. */
+void groups_add_accused(const struct subject *subject, group_list *groups);
 
 /* Marks the groups that grow only by taking the place of older blocks. */
 void groups_offset(const struct subject *subject, group_list *groups);

@@ -38,6 +38,10 @@ static void add_series(struct site *site, const struct history *history, enum ve
             if (epoch > timeline->first && epoch <= last)
                 low = lesser(low, history->epochs[epoch].low);
         }
+        /* Some of its stacks may have been torn down, and others not. */
+        if (point == SERIES_POINTS - 1 && verdict == VERDICT_GROWING &&
+            timeline->closing <= timeline->last)
+            low = fmax(low, site->series[point - 1]);
         if (point == SERIES_POINTS - 1 && rate > 0)
             kept = fmin(kept, before + rate * width / SERIES_POINTS / MINUTE_MS);
         site->series[point] += verdict == VERDICT_LEAK ? kept

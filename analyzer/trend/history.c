@@ -26,6 +26,29 @@ void history_clear(struct history *history)
     history->nature = NATURE_BLOCKS;
 }
 
+/* The alive cohorts and then the dead ones, of the chosen threads. */
+#define FOR_EACH_COHORT(cohort, track, threads)                                                    \
+    for (uint32_t i_ = 0; i_ < (track)->alive.count + (track)->dead.count; i_++)                   \
+        for (const struct cohort *cohort = i_ < (track)->alive.count                               \
+                                               ? &(track)->alive.items[i_]                         \
+                                               : &(track)->dead.items[i_ - (track)->alive.count];  \
+             cohort && (!(threads) || (threads)[cohort->thread]); cohort = NULL)
+
+/* Whether what it freed around an epoch made way for as much again, as when a vector doubles. */
+static bool is_replacement(const struct timeline *timeline, const struct track *track,
+                           uint32_t epoch)
+{
+    double born = 0, died = 0;
+    FOR_EACH_COHORT(cohort, track, (const bool *)NULL) {
+        bool is_new = timeline_own(timeline, cohort->birth) + 1 >= epoch;
+        uint32_t death =
+            cohort->death == EPOCH_NEVER ? UINT32_MAX : timeline_own(timeline, cohort->death);
+        born += is_new && death > epoch + 1 ? cohort->mass.bytes : 0;
+        died += !is_new && death >= epoch && death <= epoch + 1 ? cohort->mass.bytes : 0;
+    }
+    return died > 0 && born >= 0.9 * died;
+}
+
 /*
  * Near the end of a process, a track that has stopped allocating and frees its old blocks is being
  * torn down. That would hide a leak which the program cleans up on exit, so from the epoch that
@@ -47,6 +70,8 @@ static inline uint32_t teardown_of(const struct timeline *timeline, const struct
             break;
         first = track->levels.items[i].samples > 0 ? epoch : first;
     }
+    if (latest >= first && is_replacement(timeline, track, first))
+        first += 2;
     return latest >= first ? first : timeline->last + 1;
 }
 
@@ -57,14 +82,6 @@ static bool is_kept(const struct timeline *timeline, const struct cohort *cohort
            (death >= timeline->clearance &&
             timeline_own(timeline, cohort->birth) < timeline->clearance);
 }
-
-/* The alive cohorts and then the dead ones, of the chosen threads. */
-#define FOR_EACH_COHORT(cohort, track, threads)                                                    \
-    for (uint32_t i_ = 0; i_ < (track)->alive.count + (track)->dead.count; i_++)                   \
-        for (const struct cohort *cohort = i_ < (track)->alive.count                               \
-                                               ? &(track)->alive.items[i_]                         \
-                                               : &(track)->dead.items[i_ - (track)->alive.count];  \
-             cohort && (!(threads) || (threads)[cohort->thread]); cohort = NULL)
 
 static void note_change(struct history *history, uint32_t epoch, double bytes)
 {
@@ -167,6 +184,10 @@ static uint32_t history_before_fall(const struct history *history)
 uint32_t history_settled_end(const struct history *history)
 {
     uint32_t top = history_before_fall(history), last = history->timeline->last;
+    /* Passing blocks beside a buffer that stays as it is show that the work goes on. */
+    for (uint32_t epoch = top + 1;
+         epoch < last && history->epochs[epoch].live >= 0.99 * history->epochs[top].live; epoch++)
+        top = history->epochs[epoch].samples > 0 ? epoch : top;
     bool torn_down = history->epochs[last].live < history->epochs[top].live / 2;
     /* A runtime touches fresh pages even as it shuts down. */
     for (uint32_t epoch = top + 2; epoch <= last && history->nature == NATURE_BLOCKS; epoch++)

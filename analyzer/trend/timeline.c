@@ -60,7 +60,8 @@ static void find_idle_tail(struct timeline *timeline, const double *blocks)
 }
 
 /* A process that frees most of its old blocks in its last moments is freeing the younger too. */
-static void find_clearance(struct timeline *timeline, struct activity *activity)
+static void find_clearance(struct timeline *timeline, const struct process *process,
+                           struct activity *activity)
 {
     double *freed = activity->old_freed;
     uint32_t first =
@@ -71,6 +72,13 @@ static void find_clearance(struct timeline *timeline, struct activity *activity)
     while (timeline->clearance < timeline->last &&
            freed[timeline->clearance + 1] >= 0.95 * freed[first])
         timeline->clearance++;
+    /* A cache frees old blocks as it works, but the heap does not fall. */
+    for (uint32_t i = 1; i + 1 < process->gauges.count; i++) {
+        const struct gauge *gauge = &process->gauges.items[i];
+        if (gauge->epoch == timeline->origin + timeline->clearance &&
+            gauge->meters[METER_HEAP].last >= 0.95 * gauge[-1].meters[METER_HEAP].last)
+            timeline->clearance++;
+    }
 }
 
 static void set_times(struct timeline *timeline, const struct profile *profile,
@@ -116,7 +124,7 @@ void timeline_init(struct timeline *timeline, const struct profile *profile,
     FOR_EACH_TRACK(track, process)
         observe(timeline, track, &activity);
     find_idle_tail(timeline, blocks);
-    find_clearance(timeline, &activity);
+    find_clearance(timeline, process, &activity);
 }
 
 void timeline_release(struct timeline *timeline)

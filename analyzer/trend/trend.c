@@ -74,11 +74,11 @@ static enum verdict shape_of(const struct history *history, double noise)
     double start = timeline_start(timeline), now = timeline_end(timeline), most = 0;
     for (uint32_t epoch = timeline->first + 1; epoch <= timeline->last; epoch++)
         most = greater(most, history->epochs[epoch].high);
-    /* A buffer that grew throughout did not fall back because the exit freed it. A last peak did.
-     */
+    /* What it held for the last quarter is no peak, though the exit has freed it. */
     uint32_t end = history_settled_end(history);
-    if (end < timeline->last && trend_drift(history) * (now - start) / MINUTE_MS <= most / 3)
-        end = timeline->last;
+    for (uint32_t epoch = timeline_tick(timeline, timeline->ms[end] - (now - start) / 4) + 1;
+         epoch <= end && end < timeline->last; epoch++)
+        end = history->epochs[epoch].low > most / 4 ? end : timeline->last;
     now = timeline->ms[end];
     struct floors floors = floors_of(history, start, now);
     const double *low = floors.low;
@@ -99,6 +99,22 @@ static enum verdict shape_of(const struct history *history, double noise)
         (late < early || low[TOP] == low[TOP - 2]))
         return VERDICT_LEVELLING;
     return VERDICT_TOO_EARLY;
+}
+
+double trend_regrown_bytes(const struct history *history)
+{
+    const struct moment *epochs = history->epochs;
+    double held = epochs[history_settled_end(history)].live;
+    FOR_EACH(death, history->deaths) {
+        if (death->epoch <= history->timeline->first + 1 || death->mass.blocks > 1.5)
+            continue;
+        /* One block was nearly all that it held, and what took its place still is. */
+        double before = epochs[death->epoch - 1].live, after = epochs[death->epoch].live;
+        if (death->mass.bytes >= 0.8 * before && before >= held / 4 && after >= 1.2 * before &&
+            fabs(held - after) <= after / 10)
+            return held;
+    }
+    return 0;
 }
 
 struct trend trend_describe(const struct history *history)
@@ -128,6 +144,9 @@ struct trend trend_describe(const struct history *history)
      * is replaced as it grows. */
     if (history->nature != NATURE_BLOCKS || trend.verdict == VERDICT_TOO_EARLY)
         trend.ceiling = fmax(trend.ceiling, 2 * trend_drift(history));
+    /* Its spare room may be filling unseen. */
+    if (history->nature == NATURE_BLOCKS && trend.verdict != VERDICT_TRANSIENT)
+        trend.ceiling = fmax(trend.ceiling, trend_regrown_bytes(history) / minutes);
     if (history->nature != NATURE_COUNTS && age_rule_past(&survivors, &trend.growth) &&
         trend.verdict == VERDICT_TOO_EARLY)
         trend.verdict = VERDICT_LEVELLING;
@@ -140,6 +159,7 @@ double trend_drift(const struct history *history)
     struct floors floors =
         floors_of(history, timeline_start(timeline),
                   fmax(timeline_start(timeline), timeline->ms[history_settled_end(history)]));
+
     /* Quarters, since a sixteenth may lie wholly within a peak. */
     double early = INFINITY, late = INFINITY;
     for (int j = 0; j < FLOOR_WINDOWS / 4; j++) {

@@ -42,6 +42,9 @@ bool trend_can_judge(const struct timeline *timeline);
  */
 struct trend trend_find(const struct history *history, bool pooled);
 
+/* What it holds, if that is a buffer which has been replaced by a larger one; otherwise 0. */
+double trend_regrown_bytes(const struct history *history);
+
 /* Describes a history that is not a finding. */
 struct trend trend_describe(const struct history *history);
 

@@ -189,6 +189,16 @@ static void write_limit(FILE *out, const struct analysis *analysis, bool full_na
                 name_rate(analysis->profile, doubts.items[MOST_LINES]->trend.ceiling).text);
 }
 
+static void write_unjudged(FILE *out, const struct analysis *analysis)
+{
+    uint32_t count = 0;
+    FOR_EACH(balance, analysis->balances)
+        count += !balance->judged && !balance->process->blind;
+    if (count && !analysis->hosts.count)
+        fprintf(out, "That leaves out %u process%s that ran too briefly to be judged.\n", count,
+                count == 1 ? "" : "es");
+}
+
 /* What to try when resident memory grows and the tracked memory does not. */
 static const char *outside_cure(const struct balance *balance)
 {
@@ -295,9 +305,11 @@ static void write_needs(FILE *out, const struct analysis *analysis)
     if (paused_ms >= 1000)
         fprintf(out, "Collection was paused for %s, which does not count.\n",
                 say_duration(paused_ms).text);
-    bool judged = false, counted = profile->source && profile->tracks.count;
-    FOR_EACH(balance, analysis->balances)
+    bool judged = false, unsettled = false, counted = profile->source && profile->tracks.count;
+    FOR_EACH(balance, analysis->balances) {
         judged |= balance->judged;
+        unsettled |= balance->unsettled;
+    }
     FOR_EACH(track, profile->tracks)
         counted &= (*track)->ageless;
     if (counted && !judged)
@@ -305,6 +317,9 @@ static void write_needs(FILE *out, const struct analysis *analysis)
                 "A verdict needs %d dumps or snapshots, spread over the run: a difference may only "
                 "be a peak.\n",
                 TREND_LEAST_DUMPS);
+    else if (unsettled)
+        fputs("RSS rises steadily, and no one site accounts for it. A longer run may tell why.\n",
+              out);
     else if (judged &&
              (double)(analysis->until_ms - analysis->from_ms) - paused_ms >= TREND_LEAST_CLEAN_MS)
         fprintf(out, "Some sites have risen, but too unevenly to tell why. %s would.\n",
@@ -320,9 +335,10 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
 {
     write_stopped(out, analysis, full_names);
     write_large(out, analysis, full_names);
-    if (analysis->conclusive)
+    if (analysis->conclusive) {
         write_limit(out, analysis, full_names);
-    else if (analysis->suspects.count)
+        write_unjudged(out, analysis);
+    } else if (analysis->suspects.count)
         write_suspects(out, analysis, full_names);
     else if (analysis->outcome == OUTCOME_TOO_EARLY && !any_blind(analysis) &&
              !haskell_uncounted(analysis))
