@@ -279,10 +279,13 @@ static bool is_open_question(const struct analysis *analysis, const struct site 
     if (!analysis->profile->source || !site->shares.items[0].track->ageless) {
         /* A leak that began late has hardly moved the drift. */
         rise = fmax(rise, last[0] - last[-SERIES_POINTS / 2]);
-        return verdict == VERDICT_TOO_EARLY && site->kind == KIND_MALLOC &&
-               site->place != NO_PLACE &&
-               rise > fmin(analysis->peak_bytes / 2,
-                           fmax(analysis->live_bytes / 4, 32 * trend_least_bytes(width)));
+        double least = 32 * trend_least_bytes(width);
+        if (site->kind == KIND_MMAP)
+            return verdict == VERDICT_TOO_EARLY && rise > fmax(site->held / 2, 8 * least);
+        /* A buffer that has doubled stands still until it is full again. */
+        return (verdict == VERDICT_TOO_EARLY || site->trend.enlarged) &&
+               site->kind == KIND_MALLOC && site->place != NO_PLACE &&
+               rise > fmin(analysis->peak_bytes / 2, fmax(analysis->live_bytes / 4, least));
     }
     /* Dumps are few and have no ages, so less is enough for doubt. */
     return rise > analysis->peak_bytes / 20 &&
@@ -347,7 +350,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     }
     bool any_grows = false;
     FOR_EACH(subject, survey.subjects)
-        any_grows |= subject->swells;
+        any_grows |= subject->swell.rate > 0;
     FOR_EACH(member, survey.members)
         any_grows |=
             member_grows(member) || member->kind == KIND_MMAP || member->kind == KIND_GHC_HEAP;

@@ -32,7 +32,7 @@ struct balance balance_of(const struct subject *subject, double established_rate
     /* Its sites' figures are those that its teardown found, and must add up to this one. */
     if (process->end_ms && !timeline->imported && !timeline->spare && !subject->threads &&
         subject->kept_bytes > 0)
-        balance.heap = subject->kept_bytes;
+        balance.heap = fmin(subject->kept_bytes, balance.peak);
     if (!subject->judged)
         return balance;
 
@@ -64,7 +64,7 @@ struct balance balance_of(const struct subject *subject, double established_rate
         outside * minutes >= fmax(LEAST_OUTSIDE_BYTES, LEAST_OUTSIDE_SHARE * balance.resident);
 
     balance.unsettled =
-        subject->swells && !first_touch && !balance.grows_outside && established_rate <= 0;
+        established_rate < subject->swell.rate / 4 && !first_touch && !balance.grows_outside;
 
     double rate = fmax(established_rate, balance.grows_outside ? trend.growth.rate : 0);
     balance.lasting_rate = rate;

@@ -58,7 +58,7 @@ struct subject {
     bool *threads; /* NULL for all */
     bool judged;
     struct trend resident;   /* of its resident memory */
-    bool swells;             /* that rises steadily, and by enough to need a cause */
+    struct growth swell;     /* its steady rise, if that is enough to need a cause */
     double least_bytes;      /* of growth that matters in its window */
     double least_late_bytes; /* and in the shortest trailing one */
     double kept_bytes;       /* from malloc, at its end but for its teardown */
@@ -96,9 +96,9 @@ void groups_add_arenas(const struct places *places, const struct subject *subjec
 
 /* Judges the subject's resident memory. */
 void witness_hear(struct subject *subject);
-/* Marks the members of the site that explains its rise, if one does and none is a finding. */
+/* Marks the members of the site that explains its rise, if one does and the findings do not. */
 void witness_accuse(const struct places *places, struct subject *subject);
-/* Adds those members as a group, if there is no other. */
+/* Adds those members as a group, unless the other groups explain the rise. */
 void groups_add_accused(const struct subject *subject, group_list *groups);
 
 /* Marks the groups that grow only by taking the place of older blocks. */

@@ -1,7 +1,7 @@
 /*
  * A buffer that doubles, a runtime's arenas and a leak on a cache's line all rise in steps too
  * coarse for the rules. The kernel sees their pages being filled one by one. So when resident
- * memory rises steadily and nothing else is found, it bears witness against the site that fits it.
+ * memory rises steadily and the findings do not say why, it bears witness against a site that fits.
  */
 #include <math.h>
 
@@ -12,9 +12,14 @@
 #define LEAST_SHARE 0.05
 enum { LEAST_MULTIPLE = 32 };
 
-static double minutes_of(const struct subject *subject)
+/* The findings may explain this much of the rise, and leave room for another cause. */
+#define MOST_EXPLAINED 0.25
+
+static double rise_of(const struct subject *subject, const struct growth *growth)
 {
-    return (timeline_end(&subject->timeline) - timeline_start(&subject->timeline)) / MINUTE_MS;
+    const struct timeline *timeline = &subject->timeline;
+    return growth->rate *
+           (timeline_end(timeline) - fmax(growth->began_ms, timeline_start(timeline))) / MINUTE_MS;
 }
 
 void witness_hear(struct subject *subject)
@@ -23,83 +28,100 @@ void witness_hear(struct subject *subject)
     history_init(&history, &subject->timeline);
     history_set_meters(&history, subject->process, (double[METER_COUNT]){[METER_RESIDENT] = 1});
     subject->resident = trend_find(&history, false);
-    const struct growth *growth = &subject->resident.growth;
-    double rise = growth->rate *
-                  (timeline_end(&subject->timeline) -
-                   fmax(growth->began_ms, timeline_start(&subject->timeline))) /
-                  MINUTE_MS;
     /* Another profiler's own tables grow too, and GHC's runtime sizes its heap by other needs. */
-    subject->swells =
-        !subject->timeline.imported && !subject->timeline.spare &&
-        rise >= fmax(LEAST_MULTIPLE * subject->least_bytes,
-                     LEAST_SHARE * history.epochs[history_settled_end(&history)].live);
+    if (subject->timeline.imported || subject->timeline.spare)
+        return;
+    double least = fmax(LEAST_MULTIPLE * subject->least_bytes,
+                        LEAST_SHARE * history.epochs[history_settled_end(&history)].live);
+    if (rise_of(subject, &subject->resident.growth) >= least)
+        subject->swell = subject->resident.growth;
 }
 
-/* How well a site's members explain the rise, from 0 for not at all. */
-static double fit_of(const struct subject *subject, const member_list *members,
-                     struct history *history)
+/* The members of one site. */
+struct defendant {
+    member_list members;
+    double fit; /* how well they explain the rise; 0 for not at all */
+    bool roomy; /* they hold one block, so large that filling it could explain the rise */
+};
+
+static void examine(struct defendant *defendant, const struct subject *subject,
+                    struct history *history)
 {
-    double rate = subject->resident.growth.rate, rise = rate * minutes_of(subject), late_bytes = 0;
-    FOR_EACH(member, *members)
+    double rate = subject->swell.rate, rise = rise_of(subject, &subject->swell), late_bytes = 0;
+    bool is_finding = false;
+    FOR_EACH(member, defendant->members) {
         late_bytes += (*member)->outline.late_bytes;
-    if (late_bytes < rise / 2)
-        return 0;
-    members_sum(history, subject, members);
-    if (trend_describe(history).verdict == VERDICT_TRANSIENT)
-        return 0;
+        is_finding |= verdict_is_finding((*member)->trend->verdict);
+    }
+    if (late_bytes < rise / 2 || is_finding)
+        return;
+    members_sum(history, subject, &defendant->members);
+    enum verdict verdict = trend_describe(history).verdict;
+    if (verdict == VERDICT_TRANSIENT)
+        return;
+    struct big_block block = trend_big_block(history);
     double drift = trend_drift(history);
-    if (drift >= rate / 2)
-        return 1 + fmin(drift / rate, rate / drift);
-    /* A buffer's last doubling may be too late to move its floor. */
-    return trend_regrown_bytes(history) >= rise / 2;
+    defendant->roomy = block.bytes >= rise / 2;
+    /* A block that has always been there may only be filling for the first time, as a ring does. */
+    if (defendant->roomy)
+        defendant->fit = block.is_new && block.bytes >= rise;
+    /* Only pages come in steps so large as to seem to level off. */
+    else if (drift >= rate / 2 && (verdict == VERDICT_TOO_EARLY || history->nature == NATURE_PAGES))
+        defendant->fit = 1 + fmin(drift / rate, rate / drift);
 }
 
 void witness_accuse(const struct places *places, struct subject *subject)
 {
-    if (!subject->swells)
+    if (subject->swell.rate <= 0)
         return;
     AUTO_FREE uint32_t *sites = xcalloc(subject->member_count, sizeof *sites);
+    double explained = 0;
     for (uint32_t i = 0; i < subject->member_count; i++) {
-        if (verdict_is_finding(subject->members[i].trend->verdict))
-            return;
+        explained += subject->members[i].trend->growth.rate;
         sites[i] = subject->members[i].site;
     }
+    if (explained > MOST_EXPLAINED * subject->swell.rate)
+        return;
     AUTO_BUCKETS struct buckets buckets =
         buckets_of(sites, subject->member_count, places->all.count);
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
-    AUTO_FREE member_list members = {0}, best = {0};
-    double best_fit = 0;
+    struct defendant best = {0};
+    unsigned roomy = 0;
     for (uint32_t site = 0; site < places->all.count; site++) {
-        members.count = 0;
+        struct defendant next = {0};
         for (uint32_t at = buckets.starts[site]; at < buckets.starts[site + 1]; at++) {
             struct member *member = &subject->members[buckets.order[at]];
-            if (!members.count || member->kind == members.items[0]->kind)
-                PUSH(members, member);
+            if (!next.members.count || member->kind == next.members.items[0]->kind)
+                PUSH(next.members, member);
         }
-        double fit = fit_of(subject, &members, &history);
-        if (fit > best_fit) {
-            member_list former = best;
-            best = members;
-            members = former;
-            best_fit = fit;
-        }
+        examine(&next, subject, &history);
+        roomy += next.roomy;
+        free(next.fit > best.fit ? best.members.items : next.members.items);
+        best = next.fit > best.fit ? next : best;
     }
-    FOR_EACH(member, best)
-        (*member)->accused = true;
+    /* Of two large blocks, either may be the one that fills. */
+    FOR_EACH(member, best.members)
+        (*member)->accused = !best.roomy || roomy == 1;
+    free(best.members.items);
 }
 
 void groups_add_accused(const struct subject *subject, group_list *groups)
 {
-    struct group group = {.trend = {VERDICT_GROWING, subject->resident.growth}};
-    for (uint32_t i = 0; i < subject->member_count && subject->swells && !groups->count; i++)
-        if (subject->members[i].accused)
+    struct growth rest = subject->swell;
+    FOR_EACH(group, *groups)
+        rest.rate -= group->trend.growth.rate;
+    if (rest.rate <= (1 - MOST_EXPLAINED) * subject->swell.rate)
+        return;
+    /* Resident memory has a creep of its own, which its steadiness says nothing of. */
+    rest.low = fmin(rest.low, rest.rate) * 0.75;
+    rest.high *= 1.1;
+    struct group group = {.trend = {VERDICT_GROWING, rest}};
+    for (uint32_t i = 0; i < subject->member_count; i++)
+        if (subject->members[i].accused && !subject->members[i].claimed)
             PUSH(group.members, &subject->members[i]);
     if (!group.members.count)
         return;
-    /* Resident memory has its own creep, which its steadiness says nothing of. */
-    group.trend.growth.low *= 0.75;
-    group.trend.growth.high *= 1.1;
     group.place = group.members.items[0]->site;
     PUSH(*groups, group);
 }

@@ -67,7 +67,8 @@ static bool never_falls(const struct history *history, uint32_t from, uint32_t u
     return true;
 }
 
-static enum verdict shape_of(const struct history *history, double noise)
+/* Also gives the bytes by which the floor rose in the second half. */
+static enum verdict shape_of(const struct history *history, double noise, double *late_rise)
 {
     enum { HALF = FLOOR_WINDOWS / 2, TOP = FLOOR_WINDOWS - 1 };
     const struct timeline *timeline = history->timeline;
@@ -89,6 +90,7 @@ static enum verdict shape_of(const struct history *history, double noise)
         least = fmin(least, low[j]);
     }
     double late = low[TOP] - low[HALF], early = low[HALF] - low[2];
+    *late_rise = late;
     if (late <= tolerance)
         return least <= most / 4 ? VERDICT_TRANSIENT : VERDICT_PLATEAU;
     /* A few samples come unevenly, whatever they are samples of. */
@@ -101,20 +103,28 @@ static enum verdict shape_of(const struct history *history, double noise)
     return VERDICT_TOO_EARLY;
 }
 
-double trend_regrown_bytes(const struct history *history)
+static bool is_big_block(struct mass mass, double held)
 {
-    const struct moment *epochs = history->epochs;
-    double held = epochs[history_settled_end(history)].live;
-    FOR_EACH(death, history->deaths) {
-        if (death->epoch <= history->timeline->first + 1 || death->mass.blocks > 1.5)
-            continue;
-        /* One block was nearly all that it held, and what took its place still is. */
-        double before = epochs[death->epoch - 1].live, after = epochs[death->epoch].live;
-        if (death->mass.bytes >= 0.8 * before && before >= held / 4 && after >= 1.2 * before &&
-            fabs(held - after) <= after / 10)
-            return held;
-    }
-    return 0;
+    /* Its weight dominates the squares. A sample that stands for many blocks does not count. */
+    return mass.squares >= 0.64 * held * held && mass.blocks < mass.samples + 0.5;
+}
+
+struct big_block trend_big_block(const struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    uint32_t end = history_settled_end(history), birth = end;
+    double held = history->epochs[end].live;
+    while (birth && history->epochs[birth - 1].live >= 0.8 * held)
+        birth--;
+    bool found = is_big_block(history->epochs[birth].kept, held);
+    /* The exit may have freed it too young for that to count as teardown. */
+    FOR_EACH(death, history->deaths)
+        found |= death->epoch > end && is_big_block(death->mass, held);
+    if (!found || history->nature != NATURE_BLOCKS)
+        return (struct big_block){0};
+    bool is_new =
+        timeline->ms[birth] > settled_ms(timeline_start(timeline), timeline_end(timeline));
+    return (struct big_block){held, is_new, is_new && history->epochs[birth - 1].low >= held / 3};
 }
 
 struct trend trend_describe(const struct history *history)
@@ -128,7 +138,8 @@ struct trend trend_describe(const struct history *history)
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     double noise = history_noise(history, settled_ms(start, start + width)),
            minutes = width / MINUTE_MS;
-    trend.verdict = shape_of(history, noise);
+    double late_rise;
+    trend.verdict = shape_of(history, noise, &late_rise);
 
     /* A leak that ran throughout left survivors in the emptiest quarter, and in the middle three.
      */
@@ -144,9 +155,12 @@ struct trend trend_describe(const struct history *history)
      * is replaced as it grows. */
     if (history->nature != NATURE_BLOCKS || trend.verdict == VERDICT_TOO_EARLY)
         trend.ceiling = fmax(trend.ceiling, 2 * trend_drift(history));
-    /* Its spare room may be filling unseen. */
-    if (history->nature == NATURE_BLOCKS && trend.verdict != VERDICT_TRANSIENT)
-        trend.ceiling = fmax(trend.ceiling, trend_regrown_bytes(history) / minutes);
+    if (trend.verdict == VERDICT_TOO_EARLY)
+        trend.ceiling = fmax(trend.ceiling, late_rise / minutes);
+    struct big_block block = trend_big_block(history);
+    trend.enlarged = block.enlarged;
+    if (block.is_new && trend.verdict != VERDICT_TRANSIENT)
+        trend.ceiling = fmax(trend.ceiling, block.bytes / minutes);
     if (history->nature != NATURE_COUNTS && age_rule_past(&survivors, &trend.growth) &&
         trend.verdict == VERDICT_TOO_EARLY)
         trend.verdict = VERDICT_LEVELLING;

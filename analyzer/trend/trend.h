@@ -19,6 +19,7 @@ struct trend {
     /* For a leak or growth; for the other verdicts, a past leak if its rate is above 0. */
     struct growth growth;
     double ceiling; /* bytes a minute that a leak throughout the window cannot have exceeded */
+    bool enlarged;  /* as in its trend_big_block */
 };
 
 /* The shortest windows in which a leak is believed, and its absence. */
@@ -42,8 +43,14 @@ bool trend_can_judge(const struct timeline *timeline);
  */
 struct trend trend_find(const struct history *history, bool pooled);
 
-/* What it holds, if that is a buffer which has been replaced by a larger one; otherwise 0. */
-double trend_regrown_bytes(const struct history *history);
+/* One block that is most of what a history holds. Its spare room may be filling unseen. */
+struct big_block {
+    double bytes;  /* 0 if there is none */
+    bool is_new;   /* since the warm-up */
+    bool enlarged; /* it is new, and took the place of one about half its size */
+};
+
+struct big_block trend_big_block(const struct history *history);
 
 /* Describes a history that is not a finding. */
 struct trend trend_describe(const struct history *history);

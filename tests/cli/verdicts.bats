@@ -3,7 +3,8 @@ load common
 
 setup_file() {
     for mode in clean two_leaks one_object recursion cache refreshed_cache inherited_cache paused_cache \
-        idle_tail slow_teardown chunks buffer uneven_buffer workers pool needle_by_size needle_by_depth; do
+        idle_tail slow_teardown chunks buffer workers pool needle_by_size needle_by_depth \
+        uneven_buffer large_vector reserved last_moments rebuilt recycled; do
         record "$mode" shapes "$mode" 14
     done
     record late shapes late 20
@@ -109,6 +110,30 @@ setup_file() {
 
 @test "a buffer that grew in spurts is not cleared because the exit freed it" {
     holds '.verdict != "steady"' report uneven_buffer.ht
+}
+
+@test "a vector that doubles too seldom for its own floor is found by the pages that it fills" {
+    only_finding large_vector double_journal 6000000
+    holds '.findings[0].live_bytes | near(4e6; 0.05)' report large_vector.ht
+    holds '.findings == []' report --suppressions <(echo leak:double_journal) large_vector.ht
+}
+
+@test "RSS that rises steadily with no site to blame leaves no verdict" {
+    holds '.verdict == "too-early" and .findings == []' report reserved.ht
+    grep -q '^RSS rises steadily' reserved.err
+}
+
+@test "a leak that began too late to be established is not cleared" {
+    holds '.verdict == "too-early"' report last_moments.ht
+}
+
+@test "a table that is rebuilt near the end counts once" {
+    steady rebuilt
+    holds '.live_bytes | near(2e6; 0.1)' report rebuilt.ht
+}
+
+@test "a clean verdict says which processes it leaves out" {
+    grep -q '^That leaves out 7 processes' recycled.err
 }
 
 @test "a program's own pool is trended, and the header does nothing without heaptrend" {

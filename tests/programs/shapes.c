@@ -224,6 +224,70 @@ static void uneven_buffer(double seconds)
     free(log);
 }
 
+static NOINLINE char *double_journal(char *old, size_t size)
+{
+    char *journal = malloc(2 * size);
+    require(journal, "allocation");
+    memcpy(journal, old, size);
+    free(old);
+    return journal;
+}
+
+/* Grows by 6 MB a minute, but starts so large that it doubles only twice. */
+static void large_vector(double seconds)
+{
+    size_t room = 1000000, used = room;
+    char *journal = filled(malloc(room), room);
+    PACED(step, seconds) {
+        if (used == room) {
+            journal = double_journal(journal, room);
+            room *= 2;
+        }
+        filled(journal + used, LEAK_BYTES);
+        used += LEAK_BYTES;
+    }
+    free(journal);
+}
+
+/* Nothing is allocated as it fills, so no site can be blamed. */
+static void reserved(double seconds)
+{
+    char *ring = malloc(64000000);
+    PACED(step, seconds)
+        filled(ring + step * LEAK_BYTES, LEAK_BYTES);
+}
+
+static void last_moments(double seconds)
+{
+    PACED(step, seconds)
+        for (int i = 0; i < 4 && (double)step > 0.78 * seconds * STEPS_PER_SECOND; i++)
+            planted_leak();
+}
+
+/* Each is built before the last is freed, the final one in the run's last quarter. */
+static void rebuilt(double seconds)
+{
+    void *table = NULL;
+    PACED(step, seconds) {
+        if (step % (long)(0.28 * seconds * STEPS_PER_SECOND))
+            continue;
+        void *fresh = filled(malloc(2000000), 2000000);
+        free(table);
+        table = fresh;
+    }
+}
+
+static void recycled(double seconds)
+{
+    for (int i = 0; i < 7; i++) {
+        if (fork() == 0) {
+            plain(seconds / 7);
+            _exit(0);
+        }
+        wait(NULL);
+    }
+}
+
 static void workers(double seconds)
 {
     for (int i = 0; i < 3; i++) {
@@ -343,5 +407,6 @@ static void chunks(double seconds)
 MODES(MODE(plain), MODE(chunks), MODE(clean), MODE(two_leaks), MODE(one_object), MODE(recursion),
       MODE(cache), MODE(refreshed_cache), MODE(inherited_cache), MODE(paused_cache),
       MODE(slow_fill), MODE(late), MODE(idle_tail), MODE(slow_teardown), MODE(buffer),
-      MODE(uneven_buffer), MODE(workers), MODE(threads), MODE(pool), MODE(needle_by_size),
+      MODE(uneven_buffer), MODE(large_vector), MODE(reserved), MODE(last_moments), MODE(rebuilt),
+      MODE(recycled), MODE(workers), MODE(threads), MODE(pool), MODE(needle_by_size),
       MODE(needle_by_depth))
