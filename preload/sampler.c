@@ -5,6 +5,11 @@
  * sample stands for 1 / p blocks. For the same reason a countdown may be thrown away at any moment
  * that does not depend on its value, so intervals and the salt are free to change.
  *
+ * Why in two stages. A quiet site often shares a countdown with a busy one, and is then sampled as
+ * thinly as that. So countdowns are drawn finer than their stratum wants, and a block that meets
+ * one is kept with the probability that brings p down to its own stratum's. A refusal walks no
+ * stack.
+ *
  * How the budget is shared. Every level falls by one in each period, and each sample raises its
  * stratum's level by its cost over the stratum's share of one period's budget. A busy stratum thus
  * settles where it spends its share, whatever its traffic. A stratum at level 0 takes no share, so
@@ -28,6 +33,10 @@
 
 enum {
     RUNGS_PER_LEVEL = 4,
+    /* A countdown runs out this many times for each sample, and each time costs this much. */
+    FINER = 8,
+    FINER_RUNGS = 3 * RUNGS_PER_LEVEL,
+    DECISION_NS = 30,
     DEFAULT_BUDGET_PPM = 1000,
     /* Start-up allocates from many cold sites, and a short command never gets a verdict. */
     START_LEVEL = 16,
@@ -129,13 +138,18 @@ double sampler_decide(const struct sampler *sampler, struct segment_lane *lane, 
     float level = sampler->level[stratum_of(sampler, key)];
     unsigned rung =
         (unsigned)((level > sampler->least_level ? level : sampler->least_level) * RUNGS_PER_LEVEL);
-    unsigned drawn_rung = left < 0 ? rung : lane->rung[number];
+    unsigned finer = rung > FINER_RUNGS ? rung - FINER_RUNGS : 0;
+    unsigned drawn_rung = left < 0 ? finer : lane->rung[number];
     if (left < 0)
-        left = draw(rung, random);
+        left = draw(finer, random);
     bool hit = left < charge;
-    lane->rung[number] = (uint8_t)(hit ? rung : drawn_rung);
-    lane->countdown[number] = hit ? draw(rung, random) : left - charge;
-    return hit ? hit_chance((double)charge / rung_interval(drawn_rung)) : 0;
+    lane->rung[number] = (uint8_t)(hit ? finer : drawn_rung);
+    lane->countdown[number] = hit ? draw(finer, random) : left - charge;
+    if (!hit)
+        return 0;
+    double met = hit_chance((double)charge / rung_interval(drawn_rung));
+    double wanted = hit_chance((double)charge / rung_interval(rung));
+    return met <= wanted ? met : random_unit(random) * met <= wanted ? wanted : 0;
 }
 
 /* No step is so large that one sample could starve a stratum, however small the budget. */
@@ -149,7 +163,8 @@ void sampler_charge(struct sampler *sampler, const struct request *request, doub
                     uint64_t cost_ns)
 {
     uint32_t key = key_of(request), stratum = stratum_of(sampler, key);
-    double cost = (double)cost_ns / sampler->share_ns;
+    double refused = chance > 1. / FINER ? 1 / chance - 1 : FINER - 1;
+    double cost = ((double)cost_ns + refused * DECISION_NS) / sampler->share_ns;
     sampler->overdraft += cost;
 
     /* This sample stands for 1 / chance blocks, of which one plain sampler would take so many. */

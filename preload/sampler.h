@@ -4,7 +4,7 @@
  * A stratum is a hash of the call site, the stack depth and the size class, and has an interval of
  * its own. Busy strata back off and quiet ones, where slow leaks live, are sampled in full. Each
  * thread has byte countdowns, picked by a cheaper hash of the same three, and draws each from an
- * exponential distribution whose mean is the interval of the stratum that last ran it out.
+ * exponential distribution whose mean goes by the interval of the stratum that last ran it out.
  *
  * The sampler has no clock and takes no lock. Callers serialise sampler_charge and
  * sampler_advance; the rest may run beside them.
@@ -15,7 +15,7 @@
 #include "heaptrend/segment.h"
 
 enum {
-    SAMPLER_STRATUM_BITS = 10,
+    SAMPLER_STRATUM_BITS = 12,
     SAMPLER_STRATA = 1 << SAMPLER_STRATUM_BITS,
     /* Added to each size that is charged, so that empty blocks are sampled too. */
     SAMPLER_OVERHEAD = 16,

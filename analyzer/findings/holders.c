@@ -49,7 +49,8 @@ static bool is_table(const struct member *member)
         return false;
     if (outline->old_freed <= 0)
         return outline->recent.bytes > 0;
-    return outline->kept.bytes >= 1.4 * track_freed_size(member->track) * outline->kept.blocks;
+    return outline->kept.bytes * outline->old_freed_blocks >=
+           1.4 * outline->old_freed * outline->kept.blocks;
 }
 
 static void find_candidates(const struct places *places, const struct subject *subject,

@@ -37,6 +37,14 @@ static double decline_of(const struct history *history, const struct growth *spa
     return fall / (span->until_ms - span->from_ms) * MINUTE_MS;
 }
 
+static double block_size_of(const struct track *track)
+{
+    struct mass freed = {0};
+    FOR_EACH(cohort, track->dead)
+        mass_add(&freed, cohort->mass, 1);
+    return freed.blocks > 0 ? freed.bytes / freed.blocks : 0;
+}
+
 /* Takes the group's rate out of the declines that fit it, if they cover most of it. */
 static bool cover(const struct group *group, struct decline *declines, size_t count, bool by_size)
 {
@@ -88,9 +96,9 @@ void groups_offset(const struct subject *subject, group_list *groups)
         /* Where the outflow is counted, the unwatched samples speak only for pools. */
         bool is_counted = !track->depth && subject->process->counts_outflow;
         if (rate > 0)
-            PUSH(declines, (struct decline){rate, track_freed_size(track),
-                                            is_counted ? KIND_POOL : track->kind,
-                                            !track->depth && !is_counted});
+            PUSH(declines,
+                 (struct decline){rate, block_size_of(track), is_counted ? KIND_POOL : track->kind,
+                                  !track->depth && !is_counted});
     }
     /* One flush is no turnover. */
     for (int i = 0; i < 3; i++)

@@ -241,14 +241,6 @@ double track_live_bytes(const struct track *track)
     return bytes;
 }
 
-double track_freed_size(const struct track *track)
-{
-    struct mass freed = {0};
-    FOR_EACH(cohort, track->dead)
-        mass_add(&freed, cohort->mass, 1);
-    return freed.blocks > 0 ? freed.bytes / freed.blocks : 0;
-}
-
 int cohort_compare(const void *one, const void *other)
 {
     const struct cohort *a = one, *b = other;

@@ -263,9 +263,6 @@ struct level *track_level(struct track *track, uint32_t epoch, double live_bytes
 
 double track_live_bytes(const struct track *track);
 
-/* The mean size of the blocks that it has freed, or 0. */
-double track_freed_size(const struct track *track);
-
 /* Whether two dead cohorts may be summed, and if not which comes first. */
 int cohort_compare(const void *one, const void *other);
 void cohort_merge(struct cohort *into, const struct cohort *other);

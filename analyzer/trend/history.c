@@ -245,7 +245,10 @@ struct outline track_outline(const struct timeline *timeline, const struct track
         if (!is_kept(timeline, cohort, teardown)) {
             outline.late_bytes +=
                 timeline_own(timeline, cohort->death) >= timeline->closing ? cohort->mass.bytes : 0;
-            outline.old_freed += cohort->lifetime_ms >= width / 10 ? cohort->mass.bytes : 0;
+            if (cohort->lifetime_ms >= width / 10) {
+                outline.old_freed += cohort->mass.bytes;
+                outline.old_freed_blocks += cohort->mass.blocks;
+            }
             continue;
         }
         mass_add(&outline.kept, cohort->mass, 1);

@@ -67,7 +67,8 @@ struct outline {
     struct mass kept;   /* alive at the end */
     struct mass recent; /* of those, born mid-window; its squares are of whole cohorts */
 
-    double old_freed;              /* bytes that were freed after a long life */
+    double old_freed; /* bytes that were freed after a long life */
+    double old_freed_blocks;
     double bytes, blocks, samples; /* allocated within the window */
     bool blocks_rounded;           /* at random, by up to one for each sample */
     bool warms_up;                 /* it kept more from before the middle than from it */
