@@ -103,6 +103,7 @@ void actor_allocate(struct actor *actor, uint64_t block, uint32_t stack, uint64_
     if (atomic_exchange(&lane->poked, 0))
         sampler_advance(&actor->sampler, now_ns, actor->segment->budget_ppm);
     sampler_refresh(&actor->sampler, lane, &actor->random);
+    actor->segment->spent_ns += chance > 0 ? WORLD_SAMPLE_NS : WORLD_REFUSAL_NS;
     if (chance <= 0)
         return;
     struct call_stack frames = {SEGMENT_MALLOC, 3, hash_mix(stack, 1), {0}};

@@ -7,8 +7,8 @@
 #include "sampler.h"
 #include "supervisor/collect.h"
 
-/* What a sample costs on real programs, with cold caches. */
-enum { WORLD_SAMPLE_NS = 800 };
+/* What a sample costs on real programs, with cold caches; and a slow path that takes none. */
+enum { WORLD_SAMPLE_NS = 800, WORLD_REFUSAL_NS = 30 };
 
 struct actor {
     struct world *world;

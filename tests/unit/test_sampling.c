@@ -106,6 +106,33 @@ TEST(weights_are_unbiased_when_sites_and_sizes_share_countdowns)
     assert_unbiased(&large, 0.015);
 }
 
+TEST(a_quiet_site_is_measured_closely_among_many_busy_ones)
+{
+    enum { BUSY = 100, TICKS = 90, QUIET_PER_TICK = 1 };
+    struct ratios quiet = {0};
+    for (uint64_t seed = 1; seed <= 32; seed++) {
+        struct world *world = world_new(seed);
+        struct actor *actor = world_spawn(world);
+        uint64_t next = 0;
+        for (uint64_t tick = 1; tick <= TICKS; tick++) {
+            for (int i = 0; i < 4000; i++) {
+                world->now_ns += 24000;
+                actor_allocate(actor, ++next, 1 + (uint32_t)i % BUSY, 200);
+                actor_free(actor, next);
+                if (tick > 10 && i % (4000 / QUIET_PER_TICK) == 0)
+                    actor_allocate(actor, ++next, 0, 200);
+            }
+            world->now_ns = tick * 100 * MS;
+            world_tick(world);
+        }
+        add_ratio(&quiet, live_mass(world, 0, 1).bytes / ((TICKS - 10) * QUIET_PER_TICK * 200));
+        world_free(world);
+    }
+    /* That is 8% in one run. With its countdowns as coarse as its intervals, the sampler has 18%.
+     */
+    assert_unbiased(&quiet, 0.014);
+}
+
 TEST(a_large_cache_thins_itself_without_bias_and_spares_a_small_leak)
 {
     struct ratios cache = {0};
@@ -149,8 +176,7 @@ TEST(sampling_keeps_to_its_budget_however_many_sites_are_busy)
             world->now_ns = tick * 100 * MS;
             world_tick(world);
         }
-        double spent_ppm =
-            (double)actor->segment->samples_taken * WORLD_SAMPLE_NS / (double)world->now_ns * 1e6;
+        double spent_ppm = (double)actor->segment->spent_ns / (double)world->now_ns * 1e6;
         assert_near(spent_ppm, 2500, 750);
         world_free(world);
     }
@@ -158,5 +184,6 @@ TEST(sampling_keeps_to_its_budget_however_many_sites_are_busy)
 
 RUN_TESTS(CASE(weights_are_unbiased_from_0_bytes_to_1_gib),
           CASE(weights_are_unbiased_when_sites_and_sizes_share_countdowns),
+          CASE(a_quiet_site_is_measured_closely_among_many_busy_ones),
           CASE(a_large_cache_thins_itself_without_bias_and_spares_a_small_leak),
           CASE(sampling_keeps_to_its_budget_however_many_sites_are_busy))
