@@ -14,10 +14,35 @@ void out_of_memory(void)
     _exit(write(STDERR_FILENO, message, sizeof message - 1) < 0 ? 1 : 2);
 }
 
+/* Where the advice for huge pages ends, or NULL if there is to be none. */
+static char *advised;
+
+void prefer_huge_pages(void)
+{
+    /* A small job never gets to the huge pages, each of which costs as much as 100 faults. */
+    enum { SMALL_BYTES = 4 << 20 };
+    /* glibc then takes all blocks from the top of its heap, and leaves that mapped. */
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, -1);
+    advised = (char *)sbrk(0) + SMALL_BYTES;
+}
+
+/* The heap grows in steps and not at once, since a strict kernel charges for what is unused. */
+static void advise_up_to(char *end)
+{
+    enum { STEP_BYTES = 32 << 20 };
+    char *start = advised - (uintptr_t)advised % (uintptr_t)getpagesize();
+    madvise(start, (size_t)(end - start), MADV_HUGEPAGE);
+    mallopt(M_TOP_PAD, STEP_BYTES);
+    advised = end;
+}
+
 static void *checked(void *pointer)
 {
     if (!pointer)
         out_of_memory();
+    if (advised && (char *)sbrk(0) > advised)
+        advise_up_to(sbrk(0));
     return pointer;
 }
 
@@ -50,20 +75,6 @@ char *xasprintf(const char *format, ...)
         out_of_memory();
     va_end(arguments);
     return text;
-}
-
-void prefer_huge_pages(void)
-{
-    /* A small job never gets to the huge pages, each of which costs as much as 100 faults. */
-    enum { SMALL_BYTES = 4 << 20, HUGE_PAGE_BYTES = 2 << 20 };
-    const size_t span = (size_t)2 << 30;
-    /* glibc then takes all blocks from the top of its heap, and leaves that mapped. */
-    mallopt(M_MMAP_MAX, 0);
-    mallopt(M_TRIM_THRESHOLD, -1);
-    AUTO_FREE char *top = malloc(span);
-    size_t skipped = SMALL_BYTES + -(uintptr_t)top % HUGE_PAGE_BYTES;
-    if (top)
-        madvise(top + skipped, span - skipped - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
 }
 
 void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)

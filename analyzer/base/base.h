@@ -19,7 +19,7 @@ char *xstrdup(const char *text) __attribute__((returns_nonnull, malloc));
 char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull, malloc));
 char *xasprintf(const char *format, ...) __attribute__((returns_nonnull, format(printf, 1, 2)));
 
-/* For a command that may build a large heap and then exits: spares it most of its page faults. */
+/* For one thread that may build a large heap and then exits: spares it most of its page faults. */
 void prefer_huge_pages(void);
 
 #define uthash_fatal(message) out_of_memory()

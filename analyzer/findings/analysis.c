@@ -63,7 +63,6 @@ static void judge_member(struct member *member, struct history *history,
     const struct outline *outline = &member->outline;
     if (!subject->judged || !member->track->depth || member_is_closures(subject, member))
         return;
-
     if (outline->late_bytes >= subject->least_late_bytes) {
         history_set(history, member->track, subject->threads);
         struct trend trend = trend_find(history, false);
@@ -183,7 +182,8 @@ static void narrow(struct survey *survey, struct subject *subject, int8_t *known
         bool suppressed =
             selected && selection->suppressions && is_suppressed(survey, member, known);
         survey->analysis->selected_tracks += selected;
-        survey->analysis->suppressed += suppressed && verdict_is_finding(member->trend->verdict);
+        survey->analysis->suppressed +=
+            suppressed && (member->accused || verdict_is_finding(member->trend->verdict));
         if (selected && !suppressed)
             subject->members[kept++] = *member;
         else
@@ -282,9 +282,13 @@ static bool is_open_question(const struct analysis *analysis, const struct site 
         double least = 32 * trend_least_bytes(width);
         if (site->kind == KIND_MMAP)
             return verdict == VERDICT_TOO_EARLY && rise > fmax(site->held / 2, 8 * least);
-        /* A buffer that has doubled stands still until it is full again. */
-        return (verdict == VERDICT_TOO_EARLY || site->trend.enlarged) &&
-               site->kind == KIND_MALLOC && site->place != NO_PLACE &&
+        /* A buffer that has doubled stands still until it is full again, but its pages do not. */
+        bool fills = false;
+        FOR_EACH(balance, analysis->balances)
+            fills |= site->trend.enlarged && balance->process == site->process &&
+                     balance->late_rise > rise / 32;
+        return (verdict == VERDICT_TOO_EARLY || fills) && site->kind == KIND_MALLOC &&
+               site->place != NO_PLACE &&
                rise > fmin(analysis->peak_bytes / 2, fmax(analysis->live_bytes / 4, least));
     }
     /* Dumps are few and have no ages, so less is enough for doubt. */

@@ -61,8 +61,9 @@ struct balance {
     bool stayed; /* to the end, give or take the order in which the processes shut down */
     double resident, heap, peak; /* bytes */
     double resident_rate, heap_rate, mapped_rate, held_free_rate, unexplained_rate;
-    bool grows_outside;  /* resident memory grows, and the tracked memory does not account for it */
-    bool unsettled;      /* it rises steadily, and neither that nor a finding says why */
+    double late_rise;   /* bytes, of resident memory's floor from the third quarter to the fourth */
+    bool grows_outside; /* resident memory grows, and the tracked memory does not account for it */
+    bool unsettled;     /* it rises steadily, and neither that nor a finding says why */
     double lasting_rate; /* the growth that is established, and goes on */
     double minutes_left; /* until the memory limit, at that rate; 0 if unknown */
 };

@@ -19,7 +19,8 @@ struct balance balance_of(const struct subject *subject, double established_rate
 {
     const struct process *process = subject->process;
     const struct timeline *timeline = &subject->timeline;
-    struct balance balance = {.process = process, .judged = subject->judged};
+    struct balance balance = {
+        .process = process, .judged = subject->judged, .late_rise = subject->late_rise};
     FOR_EACH(gauge, process->gauges) {
         /* The last gauge of a process that has ended shows it after its teardown. */
         if (gauge == process->gauges.items || gauge < &LAST(process->gauges) || !process->end_ms) {

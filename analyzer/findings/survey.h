@@ -58,6 +58,7 @@ struct subject {
     bool *threads; /* NULL for all */
     bool judged;
     struct trend resident;   /* of its resident memory */
+    double late_rise;        /* as in a balance */
     struct growth swell;     /* its steady rise, if that is enough to need a cause */
     double least_bytes;      /* of growth that matters in its window */
     double least_late_bytes; /* and in the shortest trailing one */

@@ -28,6 +28,7 @@ void witness_hear(struct subject *subject)
     history_init(&history, &subject->timeline);
     history_set_meters(&history, subject->process, (double[METER_COUNT]){[METER_RESIDENT] = 1});
     subject->resident = trend_find(&history, false);
+    subject->late_rise = trend_late_rise(&history);
     /* Another profiler's own tables grow too, and GHC's runtime sizes its heap by other needs. */
     if (subject->timeline.imported || subject->timeline.spare)
         return;

@@ -29,8 +29,7 @@ struct history {
     ARRAY(struct death) deaths;
     uint32_t forgotten; /* up to this epoch the series lacks the blocks that died */
     enum nature nature;
-    /* Of the track that is being added, by epoch: its live bytes' change, and a bit if it has one.
-     */
+    /* Of the track being added, by epoch: the change in its live bytes, and a bit for each. */
     double *changes;
     uint64_t *changed;
 };
@@ -66,8 +65,7 @@ void history_set_meters(struct history *history, const struct process *process,
 struct outline {
     struct mass kept;   /* alive at the end */
     struct mass recent; /* of those, born mid-window; its squares are of whole cohorts */
-
-    double old_freed; /* bytes that were freed after a long life */
+    double old_freed;   /* bytes that were freed after a long life */
     double old_freed_blocks;
     double bytes, blocks, samples; /* allocated within the window */
     bool blocks_rounded;           /* at random, by up to one for each sample */

@@ -68,7 +68,7 @@ static bool never_falls(const struct history *history, uint32_t from, uint32_t u
 }
 
 /* Also gives the bytes by which the floor rose in the second half. */
-static enum verdict shape_of(const struct history *history, double noise, double *late_rise)
+static enum verdict shape_of(const struct history *history, double noise, double *rise)
 {
     enum { HALF = FLOOR_WINDOWS / 2, TOP = FLOOR_WINDOWS - 1 };
     const struct timeline *timeline = history->timeline;
@@ -90,7 +90,7 @@ static enum verdict shape_of(const struct history *history, double noise, double
         least = fmin(least, low[j]);
     }
     double late = low[TOP] - low[HALF], early = low[HALF] - low[2];
-    *late_rise = late;
+    *rise = late;
     if (late <= tolerance)
         return least <= most / 4 ? VERDICT_TRANSIENT : VERDICT_PLATEAU;
     /* A few samples come unevenly, whatever they are samples of. */
@@ -138,8 +138,8 @@ struct trend trend_describe(const struct history *history)
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
     double noise = history_noise(history, settled_ms(start, start + width)),
            minutes = width / MINUTE_MS;
-    double late_rise;
-    trend.verdict = shape_of(history, noise, &late_rise);
+    double rise;
+    trend.verdict = shape_of(history, noise, &rise);
 
     /* A leak that ran throughout left survivors in the emptiest quarter, and in the middle three.
      */
@@ -156,7 +156,7 @@ struct trend trend_describe(const struct history *history)
     if (history->nature != NATURE_BLOCKS || trend.verdict == VERDICT_TOO_EARLY)
         trend.ceiling = fmax(trend.ceiling, 2 * trend_drift(history));
     if (trend.verdict == VERDICT_TOO_EARLY)
-        trend.ceiling = fmax(trend.ceiling, late_rise / minutes);
+        trend.ceiling = fmax(trend.ceiling, rise / minutes);
     struct big_block block = trend_big_block(history);
     trend.enlarged = block.enlarged;
     if (block.is_new && trend.verdict != VERDICT_TRANSIENT)
@@ -167,19 +167,34 @@ struct trend trend_describe(const struct history *history)
     return trend;
 }
 
-double trend_drift(const struct history *history)
+static struct floors settled_floors(const struct history *history)
 {
     const struct timeline *timeline = history->timeline;
-    struct floors floors =
-        floors_of(history, timeline_start(timeline),
-                  fmax(timeline_start(timeline), timeline->ms[history_settled_end(history)]));
+    return floors_of(history, timeline_start(timeline),
+                     fmax(timeline_start(timeline), timeline->ms[history_settled_end(history)]));
+}
 
-    /* Quarters, since a sixteenth may lie wholly within a peak. */
-    double early = INFINITY, late = INFINITY;
-    for (int j = 0; j < FLOOR_WINDOWS / 4; j++) {
-        early = fmin(early, floors.low[FLOOR_SKIPPED + j]);
-        late = fmin(late, floors.low[FLOOR_WINDOWS - 1 - j]);
-    }
-    double ms = floors.start_ms[FLOOR_WINDOWS * 3 / 4] - floors.start_ms[FLOOR_SKIPPED];
-    return ms > 0 ? (late - early) / ms * MINUTE_MS : 0;
+/* Of the quarter from this window on, since a sixteenth may lie wholly within a peak. */
+static double quarter_floor(const struct floors *floors, int first)
+{
+    double low = INFINITY;
+    for (int j = first; j < first + FLOOR_WINDOWS / 4; j++)
+        low = lesser(low, floors->low[j]);
+    return low;
+}
+
+enum { THIRD_QUARTER = FLOOR_WINDOWS / 2, LAST_QUARTER = FLOOR_WINDOWS * 3 / 4 };
+
+double trend_drift(const struct history *history)
+{
+    struct floors floors = settled_floors(history);
+    double rise = quarter_floor(&floors, LAST_QUARTER) - quarter_floor(&floors, FLOOR_SKIPPED);
+    double ms = floors.start_ms[LAST_QUARTER] - floors.start_ms[FLOOR_SKIPPED];
+    return ms > 0 ? rise / ms * MINUTE_MS : 0;
+}
+
+double trend_late_rise(const struct history *history)
+{
+    struct floors floors = settled_floors(history);
+    return quarter_floor(&floors, LAST_QUARTER) - quarter_floor(&floors, THIRD_QUARTER);
 }

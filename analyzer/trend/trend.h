@@ -57,3 +57,6 @@ struct trend trend_describe(const struct history *history);
 
 /* Bytes a minute by which the floor moved, whether or not that is more than noise. */
 double trend_drift(const struct history *history);
+
+/* Bytes by which the floor moved from the third quarter to the fourth. */
+double trend_late_rise(const struct history *history);
