@@ -156,12 +156,20 @@ class Nginx(Server):
         self.job.wait()
 
 
+def in_pairs(names: Sequence[str], measure: Callable[[Sequence[str]], Costs]) -> Costs:
+    """Each profiler shares a core with its bare twin only, so that both are busy half the time."""
+    return {name: cost for at in range(0, len(names), 2) for name, cost in measure(names[at:at + 2]).items()}
+
+
 def load(services: Dict[str, Service], from_start: bool) -> Costs:
-    before = {name: 0 if from_start else service.job.seconds() for name, service in services.items()}
-    for service in services.values():
-        service.begin_load()
-    work = {name: service.end_load() for name, service in services.items()}
-    return {name: (service.job.seconds() - before[name]) / work[name] for name, service in services.items()}
+    def measure(names: Sequence[str]) -> Costs:
+        before = {name: 0 if from_start else services[name].job.seconds() for name in names}
+        for name in names:
+            services[name].begin_load()
+        work = {name: services[name].end_load() for name in names}
+        return {name: (services[name].job.seconds() - before[name]) / work[name] for name in names}
+
+    return in_pairs(list(services), measure)
 
 
 def percent(name: str, bare: str, rounds: Sequence[Costs]) -> List[float]:
@@ -207,12 +215,12 @@ def compare_compile() -> None:
     source = Path("regex.cpp").resolve()
     source.write_text("#include <bits/stdc++.h>\nint main(int, char **argv) { return std::regex_match(argv[0], std::regex(argv[1])); }")
 
-    def measure() -> Costs:
-        usages = together(RIVALS, lambda name: Job(name, ["g++", "-O2", "-S", str(source)], PROFILERS[name], CORES[0]))
+    def measure(names: Sequence[str]) -> Costs:
+        usages = together(names, lambda name: Job(name, ["g++", "-O2", "-S", str(source)], PROFILERS[name], CORES[0]))
         return {name: usage.seconds for name, usage in usages.items()}
 
     # heaptrack does not follow the driver's children, and fails on the compiler itself.
-    write_rows("a C++ compile, with the report", [measure() for _ in range(ROUNDS)], None)
+    write_rows("a C++ compile, with the report", [in_pairs(RIVALS, measure) for _ in range(ROUNDS)], None)
 
 
 def main() -> None:
