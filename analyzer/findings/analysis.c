@@ -267,36 +267,50 @@ static void set_limit(struct analysis *analysis)
                                                     fmax(width, 1) * MINUTE_MS);
 }
 
-/* A site whose floor has risen by much of the heap, if unevenly, is as likely a leak as not. */
-static bool is_open_question(const struct analysis *analysis, const struct site *site)
+static const struct balance *balance_for(const struct analysis *analysis, const struct site *site)
 {
-    double width = (double)(analysis->until_ms - analysis->from_ms);
-    double rise = site->drift * width / MINUTE_MS;
+    const struct balance *balance = analysis->balances.items;
+    while (balance->process != site->process)
+        balance++;
+    return balance;
+}
+
+/* Dumps are few and have no ages, so little is enough for doubt. */
+static bool counts_leave_doubt(const struct analysis *analysis, const struct site *site,
+                               double rise)
+{
     const double *last = &site->series[SERIES_POINTS - 1];
     enum verdict verdict = site->trend.verdict;
-    if (site_is_cleared(analysis, site))
-        return false;
-    if (!analysis->profile->source || !site->shares.items[0].track->ageless) {
-        /* A leak that began late has hardly moved the drift. */
-        rise = fmax(rise, last[0] - last[-SERIES_POINTS / 2]);
-        double least = 32 * trend_least_bytes(width);
-        if (site->kind == KIND_MMAP)
-            return verdict == VERDICT_TOO_EARLY && rise > fmax(site->held / 2, 8 * least);
-        /* A buffer that has doubled stands still until it is full again, but its pages do not. */
-        bool fills = false;
-        FOR_EACH(balance, analysis->balances)
-            fills |= site->trend.enlarged && balance->process == site->process &&
-                     balance->late_rise > rise / 32;
-        return (verdict == VERDICT_TOO_EARLY || fills) && site->kind == KIND_MALLOC &&
-               site->place != NO_PLACE &&
-               rise > fmin(analysis->peak_bytes / 2, fmax(analysis->live_bytes / 4, least));
-    }
-    /* Dumps are few and have no ages, so less is enough for doubt. */
     return rise > analysis->peak_bytes / 20 &&
            (verdict == VERDICT_TOO_EARLY ||
             (verdict == VERDICT_LEVELLING && last[0] > 1.05 * last[-1]) ||
             (verdict == VERDICT_PLATEAU &&
              fmin(last[0], last[-1]) > 1.5 * site->series[SERIES_POINTS / 2]));
+}
+
+/* A site whose floor has risen by much of the heap, if unevenly, is as likely a leak as not. */
+static bool is_open_question(const struct analysis *analysis, const struct site *site)
+{
+    double width = (double)(analysis->until_ms - analysis->from_ms);
+    double rise = site->drift * width / MINUTE_MS, least = 32 * trend_least_bytes(width);
+    bool too_early = site->trend.verdict == VERDICT_TOO_EARLY;
+    if (site_is_cleared(analysis, site))
+        return false;
+    if (analysis->profile->source && site->shares.items[0].track->ageless)
+        return counts_leave_doubt(analysis, site, rise);
+    if (site->place == NO_PLACE || (site->kind != KIND_MALLOC && site->kind != KIND_MMAP))
+        return false;
+    const struct balance *balance = balance_for(analysis, site);
+    /* A Haskell program's C memory rises in the ordinary way between major collections. */
+    if (balance->timeline.spare)
+        return too_early && site->kind == KIND_MALLOC && rise > analysis->peak_bytes / 2;
+    /* A leak that began late has hardly moved the drift. */
+    rise = fmax(rise, site->series[SERIES_POINTS - 1] - site->series[SERIES_POINTS / 2 - 1]);
+    if (site->kind == KIND_MMAP)
+        return too_early && rise > fmax(site->held / 2, 8 * least);
+    /* A buffer that has doubled stands still until it is full again, but its pages do not. */
+    return (too_early || (site->trend.enlarged && balance->late_rise > rise / 32)) &&
+           rise > fmin(analysis->peak_bytes / 2, fmax(analysis->live_bytes / 4, least));
 }
 
 static bool is_conclusive(const struct survey *survey)
