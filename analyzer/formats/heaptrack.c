@@ -389,7 +389,7 @@ static inline const char *add_common(struct reader *reader, char letter, uint64_
 
 /*
  * Takes common lines straight from the buffer, for as long as they are valid and spaced as
- * heaptrack does it. That is three times as fast as a line at a time.
+ * heaptrack does it. That spares each a search for its end, and a trimming.
  */
 static void read_common_lines(struct reader *reader)
 {
