@@ -3,6 +3,7 @@
 #include "commands/commands.h"
 #include "supervisor/relay.h"
 #include "views/notices.h"
+#include "views/ticker.h"
 
 #define TIME_HELP "TIME is a time since the run began (90s, 1h30m), or the text of a mark.\n"
 
@@ -100,7 +101,12 @@ static int dispatch(int argc, char **argv, struct error *error)
         if (!wants_help && !settings.help) {
             if (command->id & (FOR_REPORT | FOR_DIFF | FOR_CHECK | FOR_SNAPSHOT))
                 prefer_huge_pages();
-            return command->run(&settings, error);
+            /* The others share the terminal with a program, or draw on it. */
+            if (!(command->id & (FOR_RUN | FOR_TOP)))
+                ticker_start();
+            int status = command->run(&settings, error);
+            ticker_stop();
+            return status;
         }
         write_help(command);
         return STATUS_OK;

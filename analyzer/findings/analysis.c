@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/progress.h"
 #include "findings/closures.h"
 #include "findings/tally.h"
 
@@ -126,6 +127,7 @@ static void add_members(struct survey *survey, struct subject *subject)
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
     FOR_EACH_TRACK(track, subject->process) {
+        progress_at(survey->members.count + subject->member_count);
         struct member *member = &subject->members[subject->member_count++];
         *member = (struct member){.track = track,
                                   .kind = track->kind,
@@ -349,6 +351,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     *analysis = (struct analysis){.profile = profile,
                                   .from_ms = profile->ticks.items[first_tick],
                                   .until_ms = LAST(profile->ticks)};
+    progress_step("judging stacks", profile->tracks.count);
     places_init(&analysis->places, profile);
     struct survey survey = {analysis, selection, {0}, {0}};
     survey.members.items =
@@ -374,7 +377,9 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
             member_grows(member) || member->kind == KIND_MMAP || member->kind == KIND_GHC_HEAP;
     __attribute__((cleanup(paths_release))) struct paths paths = {0};
     if (any_grows || !selection->findings_only) {
+        progress_step("choosing sites", survey.members.count);
         FOR_EACH(member, survey.members) {
+            progress_at((uint64_t)(member - survey.members.items));
             if (&LAST(survey.members) - member >= PREFETCH_AHEAD)
                 track_prefetch(member[PREFETCH_AHEAD].track);
             member->path = paths_add(&paths, &analysis->places, member->track);
@@ -387,7 +392,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
         xcalloc(analysis->places.all.count, sizeof *suppressed_places);
 
     FOR_EACH(subject, survey.subjects) {
-
+        progress_step("grouping what grows", 0);
         witness_accuse(&analysis->places, subject);
         narrow(&survey, subject, suppressed_places);
         double rate = find(&findings, analysis, subject);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/buckets.h"
+#include "base/progress.h"
 #include "findings/closures.h"
 
 /* When one process added to a site. */
@@ -210,7 +211,9 @@ void tally_others(struct tally *tally, const struct places *places, const struct
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
     struct group group = {0};
+    progress_step("summing sites", buckets.count);
     for (uint32_t at = 0, key = 0; members && at < buckets.count; key++) {
+        progress_at(at);
         for (group.members.count = 0; at < buckets.starts[key + 1]; at++) {
             members_prefetch(members[buckets_ahead(&buckets, at, PREFETCH_AHEAD)],
                              members[buckets_ahead(&buckets, at, 2 * PREFETCH_AHEAD)],

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "base/progress.h"
 #include "base/units.h"
 #include "formats/frames.h"
 #include "formats/readers.h"
@@ -201,6 +202,7 @@ static bool pile_deliver(struct pile *pile, const struct format *format, struct 
     struct profile *profile = series->profile;
     if (series->counts.count) {
         describe(series, format);
+        progress_step("lining up the counts", 0);
         series_lay_out(series);
     }
     /* A run whose counts are all zero is still worth a report. */
@@ -314,7 +316,9 @@ static bool add_folder(struct importer *importer, int folder, const char *name, 
         return fail(error, "cannot read %s: %s", name, strerror(errno));
     uint32_t before = importer->dumps;
     bool read = true;
+    progress_step("reading", (uint64_t)count);
     for (int i = 0; i < count; i++) {
+        progress_at((uint64_t)i);
         read = read && add_entry(importer, folder, name, entries[i]->d_name, error);
         free(entries[i]);
     }
@@ -328,11 +332,13 @@ static bool add_folder(struct importer *importer, int folder, const char *name, 
 bool importer_add(struct importer *importer, int descriptor, const char *name,
                   struct imported *imported, struct error *error)
 {
-    struct stat status;
+    struct stat status = {0};
     if (fstat(descriptor, &status) == 0 && S_ISDIR(status.st_mode))
         return add_folder(importer, descriptor, name, error);
+    progress_step("reading", (uint64_t)status.st_size);
     AUTO_INPUT struct input input;
     input_open(&input, descriptor, name, RECORDING_MAX_FILE_BYTES);
+    input.is_the_step = true;
     struct bytes head = head_of(&input);
     if (!input_check(&input, error))
         return false;

@@ -6,6 +6,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/progress.h"
 #include "base/units.h"
 
 enum { CHUNK_BYTES = 64 << 10 };
@@ -31,6 +32,8 @@ static size_t read_plain(struct input *input, struct layer *layer)
     if (got < 0)
         STOP(input, "cannot read %s: %s", input->name, strerror(errno));
     layer->ended = got <= 0;
+    if (input->is_the_step)
+        progress_at(layer->produced);
     return got > 0 ? (size_t)got : 0;
 }
 

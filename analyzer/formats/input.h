@@ -10,11 +10,12 @@ enum { INPUT_MAX_LINE_BYTES = 1 << 20, INPUT_MAX_LAYERS = 3, INPUT_HEAD_BYTES = 
 
 struct input {
     const char *name;
-    uint64_t limit; /* of unpacked bytes */
-    uint64_t line;  /* the number of the last one read */
-    bool cut;       /* the file ends within a record; readers set it too */
-    bool open_line; /* the last line read has no end, and so may be a part of one */
-    bool failed;    /* reading stopped for the reason in `fault` */
+    uint64_t limit;   /* of unpacked bytes */
+    uint64_t line;    /* the number of the last one read */
+    bool cut;         /* the file ends within a record; readers set it too */
+    bool open_line;   /* the last line read has no end, and so may be a part of one */
+    bool failed;      /* reading stopped for the reason in `fault` */
+    bool is_the_step; /* the bytes read from the file are the progress */
     struct error fault;
     struct layer *layer;
 };

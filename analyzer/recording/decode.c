@@ -1,6 +1,7 @@
 #include "recording/decode.h"
 
 #include "base/buckets.h"
+#include "base/progress.h"
 #include "profile/retime.h"
 #include "recording/format.h"
 
@@ -313,8 +314,10 @@ static void put_off(struct decoder *decoder, struct cursor *cursor)
 static bool read_all_but_histories(struct decoder *decoder, size_t size)
 {
     struct cursor all = {decoder->records, decoder->records + size, NULL};
+    progress_step("reading stacks", size);
     while (all.at < all.end) {
         size_t offset = (size_t)(all.at - decoder->records);
+        progress_at(offset);
         uint64_t type = get(&all);
         struct cursor record = get_bytes(&all, size);
         if (!all.fault && type == RECORD_HISTORY)
@@ -337,12 +340,14 @@ static bool read_histories(struct decoder *decoder)
 {
     const struct profile *profile = decoder->profile;
     const struct pending *all = decoder->pending.items;
+    progress_step("reading histories", profile->tracks.count);
     AUTO_BUCKETS struct buckets buckets =
         buckets_of(decoder->pending_tracks.items, decoder->pending.count, profile->tracks.count);
     struct track draft = {0};
     for (uint32_t number = 0, at = 0; number < profile->tracks.count && !decoder->fault->cause;
          number++) {
         struct track *track = profile->tracks.items[number];
+        progress_at(number);
         draft.process = track->process;
         draft.alive.count = draft.dead.count = draft.levels.count = 0;
         for (; all && at < buckets.starts[number + 1] && !decoder->fault->cause; at++) {

@@ -9,6 +9,7 @@
 #include <math.h>
 #include <zstd.h>
 
+#include "base/progress.h"
 #include "profile/retime.h"
 #include "recording/format.h"
 
@@ -291,7 +292,9 @@ static bool flush(struct encoder *encoder, encoder_sink *sink, void *context)
 static bool put_news(struct encoder *encoder, encoder_sink *sink, void *context)
 {
     struct profile *profile = encoder->profile;
+    progress_step("saving", profile->ticks.count);
     for (; encoder->ticks < profile->ticks.count; encoder->ticks++) {
+        progress_at(encoder->ticks);
         if (encoder->frame.count >= (encoder->tight ? TIGHT_FRAME_BYTES : FRAME_BYTES) &&
             !flush(encoder, sink, context))
             return false;

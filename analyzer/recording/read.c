@@ -5,6 +5,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "base/progress.h"
 #include "recording/decode.h"
 #include "recording/format.h"
 
@@ -67,7 +68,9 @@ static void unpacked_release(struct unpacked *unpacked)
 static bool unpack(struct unpacked *unpacked, const uint8_t *data, size_t size)
 {
     __attribute__((cleanup(free_context))) ZSTD_DCtx *zstd = ZSTD_createDCtx();
+    progress_step("unpacking", size);
     for (size_t packed; unpacked->end < size; unpacked->end += packed) {
+        progress_at(unpacked->end);
         const uint8_t *frame = data + unpacked->end;
         packed = ZSTD_findFrameCompressedSize(frame, size - unpacked->end);
         size_t length = ZSTD_getFrameContentSize(frame, size - unpacked->end),

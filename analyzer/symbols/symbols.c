@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/progress.h"
 #include "symbols/demangle.h"
 #include "symbols/folders.h"
 #include "symbols/functions.h"
@@ -217,15 +218,19 @@ unsigned symbols_detail(const struct profile *profile, const struct frame *frame
 
 void symbols_improve(struct symbols *symbols, struct profile *profile)
 {
+    progress_step("finding debug files", profile->modules.count);
     for (uint32_t number = 1; number < profile->modules.count; number++) {
         const struct module *module = &profile->modules.items[number];
+        progress_at(number);
         /* Without a build id nothing shows that a file is the one that ran. */
         if (module->build_id_size && !symbols_offer(symbols, profile, number, module->path))
             symbols_offer(
                 symbols, profile, number,
                 folders_find(symbols->folders, module->build_id, module->build_id_size, false));
     }
+    progress_step("naming frames", profile->frames.count);
     FOR_EACH(frame, profile->frames) {
+        progress_at((uint64_t)(frame - profile->frames.items));
         if (symbols_detail(profile, frame) == SYMBOLS_FULL_DETAIL)
             continue;
         struct frame better = look_up(symbols, profile, *frame);

@@ -7,6 +7,7 @@
 #include "supervisor/attach/inject.h"
 #include "supervisor/launch.h"
 #include "views/notices.h"
+#include "views/ticker.h"
 
 static void announce(pid_t pid, const char *name, double duration_ms)
 {
@@ -41,7 +42,11 @@ int command_attach(const struct settings *settings, struct error *error)
     AUTO_FREE char *library = launch_find_library(error);
     if (!library || !record_prepare(&record, settings, error) || !listener_open(&listener, error))
         return STATUS_ERROR;
-    if (!inject_tracker(pid, library, &listener, error)) {
+    ticker_about("pid %d", pid);
+    progress_step("attaching", 0);
+    bool attached = inject_tracker(pid, library, &listener, error);
+    ticker_stop();
+    if (!attached) {
         listener_close(&listener);
         return STATUS_ERROR;
     }

@@ -1,13 +1,16 @@
 /* pause, resume and mark: one message each to the supervisor of a run or an attach. */
 #include "commands/commands.h"
 #include "files/origin.h"
+#include "views/ticker.h"
 
 static int send_to(const char *operand, struct channel_message *message, struct error *error)
 {
     struct remote remote = {.pid = origin_parse_pid(operand)};
     if (!remote.pid)
         return refuse(error, "\"%s\" is not a pid", operand);
-    return remote_command(&remote, message, error) ? STATUS_OK : STATUS_ERROR;
+    bool done = remote_command(&remote, message, error);
+    ticker_stop();
+    return done ? STATUS_OK : STATUS_ERROR;
 }
 
 int command_pause(const struct settings *settings, struct error *error)

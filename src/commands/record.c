@@ -4,6 +4,7 @@
 #include "supervisor/archive.h"
 #include "views/names.h"
 #include "views/notices.h"
+#include "views/ticker.h"
 #include "views/view.h"
 
 static void report(const struct profile *profile, const char *path)
@@ -20,6 +21,7 @@ static void report(const struct profile *profile, const char *path)
     if (safe)
         fprintf(out, "Recording: %s\n", safe);
     memory_close(out);
+    ticker_stop();
     fputs(text, stderr);
 }
 

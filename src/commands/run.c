@@ -60,6 +60,6 @@ int command_run(const struct settings *settings, struct error *error)
     }
     launch_release_descriptors();
     if (blind)
-        notice_blind(stderr, "heaptrend: ", base_name(name), blind);
+        notice_blind(base_name(name), blind);
     launch_exit_like(record_to_end(&record, name));
 }

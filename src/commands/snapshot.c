@@ -2,6 +2,7 @@
 #include "files/origin.h"
 #include "profile/retime.h"
 #include "recording/write.h"
+#include "views/ticker.h"
 
 int command_snapshot(const struct settings *settings, struct error *error)
 {
@@ -18,5 +19,6 @@ int command_snapshot(const struct settings *settings, struct error *error)
         return STATUS_ERROR;
     /* Tick 0 is the start itself, and holds nothing. */
     profile_cut(study.profile, tick ?: 1);
+    ticker_about("%s", settings->output);
     return recording_write(study.profile, settings->output, error) ? STATUS_OK : STATUS_ERROR;
 }

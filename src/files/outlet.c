@@ -10,6 +10,7 @@
 #include "formats/import.h"
 #include "recording/read.h"
 #include "status.h"
+#include "views/ticker.h"
 
 static bool choose_view(struct outlet *outlet, const struct settings *settings, struct error *error)
 {
@@ -94,7 +95,12 @@ bool outlet_write(struct outlet *outlet, const struct analysis *analysis, struct
     if ((view->traits & VIEW_BINARY) && isatty(fileno(outlet->file)))
         return fail(error, "%s is binary, and not for a terminal; use -o FILE or a pipe",
                     view->name);
-    view->write(outlet->file, analysis, &outlet->options);
+    ticker_about("%s", outlet->path ?: view->name);
+    progress_step("writing", 0);
+    FILE *out = ticker_guard(outlet->file);
+    view->write(out, analysis, &outlet->options);
+    if (out != outlet->file)
+        fclose(out);
     return true;
 }
 

@@ -10,6 +10,7 @@
 #include "profile/retime.h"
 #include "views/names.h"
 #include "views/notices.h"
+#include "views/ticker.h"
 
 static struct symbols_search search_of(const struct settings *settings)
 {
@@ -20,8 +21,12 @@ static struct symbols_search search_of(const struct settings *settings)
 struct studies studies_of(const char *const *paths, const struct settings *settings,
                           bool one_process)
 {
-    return (struct studies){paths, importer_new((struct import_options){
-                                       .search = search_of(settings), .one_process = one_process})};
+    size_t count = 0;
+    while (paths && paths[count])
+        count++;
+    return (struct studies){paths, count, 0,
+                            importer_new((struct import_options){.search = search_of(settings),
+                                                                 .one_process = one_process})};
 }
 
 void studies_release(struct studies *studies)
@@ -71,8 +76,13 @@ int study_open_file(const char *path, struct error *error)
 bool studies_next(struct studies *studies, struct study *study, struct error *error)
 {
     AUTO_IMPORTED struct imported imported = {0};
-    while (*studies->paths && !imported.profile) {
-        const char *path = *studies->paths++;
+    while (studies->opened < studies->count && !imported.profile) {
+        const char *path = studies->paths[studies->opened++];
+        if (studies->count > 1)
+            ticker_about("%s (%zu of %zu)", path, studies->opened, studies->count);
+        else
+            ticker_about("%s", path);
+        progress_step("opening", 0);
         AUTO_CLOSE int file = study_open_file(path, error);
         if (file < 0 || !importer_add(studies->importer, file, path, &imported, error))
             return false;
@@ -218,6 +228,7 @@ bool study_analyse(struct study *study, const struct settings *settings, uint64_
                    struct error *error)
 {
     __attribute__((cleanup(suppressions_release))) struct suppressions suppressions = {0};
+    ticker_about("%s", study->path);
     if (!apply_window(study, settings, &from_ms, error) ||
         !read_suppressions(&suppressions, &settings->suppressions, error) ||
         !improve_names(study->profile, settings, error))

@@ -31,6 +31,7 @@ bool study_open_all(struct study *study, const char *const *paths, const struct 
 /* The profiles in a list of paths: one for each file with a run, then one for each series. */
 struct studies {
     const char *const *paths;
+    size_t count, opened;
     struct importer *importer;
 };
 

@@ -1,5 +1,6 @@
 #include "supervisor/remote.h"
 
+#include "base/progress.h"
 #include "supervisor/procfs.h"
 
 enum { REPLY_SECONDS = 60 };
@@ -29,6 +30,7 @@ static bool ask(struct remote *remote, struct channel_message *message, int *att
     *attached = -1;
     if (!*remote->name && !find_channel(remote, error))
         return false;
+    progress_step("waiting for the supervisor", 0);
     struct ucred peer;
     AUTO_CLOSE int connection = channel_connect(remote->name, 0, &peer);
     remote->gone = connection < 0;

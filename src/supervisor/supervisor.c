@@ -12,6 +12,7 @@
 #include "supervisor/procfs.h"
 #include "supervisor/relay.h"
 #include "views/notices.h"
+#include "views/ticker.h"
 
 enum {
     /* Naming stops for the next tick after this long, so that a huge binary delays none for long.
@@ -57,9 +58,12 @@ static void name_frames(struct supervisor *supervisor, bool all)
 {
     struct profile *profile = supervisor->profile;
     uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + NAMING_NS;
+    progress_step("naming frames", profile->frames.count);
     while (profile->named_frames < profile->frames.count &&
-           (all || clock_ns(CLOCK_MONOTONIC) < deadline_ns))
+           (all || clock_ns(CLOCK_MONOTONIC) < deadline_ns)) {
+        progress_at(profile->named_frames);
         symbols_name_next(supervisor->family.run.symbols, profile);
+    }
 }
 
 static void tell_of_blindness(struct supervisor *supervisor)
@@ -71,7 +75,7 @@ static void tell_of_blindness(struct supervisor *supervisor)
         bool said_at_start = process->pid == supervisor->setup->pid && supervisor->setup->blind;
         if (process->blind && intern_number(&supervisor->told, key, sizeof key) == told &&
             !said_at_start)
-            notice_blind(stderr, "heaptrend: ", process->name, process->blind);
+            notice_blind(process->name, process->blind);
     }
 }
 
@@ -293,6 +297,8 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
     supervision->observer.start(supervision->observer.context, profile,
                                 supervision->listener->name);
     run_loop(&supervisor);
+    /* The terminal is no longer the program's, and the user is waiting for the report. */
+    ticker_start();
     profile->finished = true;
     tick(&supervisor, true);
     if (supervision->attached)

@@ -32,7 +32,8 @@ struct supervision {
 
 /*
  * Returns when the program and all its descendants have ended, with the finished profile and the
- * program's wait status. It prints alarms and troubles on stderr as they come.
+ * program's wait status. It prints alarms and troubles on stderr as they come, and leaves the
+ * ticker running.
  */
 struct profile *supervise(const struct supervision *supervision, int *wait_status, bool *saved);
 

@@ -1,5 +1,6 @@
 #include "top/screen.h"
 
+#include "base/progress.h"
 #include "top/keys.h"
 #include "top/top.h"
 #include "views/names.h"
@@ -38,7 +39,8 @@ static void draw_headline(const struct top *top, int y)
         AUTO_FREE char *name = safe_text(top->settings->operands[0], false);
         paint(&pen, "Reading ");
         paint(&pen, name);
-        paint(&pen, "…");
+        paint(&pen, "… ");
+        paint(&pen, progress_say().text);
         return;
     }
     paint_right(&pen, STYLE_KEY, feed_state(&top->feed, &top->scene->study.analysis));

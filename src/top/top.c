@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "base/progress.h"
 #include "status.h"
 #include "top/keys.h"
 #include "top/screen.h"
@@ -207,7 +208,7 @@ int top_run(const void *settings)
         screen_draw(&top);
         struct pollfd waits[] = {{top.quitting ? -1 : STDIN_FILENO, POLLIN, 0},
                                  {tasks_descriptor(), POLLIN, 0}};
-        terminal_wait(waits, COUNT_OF(waits), rest_ms);
+        terminal_wait(waits, COUNT_OF(waits), top.scene ? rest_ms : PROGRESS_PERIOD_MS);
         top.quitting |=
             terminal_end_requests() || (waits[0].revents & (POLLHUP | POLLERR | POLLNVAL));
         tasks_collect(&top);

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "views/names.h"
+#include "views/ticker.h"
 
 void notice(const char *format, ...)
 {
@@ -13,15 +14,24 @@ void notice(const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     AUTO_FREE char *safe = safe_text(message, false);
+    flockfile(stderr);
+    ticker_erase();
     fprintf(stderr, "heaptrend: %s\n", safe);
+    funlockfile(stderr);
 }
 
-void notice_blind(FILE *out, const char *prefix, const char *program, enum blind blind)
+char *describe_blind(const char *program, enum blind blind)
 {
     AUTO_FREE char *name = safe_text(program, false);
-    fprintf(out, "%s%s %s, so %s. To track it, %s.\n", prefix, name, name_blindness(blind)->cause,
-            name_blindness(blind)->effect ?: "its heap is not tracked, only its RSS",
-            name_blindness(blind)->cure);
+    return xasprintf("%s %s, so %s. To track it, %s.", name, name_blindness(blind)->cause,
+                     name_blindness(blind)->effect ?: "its heap is not tracked, only its RSS",
+                     name_blindness(blind)->cure);
+}
+
+void notice_blind(const char *program, enum blind blind)
+{
+    AUTO_FREE char *text = describe_blind(program, blind);
+    notice("%s", text);
 }
 
 void notice_confirmed(void *context, const struct analysis *analysis, const struct site *site)

@@ -6,7 +6,9 @@
 /* Prints "heaptrend: " and the message as safe text, in one write. */
 void notice(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-void notice_blind(FILE *out, const char *prefix, const char *program, enum blind blind);
+/* Why a program is not tracked, and the cure, as safe text. The caller frees it. */
+char *describe_blind(const char *program, enum blind blind);
+void notice_blind(const char *program, enum blind blind);
 
 /* For struct alarms. */
 void notice_confirmed(void *context, const struct analysis *analysis, const struct site *site);

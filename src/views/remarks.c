@@ -265,8 +265,10 @@ static void write_gaps(FILE *out, const struct analysis *analysis)
         const struct process *process = balance->process;
         uint64_t key[] = {(uintptr_t)process->program, process->blind};
         uint32_t known = told.count;
-        if (process->blind && intern_number(&told, key, sizeof key) == known)
-            notice_blind(out, "Not tracked: ", process->name, process->blind);
+        if (process->blind && intern_number(&told, key, sizeof key) == known) {
+            AUTO_FREE char *text = describe_blind(process->name, process->blind);
+            fprintf(out, "Not tracked: %s\n", text);
+        }
         lost += (double)process->samples_lost;
         taken += (double)process->samples_taken;
     }

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/progress.h"
+
 void weights_add(struct weights *sum, const struct weights *part, double factor)
 {
     for (int i = 0; i < RANK_COUNT; i++) {
@@ -132,14 +134,19 @@ static uint32_t *add_analysis(struct builder *builder, const struct analysis *an
     builder->places = &analysis->places;
     builder->place_labels = xcalloc(analysis->places.all.count + 1, sizeof(uint32_t));
     builder->function_labels = xcalloc(analysis->places.function_count, sizeof(uint32_t));
+    progress_step("laying out stacks", analysis->selected_tracks);
+    uint32_t added = 0;
     const site_list *lists[] = {&analysis->findings, &analysis->sites};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         FOR_EACH(site, *lists[i]) {
             if (builder->options.only && site != builder->options.only)
                 continue;
-            FOR_EACH(share, site->shares)
-                if (!builder->view.inclusive || !is_repeat(&seen, share))
-                    add_share(builder, site, share);
+            FOR_EACH(share, site->shares) {
+                if (builder->view.inclusive && is_repeat(&seen, share))
+                    continue;
+                progress_at(added++);
+                add_share(builder, site, share);
+            }
         }
     }
     free(builder->function_labels);
@@ -158,6 +165,7 @@ void stack_set_init(struct stack_set *stacks, const struct analysis *analysis,
     builder.is_baseline = true;
     if (baseline)
         free(add_analysis(&builder, baseline));
+    progress_step("writing", 0);
     index_free(&builder.numbers);
     free(builder.name_labels.items);
     intern_free(&builder.names);

@@ -7,6 +7,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/progress.h"
 #include "pprof.pb-c.h"
 #include "views/formats/formats.h"
 #include "views/remarks.h"
@@ -243,8 +244,11 @@ void pprof_write(FILE *out, const struct analysis *analysis, const struct view_o
     write_header(&writer, format_ranking(options));
     for (uint32_t i = 0; i < writer.stacks.labels.count; i++)
         write_location(&writer, i);
-    FOR_EACH(stack, writer.stacks.all)
+    progress_step("writing", writer.stacks.all.count);
+    FOR_EACH(stack, writer.stacks.all) {
+        progress_at((uint64_t)(stack - writer.stacks.all.items));
         write_sample(&writer, stack);
+    }
     compress_pending(&writer, Z_FINISH);
     deflateEnd(&writer.zip);
     free(writer.pending.items);
