@@ -16,7 +16,9 @@ struct survey {
     struct analysis *analysis;
     const struct selection *selection;
     ARRAY(struct subject) subjects;
+    /* Both have room for every track, and so never move. */
     ARRAY(struct member) members;
+    ARRAY(struct outline) outlines;
 };
 
 static const struct trend no_trend = {.verdict = VERDICT_TOO_EARLY};
@@ -61,7 +63,7 @@ static bool passes_filters(const struct survey *survey, const struct track *trac
 static void judge_member(struct member *member, struct history *history,
                          const struct subject *subject)
 {
-    const struct outline *outline = &member->outline;
+    const struct outline *outline = member->outline;
     if (!subject->judged || !member->track->depth || member_is_closures(subject, member))
         return;
     if (outline->late_bytes >= subject->least_late_bytes) {
@@ -117,12 +119,23 @@ static double peak_reach(const struct process *process, uint32_t epoch, struct b
     return sum.high > sum.live ? fmin(fmax((peak - sum.live) / (sum.high - sum.live), 0), 1) : 0;
 }
 
+static const struct outline *keep_outline(struct survey *survey, const struct outline *outline)
+{
+    static const struct outline blank;
+    if (outline->late_bytes <= 0 && outline->kept.samples <= 0 && outline->old_freed_blocks <= 0 &&
+        outline->old_freed <= 0 && outline->at_peak.high <= 0)
+        return &blank;
+    PUSH(survey->outlines, *outline);
+    return &LAST(survey->outlines);
+}
+
 static void add_members(struct survey *survey, struct subject *subject)
 {
     const struct timeline *timeline = &subject->timeline;
     bool findings_only = survey->selection->findings_only;
     if (findings_only && !subject->judged)
         return;
+    uint32_t peak_epoch = survey->analysis->peak_epoch;
     struct bytes_at at_peak = {0};
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
@@ -132,22 +145,22 @@ static void add_members(struct survey *survey, struct subject *subject)
         *member = (struct member){.track = track,
                                   .kind = track->kind,
                                   .depth = track->depth,
-                                  .trend = &no_trend,
-                                  .outline = track_outline(timeline, track, subject->threads)};
-        judge_member(member, &history, subject);
+                                  .ageless = track->ageless,
+                                  .trend = &no_trend};
+        struct outline outline = track_outline(timeline, track, subject->threads, &member->traffic);
         if (!findings_only)
-            member->at_peak =
-                track_bytes_at(timeline, track, subject->threads, survey->analysis->peak_epoch);
+            outline.at_peak = track_bytes_at(timeline, track, subject->threads, peak_epoch);
+        member->outline = keep_outline(survey, &outline);
+        judge_member(member, &history, subject);
         if (track->kind != KIND_MALLOC)
             continue;
-        subject->kept_bytes += member->outline.kept.bytes;
+        subject->kept_bytes += outline.kept.bytes;
         struct bytes_at whole =
-            subject->threads ? track_bytes_at(timeline, track, NULL, survey->analysis->peak_epoch)
-                             : member->at_peak;
+            subject->threads ? track_bytes_at(timeline, track, NULL, peak_epoch) : outline.at_peak;
         at_peak.live += whole.live;
         at_peak.high += whole.high;
     }
-    subject->peak_reach = peak_reach(subject->process, survey->analysis->peak_epoch, at_peak);
+    subject->peak_reach = peak_reach(subject->process, peak_epoch, at_peak);
 }
 
 static bool is_suppressed(const struct survey *survey, const struct member *member, int8_t *known)
@@ -353,9 +366,9 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
                                   .until_ms = LAST(profile->ticks)};
     progress_step("judging stacks", profile->tracks.count);
     places_init(&analysis->places, profile);
-    struct survey survey = {analysis, selection, {0}, {0}};
-    survey.members.items =
-        array_resize(NULL, &survey.members.room, profile->tracks.count, sizeof(struct member));
+    struct survey survey = {.analysis = analysis, .selection = selection};
+    SET_ROOM(survey.members, profile->tracks.count ?: 1);
+    SET_ROOM(survey.outlines, profile->tracks.count);
     FOR_EACH(each, profile->processes) {
         const struct process *process = *each;
         if (process->gauges.count && LAST(process->gauges).epoch > first_tick &&
@@ -369,23 +382,16 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
         add_members(&survey, subject);
         survey.members.count += subject->member_count;
     }
-    bool any_grows = false;
+    bool needs_sites = !selection->findings_only;
     FOR_EACH(subject, survey.subjects)
-        any_grows |= subject->swell.rate > 0;
-    FOR_EACH(member, survey.members)
-        any_grows |=
+        needs_sites |= subject->swell.rate > 0;
+    for (const struct member *member = survey.members.items;
+         !needs_sites && member < survey.members.items + survey.members.count; member++)
+        needs_sites =
             member_grows(member) || member->kind == KIND_MMAP || member->kind == KIND_GHC_HEAP;
     __attribute__((cleanup(paths_release))) struct paths paths = {0};
-    if (any_grows || !selection->findings_only) {
-        progress_step("choosing sites", survey.members.count);
-        FOR_EACH(member, survey.members) {
-            progress_at((uint64_t)(member - survey.members.items));
-            if (&LAST(survey.members) - member >= PREFETCH_AHEAD)
-                track_prefetch(member[PREFETCH_AHEAD].track);
-            member->path = paths_add(&paths, &analysis->places, member->track);
-        }
-        sites_assign(&analysis->places, survey.members.items, survey.members.count);
-    }
+    if (needs_sites)
+        sites_assign(&analysis->places, &paths, survey.members.items, survey.members.count);
 
     struct tally findings = {.sites = &analysis->findings}, others = {.sites = &analysis->sites};
     AUTO_FREE int8_t *suppressed_places =
@@ -418,6 +424,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
 
     free(survey.subjects.items);
     free(survey.members.items);
+    free(survey.outlines.items);
 }
 
 void analysis_release(struct analysis *analysis)

@@ -67,7 +67,7 @@ static bool judge(struct part *part, const struct history *counts, const struct 
         trend = trend_find(counts, false);
         /* Sparse counts of anything that rises look like doublings. Only an array's really are. */
         const struct timeline *timeline = counts->timeline;
-        const struct mass *kept = &part->member->outline.kept;
+        const struct mass *kept = &part->member->outline->kept;
         double lull_ms = timeline->busy_ms - trend.growth.until_ms;
         part->established = verdict_is_finding(trend.verdict) &&
                             (kept->bytes >= LEAST_ARRAY_BYTES * kept->blocks ||
@@ -90,7 +90,7 @@ static int leaders_first(const void *one, const void *other)
 /* Closures a minute, which only the sparse rule gives. */
 static double pace_of(const struct member *member)
 {
-    const struct mass *kept = &member->outline.kept;
+    const struct mass *kept = &member->outline->kept;
     return kept->bytes > 0 ? member->trend->growth.rate * kept->blocks / kept->bytes : 0;
 }
 
@@ -137,7 +137,7 @@ static void hold_back_finalizable(const struct places *places, const struct subj
     FOR_EACH_TRACK(track, subject->process)
         if (track->ageless && track->depth &&
             label_of(places, &(struct member){.track = track}) == HASKELL_DEAD_WEAK)
-            waiting += track_outline(&subject->timeline, track, NULL).kept.blocks;
+            waiting += track_outline(&subject->timeline, track, NULL, NULL).kept.blocks;
     uint32_t kept = 0;
     FOR_EACH(group, *groups) {
         const struct growth *growth = &group->trend.growth;
@@ -168,7 +168,7 @@ void groups_add_closures(const struct places *places, const struct subject *subj
     for (uint32_t i = 0; i < subject->member_count && subject->judged; i++) {
         struct member *member = &subject->members[i];
         if (!member_is_closures(subject, member) || member_is_spare(subject, member) ||
-            member->outline.late_bytes < subject->least_late_bytes || member->site == NO_PLACE ||
+            member->outline->late_bytes < subject->least_late_bytes || member->site == NO_PLACE ||
             label_of(places, member) == HASKELL_DEAD_WEAK)
             continue;
         struct part part = part_of(places, member);

@@ -49,27 +49,27 @@ struct grouping {
     struct intern tried_pools;            /* each a list of clusters */
 };
 
-void members_sum(struct history *history, const struct subject *subject, const member_list *members)
+static void sum_by(void (*add)(struct history *, const struct track *, const bool *),
+                   struct history *history, const struct subject *subject,
+                   const member_list *members)
 {
     history_clear(history);
-    /* The first steps only fetch. */
-    for (int64_t at = -3 * PREFETCH_AHEAD; at < members->count; at++) {
-        if (at + 3 * PREFETCH_AHEAD < members->count)
-            member_prefetch(members->items[at + 3 * PREFETCH_AHEAD]);
-        if ((uint64_t)(at + 2 * PREFETCH_AHEAD) < members->count)
-            track_prefetch(members->items[at + 2 * PREFETCH_AHEAD]->track);
-        if ((uint64_t)(at + PREFETCH_AHEAD) < members->count)
-            track_prefetch_history(members->items[at + PREFETCH_AHEAD]->track);
-        if (at >= 0)
-            history_add(history, members->items[at]->track, subject->threads);
+    for (uint32_t at = 0; at < members->count; at++) {
+        members_prefetch(members->items, members->count, at);
+        add(history, members->items[at]->track, subject->threads);
     }
     history_close(history);
 }
 
+void members_sum(struct history *history, const struct subject *subject, const member_list *members)
+{
+    sum_by(history_add, history, subject, members);
+}
+
 static double weight_of(const struct member *member)
 {
-    return verdict_is_finding(member->trend->verdict) ? member->outline.kept.bytes
-                                                      : member->outline.recent.bytes;
+    return verdict_is_finding(member->trend->verdict) ? member->outline->kept.bytes
+                                                      : member->outline->recent.bytes;
 }
 
 static void enrol(struct grouping *grouping, uint32_t number, struct member *member)
@@ -77,8 +77,8 @@ static void enrol(struct grouping *grouping, uint32_t number, struct member *mem
     struct cluster *cluster = &grouping->clusters.items[number];
     PUSH(cluster->members, member);
     cluster->bytes += member->trend->verdict == VERDICT_GROWING ? weight_of(member)
-                                                                : member->outline.recent.bytes;
-    cluster->blocks += member->outline.recent.blocks;
+                                                                : member->outline->recent.bytes;
+    cluster->blocks += member->outline->recent.blocks;
     cluster->flagged |= verdict_is_finding(member->trend->verdict);
     grouping->cluster_of[member - grouping->subject->members] = number;
 }
@@ -138,7 +138,7 @@ static void find_junctions(struct grouping *grouping)
                 if (!junction || junction->last_member == i + 1)
                     continue;
                 junction->last_member = i + 1;
-                junction->blocks += member->outline.blocks;
+                junction->blocks += member->traffic.blocks;
                 if (!growing)
                     continue;
                 uint32_t callee = at ? gist_at(places, path, at - 1).function : UINT32_MAX;
@@ -148,7 +148,7 @@ static void find_junctions(struct grouping *grouping)
                 junction->is_api =
                     junction->is_api && at + 1 < path->length &&
                     place_at(places, path, at + 1)->module != place_at(places, path, at)->module;
-                junction->growing_blocks += member->outline.blocks;
+                junction->growing_blocks += member->traffic.blocks;
                 junction->height += at - member->position;
             }
         }
@@ -290,16 +290,20 @@ static bool sum_leaks(struct grouping *grouping, const member_list *members, boo
 {
     double bytes = 0;
     struct mass recent = {0};
+    bool any_ageless = false;
     FOR_EACH(member, *members) {
-        bytes += (*member)->outline.kept.bytes;
-        mass_add(&recent, (*member)->outline.recent, 1);
+        any_ageless |= (*member)->ageless;
+        bytes += (*member)->outline->kept.bytes;
+        mass_add(&recent, (*member)->outline->recent, 1);
     }
     /* Stacks that each took one step add up to a slope, so in a pool a step counts only once. */
     if (bytes < grouping->subject->least_bytes ||
-        (pooled && !members->items[0]->track->ageless &&
+        (pooled && !members->items[0]->ageless &&
          recent.bytes * recent.bytes < LEAST_POOLED_STEPS * recent.squares))
         return false;
-    members_sum(&grouping->history, grouping->subject, members);
+    /* A pool with ages is judged by them alone. */
+    sum_by(pooled && !any_ageless ? history_add_ages : history_add, &grouping->history,
+           grouping->subject, members);
     *trend = trend_find(&grouping->history, pooled);
     return trend->verdict ==
            (grouping->history.nature == NATURE_COUNTS ? VERDICT_GROWING : VERDICT_LEAK);
@@ -357,7 +361,7 @@ static void add_thin(const struct grouping *grouping, const struct cluster *clus
         (timeline_end(timeline) - timeline_start(timeline)) * OUTLINE_RECENT_SHARE / MINUTE_MS;
     struct mass recent = {0};
     FOR_EACH(member, cluster->members)
-        mass_add(&recent, (*member)->outline.recent, (*member)->thin);
+        mass_add(&recent, (*member)->outline->recent, (*member)->thin);
     double error = 2 * sqrt(recent.squares);
     growth->rate += recent.bytes / minutes;
     growth->low += fmax(recent.bytes - error, 0) / minutes;
@@ -368,7 +372,7 @@ static void add_thin(const struct grouping *grouping, const struct cluster *clus
 /* Ages are judged in one sum, which is the most precise. Floors only add up. */
 static bool judge(struct grouping *grouping, const struct cluster *cluster, struct trend *trend)
 {
-    bool ageless = cluster->members.items[0]->track->ageless;
+    bool ageless = cluster->members.items[0]->ageless;
     if (ageless && sum_leaks(grouping, &cluster->members, false, trend))
         return true;
     AUTO_FREE member_list aged = {0};

@@ -44,8 +44,8 @@ static void offer(struct member *member, const number_list *groups, member_list 
 /* A table is freed only for a larger one, which may be another stack's. A small queue is not. */
 static bool is_table(const struct member *member)
 {
-    const struct outline *outline = &member->outline;
-    if (outline->blocks > MOST_TABLE_BLOCKS)
+    const struct outline *outline = member->outline;
+    if (member->traffic.blocks > MOST_TABLE_BLOCKS)
         return false;
     if (outline->old_freed <= 0)
         return outline->recent.bytes > 0;

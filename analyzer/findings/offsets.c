@@ -50,7 +50,7 @@ static bool cover(const struct group *group, struct decline *declines, size_t co
 {
     struct mass kept = {0};
     FOR_EACH(member, group->members)
-        mass_add(&kept, (*member)->outline.kept, 1);
+        mass_add(&kept, (*member)->outline->kept, 1);
     double size = kept.bytes / fmax(kept.blocks, 1), rate = group->trend.growth.rate, available = 0;
     bool unwatched = false;
     AUTO_FREE bool *fits = xcalloc(count, sizeof *fits);
@@ -88,7 +88,9 @@ void groups_offset(const struct subject *subject, group_list *groups)
     double quarters[4] = {0};
     /* Filters do not apply: what a stack replaces may lie outside them. */
     FOR_EACH_TRACK(track, subject->process) {
-        struct outline outline = track_outline(&subject->timeline, track, NULL);
+        if (!track->dead.count)
+            continue;
+        struct outline outline = track_outline(&subject->timeline, track, NULL, NULL);
         if (outline.old_freed <= outline.recent.bytes / 4)
             continue;
         history_set(&history, track, NULL);

@@ -102,6 +102,8 @@ static uint8_t roles_by_function(const char *function)
     uint8_t roles = is_library_name(function) || is_allocator_name(function) ? ROLE_PLUMBING : 0;
     if (matches_any(equals, function, entry_names) || ends_with(function, "::main"))
         roles |= ROLE_ENTRY;
+    if (equals(function, "_start"))
+        roles |= ROLE_START;
     if (matches_any(starts_with, function, interpreter_names))
         roles |= ROLE_INTERPRETER;
     return roles;
@@ -123,6 +125,9 @@ static uint32_t roles_by(struct judged *judged, uint8_t (*judge)(const char *), 
         PUSH(judged->roles, judge(text));
     return judged->roles.items[number];
 }
+
+/* This many of a frame's places are copied whether it has them or not, which spares a branch. */
+enum { USUAL_STEPS = 4 };
 
 void places_init(struct places *places, const struct profile *profile)
 {
@@ -156,6 +161,8 @@ void places_init(struct places *places, const struct profile *profile)
         }
         places->first_step[number + 1] = places->steps.count;
     }
+    for (int i = 0; i < USUAL_STEPS; i++)
+        PUSH(places->steps, 0);
     places->function_count = functions.count;
     intern_free(&judged.texts);
     free(judged.roles.items);
@@ -169,14 +176,34 @@ void places_release(struct places *places)
     free(places->first_step);
 }
 
-/* Returns the length without the last few places, if they repeat those just before them. */
-static uint32_t fold(const uint32_t *places, uint32_t length)
+/*
+ * Finds recursion without a branch for each length of cycle. Byte i of each word stands for cycles
+ * of i + 1 places.
+ */
+struct echoes {
+    uint64_t tags; /* seven bits of the place that lies i + 1 back */
+    uint64_t runs; /* how many places in a row have had the tag of the one a cycle before them */
+};
+
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
+/* Returns a top bit in the byte of each cycle that may now have come twice. */
+static inline uint64_t echoes_add(struct echoes *echoes, uint32_t place)
 {
-    enum { LONGEST_CYCLE = 8 };
-    const uint32_t *end = places + length;
-    for (uint32_t cycle = 1; cycle <= LONGEST_CYCLE && 2 * cycle <= length; cycle++) {
-        uint32_t same = 0;
-        while (same < cycle && *(end - 1 - same) == *(end - 1 - same - cycle))
+    uint64_t tag = place & 0x7f;
+    uint64_t same = ~((echoes->tags ^ EACH_BYTE(tag)) + EACH_BYTE(0x7f)) & EACH_BYTE(0x80);
+    echoes->runs = (echoes->runs + EACH_BYTE(1)) & (same - (same >> 7));
+    echoes->tags = echoes->tags << 8 | tag;
+    return (echoes->runs + EACH_BYTE(0x80) - UINT64_C(0x0807060504030201)) & EACH_BYTE(0x80);
+}
+
+/* Returns the length without the last few places, if they repeat those just before them. */
+static uint32_t fold(const uint32_t *places, uint32_t length, uint64_t cycles)
+{
+    const uint32_t *last = places + length - 1;
+    for (; cycles; cycles &= cycles - 1) {
+        uint32_t cycle = (uint32_t)__builtin_ctzll(cycles) / 8 + 1, same = 0;
+        while (same < cycle && 2 * cycle <= length && *(last - same) == *(last - same - cycle))
             same++;
         if (same == cycle)
             return length - cycle;
@@ -186,18 +213,25 @@ static uint32_t fold(const uint32_t *places, uint32_t length)
 
 void places_path(const struct places *places, const struct track *track, struct path *path)
 {
-    /* A place that has not been seen cannot end a cycle. Nearly all are told so by a few bits. */
-    uint64_t seen[8] = {0};
-    uint32_t length = 0;
-    for (uint32_t i = 0; i < track->depth; i++) {
-        const uint32_t *step = places->steps.items + places->first_step[track->frames[i]];
-        const uint32_t *end = places->steps.items + places->first_step[track->frames[i] + 1];
-        for (; step < end && length < PATH_MAX_PLACES; step++) {
-            uint64_t *word = &seen[*step / 64 % COUNT_OF(seen)], bit = UINT64_C(1) << *step % 64;
-            path->places[length++] = *step;
-            if (*word & bit)
-                length = fold(path->places, length);
-            *word |= bit;
+    enum { BATCH = 256 };
+    struct echoes by_length[PATH_MAX_PLACES + 1], echoes = {0};
+    uint32_t length = 0, steps[BATCH + PROFILE_MAX_INLINED];
+    for (uint32_t i = 0; i < track->depth && length < PATH_MAX_PLACES;) {
+        uint32_t count = 0;
+        for (; i < track->depth && count < BATCH; i++) {
+            const uint32_t *first = &places->first_step[track->frames[i]];
+            uint32_t own = first[1] - first[0];
+            memcpy(steps + count, places->steps.items + *first, USUAL_STEPS * sizeof *steps);
+            if (own > USUAL_STEPS)
+                memcpy(steps + count, places->steps.items + *first, own * sizeof *steps);
+            count += own;
+        }
+        for (uint32_t at = 0; at < count && length < PATH_MAX_PLACES; at++) {
+            uint64_t cycles = echoes_add(&echoes, steps[at]);
+            path->places[length++] = steps[at];
+            by_length[length] = echoes;
+            if (cycles)
+                echoes = by_length[length = fold(path->places, length, cycles)];
         }
     }
     path->length = length;

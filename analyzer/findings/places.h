@@ -11,6 +11,7 @@ enum role {
     ROLE_SYSTEM = 1 << 1,      /* installed with the system, and so probably not the user's */
     ROLE_ENTRY = 1 << 2,       /* main, or what starts a thread */
     ROLE_INTERPRETER = 1 << 3, /* the loop that runs a script */
+    ROLE_START = 1 << 4,       /* _start, which says nothing */
 };
 
 struct place {
@@ -24,7 +25,7 @@ struct place {
 
 /* What a walk along every path needs of a place, in few enough bytes to stay in the cache. */
 struct gist {
-    uint32_t function : 28, roles : 4;
+    uint32_t function : 27, roles : 5;
 };
 
 /* Refers to the profile, which must not change meanwhile. */

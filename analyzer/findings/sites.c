@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/buckets.h"
+#include "base/progress.h"
 #include "findings/survey.h"
 
 enum {
@@ -13,35 +14,30 @@ enum {
     MAX_HOPS = 4,
 };
 
-/* The user's frames that hand control to a library which calls the user back: its event loop. */
-static bool *find_loops(const struct places *places, const struct member *members, uint32_t count)
+/* Marks the user's frames that hand control to a library which calls the user back: its event loop.
+ */
+static void mark_loops(const struct places *places, const struct path *path, uint32_t user,
+                       bool *loops)
 {
-    bool *loops = xcalloc(places->all.count, sizeof *loops);
-    for (const struct member *member = members; member < members + count; member++) {
-        const struct path *path = member->path;
-        bool in_library = false;
-        for (uint32_t at = path_skip(places, path, 0, ROLE_PLUMBING | ROLE_SYSTEM);
-             at < path->length; at++) {
-            uint32_t roles = gist_at(places, path, at).roles & (ROLE_PLUMBING | ROLE_SYSTEM);
-            if (in_library && !roles)
-                loops[path->places[at]] = true;
-            in_library = roles & ROLE_PLUMBING ? in_library : roles;
-        }
+    bool in_library = false;
+    for (uint32_t at = user; at < path->length; at++) {
+        uint32_t roles = gist_at(places, path, at).roles & (ROLE_PLUMBING | ROLE_SYSTEM);
+        if (in_library & !roles)
+            loops[path->places[at]] = true;
+        in_library = (roles == ROLE_SYSTEM) | (in_library & (roles != 0));
     }
-    return loops;
 }
 
-static uint32_t first_position(const struct places *places, const struct path *path,
+/* `user` is the position of the user's innermost frame. */
+static uint32_t first_position(const struct places *places, const struct path *path, uint32_t user,
                                const bool *loops)
 {
     uint32_t inner = path_skip(places, path, 0, ROLE_PLUMBING);
-    /* _start says nothing, and then even plumbing is a better answer. */
-    if (inner == path->length ||
-        equals(place_at(places, path, inner)->symbol.function ?: "", "_start"))
+    /* Even plumbing is a better answer than _start. */
+    if (inner == path->length || (gist_at(places, path, inner).roles & ROLE_START))
         return 0;
-    uint32_t user = path_skip(places, path, inner, ROLE_PLUMBING | ROLE_SYSTEM);
     if (user == path->length || loops[path->places[user]] ||
-        equals(place_at(places, path, user)->symbol.function ?: "", "_start"))
+        (gist_at(places, path, user).roles & ROLE_START))
         return inner;
     for (uint32_t i = inner; i < user; i++)
         if (gist_at(places, path, i).roles & ROLE_INTERPRETER)
@@ -49,8 +45,25 @@ static uint32_t first_position(const struct places *places, const struct path *p
     return user;
 }
 
+/* Gives each member its path and, as its position, the user's innermost frame. Returns the loops.
+ */
+static bool *lay_paths(const struct places *places, struct paths *paths, struct member *members,
+                       uint32_t count)
+{
+    bool *loops = xcalloc(places->all.count, sizeof *loops);
+    for (uint32_t i = 0; i < count; i++) {
+        progress_at(i);
+        if (count - i > PREFETCH_AHEAD)
+            track_prefetch(members[i + PREFETCH_AHEAD].track);
+        const struct path *path = members[i].path = paths_add(paths, places, members[i].track);
+        members[i].position = (uint8_t)path_skip(places, path, 0, ROLE_PLUMBING | ROLE_SYSTEM);
+        mark_loops(places, path, members[i].position, loops);
+    }
+    return loops;
+}
+
 /* The traffic of a member, or of all that have one caller. */
-struct traffic {
+struct business {
     double bytes, blocks, samples;
     double rounded_samples;
     double growing_blocks, kept_blocks; /* of the members that grow: allocated, and kept */
@@ -70,7 +83,7 @@ struct ascent {
     uint32_t *sites;          /* by member; NO_PLACE for one that does not climb */
     struct buckets by_site;
     uint32_t *slots; /* by place, with one more for NO_PLACE; all zero between uses */
-    ARRAY(struct traffic) callers;
+    ARRAY(struct business) callers;
 };
 
 static void arrive(struct ascent *ascent, uint32_t number)
@@ -100,25 +113,25 @@ static void arrive(struct ascent *ascent, uint32_t number)
     ascent->sites[number] = member->site;
 }
 
-static void traffic_add(struct traffic *sum, const struct member *member)
+static void business_add(struct business *sum, const struct member *member)
 {
-    const struct outline *outline = &member->outline;
-    sum->bytes += outline->bytes;
-    sum->blocks += outline->blocks;
-    sum->samples += outline->samples;
-    sum->rounded_samples += outline->blocks_rounded ? outline->samples : 0;
+    const struct traffic *traffic = &member->traffic;
+    sum->bytes += traffic->bytes;
+    sum->blocks += traffic->blocks;
+    sum->samples += traffic->samples;
+    sum->rounded_samples += traffic->blocks_rounded ? traffic->samples : 0;
     if (member_grows(member)) {
-        sum->growing_blocks += outline->blocks;
-        sum->kept_blocks += outline->recent.blocks;
+        sum->growing_blocks += traffic->blocks;
+        sum->kept_blocks += member->outline->recent.blocks;
     }
 }
 
 enum reason { NO_REASON, BY_FATE, BY_SIZE };
 
-static enum reason why_wrapper(const struct traffic *callers, size_t count)
+static enum reason why_wrapper(const struct business *callers, size_t count)
 {
     double least_size = INFINITY, most_size = 0, growing = 0, kept = 0;
-    for (const struct traffic *caller = callers; caller < callers + count; caller++) {
+    for (const struct business *caller = callers; caller < callers + count; caller++) {
         if (caller->blocks > 0) {
             /* A difference must be more than the rounding of a few samples can make. */
             double slack = sqrt(caller->rounded_samples);
@@ -134,7 +147,7 @@ static enum reason why_wrapper(const struct traffic *callers, size_t count)
         return BY_SIZE;
     /* A caller is clean if it would have left several survivors, were it like those that grow. */
     double clean = 0;
-    for (const struct traffic *caller = callers; caller < callers + count && growing > 0; caller++)
+    for (const struct business *caller = callers; caller < callers + count && growing > 0; caller++)
         if (caller->growing_blocks <= 0 && caller->samples * kept / growing >= 5)
             clean += caller->blocks;
     return growing > 0 && clean >= growing / 4 ? BY_FATE : NO_REASON;
@@ -164,7 +177,7 @@ static enum reason judge_fork(struct ascent *ascent, uint32_t first, uint32_t en
         uint32_t *slot = &ascent->slots[ascent->climbers[order[at]].callers[hop] + 1];
         *slot = *slot ?: ascent->callers.count + 1;
         EXTEND(ascent->callers, *slot);
-        traffic_add(&ascent->callers.items[*slot - 1], &ascent->members[order[at]]);
+        business_add(&ascent->callers.items[*slot - 1], &ascent->members[order[at]]);
     }
     for (uint32_t at = first; at < end; at++)
         ascent->slots[ascent->climbers[order[at]].callers[hop] + 1] = 0;
@@ -191,9 +204,11 @@ static void climb(struct ascent *ascent, uint32_t site)
     }
 }
 
-void sites_assign(const struct places *places, struct member *members, uint32_t count)
+void sites_assign(const struct places *places, struct paths *paths, struct member *members,
+                  uint32_t count)
 {
-    AUTO_FREE bool *loops = find_loops(places, members, count);
+    progress_step("choosing sites", count);
+    AUTO_FREE bool *loops = lay_paths(places, paths, members, count);
     AUTO_FREE bool *fresh = xcalloc(places->all.count, sizeof *fresh);
     AUTO_FREE struct climber *climbers = xcalloc(count, sizeof *climbers);
     AUTO_FREE uint32_t *sites = xcalloc(count, sizeof *sites);
@@ -203,7 +218,11 @@ void sites_assign(const struct places *places, struct member *members, uint32_t 
         for (uint32_t number = 0; number < count; number++) {
             struct member *member = &members[number];
             if (!round) {
-                member->position = first_position(places, member->path, loops);
+                __builtin_prefetch(
+                    members[count - number > PREFETCH_AHEAD ? number + PREFETCH_AHEAD : number]
+                        .path);
+                member->position =
+                    (uint8_t)first_position(places, member->path, member->position, loops);
                 member->site =
                     member->path->length ? member->path->places[member->position] : NO_PLACE;
                 sites[number] = NO_PLACE;

@@ -3,40 +3,44 @@
 
 #include "findings/analysis.h"
 
-/* A selected track. */
+/* A selected track. It fits a cache line, since every stage passes over all of them. */
 struct member {
-    /* What a pass over all members reads comes first, to share a cache line. */
     const struct track *track;
-    const struct path *path; /* NULL if no site was needed */
-    enum kind kind;          /* the track's, as is the depth */
-    uint32_t depth;
-    uint32_t site;             /* a place, or NO_PLACE */
-    uint32_t position;         /* of its site in its path */
-    bool keeps;                /* its blocks, as a leak would */
-    bool thin;                 /* it keeps them, but has too few to be a finding */
-    bool accused;              /* of the rise in resident memory */
-    bool claimed;              /* by a finding */
-    const struct trend *trend; /* on its own; see member_set_trend */
-    struct outline outline;
-    struct bytes_at at_peak; /* of the whole heap */
+    const struct path *path;       /* NULL if no site was needed */
+    const struct trend *trend;     /* on its own; see member_set_trend */
+    const struct outline *outline; /* most members share one that is all zero */
+    struct traffic traffic;
+    uint32_t site;    /* a place, or NO_PLACE */
+    uint8_t position; /* of its site in its path */
+    bool keeps : 1;   /* its blocks, as a leak would */
+    bool thin : 1;    /* it keeps them, but has too few to be a finding */
+    bool accused : 1; /* of the rise in resident memory */
+    bool claimed : 1; /* by a finding */
+    bool ageless : 1; /* the track's, as are the kind and the depth */
+    uint16_t kind : 3, depth : 9;
 };
+
+_Static_assert(PATH_MAX_PLACES < 1 << 8 && KIND_COUNT <= 1 << 3 && PROFILE_MAX_DEPTH < 1 << 9,
+               "a member's fields are wide enough");
 
 /* Gives it a copy to own. With NULL, or no growth, it shares one that says nothing. */
 void member_set_trend(struct member *member, const struct trend *trend);
 
 PREFETCHER member_prefetch(const struct member *member)
 {
-    for (size_t at = 0; at < sizeof *member; at += 64)
-        __builtin_prefetch((const char *)member + at);
+    __builtin_prefetch(member);
+    __builtin_prefetch((const char *)(member + 1) - 1);
 }
 
 /* Each step towards a history needs the one before, so a loop takes them for three members. */
-PREFETCHER members_prefetch(const struct member *near, const struct member *middle,
-                            const struct member *far)
+PREFETCHER members_prefetch(struct member *const *members, size_t count, size_t at)
 {
-    member_prefetch(far);
-    track_prefetch(middle->track);
-    track_prefetch_history(near->track);
+    if (at + 3 * PREFETCH_AHEAD < count)
+        member_prefetch(members[at + 3 * PREFETCH_AHEAD]);
+    if (at + 2 * PREFETCH_AHEAD < count)
+        __builtin_prefetch(members[at + 2 * PREFETCH_AHEAD]->track);
+    if (at + PREFETCH_AHEAD < count)
+        track_prefetch_history(members[at + PREFETCH_AHEAD]->track);
 }
 
 static inline bool member_grows(const struct member *member)
@@ -81,8 +85,10 @@ struct group {
 
 typedef ARRAY(struct group) group_list;
 
-/* Sets each member's site: the innermost frame that is the user's and explains its fate. */
-void sites_assign(const struct places *places, struct member *members, uint32_t count);
+/* Sets each member's path, and its site: the innermost frame that is the user's and explains its
+ * fate. */
+void sites_assign(const struct places *places, struct paths *paths, struct member *members,
+                  uint32_t count);
 
 /* The findings of one process. The caller frees each group's members, and the list. */
 group_list groups_find(const struct places *places, const struct subject *subject);

@@ -62,7 +62,7 @@ static void add_shares(struct site *site, const struct subject *subject, const s
     double flagged = 0, thin = 0, total = group->trend.growth.rate;
     FOR_EACH(member, group->members) {
         flagged += (*member)->trend->growth.rate;
-        thin += (*member)->trend->growth.rate > 0 ? 0 : (*member)->outline.kept.bytes;
+        thin += (*member)->trend->growth.rate > 0 ? 0 : (*member)->outline->kept.bytes;
     }
     if (!site->shares.count)
         SET_ROOM(site->shares, group->members.count);
@@ -72,8 +72,8 @@ static void add_shares(struct site *site, const struct subject *subject, const s
         const struct member *member = *each;
         double rate = member->trend->growth.rate > 0
                           ? member->trend->growth.rate * scale
-                          : (total - flagged * scale) * member->outline.kept.bytes / fmax(thin, 1);
-        const struct outline *outline = &member->outline;
+                          : (total - flagged * scale) * member->outline->kept.bytes / fmax(thin, 1);
+        const struct outline *outline = member->outline;
         double before = timeline->first ? track_bytes_at(timeline, member->track, subject->threads,
                                                          timeline->origin + timeline->first)
                                               .live
@@ -81,9 +81,9 @@ static void add_shares(struct site *site, const struct subject *subject, const s
         PUSH(site->shares,
              (struct share){member->track,
                             verdict_is_finding(group->trend.verdict) ? fmax(rate, 0) : 0,
-                            outline->kept.bytes, outline->kept.blocks, outline->bytes,
-                            outline->blocks, outline->kept.bytes - before,
-                            bytes_at_peak(subject, member->at_peak), member->depth});
+                            outline->kept.bytes, outline->kept.blocks, member->traffic.bytes,
+                            member->traffic.blocks, outline->kept.bytes - before,
+                            bytes_at_peak(subject, outline->at_peak), member->depth});
     }
 }
 
@@ -207,25 +207,29 @@ void tally_others(struct tally *tally, const struct places *places, const struct
     uint32_t key_count = KIND_COUNT * entries.keys_per_kind;
     AUTO_BUCKETS struct buckets buckets =
         buckets_of(entries.keys.items, entries.keys.count, key_count);
-    struct member *const *members = entries.members.items;
+    AUTO_FREE struct member **members = xmalloc(buckets.count * sizeof(struct member *));
+    for (uint32_t at = 0; entries.members.items && at < buckets.count; at++)
+        members[at] = entries.members.items[buckets.order[at]];
     __attribute__((cleanup(history_release))) struct history history;
     history_init(&history, &subject->timeline);
     struct group group = {0};
     progress_step("summing sites", buckets.count);
-    for (uint32_t at = 0, key = 0; members && at < buckets.count; key++) {
-        progress_at(at);
-        for (group.members.count = 0; at < buckets.starts[key + 1]; at++) {
-            members_prefetch(members[buckets_ahead(&buckets, at, PREFETCH_AHEAD)],
-                             members[buckets_ahead(&buckets, at, 2 * PREFETCH_AHEAD)],
-                             members[buckets_ahead(&buckets, at, 3 * PREFETCH_AHEAD)]);
-            if (!group.members.count || LAST(group.members) != members[buckets.order[at]])
-                PUSH(group.members, members[buckets.order[at]]);
-        }
-        if (!group.members.count)
+    for (uint32_t at = 0, key = 0; at < buckets.count; key++) {
+        if (at == buckets.starts[key + 1])
             continue;
+        progress_at(at);
+        /* One loop for all sites, so that it fetches ahead across the small ones. */
+        history_clear(&history);
+        for (group.members.count = 0; at < buckets.starts[key + 1]; at++) {
+            members_prefetch(members, buckets.count, at);
+            if (group.members.count && LAST(group.members) == members[at])
+                continue;
+            PUSH(group.members, members[at]);
+            history_add(&history, members[at]->track, subject->threads);
+        }
+        history_close(&history);
         group.place = key % entries.keys_per_kind < places->all.count ? key % entries.keys_per_kind
                                                                       : NO_PLACE;
-        members_sum(&history, subject, &group.members);
         describe(&group, subject, &history, selection->inclusive);
         tally_add(tally, subject, &history, &group);
     }

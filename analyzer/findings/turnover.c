@@ -101,7 +101,7 @@ static int uniform_size(const struct track *track, struct mass kept)
 
 static struct entry entry_of(const struct books *books, const struct track *track)
 {
-    struct outline outline = track_outline(&books->window, track, NULL);
+    struct outline outline = track_outline(&books->window, track, NULL, NULL);
     struct mass kept = outline.kept;
     if (outline.recent.bytes <= 0 || kept.blocks <= 0)
         return (struct entry){.size = MIXED};

@@ -51,7 +51,7 @@ static void examine(struct defendant *defendant, const struct subject *subject,
     double rate = subject->swell.rate, rise = rise_of(subject, &subject->swell), late_bytes = 0;
     bool is_finding = false;
     FOR_EACH(member, defendant->members) {
-        late_bytes += (*member)->outline.late_bytes;
+        late_bytes += (*member)->outline->late_bytes;
         is_finding |= verdict_is_finding((*member)->trend->verdict);
     }
     if (late_bytes < rise / 2 || is_finding)

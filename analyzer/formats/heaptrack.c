@@ -15,7 +15,6 @@
 
 #include "formats/frames.h"
 #include "formats/readers.h"
-#include "profile/holding.h"
 
 enum {
     NEWEST_VERSION = 3,
@@ -33,7 +32,13 @@ enum {
 #define MAX_BLOCK_BYTES (1ULL << 48)
 
 struct trace {
-    uint32_t frame, caller;
+    union {
+        struct {
+            uint32_t frame, caller;
+        };
+        const uint32_t *frames; /* once its depth is known: the outer part of some track's */
+    };
+    uint32_t depth; /* 0 until then */
     uint32_t stack; /* NONE until something is allocated from it */
 };
 
@@ -51,7 +56,8 @@ struct stack {
 /* The blocks of one sort and one epoch that are still alive. */
 struct batch {
     uint32_t older; /* or the next spare one */
-    uint64_t birth_ms, blocks;
+    uint32_t birth;
+    uint64_t blocks;
 };
 
 struct sort {
@@ -95,11 +101,28 @@ bool heaptrack_begins(char *line)
 
 static uint32_t frames_of(const struct reader *reader, const struct stack *stack, uint32_t *frames)
 {
+    const struct trace *traces = reader->traces.items, *trace = &traces[stack->trace];
     uint32_t depth = 0;
-    for (uint32_t number = stack->trace; number && depth < stack->depth;
-         number = reader->traces.items[number].caller)
-        frames[depth++] = reader->traces.items[number].frame;
-    return depth;
+    for (; !trace->depth && trace != traces && depth < stack->depth; trace = &traces[trace->caller])
+        frames[depth++] = trace->frame;
+    uint32_t rest = trace->depth < stack->depth - depth ? trace->depth : stack->depth - depth;
+    if (rest)
+        memcpy(frames + depth, trace->frames, rest * sizeof *frames);
+    return depth + rest;
+}
+
+/* Stacks share most of their callers, and the next that does will copy them from this track. */
+static void share_frames(struct reader *reader, const struct stack *stack)
+{
+    struct trace *traces = reader->traces.items, *trace = &traces[stack->trace];
+    const struct track *track = stack->track;
+    bool may_be_cut = track->depth == stack->depth;
+    for (uint32_t at = 0; !may_be_cut && !trace->depth && trace != traces; at++) {
+        struct trace *caller = &traces[trace->caller];
+        trace->frames = track->frames + at;
+        trace->depth = track->depth - at;
+        trace = caller;
+    }
 }
 
 /* Gives a track to each of some active stacks that has none, and fetches the others'. */
@@ -121,8 +144,12 @@ static void find_tracks(struct reader *reader, const uint32_t *numbers, uint32_t
     }
     for (uint32_t i = 0; i < count; i++) {
         struct stack *stack = &reader->stacks.items[numbers[i]];
-        stack->track = stack->track ?: profile_track_by_key(reader->profile, &keys[i]);
-        track_prefetch_history(stack->track);
+        if (stack->track) {
+            track_prefetch_history(stack->track);
+            continue;
+        }
+        stack->track = profile_track_by_key(reader->profile, &keys[i]);
+        share_frames(reader, stack);
     }
 }
 
@@ -132,11 +159,9 @@ static struct mass mass_of(const struct sort *sort, uint64_t blocks)
     return (struct mass){bytes, bytes * sort->size, (double)blocks, (double)blocks};
 }
 
-static void add_batch(struct reader *reader, struct sort *sort, struct track *track)
+static void add_batch(struct reader *reader, struct sort *sort)
 {
-    struct batch batch = {sort->newest, LAST(reader->profile->ticks), (uint64_t)sort->change};
-    holding_reweigh(reader->profile, &(struct holding){.track = track, .birth_ms = batch.birth_ms},
-                    mass_of(sort, batch.blocks));
+    struct batch batch = {sort->newest, profile_last_tick(reader->profile), (uint64_t)sort->change};
     if (!reader->spare_batch) {
         reader->spare_batch = reader->batches.count;
         PUSH(reader->batches, (struct batch){0});
@@ -152,9 +177,11 @@ static void release_batches(struct reader *reader, struct sort *sort, struct tra
         uint32_t number = sort->newest;
         struct batch *batch = &reader->batches.items[number];
         uint64_t blocks = left < batch->blocks ? left : batch->blocks;
-        struct holding holding = {track, batch->birth_ms, 0, mass_of(sort, blocks)};
-        holding_release(reader->profile, &holding, holding.mass.bytes,
-                        (double)(LAST(reader->profile->ticks) - batch->birth_ms));
+        uint64_t age_ms = LAST(reader->profile->ticks) - reader->profile->ticks.items[batch->birth];
+        track_bury(track, (struct cohort){.birth = (uint16_t)batch->birth,
+                                          .death = (uint16_t)profile_last_tick(reader->profile),
+                                          .lifetime_ms = (float)age_ms,
+                                          .mass = mass_of(sort, blocks)});
         left -= blocks;
         if ((batch->blocks -= blocks))
             break;
@@ -177,7 +204,7 @@ static void close_stack(struct reader *reader, struct stack *stack)
     while (stack->active_sorts) {
         struct sort *sort = &reader->sorts.items[stack->active_sorts - 1];
         if (sort->change > 0)
-            add_batch(reader, sort, stack->track);
+            add_batch(reader, sort);
         if (sort->change < 0)
             release_batches(reader, sort, stack->track);
         if (sort->change < 0 && sort->live)
@@ -214,7 +241,7 @@ static inline const char *add_event(struct reader *reader, uint64_t number, bool
         return "an allocation or free refers to no earlier \"a\" line";
     struct sort *sort = &reader->sorts.items[number];
     struct stack *stack = &reader->stacks.items[sort->stack];
-    if (!is_birth && !sort->live)
+    if (!(sort->live | is_birth))
         return NULL;
     if (!sort->active) {
         if (!stack->active_sorts) {
@@ -225,19 +252,19 @@ static inline const char *add_event(struct reader *reader, uint64_t number, bool
         sort->next_active = stack->active_sorts;
         stack->active_sorts = (uint32_t)number + 1;
     }
-    if (is_birth) {
-        sort->live++;
-        sort->change++;
-        stack->epoch_blocks++;
-        stack->epoch_bytes += sort->size;
-        stack->high = greater(stack->high, stack->live += sort->size);
-        reader->heap.high = greater(reader->heap.high, reader->heap.last += sort->size);
-    } else {
-        sort->live--;
-        sort->change--;
-        stack->low = lesser(stack->low, stack->live -= sort->size);
-        reader->heap.low = lesser(reader->heap.low, reader->heap.last -= sort->size);
-    }
+    /* Nothing predicts which of the two comes next, so neither has a branch. */
+    int64_t change = 2 * (int64_t)is_birth - 1;
+    double bytes = (double)change * sort->size;
+    sort->live += (uint64_t)change;
+    sort->change += change;
+    stack->epoch_blocks += is_birth;
+    stack->epoch_bytes += is_birth * sort->size;
+    stack->live += bytes;
+    stack->low = lesser(stack->low, stack->live);
+    stack->high = greater(stack->high, stack->live);
+    reader->heap.last += bytes;
+    reader->heap.low = lesser(reader->heap.low, reader->heap.last);
+    reader->heap.high = greater(reader->heap.high, reader->heap.last);
     return NULL;
 }
 
@@ -292,7 +319,8 @@ static inline const char *add_trace(struct reader *reader, uint64_t frame, uint6
 {
     if (frame >= reader->frames.count || caller >= reader->traces.count)
         return "a stack refers to no earlier frame or caller";
-    PUSH(reader->traces, (struct trace){reader->frames.items[frame], (uint32_t)caller, NONE});
+    PUSH(reader->traces,
+         (struct trace){.frame = reader->frames.items[frame], .caller = (uint32_t)caller});
     return NULL;
 }
 
@@ -447,6 +475,17 @@ static const char *read_line(void *context, char *line)
     return fault;
 }
 
+static void keep_survivors(struct reader *reader)
+{
+    FOR_EACH(sort, reader->sorts) {
+        for (uint32_t number = sort->newest; number; number = reader->batches.items[number].older) {
+            const struct batch *batch = &reader->batches.items[number];
+            mass_add(&track_alive(reader->stacks.items[sort->stack].track, batch->birth, 0)->mass,
+                     mass_of(sort, batch->blocks), 1);
+        }
+    }
+}
+
 static void finish(struct reader *reader)
 {
     struct profile *profile = reader->profile;
@@ -461,6 +500,7 @@ static void finish(struct reader *reader)
         close_epoch(reader, LAST(profile->ticks) + 1);
         process->end_ms = LAST(profile->ticks);
     }
+    keep_survivors(reader);
     /* The survivors of a queue or a cache would be mere artefacts of the guess. */
     FOR_EACH(stack, reader->stacks)
         if (stack->live > 0 && stack->guessed > stack->live / 8)

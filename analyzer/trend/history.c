@@ -128,26 +128,54 @@ static void add_levels(struct history *history, const struct track *track, uint3
         add_level(history, &levels[next], live, teardown, threads);
 }
 
+/* Returns the epoch in which the cohort counts as freed, or EPOCH_NEVER. */
+static inline uint32_t add_age(struct history *history, const struct cohort *cohort,
+                               uint32_t teardown)
+{
+    const struct timeline *timeline = history->timeline;
+    if (is_kept(timeline, cohort, teardown)) {
+        mass_add(&history->epochs[timeline_own(timeline, cohort->birth)].kept, cohort->mass, 1);
+        return EPOCH_NEVER;
+    }
+    uint32_t death = timeline_own(timeline, cohort->death);
+    PUSH(history->deaths, (struct death){death, cohort->lifetime_ms, cohort->mass});
+    return death;
+}
+
+static inline void note_nature(struct history *history, const struct track *track)
+{
+    if (timeline_own(history->timeline, track->forgotten) > history->forgotten)
+        history->forgotten = timeline_own(history->timeline, track->forgotten);
+    if (track->ageless || track->kind == KIND_MMAP)
+        history->nature = track->ageless ? NATURE_COUNTS : NATURE_PAGES;
+}
+
+void history_add_ages(struct history *history, const struct track *track, const bool *threads)
+{
+    uint32_t teardown = teardown_of(history->timeline, track);
+    FOR_EACH_COHORT(cohort, track, threads)
+        add_age(history, cohort, teardown);
+    note_nature(history, track);
+}
+
 /* Until history_close, `live` is an epoch's change, and the extremes are distances from it. */
 void history_add(struct history *history, const struct track *track, const bool *threads)
 {
     const struct timeline *timeline = history->timeline;
+    note_nature(history, track);
+    /* Most tracks free each block before a tick sees it. */
+    if (!(track->alive.count | track->dead.count)) {
+        FOR_EACH(level, track->levels)
+            add_level(history, level, 0, timeline->last + 1, threads);
+        return;
+    }
     uint32_t teardown = teardown_of(timeline, track);
     FOR_EACH_COHORT(cohort, track, threads) {
-        uint32_t birth = timeline_own(timeline, cohort->birth),
-                 death = timeline_own(timeline, cohort->death);
-        note_change(history, birth, cohort->mass.bytes);
-        if (is_kept(timeline, cohort, teardown)) {
-            mass_add(&history->epochs[birth].kept, cohort->mass, 1);
-        } else {
+        note_change(history, timeline_own(timeline, cohort->birth), cohort->mass.bytes);
+        uint32_t death = add_age(history, cohort, teardown);
+        if (death != EPOCH_NEVER)
             note_change(history, death, -cohort->mass.bytes);
-            PUSH(history->deaths, (struct death){death, cohort->lifetime_ms, cohort->mass});
-        }
     }
-    if (timeline_own(timeline, track->forgotten) > history->forgotten)
-        history->forgotten = timeline_own(timeline, track->forgotten);
-    if (track->ageless || track->kind == KIND_MMAP)
-        history->nature = track->ageless ? NATURE_COUNTS : NATURE_PAGES;
     add_levels(history, track, teardown, threads);
 }
 
@@ -232,8 +260,23 @@ void history_set_meters(struct history *history, const struct process *process,
     hide_teardown(history);
 }
 
+/* `seen` is the cohorts that were born within the window. */
+static struct traffic traffic_of(const struct timeline *timeline, const struct track *track,
+                                 struct mass seen)
+{
+    struct mass sum = {0};
+    FOR_EACH(level, track->levels)
+        if (timeline_own(timeline, level->epoch) > timeline->first)
+            mass_add(&sum, (struct mass){level->bytes, 0, level->blocks, level->samples}, 1);
+    /* Cohorts count blocks in fractions, but hold only the samples that a tick has seen. */
+    bool rounded = !track->ageless && (seen.samples != sum.samples || seen.bytes <= 0);
+    return (struct traffic){
+        sum.bytes, track->ageless || rounded ? sum.blocks : seen.blocks * sum.bytes / seen.bytes,
+        (float)sum.samples, rounded};
+}
+
 struct outline track_outline(const struct timeline *timeline, const struct track *track,
-                             const bool *threads)
+                             const bool *threads, struct traffic *traffic)
 {
     struct outline outline = {0};
     struct mass seen = {0}, early = {0};
@@ -264,18 +307,8 @@ struct outline track_outline(const struct timeline *timeline, const struct track
     /* Start-up is sampled thinly, so one heavy sample from then does not make a warm-up. */
     outline.warms_up =
         early.samples >= greater(2, outline.recent.samples) && early.bytes > outline.recent.bytes;
-    FOR_EACH(level, track->levels) {
-        if (timeline_own(timeline, level->epoch) <= timeline->first)
-            continue;
-        outline.bytes += level->bytes;
-        outline.blocks += level->blocks;
-        outline.samples += level->samples;
-    }
-    /* Cohorts count blocks in fractions, but hold only the samples that a tick has seen. */
-    outline.blocks_rounded =
-        !track->ageless && (seen.samples != outline.samples || seen.bytes <= 0);
-    if (!track->ageless && !outline.blocks_rounded)
-        outline.blocks = seen.blocks * outline.bytes / seen.bytes;
+    if (traffic)
+        *traffic = traffic_of(timeline, track, seen);
     return outline;
 }
 

@@ -43,6 +43,8 @@ void history_clear(struct history *history);
  * process's threads to count, by index; NULL picks all. The sum is not whole until it is closed.
  */
 void history_add(struct history *history, const struct track *track, const bool *threads);
+/* Adds only what the age rule reads of a track that has ages: its survivors and its deaths. */
+void history_add_ages(struct history *history, const struct track *track, const bool *threads);
 void history_close(struct history *history);
 
 /* Makes it the closed history of one track. */
@@ -61,25 +63,32 @@ void history_set_meters(struct history *history, const struct process *process,
 /* The middle of a window, as a share of it. */
 #define OUTLINE_RECENT_SHARE 0.75
 
-/* What a track comes to, at a cost that does not depend on the number of ticks. */
+struct bytes_at {
+    double live;
+    double high; /* the most in the epoch before */
+};
+
+/* What a track allocated within the window. */
+struct traffic {
+    double bytes, blocks;
+    float samples;
+    bool blocks_rounded; /* at random, by up to one for each sample */
+};
+
+/* What became of a track's blocks. It is all zero for one that frees them young. */
 struct outline {
     struct mass kept;   /* alive at the end */
     struct mass recent; /* of those, born mid-window; its squares are of whole cohorts */
     double old_freed;   /* bytes that were freed after a long life */
     double old_freed_blocks;
-    double bytes, blocks, samples; /* allocated within the window */
-    bool blocks_rounded;           /* at random, by up to one for each sample */
-    bool warms_up;                 /* it kept more from before the middle than from it */
-    double late_bytes;             /* kept, or freed while the process was closing */
+    double late_bytes;       /* kept, or freed while the process was closing */
+    struct bytes_at at_peak; /* of the whole heap; left for the caller to fill in */
+    bool warms_up;           /* it kept more from before the middle than from it */
 };
 
+/* At a cost that does not depend on the number of ticks. `traffic` may be NULL. */
 struct outline track_outline(const struct timeline *timeline, const struct track *track,
-                             const bool *threads);
-
-struct bytes_at {
-    double live;
-    double high; /* the most in the epoch before */
-};
+                             const bool *threads, struct traffic *traffic);
 
 /* What a track held at one of the profile's ticks. Nothing, outside the process's life. */
 struct bytes_at track_bytes_at(const struct timeline *timeline, const struct track *track,
