@@ -126,17 +126,27 @@ static uint32_t roles_by(struct judged *judged, uint8_t (*judge)(const char *), 
     return judged->roles.items[number];
 }
 
-/* This many of a frame's places are copied whether it has them or not, which spares a branch. */
-enum { USUAL_STEPS = 4 };
+static struct route route_of(struct places *places, const uint32_t *steps, uint32_t count)
+{
+    struct route route = {{places->long_routes.count}, count};
+    for (uint32_t i = 0; i < count; i++) {
+        if (count <= COUNT_OF(route.places))
+            route.places[i] = steps[i];
+        else
+            PUSH(places->long_routes, steps[i]);
+    }
+    return route;
+}
 
 void places_init(struct places *places, const struct profile *profile)
 {
     AUTO_INTERN struct intern functions = {0}, lines = {0};
     struct judged judged = {0};
-    *places = (struct places){.first_step = xcalloc(profile->frames.count + 1, sizeof(uint32_t))};
+    *places = (struct places){.routes = xcalloc(profile->frames.count, sizeof(struct route))};
     for (uint32_t number = 0; number < profile->frames.count; number++) {
         const struct frame *frame = &profile->frames.items[number];
-        for (uint32_t i = 0; i < (frame->symbol_count ?: 1); i++) {
+        uint32_t steps[PROFILE_MAX_INLINED], count = frame->symbol_count ?: 1;
+        for (uint32_t i = 0; i < count; i++) {
             struct place place = {&profile->modules.items[frame->module], frame->offset, {0}, 0, 0};
             if (frame->symbol_count)
                 place.symbol = profile->symbols.items[frame->first_symbol + i];
@@ -152,17 +162,17 @@ void places_init(struct places *places, const struct profile *profile)
                 place.roles = roles_by(&judged, roles_by_module, place.module->path) |
                               roles_by(&judged, roles_by_file, place.symbol.file) |
                               roles_by(&judged, roles_by_function, place.symbol.function);
+                places->any_own |= !(place.roles & (ROLE_PLUMBING | ROLE_SYSTEM));
                 PUSH(places->all, place);
                 PUSH(places->gists, (struct gist){place.function, place.roles});
             }
             places->all.items[line].several_calls |=
                 places->all.items[line].offset != frame->offset;
-            PUSH(places->steps, line);
+            steps[i] = line;
         }
-        places->first_step[number + 1] = places->steps.count;
+        places->routes[number] = route_of(places, steps, count);
     }
-    for (int i = 0; i < USUAL_STEPS; i++)
-        PUSH(places->steps, 0);
+
     places->function_count = functions.count;
     intern_free(&judged.texts);
     free(judged.roles.items);
@@ -172,69 +182,77 @@ void places_release(struct places *places)
 {
     free(places->all.items);
     free(places->gists.items);
-    free(places->steps.items);
-    free(places->first_step);
+    free(places->long_routes.items);
+    free(places->routes);
 }
 
-/*
- * Finds recursion without a branch for each length of cycle. Byte i of each word stands for cycles
- * of i + 1 places.
- */
+/* Finds recursion without a branch for each length of cycle. Lane i stands for cycles of i + 1. */
+typedef uint8_t lanes __attribute__((vector_size(8)));
+
 struct echoes {
-    uint64_t tags; /* seven bits of the place that lies i + 1 back */
-    uint64_t runs; /* how many places in a row have had the tag of the one a cycle before them */
+    uint64_t tags; /* the low byte of the place that lies i + 1 back */
+    lanes runs;    /* how many places in a row have had the tag of the one a cycle before them */
 };
 
-#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
-
-/* Returns a top bit in the byte of each cycle that may now have come twice. */
+/* Returns the lanes of the cycles that may now have come twice, the shortest in the lowest byte. */
 static inline uint64_t echoes_add(struct echoes *echoes, uint32_t place)
 {
-    uint64_t tag = place & 0x7f;
-    uint64_t same = ~((echoes->tags ^ EACH_BYTE(tag)) + EACH_BYTE(0x7f)) & EACH_BYTE(0x80);
-    echoes->runs = (echoes->runs + EACH_BYTE(1)) & (same - (same >> 7));
-    echoes->tags = echoes->tags << 8 | tag;
-    return (echoes->runs + EACH_BYTE(0x80) - UINT64_C(0x0807060504030201)) & EACH_BYTE(0x80);
+    lanes tags = (lanes){0} + (uint8_t)place;
+    echoes->runs = (echoes->runs + 1) & (lanes)((lanes)echoes->tags == tags);
+    echoes->tags = echoes->tags << 8 | (uint8_t)place;
+    return (uint64_t)(echoes->runs > (lanes){0, 1, 2, 3, 4, 5, 6, 7});
 }
 
 /* Returns the length without the last few places, if they repeat those just before them. */
-static uint32_t fold(const uint32_t *places, uint32_t length, uint64_t cycles)
+static size_t fold(const uint32_t *places, size_t length, uint64_t cycles)
 {
-    const uint32_t *last = places + length - 1;
-    for (; cycles; cycles &= cycles - 1) {
-        uint32_t cycle = (uint32_t)__builtin_ctzll(cycles) / 8 + 1, same = 0;
-        while (same < cycle && 2 * cycle <= length && *(last - same) == *(last - same - cycle))
-            same++;
-        if (same == cycle)
+    for (cycles &= UINT64_C(0x0101010101010101); cycles; cycles &= cycles - 1) {
+        size_t cycle = (size_t)__builtin_ctzll(cycles) / 8 + 1, at = length - cycle;
+        while (at >= cycle && at < length && places[at] == places[at - cycle])
+            at++;
+        if (at == length)
             return length - cycle;
     }
     return length;
 }
 
+enum { BATCH_STEPS = 256 };
+
+/* Opens out frames until there are about a batch of places. Returns how many there are. */
+static uint32_t unfold(const struct places *places, const uint32_t **next, const uint32_t *end,
+                       uint32_t *steps)
+{
+    const struct route *routes = places->routes;
+    const uint32_t *frame = *next;
+    size_t count = 0;
+    for (; frame < end && count < BATCH_STEPS; frame++) {
+        const struct route *route = &routes[*frame];
+        memcpy(steps + count, route, sizeof *route);
+        if (__builtin_expect(route->count > COUNT_OF(route->places), false))
+            memcpy(steps + count, route_places(places, route), route->count * sizeof *steps);
+        count += route->count;
+    }
+    *next = frame;
+    return (uint32_t)count;
+}
+
 void places_path(const struct places *places, const struct track *track, struct path *path)
 {
-    enum { BATCH = 256 };
     struct echoes by_length[PATH_MAX_PLACES + 1], echoes = {0};
-    uint32_t length = 0, steps[BATCH + PROFILE_MAX_INLINED];
-    for (uint32_t i = 0; i < track->depth && length < PATH_MAX_PLACES;) {
-        uint32_t count = 0;
-        for (; i < track->depth && count < BATCH; i++) {
-            const uint32_t *first = &places->first_step[track->frames[i]];
-            uint32_t own = first[1] - first[0];
-            memcpy(steps + count, places->steps.items + *first, USUAL_STEPS * sizeof *steps);
-            if (own > USUAL_STEPS)
-                memcpy(steps + count, places->steps.items + *first, own * sizeof *steps);
-            count += own;
-        }
-        for (uint32_t at = 0; at < count && length < PATH_MAX_PLACES; at++) {
-            uint64_t cycles = echoes_add(&echoes, steps[at]);
-            path->places[length++] = steps[at];
+    uint32_t steps[BATCH_STEPS + PROFILE_MAX_INLINED];
+    size_t length = 0;
+    for (const uint32_t *frame = track->frames, *end = frame + track->depth;
+         frame < end && length < PATH_MAX_PLACES;) {
+        const uint32_t *step = steps, *last = steps + unfold(places, &frame, end, steps);
+        for (; step < last && length < PATH_MAX_PLACES; step++) {
+            path->places[length++] = *step;
+            uint64_t cycles = echoes_add(&echoes, *step);
             by_length[length] = echoes;
-            if (cycles)
+            if (__builtin_expect(cycles != 0, false))
                 echoes = by_length[length = fold(path->places, length, cycles)];
         }
     }
-    path->length = length;
+    path->length = (uint32_t)length;
 }
 
 const struct path *paths_add(struct paths *paths, const struct places *places,

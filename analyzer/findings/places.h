@@ -28,13 +28,20 @@ struct gist {
     uint32_t function : 27, roles : 5;
 };
 
+/* The places of one frame, innermost first. */
+struct route {
+    uint32_t places[3]; /* if there are more, the first says where they are in `long_routes` */
+    uint32_t count;
+};
+
 /* Refers to the profile, which must not change meanwhile. */
 struct places {
     ARRAY(struct place) all;
     ARRAY(struct gist) gists; /* one for each place */
     uint32_t function_count;
-    uint32_t *first_step; /* for each frame and one more: where its places start in `steps` */
-    ARRAY(uint32_t) steps;
+    bool any_own; /* some place is the user's, as none is in a program that came with the system */
+    struct route *routes; /* by frame */
+    ARRAY(uint32_t) long_routes;
 };
 
 enum { PATH_MAX_PLACES = 192 };
@@ -58,6 +65,12 @@ struct paths {
 const struct path *paths_add(struct paths *paths, const struct places *places,
                              const struct track *track);
 void paths_release(struct paths *paths);
+
+static inline const uint32_t *route_places(const struct places *places, const struct route *route)
+{
+    return route->count > COUNT_OF(route->places) ? places->long_routes.items + route->places[0]
+                                                  : route->places;
+}
 
 static inline const struct place *place_at(const struct places *places, const struct path *path,
                                            uint32_t position)

@@ -56,7 +56,9 @@ static bool *lay_paths(const struct places *places, struct paths *paths, struct 
         if (count - i > PREFETCH_AHEAD)
             track_prefetch(members[i + PREFETCH_AHEAD].track);
         const struct path *path = members[i].path = paths_add(paths, places, members[i].track);
-        members[i].position = (uint8_t)path_skip(places, path, 0, ROLE_PLUMBING | ROLE_SYSTEM);
+        members[i].position =
+            (uint8_t)(places->any_own ? path_skip(places, path, 0, ROLE_PLUMBING | ROLE_SYSTEM)
+                                      : path->length);
         mark_loops(places, path, members[i].position, loops);
     }
     return loops;

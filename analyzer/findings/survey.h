@@ -38,7 +38,7 @@ PREFETCHER members_prefetch(struct member *const *members, size_t count, size_t 
     if (at + 3 * PREFETCH_AHEAD < count)
         member_prefetch(members[at + 3 * PREFETCH_AHEAD]);
     if (at + 2 * PREFETCH_AHEAD < count)
-        __builtin_prefetch(members[at + 2 * PREFETCH_AHEAD]->track);
+        track_prefetch(members[at + 2 * PREFETCH_AHEAD]->track);
     if (at + PREFETCH_AHEAD < count)
         track_prefetch_history(members[at + PREFETCH_AHEAD]->track);
 }

@@ -276,6 +276,27 @@ static int largest_share_first(const void *one, const void *other)
     return ORDER(b->rate, a->rate) ?: ORDER(b->bytes, a->bytes) ?: ORDER(a->depth, b->depth);
 }
 
+/* Most shares hold nothing, and so differ only by depth, which needs no comparisons. */
+static void sort_shares(struct site *site)
+{
+    enum { FEW = 32 };
+    uint32_t count = site->shares.count;
+    struct share *shares = site->shares.items;
+    if (count > FEW) {
+        AUTO_FREE uint32_t *keys = xmalloc(count * sizeof *keys);
+        for (uint32_t i = 0; i < count; i++)
+            keys[i] = shares[i].rate > 0 || shares[i].bytes > 0 ? 0 : shares[i].depth + 1;
+        AUTO_BUCKETS struct buckets buckets = buckets_of(keys, count, PROFILE_MAX_DEPTH + 2);
+        AUTO_FREE struct share *unsorted = shares;
+        shares = site->shares.items = array_resize(NULL, &site->shares.room, count, sizeof *shares);
+        for (uint32_t i = 0; i < count; i++)
+            shares[i] = unsorted[buckets.order[i]];
+        count = buckets.starts[1];
+    }
+    if (count > 1)
+        qsort(shares, count, sizeof *shares, largest_share_first);
+}
+
 static int most_important_first(const void *one, const void *other)
 {
     const struct site *a = one, *b = other;
@@ -298,7 +319,7 @@ static bool hides_script(const struct places *places, const struct site *site)
 void sites_sort(site_list *sites, const struct places *places)
 {
     FOR_EACH(site, *sites) {
-        SORT(site->shares, largest_share_first);
+        sort_shares(site);
         site->script_hidden = hides_script(places, site);
     }
     SORT(*sites, most_important_first);

@@ -297,12 +297,11 @@ static uint32_t place_of(const struct places *places, const struct anchor *ancho
 {
     if (anchor->frame == NO_PLACE)
         return NO_PLACE;
-    uint32_t step = places->first_step[anchor->frame],
-             last = places->first_step[anchor->frame + 1] - 1;
-    while (step < last &&
-           places->all.items[places->steps.items[step]].symbol.function != anchor->symbol.function)
+    const struct route *route = &places->routes[anchor->frame];
+    const uint32_t *step = route_places(places, route), *last = step + route->count - 1;
+    while (step < last && places->all.items[*step].symbol.function != anchor->symbol.function)
         step++;
-    return places->steps.items[step];
+    return *step;
 }
 
 static int fastest_host_first(const void *one, const void *other)

@@ -42,15 +42,18 @@ struct trace {
     uint32_t stack; /* NONE until something is allocated from it */
 };
 
+/* Bytes, with their extremes in this epoch. A damaged trace may make them wrap round. */
+struct tide {
+    uint64_t live, low, high;
+};
+
 /* A trace that allocates, or all those that begin with the same `depth` frames. */
 struct stack {
     uint32_t trace, depth;
     uint32_t active_sorts; /* the first of those used in this epoch, plus one */
-    uint32_t epoch_blocks; /* allocated in this epoch, as are the bytes */
-    double epoch_bytes;
-    double live, low, high; /* bytes; the extremes are this epoch's */
-    double guessed;         /* bytes that were freed, at ages that had to be guessed */
-    struct track *track;    /* NULL until its first epoch closes */
+    float guessed;         /* bytes that were freed, at ages that had to be guessed */
+    struct tide bytes;
+    struct track *track; /* NULL until its first epoch closes */
 };
 
 /* The blocks of one sort and one epoch that are still alive. */
@@ -61,11 +64,10 @@ struct batch {
 };
 
 struct sort {
-    double size;
-    uint64_t live;
-    int64_t change; /* in this epoch */
+    uint64_t size, live;
+    uint64_t births; /* in this epoch, plus one; 0 if it has had no event yet */
+    uint64_t live_before;
     uint32_t stack, newest, next_active;
-    bool active;
 };
 
 struct text {
@@ -89,7 +91,8 @@ struct reader {
     uint32_t spare_batch;
     struct intern cut_stacks; /* they follow the whole ones in `stacks` */
     ARRAY(uint32_t) active_stacks;
-    struct reading heap, resident;
+    struct tide heap;
+    struct reading resident;
 };
 
 bool heaptrack_begins(char *line)
@@ -155,13 +158,14 @@ static void find_tracks(struct reader *reader, const uint32_t *numbers, uint32_t
 
 static struct mass mass_of(const struct sort *sort, uint64_t blocks)
 {
-    double bytes = (double)blocks * sort->size;
-    return (struct mass){bytes, bytes * sort->size, (double)blocks, (double)blocks};
+    double size = (double)sort->size, bytes = (double)blocks * size;
+    return (struct mass){bytes, bytes * size, (double)blocks, (double)blocks};
 }
 
 static void add_batch(struct reader *reader, struct sort *sort)
 {
-    struct batch batch = {sort->newest, profile_last_tick(reader->profile), (uint64_t)sort->change};
+    struct batch batch = {sort->newest, profile_last_tick(reader->profile),
+                          sort->live - sort->live_before};
     if (!reader->spare_batch) {
         reader->spare_batch = reader->batches.count;
         PUSH(reader->batches, (struct batch){0});
@@ -173,7 +177,7 @@ static void add_batch(struct reader *reader, struct sort *sort)
 
 static void release_batches(struct reader *reader, struct sort *sort, struct track *track)
 {
-    for (uint64_t left = (uint64_t)-sort->change; left;) {
+    for (uint64_t left = sort->live_before - sort->live; left;) {
         uint32_t number = sort->newest;
         struct batch *batch = &reader->batches.items[number];
         uint64_t blocks = left < batch->blocks ? left : batch->blocks;
@@ -193,26 +197,29 @@ static void release_batches(struct reader *reader, struct sort *sort, struct tra
 
 static void close_stack(struct reader *reader, struct stack *stack)
 {
-    struct level *level = track_level(stack->track, profile_last_tick(reader->profile), 0);
-    level->low += (float)stack->low;
-    level->high += (float)stack->high;
-    level->bytes += stack->epoch_bytes;
-    level->blocks += (float)stack->epoch_blocks;
-    level->samples = level->blocks;
-    reader->process->samples_taken += stack->epoch_blocks;
-    stack->epoch_bytes = stack->epoch_blocks = 0;
+    struct mass born = {0};
     while (stack->active_sorts) {
         struct sort *sort = &reader->sorts.items[stack->active_sorts - 1];
-        if (sort->change > 0)
+        mass_add(&born, mass_of(sort, sort->births - 1), 1);
+        if (sort->live > sort->live_before)
             add_batch(reader, sort);
-        if (sort->change < 0)
+        if (sort->live < sort->live_before) {
             release_batches(reader, sort, stack->track);
-        if (sort->change < 0 && sort->live)
-            stack->guessed -= (double)sort->change * sort->size;
-        sort->change = 0;
-        sort->active = false;
+            stack->guessed +=
+                sort->live ? (float)mass_of(sort, sort->live_before - sort->live).bytes : 0;
+        }
+        sort->live_before = sort->live;
+        sort->births = 0;
         stack->active_sorts = sort->next_active;
     }
+    struct level *level = track_level(stack->track, profile_last_tick(reader->profile), 0);
+    level->low += (float)stack->bytes.low;
+    level->high += (float)stack->bytes.high;
+    level->bytes += born.bytes;
+    level->blocks += (float)born.blocks;
+    level->samples = level->blocks;
+    reader->process->samples_taken += (uint64_t)born.blocks;
+    stack->bytes.low = stack->bytes.high = stack->bytes.live;
 }
 
 static void close_epoch(struct reader *reader, uint64_t time_ms)
@@ -227,44 +234,53 @@ static void close_epoch(struct reader *reader, uint64_t time_ms)
         close_stack(reader, &reader->stacks.items[numbers[i]]);
     }
     reader->active_stacks.count = 0;
+    struct reading heap = {(double)reader->heap.low, (double)reader->heap.high,
+                           (double)reader->heap.live};
     PUSH(reader->process->gauges,
-         (struct gauge){
-             .epoch = profile_last_tick(profile),
-             .meters = {[METER_HEAP] = reader->heap, [METER_RESIDENT] = reader->resident}});
-    reader->heap.low = reader->heap.high = reader->heap.last;
+         (struct gauge){.epoch = profile_last_tick(profile),
+                        .meters = {[METER_HEAP] = heap, [METER_RESIDENT] = reader->resident}});
+    reader->heap.low = reader->heap.high = reader->heap.live;
     reader->resident.low = reader->resident.high = reader->resident.last;
 }
 
-static inline const char *add_event(struct reader *reader, uint64_t number, bool is_birth)
+static void activate(struct reader *reader, struct sort *sort)
+{
+    struct stack *stack = &reader->stacks.items[sort->stack];
+    if (!stack->active_sorts)
+        PUSH(reader->active_stacks, sort->stack);
+    sort->births = 1;
+    sort->next_active = stack->active_sorts;
+    stack->active_sorts = (uint32_t)(sort - reader->sorts.items) + 1;
+}
+
+static inline void tide_rise(struct tide *tide, uint64_t bytes)
+{
+    tide->live += bytes;
+    tide->high = tide->live > tide->high ? tide->live : tide->high;
+}
+
+static inline void tide_fall(struct tide *tide, uint64_t bytes)
+{
+    tide->live -= bytes;
+    tide->low = tide->live < tide->low ? tide->live : tide->low;
+}
+
+__attribute__((always_inline)) static inline const char *add_event(struct reader *reader,
+                                                                   uint64_t number, bool is_birth)
 {
     if (number >= reader->sorts.count)
         return "an allocation or free refers to no earlier \"a\" line";
     struct sort *sort = &reader->sorts.items[number];
-    struct stack *stack = &reader->stacks.items[sort->stack];
-    if (!(sort->live | is_birth))
+    if (!is_birth && !sort->live)
         return NULL;
-    if (!sort->active) {
-        if (!stack->active_sorts) {
-            stack->low = stack->high = stack->live;
-            PUSH(reader->active_stacks, sort->stack);
-        }
-        sort->active = true;
-        sort->next_active = stack->active_sorts;
-        stack->active_sorts = (uint32_t)number + 1;
-    }
-    /* Nothing predicts which of the two comes next, so neither has a branch. */
-    int64_t change = 2 * (int64_t)is_birth - 1;
-    double bytes = (double)change * sort->size;
-    sort->live += (uint64_t)change;
-    sort->change += change;
-    stack->epoch_blocks += is_birth;
-    stack->epoch_bytes += is_birth * sort->size;
-    stack->live += bytes;
-    stack->low = lesser(stack->low, stack->live);
-    stack->high = greater(stack->high, stack->live);
-    reader->heap.last += bytes;
-    reader->heap.low = lesser(reader->heap.low, reader->heap.last);
-    reader->heap.high = greater(reader->heap.high, reader->heap.last);
+    if (!sort->births)
+        activate(reader, sort);
+    uint64_t size = sort->size;
+    struct stack *stack = &reader->stacks.items[sort->stack];
+    sort->births += is_birth;
+    sort->live += is_birth ? 1 : UINT64_MAX;
+    (is_birth ? tide_rise : tide_fall)(&stack->bytes, size);
+    (is_birth ? tide_rise : tide_fall)(&reader->heap, size);
     return NULL;
 }
 
@@ -347,7 +363,7 @@ static const char *add_sort(struct reader *reader, uint64_t size, uint64_t numbe
         return "an \"a\" line has a size and an earlier stack";
     struct trace *trace = &reader->traces.items[number];
     trace->stack = trace->stack ?: stack_for(reader, (uint32_t)number);
-    PUSH(reader->sorts, (struct sort){.size = (double)size, .stack = trace->stack});
+    PUSH(reader->sorts, (struct sort){.size = size, .stack = trace->stack});
     return NULL;
 }
 
@@ -405,14 +421,29 @@ static bool is_common(char letter)
     return letter == '+' || letter == '-' || letter == 't' || letter == 'a';
 }
 
-static inline const char *add_common(struct reader *reader, char letter, uint64_t first,
-                                     uint64_t second)
+static inline const char *add_definition(struct reader *reader, char letter, uint64_t first,
+                                         uint64_t second)
 {
-    if (letter == '+' || letter == '-')
-        return add_event(reader, second == BAD_NUMBER ? first : BAD_NUMBER, letter == '+');
     if (reader->traces.count + reader->sorts.count > MAX_TRACES)
         return "the limit is 100 million stacks and sizes";
     return letter == 't' ? add_trace(reader, first, second) : add_sort(reader, first, second);
+}
+
+/* Returns where the next line begins, or NULL if this one was not taken. */
+static inline char *read_common_line(struct reader *reader, char *line)
+{
+    char *at = line + 2;
+    uint64_t first, second;
+    if (!is_common(line[0]) || line[1] != ' ' || !scan_hex_digits(&at, &first))
+        return NULL;
+    if (line[0] == '+')
+        return *at != '\n' || add_event(reader, first, true) ? NULL : at + 1;
+    if (line[0] == '-')
+        return *at != '\n' || add_event(reader, first, false) ? NULL : at + 1;
+    return *at++ != ' ' || !scan_hex_digits(&at, &second) || *at != '\n' ||
+                   add_definition(reader, line[0], first, second)
+               ? NULL
+               : at + 1;
 }
 
 /*
@@ -426,17 +457,9 @@ static void read_common_lines(struct reader *reader)
     const uint8_t *last = memrchr(bytes.at, '\n', bytes_left(bytes));
     char *line = (char *)bytes.at;
     uint64_t lines = 0;
-    for (char *at; last && line < (const char *)last && is_common(line[0]) && line[1] == ' ';
-         line = at + 1, lines++) {
-        at = line + 2;
-        uint64_t first = BAD_NUMBER, second = BAD_NUMBER;
-        if (scan_hex_digits(&at, &first) && *at == ' ') {
-            at++;
-            scan_hex_digits(&at, &second);
-        }
-        if (*at != '\n' || add_common(reader, line[0], first, second))
-            break;
-    }
+    for (char *next; last && line < (const char *)last && (next = read_common_line(reader, line));
+         line = next)
+        lines++;
     input_skip(reader->input, (size_t)(line - (const char *)bytes.at));
     reader->input->line += lines;
 }
@@ -447,7 +470,10 @@ static const char *read_any_line(struct reader *reader, char letter, char *line)
         uint64_t first = BAD_NUMBER, second = BAD_NUMBER;
         if (scan_hex(&line, &first))
             scan_hex(&line, &second);
-        return add_common(reader, letter, *line ? BAD_NUMBER : first, second);
+        first = *line ? BAD_NUMBER : first;
+        if (letter == 't' || letter == 'a')
+            return add_definition(reader, letter, first, second);
+        return add_event(reader, second == BAD_NUMBER ? first : BAD_NUMBER, letter == '+');
     }
     if (reader->texts.count + reader->frames.count > SERIES_MAX_ITEMS)
         return "the limit is 10 million frames and texts";
@@ -503,7 +529,7 @@ static void finish(struct reader *reader)
     keep_survivors(reader);
     /* The survivors of a queue or a cache would be mere artefacts of the guess. */
     FOR_EACH(stack, reader->stacks)
-        if (stack->live > 0 && stack->guessed > stack->live / 8)
+        if (stack->bytes.live && stack->guessed > (float)stack->bytes.live / 8)
             stack->track->ageless = true;
     if (reader->cut_stacks.count)
         series_note(reader->series,

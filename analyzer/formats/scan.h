@@ -39,14 +39,14 @@ static inline bool scan_decimal(char **at, uint64_t *value)
 /* With nothing before them. */
 static inline bool scan_hex_digits(char **at, uint64_t *value)
 {
-    /* One more than the digit's value. A table, since no branch predicts an address's digits. */
+    /* A digit's value with bit 4 set. A table, since no branch predicts an address's digits. */
     static const uint8_t digits[256] = {
-        ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['A'] = 11,
-        12,        13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16};
+        ['0'] = 16, 17, 18, 19, 20, 21,         22, 23, 24, 25, ['A'] = 26,
+        27,         28, 29, 30, 31, ['a'] = 26, 27, 28, 29, 30, 31};
     char *start = *at, *end = start;
     uint64_t sum = 0;
-    for (uint8_t digit; (digit = digits[(uint8_t)*end]); end++)
-        sum = sum << 4 | (digit - 1U);
+    for (uint64_t digit; (digit = digits[(uint8_t)*end]); end++)
+        sum = sum * 16 + digit - 16;
     if (end == start || end - start > 16)
         return false;
     *value = sum;

@@ -100,6 +100,24 @@ static void set_times(struct timeline *timeline, const struct profile *profile,
     }
 }
 
+/* Never falls as the time rises. */
+static uint32_t slice_of(const struct timeline *timeline, double ms)
+{
+    return (uint32_t)greater(lesser(ms * timeline->slices_per_ms, timeline->slice_count - 1), 0);
+}
+
+static void cut_slices(struct timeline *timeline)
+{
+    timeline->slice_count = 4 * (timeline->last + 1);
+    timeline->slices_per_ms = timeline->slice_count / (timeline_end(timeline) + 1);
+    timeline->slices = xcalloc(timeline->slice_count + 1, sizeof *timeline->slices);
+    for (uint32_t slice = 0, tick = 0; slice <= timeline->slice_count; slice++) {
+        while (tick < timeline->last && slice_of(timeline, timeline->ms[tick + 1]) < slice)
+            tick++;
+        timeline->slices[slice] = (uint16_t)tick;
+    }
+}
+
 void timeline_init(struct timeline *timeline, const struct profile *profile,
                    const struct process *process, uint64_t from_ms)
 {
@@ -112,6 +130,7 @@ void timeline_init(struct timeline *timeline, const struct profile *profile,
                                   .counted = xcalloc(last + 1, sizeof *timeline->counted),
                                   .imported = profile->source};
     set_times(timeline, profile, process);
+    cut_slices(timeline);
     timeline->first = timeline_own(timeline, profile_nearest_tick(profile, from_ms));
     double end = timeline_end(timeline);
     timeline->teardown_age_ms = fmin(end * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS);
@@ -132,13 +151,14 @@ void timeline_release(struct timeline *timeline)
     free(timeline->ms);
     free(timeline->run_ms);
     free(timeline->counted);
+    free(timeline->slices);
 }
 
 uint32_t timeline_tick(const struct timeline *timeline, double ms)
 {
+    uint32_t slice = slice_of(timeline, ms), low = timeline->slices[slice];
     /* Bisects without a branch, which would be mispredicted half the time. */
-    uint32_t low = 0;
-    for (uint32_t left = timeline->last + 1; left > 1; left -= left / 2)
+    for (uint32_t left = timeline->slices[slice + 1] - low + 1; left > 1; left -= left / 2)
         low += timeline->ms[low + left / 2] <= ms ? left / 2 : 0;
     return low;
 }

@@ -16,6 +16,10 @@ struct timeline {
     bool imported;             /* another profiler chose its ticks */
     bool *counted;             /* at each tick: whether the tracks without ages were counted */
     double busy_ms; /* when the process all but stopped allocating, if that was near the end */
+    /* For each equal slice of the time, and one more: the last tick before it. */
+    uint16_t *slices;
+    uint32_t slice_count;
+    double slices_per_ms;
 };
 
 /* The window starts at the tick nearest to `from_ms` of the run. */
