@@ -85,6 +85,12 @@ void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)
     return checked(realloc(items, wanted * item_size ?: 1));
 }
 
+void *array_grow(void *items, uint32_t *room, size_t item_size)
+{
+    /* Within the heap even a large array moves by being copied. */
+    return array_resize(items, room, (size_t)*room + (advised ? *room : *room / 2) + 2, item_size);
+}
+
 int compare_doubles(const void *one, const void *other)
 {
     return ORDER(*(const double *)one, *(const double *)other);

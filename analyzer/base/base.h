@@ -35,14 +35,15 @@ void prefer_huge_pages(void);
 void *array_resize(void *items, uint32_t *room, size_t wanted, size_t item_size)
     __attribute__((returns_nonnull));
 
+void *array_grow(void *items, uint32_t *room, size_t item_size) __attribute__((returns_nonnull));
+
 #define ITEM_SIZE(array) sizeof(__typeof__(*(array).items))
 
 /* Appends a value, which must not refer to the array's own items. */
 #define PUSH(array, ...)                                                                           \
     do {                                                                                           \
         if ((array).count == (array).room)                                                         \
-            (array).items = array_resize((array).items, &(array).room,                             \
-                                         (array).count + (array).count / 2 + 2, ITEM_SIZE(array)); \
+            (array).items = array_grow((array).items, &(array).room, ITEM_SIZE(array));            \
         (array).items[(array).count] = (__VA_ARGS__);                                              \
         (array).count++;                                                                           \
     } while (0)

@@ -10,8 +10,16 @@
 
 enum { LEAST_POOLED_STEPS = 20 };
 
-struct cluster {
+/* Members to be judged in one sum, with what says at once whether that is worth it. */
+struct pool {
     member_list members;
+    double kept_bytes;
+    struct mass recent;
+    bool any_ageless;
+};
+
+struct cluster {
+    struct pool pool;
     uint32_t place;
     enum kind kind;
     double bytes, blocks; /* kept from the middle of the window */
@@ -19,21 +27,29 @@ struct cluster {
     bool apart;           /* it is a handler of its own, beneath a dispatcher */
 };
 
-/* A growing member's passage through a function, at or outside its site. */
+/* The way of some of a cluster's members through a function, at or outside their site. */
 struct passage {
-    uint32_t member; /* within the subject */
+    uint32_t member; /* one of them, within the subject */
     uint32_t place, callee;
-    uint32_t height; /* frames above the site */
-    double bytes;    /* the member's weight */
+    bool is_site;
+    double bytes; /* their weight */
 };
 
 struct junction {
     ARRAY(struct passage) passages;
     double blocks, growing_blocks; /* allocated beneath the function */
-    uint32_t function, height;
-    uint32_t last_member;
+    uint32_t function;
+    uint32_t members, height; /* those that grow, and the sum of their frames above their sites */
+    uint32_t last_member;     /* plus one */
+    uint32_t last_cluster, alike; /* how many of the last passages to try, all of that cluster */
 
     bool is_api; /* every growing member enters its module here */
+};
+
+/* What the passages through one place have in common with the first. */
+struct call {
+    const struct passage *first;
+    bool other_callee, other_cluster;
 };
 
 struct grouping {
@@ -45,8 +61,8 @@ struct grouping {
     uint32_t *branch_numbers;           /* plus one, by cluster; all zero between uses */
     uint32_t *cluster_of;               /* by member */
     ARRAY(struct junction) junctions;
-    const struct passage **last_passages; /* by place; a place lies in just one junction */
-    struct intern tried_pools;            /* each a list of clusters */
+    struct call *calls;        /* by place; a place lies in just one junction */
+    struct intern tried_pools; /* each a list of clusters */
 };
 
 static void sum_by(void (*add)(struct history *, const struct track *, const bool *),
@@ -72,10 +88,27 @@ static double weight_of(const struct member *member)
                                                       : member->outline->recent.bytes;
 }
 
+static void pool_add(struct pool *pool, struct member *member)
+{
+    PUSH(pool->members, member);
+    pool->kept_bytes += member->outline->kept.bytes;
+    mass_add(&pool->recent, member->outline->recent, 1);
+    pool->any_ageless |= member->ageless;
+}
+
+static void pool_join(struct pool *pool, const struct pool *other)
+{
+    FOR_EACH(member, other->members)
+        PUSH(pool->members, *member);
+    pool->kept_bytes += other->kept_bytes;
+    mass_add(&pool->recent, other->recent, 1);
+    pool->any_ageless |= other->any_ageless;
+}
+
 static void enrol(struct grouping *grouping, uint32_t number, struct member *member)
 {
     struct cluster *cluster = &grouping->clusters.items[number];
-    PUSH(cluster->members, member);
+    pool_add(&cluster->pool, member);
     cluster->bytes += member->trend->verdict == VERDICT_GROWING ? weight_of(member)
                                                                 : member->outline->recent.bytes;
     cluster->blocks += member->outline->recent.blocks;
@@ -108,51 +141,100 @@ static void cluster_by_site(struct grouping *grouping)
 static int deepest_first(const void *one, const void *other)
 {
     const struct junction *a = one, *b = other;
-    return ORDER(a->passages.count, b->passages.count)
+    return ORDER(a->members, b->members)
                ?: ORDER(a->height, b->height) ?: ORDER(a->function, b->function);
+}
+
+/* Passages come cluster by cluster, and those of one cluster are mostly alike. */
+static void add_passage(struct junction *junction, uint32_t cluster, struct passage passage)
+{
+    enum { LOOK_BACK = 4 };
+    junction->alike = cluster == junction->last_cluster ? junction->alike : 0;
+    junction->last_cluster = cluster;
+    for (uint32_t back = 1; back <= junction->alike; back++) {
+        struct passage *known = &junction->passages.items[junction->passages.count - back];
+        if (known->place == passage.place && known->callee == passage.callee &&
+            known->is_site == passage.is_site) {
+            known->bytes += passage.bytes;
+            return;
+        }
+    }
+    PUSH(junction->passages, passage);
+    junction->alike += junction->alike < LOOK_BACK;
+}
+
+/* Where the functions that could be a cause end in a path. */
+#define BEYOND_CAUSES (ROLE_ENTRY | ROLE_INTERPRETER)
+
+/* `numbers` has the junctions' numbers plus one, by function. */
+static void add_growth(struct grouping *grouping, const struct member *member, uint32_t *numbers)
+{
+    const struct places *places = grouping->places;
+    const struct path *path = member->path;
+    uint32_t own = (uint32_t)(member - grouping->subject->members);
+    double weight = weight_of(member);
+    for (uint32_t at = member->position;
+         at < path->length && !(gist_at(places, path, at).roles & BEYOND_CAUSES); at++) {
+        struct gist gist = gist_at(places, path, at);
+        if (!numbers[gist.function] && !(gist.roles & ROLE_PLUMBING)) {
+            PUSH(grouping->junctions, (struct junction){.function = gist.function, .is_api = true});
+            numbers[gist.function] = grouping->junctions.count;
+        }
+        struct junction *junction =
+            numbers[gist.function] ? &grouping->junctions.items[numbers[gist.function] - 1] : NULL;
+        if (!junction || junction->last_member == own + 1)
+            continue;
+        junction->last_member = own + 1;
+        uint32_t callee = at ? gist_at(places, path, at - 1).function : UINT32_MAX;
+        add_passage(
+            junction, grouping->cluster_of[own],
+            (struct passage){own, path->places[at], callee, at == member->position, weight});
+        junction->is_api =
+            junction->is_api && at + 1 < path->length &&
+            place_at(places, path, at + 1)->module != place_at(places, path, at)->module;
+        junction->growing_blocks += member->traffic.blocks;
+        junction->members++;
+        junction->height += at - member->position;
+    }
+}
+
+static void add_traffic(struct grouping *grouping)
+{
+    const struct places *places = grouping->places;
+    AUTO_FREE struct {
+        double blocks;
+        const struct member *last;
+    } *beneath = xcalloc(places->function_count, sizeof *beneath);
+    const struct subject *subject = grouping->subject;
+    for (const struct member *member = subject->members;
+         member < subject->members + subject->member_count; member++) {
+        const struct path *path = member->path;
+        double blocks = is_clustered(grouping, member) ? 0 : member->traffic.blocks;
+        for (uint32_t at = member->position, end = blocks > 0 ? path->length : 0;
+             at < end && !(gist_at(places, path, at).roles & BEYOND_CAUSES); at++) {
+            uint32_t function = gist_at(places, path, at).function;
+            beneath[function].blocks += beneath[function].last == member ? 0 : blocks;
+            beneath[function].last = member;
+        }
+    }
+    FOR_EACH(junction, grouping->junctions)
+        junction->blocks = junction->growing_blocks + beneath[junction->function].blocks;
 }
 
 static void find_junctions(struct grouping *grouping)
 {
-    const struct places *places = grouping->places;
-    AUTO_FREE uint32_t *number_of = xcalloc(places->function_count, sizeof *number_of);
-    /* The growing members say which functions matter; then the others add their traffic. */
-    for (int growing = 1; growing >= 0; growing--) {
-        for (uint32_t i = 0; i < grouping->subject->member_count; i++) {
-            const struct member *member = &grouping->subject->members[i];
-            if (is_clustered(grouping, member) != growing)
-                continue;
-            const struct path *path = member->path;
-            for (uint32_t at = member->position; at < path->length; at++) {
-                struct gist gist = gist_at(places, path, at);
-                if (gist.roles & (ROLE_ENTRY | ROLE_INTERPRETER))
-                    break;
-                uint32_t *number = &number_of[gist.function];
-                if (growing && !*number && !(gist.roles & ROLE_PLUMBING)) {
-                    PUSH(grouping->junctions,
-                         (struct junction){.function = gist.function, .is_api = true});
-                    *number = grouping->junctions.count;
-                }
-                struct junction *junction =
-                    *number ? &grouping->junctions.items[*number - 1] : NULL;
-                if (!junction || junction->last_member == i + 1)
-                    continue;
-                junction->last_member = i + 1;
-                junction->blocks += member->traffic.blocks;
-                if (!growing)
-                    continue;
-                uint32_t callee = at ? gist_at(places, path, at - 1).function : UINT32_MAX;
-                PUSH(junction->passages,
-                     (struct passage){i, path->places[at], callee, at - member->position,
-                                      weight_of(member)});
-                junction->is_api =
-                    junction->is_api && at + 1 < path->length &&
-                    place_at(places, path, at + 1)->module != place_at(places, path, at)->module;
-                junction->growing_blocks += member->traffic.blocks;
-                junction->height += at - member->position;
+    AUTO_FREE uint32_t *numbers = xcalloc(grouping->places->function_count, sizeof *numbers);
+    FOR_EACH(cluster, grouping->clusters) {
+        FOR_EACH(member, cluster->pool.members) {
+            if (&LAST(cluster->pool.members) - member >= PREFETCH_AHEAD) {
+                member_prefetch(member[PREFETCH_AHEAD]);
+                __builtin_prefetch(member[PREFETCH_AHEAD / 2]->path);
+                __builtin_prefetch(member[PREFETCH_AHEAD / 2]->outline);
             }
+            add_growth(grouping, *member, numbers);
         }
     }
+    add_traffic(grouping);
     SORT(grouping->junctions, deepest_first);
 }
 
@@ -186,7 +268,7 @@ static branch_list branches_at(struct grouping *grouping, const struct junction 
             *number = branches.count;
         }
         branches.items[*number - 1].bytes += passage->bytes;
-        branches.items[*number - 1].direct_bytes += passage->height ? 0 : passage->bytes;
+        branches.items[*number - 1].direct_bytes += passage->is_site ? passage->bytes : 0;
     }
     FOR_EACH(branch, branches)
         grouping->branch_numbers[branch->cluster] = 0;
@@ -202,14 +284,19 @@ static branch_list branches_at(struct grouping *grouping, const struct junction 
     return branches;
 }
 
-/* One call that reaches several functions goes through a table of handlers. */
+/* One call that reaches several functions, and several clusters, goes through a table of handlers.
+ */
 static bool dispatches(const struct grouping *grouping, const struct junction *junction)
 {
     FOR_EACH(passage, junction->passages) {
-        const struct passage *earlier = grouping->last_passages[passage->place];
-        grouping->last_passages[passage->place] = passage;
-        if (earlier && earlier->callee != passage->callee && earlier->height && passage->height &&
-            grouping->cluster_of[earlier->member] != grouping->cluster_of[passage->member] &&
+        if (passage->is_site)
+            continue;
+        struct call *call = &grouping->calls[passage->place];
+        call->first = call->first ?: passage;
+        call->other_callee |= call->first->callee != passage->callee;
+        call->other_cluster |=
+            grouping->cluster_of[call->first->member] != grouping->cluster_of[passage->member];
+        if (call->other_callee && call->other_cluster &&
             !grouping->places->all.items[passage->place].several_calls)
             return true;
     }
@@ -242,7 +329,7 @@ static void keep_related(struct grouping *grouping, const struct junction *junct
     /* Without source, the reader can do no more than report the leak against the function. */
     bool opaque = (place->roles & ROLE_SYSTEM) || !place->symbol.function;
     double explained = junction->growing_blocks / fmax(junction->blocks, 1);
-    bool tangle = branches->count >= 3 && junction->passages.count >= 6;
+    bool tangle = branches->count >= 3 && junction->members >= 6;
     bool dispatcher = dispatches(grouping, junction), apart = false;
     double bytes = 0, direct_bytes = 0;
     if (opaque && junction->is_api && !dispatcher && all_system(grouping, branches))
@@ -277,33 +364,25 @@ static void join(struct grouping *grouping, const branch_list *branches)
     double lead_bytes = lead->bytes;
     for (uint32_t i = 1; i < branches->count; i++) {
         struct cluster *other = &grouping->clusters.items[branches->items[i].cluster];
-        FOR_EACH(member, other->members)
+        FOR_EACH(member, other->pool.members)
             enrol(grouping, number, *member);
-        other->members.count = 0;
+        other->pool.members.count = 0;
     }
     if (lead_bytes < 0.85 * lead->bytes)
         lead->place = branches->items[0].place;
 }
 
-static bool sum_leaks(struct grouping *grouping, const member_list *members, bool pooled,
+static bool sum_leaks(struct grouping *grouping, const struct pool *pool, bool pooled,
                       struct trend *trend)
 {
-    double bytes = 0;
-    struct mass recent = {0};
-    bool any_ageless = false;
-    FOR_EACH(member, *members) {
-        any_ageless |= (*member)->ageless;
-        bytes += (*member)->outline->kept.bytes;
-        mass_add(&recent, (*member)->outline->recent, 1);
-    }
     /* Stacks that each took one step add up to a slope, so in a pool a step counts only once. */
-    if (bytes < grouping->subject->least_bytes ||
-        (pooled && !members->items[0]->ageless &&
-         recent.bytes * recent.bytes < LEAST_POOLED_STEPS * recent.squares))
+    if (pool->kept_bytes < grouping->subject->least_bytes ||
+        (pooled && !pool->members.items[0]->ageless &&
+         pool->recent.bytes * pool->recent.bytes < LEAST_POOLED_STEPS * pool->recent.squares))
         return false;
     /* A pool with ages is judged by them alone. */
-    sum_by(pooled && !any_ageless ? history_add_ages : history_add, &grouping->history,
-           grouping->subject, members);
+    sum_by(pooled && !pool->any_ageless ? history_add_ages : history_add, &grouping->history,
+           grouping->subject, &pool->members);
     *trend = trend_find(&grouping->history, pooled);
     return trend->verdict ==
            (grouping->history.nature == NATURE_COUNTS ? VERDICT_GROWING : VERDICT_LEAK);
@@ -313,19 +392,21 @@ static bool sum_leaks(struct grouping *grouping, const member_list *members, boo
 static void flag_whole_sites(struct grouping *grouping)
 {
     const struct subject *subject = grouping->subject;
-    AUTO_FREE member_list *wholes = xcalloc(grouping->clusters.count, sizeof *wholes);
+    AUTO_FREE struct pool *wholes = xcalloc(grouping->clusters.count, sizeof *wholes);
     for (struct member *member = subject->members;
          member < subject->members + subject->member_count; member++) {
         const uint32_t *numbers = grouping->site_numbers[member->kind];
-        if (numbers && numbers[member->site + 1])
-            PUSH(wholes[numbers[member->site + 1] - 1], member);
+        uint32_t number = numbers ? numbers[member->site + 1] : 0;
+        if (number && !grouping->clusters.items[number - 1].flagged &&
+            grouping->clusters.items[number - 1].pool.members.count > 1)
+            pool_add(&wholes[number - 1], member);
     }
     struct trend trend;
     for (uint32_t i = 0; i < grouping->clusters.count; i++) {
         struct cluster *cluster = &grouping->clusters.items[i];
-        cluster->flagged = cluster->flagged || (cluster->members.count > 1 &&
-                                                sum_leaks(grouping, &wholes[i], false, &trend));
-        free(wholes[i].items);
+        cluster->flagged |=
+            wholes[i].members.count && sum_leaks(grouping, &wholes[i], false, &trend);
+        free(wholes[i].members.items);
     }
 }
 
@@ -335,18 +416,17 @@ static void pool_thin(struct grouping *grouping, const struct junction *junction
     AUTO_FREE branch_list branches = branches_at(grouping, junction, true);
     /* Each function in a chain of calls has the same clusters beneath it. */
     uint32_t known = grouping->tried_pools.count;
-    AUTO_FREE uint32_t *pool = xmalloc(branches.count * sizeof *pool);
+    AUTO_FREE uint32_t *key = xmalloc(branches.count * sizeof *key);
     for (uint32_t i = 0; i < branches.count; i++)
-        pool[i] = branches.items[i].cluster;
+        key[i] = branches.items[i].cluster;
     if (branches.count < 2 ||
-        intern_number(&grouping->tried_pools, pool, branches.count * sizeof *pool) < known)
+        intern_number(&grouping->tried_pools, key, branches.count * sizeof *key) < known)
         return;
-    AUTO_FREE member_list members = {0};
+    AUTO_FREE struct pool pool = {0};
     struct trend trend;
     FOR_EACH(branch, branches)
-        FOR_EACH(member, grouping->clusters.items[branch->cluster].members)
-            PUSH(members, *member);
-    if (sum_leaks(grouping, &members, true, &trend)) {
+        pool_join(&pool, &grouping->clusters.items[branch->cluster].pool);
+    if (sum_leaks(grouping, &pool, true, &trend)) {
         join(grouping, &branches);
         grouping->clusters.items[branches.items[0].cluster].flagged = true;
     }
@@ -360,7 +440,7 @@ static void add_thin(const struct grouping *grouping, const struct cluster *clus
     double minutes =
         (timeline_end(timeline) - timeline_start(timeline)) * OUTLINE_RECENT_SHARE / MINUTE_MS;
     struct mass recent = {0};
-    FOR_EACH(member, cluster->members)
+    FOR_EACH(member, cluster->pool.members)
         mass_add(&recent, (*member)->outline->recent, (*member)->thin);
     double error = 2 * sqrt(recent.squares);
     growth->rate += recent.bytes / minutes;
@@ -372,19 +452,19 @@ static void add_thin(const struct grouping *grouping, const struct cluster *clus
 /* Ages are judged in one sum, which is the most precise. Floors only add up. */
 static bool judge(struct grouping *grouping, const struct cluster *cluster, struct trend *trend)
 {
-    bool ageless = cluster->members.items[0]->ageless;
-    if (ageless && sum_leaks(grouping, &cluster->members, false, trend))
+    bool ageless = cluster->pool.members.items[0]->ageless;
+    if (ageless && sum_leaks(grouping, &cluster->pool, false, trend))
         return true;
-    AUTO_FREE member_list aged = {0};
+    AUTO_FREE struct pool aged = {0};
     struct growth leaks = {0}, floors = {0};
-    FOR_EACH(each, cluster->members) {
+    FOR_EACH(each, cluster->pool.members) {
         struct member *member = *each;
         if (member->trend->verdict != VERDICT_GROWING)
-            PUSH(aged, member);
+            pool_add(&aged, member);
         growth_add(member->trend->verdict == VERDICT_GROWING ? &floors : &leaks,
                    &member->trend->growth);
     }
-    if (!ageless && aged.count > 1 && sum_leaks(grouping, &aged, false, trend) &&
+    if (!ageless && aged.members.count > 1 && sum_leaks(grouping, &aged, false, trend) &&
         trend->growth.rate >= leaks.rate / 2)
         leaks = trend->growth;
     else if (leaks.rate > 0)
@@ -399,8 +479,8 @@ static bool judge(struct grouping *grouping, const struct cluster *cluster, stru
 static uint32_t readable_place(const struct places *places, const struct cluster *cluster)
 {
     enum { REACH = 3 };
-    const struct member *lead = cluster->members.items[0];
-    FOR_EACH(member, cluster->members)
+    const struct member *lead = cluster->pool.members.items[0];
+    FOR_EACH(member, cluster->pool.members)
         lead = weight_of(*member) > weight_of(lead) ? *member : lead;
     const struct path *path = lead->path;
     uint32_t at = lead->position;
@@ -430,7 +510,7 @@ group_list groups_find(const struct places *places, const struct subject *subjec
     grouping.branch_numbers = xcalloc(grouping.clusters.count, sizeof *grouping.branch_numbers);
     if (grouping.clusters.count > 1) {
         find_junctions(&grouping);
-        grouping.last_passages = xcalloc(places->all.count, sizeof(const struct passage *));
+        grouping.calls = xcalloc(places->all.count, sizeof *grouping.calls);
     }
     FOR_EACH(junction, grouping.junctions) {
         AUTO_FREE branch_list branches = branches_at(&grouping, junction, false);
@@ -441,9 +521,8 @@ group_list groups_find(const struct places *places, const struct subject *subjec
     }
     struct trend trend;
     FOR_EACH(cluster, grouping.clusters)
-        cluster->flagged =
-            cluster->flagged ||
-            (cluster->members.count > 1 && sum_leaks(&grouping, &cluster->members, true, &trend));
+        cluster->flagged = cluster->flagged || (cluster->pool.members.count > 1 &&
+                                                sum_leaks(&grouping, &cluster->pool, true, &trend));
     FOR_EACH(junction, grouping.junctions) {
         pool_thin(&grouping, junction);
         free(junction->passages.items);
@@ -451,17 +530,17 @@ group_list groups_find(const struct places *places, const struct subject *subjec
 
     group_list groups = {0};
     FOR_EACH(cluster, grouping.clusters) {
-        if (cluster->members.count && cluster->flagged && judge(&grouping, cluster, &trend))
-            PUSH(groups,
-                 (struct group){cluster->members, readable_place(places, cluster), trend, false});
+        if (cluster->pool.members.count && cluster->flagged && judge(&grouping, cluster, &trend))
+            PUSH(groups, (struct group){cluster->pool.members, readable_place(places, cluster),
+                                        trend, false});
         else
-            free(cluster->members.items);
+            free(cluster->pool.members.items);
     }
     groups_add_holders(places, subject, &groups);
     free(grouping.junctions.items);
     free(grouping.clusters.items);
     free(grouping.cluster_of);
-    free(grouping.last_passages);
+    free(grouping.calls);
     intern_free(&grouping.tried_pools);
     free(grouping.branch_numbers);
     history_release(&grouping.history);

@@ -28,16 +28,14 @@ static void mark_loops(const struct places *places, const struct path *path, uin
     }
 }
 
-/* `user` is the position of the user's innermost frame. */
-static uint32_t first_position(const struct places *places, const struct path *path, uint32_t user,
-                               const bool *loops)
+/* `user` is the position of the user's innermost frame, or the path's length. */
+static uint32_t first_position(const struct places *places, const struct path *path, uint32_t user)
 {
     uint32_t inner = path_skip(places, path, 0, ROLE_PLUMBING);
     /* Even plumbing is a better answer than _start. */
     if (inner == path->length || (gist_at(places, path, inner).roles & ROLE_START))
         return 0;
-    if (user == path->length || loops[path->places[user]] ||
-        (gist_at(places, path, user).roles & ROLE_START))
+    if (user == path->length || (gist_at(places, path, user).roles & ROLE_START))
         return inner;
     for (uint32_t i = inner; i < user; i++)
         if (gist_at(places, path, i).roles & ROLE_INTERPRETER)
@@ -45,26 +43,7 @@ static uint32_t first_position(const struct places *places, const struct path *p
     return user;
 }
 
-/* Gives each member its path and, as its position, the user's innermost frame. Returns the loops.
- */
-static bool *lay_paths(const struct places *places, struct paths *paths, struct member *members,
-                       uint32_t count)
-{
-    bool *loops = xcalloc(places->all.count, sizeof *loops);
-    for (uint32_t i = 0; i < count; i++) {
-        progress_at(i);
-        if (count - i > PREFETCH_AHEAD)
-            track_prefetch(members[i + PREFETCH_AHEAD].track);
-        const struct path *path = members[i].path = paths_add(paths, places, members[i].track);
-        members[i].position =
-            (uint8_t)(places->any_own ? path_skip(places, path, 0, ROLE_PLUMBING | ROLE_SYSTEM)
-                                      : path->length);
-        mark_loops(places, path, members[i].position, loops);
-    }
-    return loops;
-}
-
-/* The traffic of a member, or of all that have one caller. */
+/* The traffic of all the members that have one caller. */
 struct business {
     double bytes, blocks, samples;
     double rounded_samples;
@@ -75,7 +54,6 @@ struct business {
 struct climber {
     uint32_t callers[MAX_HOPS];
     uint8_t positions[MAX_HOPS];
-    bool moved; /* it has just come to its site */
 };
 
 struct ascent {
@@ -84,7 +62,9 @@ struct ascent {
     struct climber *climbers; /* by member */
     uint32_t *sites;          /* by member; NO_PLACE for one that does not climb */
     struct buckets by_site;
-    uint32_t *slots; /* by place, with one more for NO_PLACE; all zero between uses */
+    bool *fresh;           /* by place: members have just come to it */
+    ARRAY(uint32_t) moved; /* the members that have, in this round */
+    uint32_t *slots;       /* by place, with one more for NO_PLACE; all zero between uses */
     ARRAY(struct business) callers;
 };
 
@@ -113,6 +93,7 @@ static void arrive(struct ascent *ascent, uint32_t number)
     }
     ascent->climbers[number] = climber;
     ascent->sites[number] = member->site;
+    ascent->fresh[member->site] = true;
 }
 
 static void business_add(struct business *sum, const struct member *member)
@@ -202,48 +183,76 @@ static void climb(struct ascent *ascent, uint32_t site)
             continue;
         ascent->members[number].site = caller;
         ascent->members[number].position = climber->positions[hop];
-        climber->moved = true;
+        PUSH(ascent->moved, number);
     }
+}
+
+static void start_at(struct ascent *ascent, uint32_t number, uint32_t position)
+{
+    struct member *member = &ascent->members[number];
+    member->position = (uint8_t)position;
+    member->site = member->path->length ? member->path->places[position] : NO_PLACE;
+    ascent->sites[number] = NO_PLACE;
+    /* Whoever fills a runtime's arena maps its next, so those callers say nothing. */
+    if (member->path->length && !member_is_arena(ascent->places, member))
+        arrive(ascent, number);
+}
+
+/* Does all that it can with a path while that is in the cache. */
+static void start(struct ascent *ascent, struct paths *paths, uint32_t count)
+{
+    const struct places *places = ascent->places;
+    struct member *members = ascent->members;
+    AUTO_FREE bool *loops = xcalloc(places->all.count, sizeof *loops);
+    for (uint32_t i = 0; i < count; i++) {
+        progress_at(i);
+        if (count - i > PREFETCH_AHEAD)
+            track_prefetch(members[i + PREFETCH_AHEAD].track);
+        const struct path *path = members[i].path = paths_add(paths, places, members[i].track);
+        uint32_t user = places->any_own ? path_skip(places, path, 0, ROLE_PLUMBING | ROLE_SYSTEM)
+                                        : path->length;
+        mark_loops(places, path, user, loops);
+        start_at(ascent, i, first_position(places, path, user));
+    }
+    /* What an event loop allocates is the library's. */
+    for (uint32_t i = 0; i < count; i++)
+        if (members[i].site != NO_PLACE && loops[members[i].site])
+            start_at(ascent, i, first_position(places, members[i].path, members[i].path->length));
 }
 
 void sites_assign(const struct places *places, struct paths *paths, struct member *members,
                   uint32_t count)
 {
-    progress_step("choosing sites", count);
-    AUTO_FREE bool *loops = lay_paths(places, paths, members, count);
     AUTO_FREE bool *fresh = xcalloc(places->all.count, sizeof *fresh);
-    AUTO_FREE struct climber *climbers = xcalloc(count, sizeof *climbers);
-    AUTO_FREE uint32_t *sites = xcalloc(count, sizeof *sites);
+    AUTO_FREE struct climber *climbers = xmalloc(count * sizeof *climbers);
+    AUTO_FREE uint32_t *sites = xmalloc(count * sizeof *sites);
     AUTO_FREE uint32_t *slots = xcalloc(places->all.count + 1, sizeof *slots);
-    struct ascent ascent = {places, members, climbers, sites, .slots = slots};
+    struct ascent ascent = {places, members, climbers, sites, .slots = slots, .fresh = fresh};
+    progress_step("choosing sites", count);
+    start(&ascent, paths, count);
     for (int round = 0; round < MAX_ROUNDS; round++) {
-        for (uint32_t number = 0; number < count; number++) {
-            struct member *member = &members[number];
-            if (!round) {
-                __builtin_prefetch(
-                    members[count - number > PREFETCH_AHEAD ? number + PREFETCH_AHEAD : number]
-                        .path);
-                member->position =
-                    (uint8_t)first_position(places, member->path, member->position, loops);
-                member->site =
-                    member->path->length ? member->path->places[member->position] : NO_PLACE;
-                sites[number] = NO_PLACE;
-                /* Whoever fills a runtime's arena maps its next, so those callers say nothing. */
-                climbers[number].moved = member->path->length && !member_is_arena(places, member);
-            }
-            if (climbers[number].moved) {
-                arrive(&ascent, number);
-                fresh[member->site] = true;
-            }
-        }
         ascent.by_site = buckets_of(sites, count, places->all.count);
         /* Only the sites that members have just come to need another look. */
         for (uint32_t site = 0; site < places->all.count; site++) {
-            if (fresh[site])
+            if (fresh[site] && ascent.by_site.starts[site] < ascent.by_site.starts[site + 1])
                 climb(&ascent, site);
             fresh[site] = false;
         }
         buckets_release(&ascent.by_site);
+        const uint32_t *moved = ascent.moved.items;
+        for (uint32_t i = 0; i < ascent.moved.count; i++) {
+            if (ascent.moved.count - i > 2 * PREFETCH_AHEAD) {
+                member_prefetch(&members[moved[i + 2 * PREFETCH_AHEAD]]);
+                const struct member *ahead = &members[moved[i + PREFETCH_AHEAD]];
+                __builtin_prefetch(&ahead->path->places[ahead->position]);
+                __builtin_prefetch(ahead->path);
+            }
+            arrive(&ascent, moved[i]);
+        }
+        if (!ascent.moved.count)
+            break;
+        ascent.moved.count = 0;
     }
+    free(ascent.moved.items);
     free(ascent.callers.items);
 }

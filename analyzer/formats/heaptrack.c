@@ -135,6 +135,7 @@ static void find_tracks(struct reader *reader, const uint32_t *numbers, uint32_t
     struct track_key keys[STACKS_AT_ONCE];
     for (uint32_t i = 0; i < count; i++) {
         const struct stack *stack = &reader->stacks.items[numbers[i]];
+        __builtin_prefetch(&reader->sorts.items[stack->active_sorts - 1]);
         if (stack->track) {
             track_prefetch(stack->track);
             continue;
@@ -149,6 +150,8 @@ static void find_tracks(struct reader *reader, const uint32_t *numbers, uint32_t
         struct stack *stack = &reader->stacks.items[numbers[i]];
         if (stack->track) {
             track_prefetch_history(stack->track);
+            __builtin_prefetch(
+                &reader->batches.items[reader->sorts.items[stack->active_sorts - 1].newest]);
             continue;
         }
         stack->track = profile_track_by_key(reader->profile, &keys[i]);
@@ -228,6 +231,8 @@ static void close_epoch(struct reader *reader, uint64_t time_ms)
     PUSH(profile->ticks, time_ms);
     const uint32_t *numbers = reader->active_stacks.items;
     for (uint32_t i = 0, count = reader->active_stacks.count; i < count; i++) {
+        if (count - i > 2 * STACKS_AT_ONCE)
+            __builtin_prefetch(&reader->stacks.items[numbers[i + 2 * STACKS_AT_ONCE]]);
         if (i % STACKS_AT_ONCE == 0)
             find_tracks(reader, numbers + i,
                         count - i < STACKS_AT_ONCE ? count - i : STACKS_AT_ONCE);

@@ -194,11 +194,19 @@ PREFETCHER track_prefetch(const struct track *track)
     __builtin_prefetch(track->frames);
 }
 
+/* Its first bytes may straddle two lines. Fetching address 0 would walk the page tables in vain. */
+PREFETCHER list_prefetch(const void *items, const void *otherwise)
+{
+    const char *start = items ?: otherwise;
+    __builtin_prefetch(start);
+    __builtin_prefetch(start + 48);
+}
+
 PREFETCHER track_prefetch_history(const struct track *track)
 {
-    __builtin_prefetch(track->alive.items);
-    __builtin_prefetch(track->dead.items);
-    __builtin_prefetch(track->levels.items);
+    list_prefetch(track->alive.items, track);
+    list_prefetch(track->dead.items, track);
+    list_prefetch(track->levels.items, track);
 }
 
 static inline struct track *track_next(struct track *const *tracks, uint32_t count, uint32_t at)

@@ -312,8 +312,8 @@ static void write_needs(FILE *out, const struct analysis *analysis)
         judged |= balance->judged;
         unsettled |= balance->unsettled;
     }
-    FOR_EACH(track, profile->tracks)
-        counted &= (*track)->ageless;
+    for (uint32_t i = 0; counted && i < profile->tracks.count; i++)
+        counted = profile->tracks.items[i]->ageless;
     if (counted && !judged)
         fprintf(out,
                 "A verdict needs %d dumps or snapshots, spread over the run: a difference may only "
