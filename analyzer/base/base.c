@@ -20,7 +20,7 @@ static char *advised;
 void prefer_huge_pages(void)
 {
     /* A small job never gets to the huge pages, each of which costs as much as 100 faults. */
-    enum { SMALL_BYTES = 4 << 20 };
+    enum { SMALL_BYTES = 1 << 20 };
     /* glibc then takes all blocks from the top of its heap, and leaves that mapped. */
     mallopt(M_MMAP_MAX, 0);
     mallopt(M_TRIM_THRESHOLD, -1);

@@ -393,7 +393,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     if (needs_sites)
         sites_assign(&analysis->places, &paths, survey.members.items, survey.members.count);
 
-    struct tally findings = {.sites = &analysis->findings}, others = {.sites = &analysis->sites};
+    struct tally findings = {.sites = &analysis->findings},
+                 others = {.sites = &analysis->sites, .brief = selection->brief};
     AUTO_FREE int8_t *suppressed_places =
         xcalloc(analysis->places.all.count, sizeof *suppressed_places);
 

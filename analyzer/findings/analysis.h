@@ -14,6 +14,7 @@ struct selection {
     const char *function; /* part of the name of some frame's function */
     const struct suppressions *suppressions;
     bool findings_only; /* skips the work that only a report needs */
+    bool brief;         /* other sites have only their largest share in each process */
     bool inclusive;     /* other sites are functions, each with all that it calls */
 };
 

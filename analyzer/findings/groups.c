@@ -380,8 +380,8 @@ static bool sum_leaks(struct grouping *grouping, const struct pool *pool, bool p
         (pooled && !pool->members.items[0]->ageless &&
          pool->recent.bytes * pool->recent.bytes < LEAST_POOLED_STEPS * pool->recent.squares))
         return false;
-    /* A pool with ages is judged by them alone. */
-    sum_by(pooled && !pool->any_ageless ? history_add_ages : history_add, &grouping->history,
+    /* Only the age rule can say that a sum with ages leaks. */
+    sum_by(pool->any_ageless ? history_add : history_add_ages, &grouping->history,
            grouping->subject, &pool->members);
     *trend = trend_find(&grouping->history, pooled);
     return trend->verdict ==

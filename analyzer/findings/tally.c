@@ -87,6 +87,17 @@ static void add_shares(struct site *site, const struct subject *subject, const s
     }
 }
 
+/* The one whose share would come first, if none has a rate. */
+static struct member *largest_of(const member_list *members)
+{
+    struct member *largest = members->items[0];
+    FOR_EACH(member, *members)
+        if ((ORDER(largest->outline->kept.bytes, (*member)->outline->kept.bytes)
+                 ?: ORDER((*member)->depth, largest->depth)) < 0)
+            largest = *member;
+    return largest;
+}
+
 /* Too few dumps for a verdict still differ from one another. */
 static double plain_slope(const struct history *history)
 {
@@ -143,7 +154,9 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
         site->allocated += history->epochs[epoch].allocated_bytes;
     }
     site->peak = fmax(site->peak, peak);
-    add_shares(site, subject, group);
+    struct member *largest = tally->brief ? largest_of(&group->members) : NULL;
+    add_shares(site, subject,
+               largest ? &(struct group){{&largest, 1, 1}, .trend = group->trend} : group);
     if (part.trend.growth.rate > 0)
         PUSH(tally->spans,
              (struct tally_span){number, timeline->run_ms[timeline->first],

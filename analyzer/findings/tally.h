@@ -6,6 +6,7 @@
 /* Workers that run one program share their sites. */
 struct tally {
     site_list *sites;
+    bool brief; /* as in a selection */
     struct intern numbers;
     ARRAY(struct tally_span) spans;
     ARRAY(const struct process *) last_process; /* to add to each site */

@@ -3,6 +3,7 @@
 
 #include "findings/analysis.h"
 #include "settings.h"
+#include "views/view.h"
 
 /* All zero is an empty study. */
 struct study {
@@ -61,9 +62,10 @@ bool study_find_tick(const struct study *study, const char *time, uint32_t *tick
 bool study_share_clock(const struct study *model, struct study *study, struct error *error)
     MUST_CHECK;
 
-/* Applies the options' window, filters and debug files. `from_ms` holds if they give no start. */
+/* Applies the options' window, filters and debug files. `from_ms` holds if they give no start. It
+ * leaves out what `view` does not show, unless that is NULL. */
 bool study_analyse(struct study *study, const struct settings *settings, uint64_t from_ms,
-                   struct error *error) MUST_CHECK;
+                   const struct view *view, struct error *error) MUST_CHECK;
 
 /* Leaves it empty. */
 void study_release(struct study *study);
