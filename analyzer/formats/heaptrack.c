@@ -25,7 +25,7 @@ enum {
     WHOLE_STACKS = 250000,
     FIRST_CUT_DEPTH = 16,
     LAST_CUT_DEPTH = 4,
-    STACKS_AT_ONCE = 16,
+
     NONE = 0,
 };
 
@@ -119,8 +119,8 @@ static void share_frames(struct reader *reader, const struct stack *stack)
 {
     struct trace *traces = reader->traces.items, *trace = &traces[stack->trace];
     const struct track *track = stack->track;
-    bool may_be_cut = track->depth == stack->depth;
-    for (uint32_t at = 0; !may_be_cut && !trace->depth && trace != traces; at++) {
+
+    for (uint32_t at = 0; !trace->depth && trace != traces; at++) {
         struct trace *caller = &traces[trace->caller];
         trace->frames = track->frames + at;
         trace->depth = track->depth - at;
@@ -128,35 +128,17 @@ static void share_frames(struct reader *reader, const struct stack *stack)
     }
 }
 
-/* Gives a track to each of some active stacks that has none, and fetches the others'. */
-static void find_tracks(struct reader *reader, const uint32_t *numbers, uint32_t count)
+static void find_track(struct reader *reader, struct stack *stack)
 {
-    uint32_t frames[STACKS_AT_ONCE][PROFILE_MAX_DEPTH];
-    struct track_key keys[STACKS_AT_ONCE];
-    for (uint32_t i = 0; i < count; i++) {
-        const struct stack *stack = &reader->stacks.items[numbers[i]];
-        __builtin_prefetch(&reader->sorts.items[stack->active_sorts - 1]);
-        if (stack->track) {
-            track_prefetch(stack->track);
-            continue;
-        }
-        uint32_t depth = frames_of(reader, stack, frames[i]);
-        if (!depth)
-            frames[i][depth++] = frames_label(reader->profile, "(no stack)");
-        keys[i] =
-            profile_track_key(reader->profile, reader->process, KIND_MALLOC, frames[i], depth);
-    }
-    for (uint32_t i = 0; i < count; i++) {
-        struct stack *stack = &reader->stacks.items[numbers[i]];
-        if (stack->track) {
-            track_prefetch_history(stack->track);
-            __builtin_prefetch(
-                &reader->batches.items[reader->sorts.items[stack->active_sorts - 1].newest]);
-            continue;
-        }
-        stack->track = profile_track_by_key(reader->profile, &keys[i]);
+    uint32_t frames[PROFILE_MAX_DEPTH], depth = frames_of(reader, stack, frames);
+    /* heaptrack writes each stack once, so only those that have been cut can be the same. */
+    bool is_whole = depth && depth < stack->depth;
+    if (!depth)
+        frames[depth++] = frames_label(reader->profile, "(no stack)");
+    stack->track = (is_whole && reader->series->unsaved ? profile_add_track : profile_track)(
+        reader->profile, reader->process, KIND_MALLOC, frames, depth);
+    if (is_whole)
         share_frames(reader, stack);
-    }
 }
 
 static struct mass mass_of(const struct sort *sort, uint64_t blocks)
@@ -225,18 +207,32 @@ static void close_stack(struct reader *reader, struct stack *stack)
     stack->bytes.low = stack->bytes.high = stack->bytes.live;
 }
 
+/* Each step towards what closing a stack reads needs the one before. */
+PREFETCHER stacks_prefetch(const struct reader *reader, const struct stack *near,
+                           const struct stack *middle, const struct stack *far)
+{
+    __builtin_prefetch(far);
+    __builtin_prefetch(&reader->sorts.items[middle->active_sorts - 1]);
+    __builtin_prefetch(middle->track ?: (const void *)&reader->traces.items[middle->trace]);
+    __builtin_prefetch(&reader->batches.items[reader->sorts.items[near->active_sorts - 1].newest]);
+    if (near->track)
+        track_prefetch_history(near->track);
+}
+
 static void close_epoch(struct reader *reader, uint64_t time_ms)
 {
     struct profile *profile = reader->profile;
     PUSH(profile->ticks, time_ms);
     const uint32_t *numbers = reader->active_stacks.items;
+    struct stack *stacks = reader->stacks.items;
     for (uint32_t i = 0, count = reader->active_stacks.count; i < count; i++) {
-        if (count - i > 2 * STACKS_AT_ONCE)
-            __builtin_prefetch(&reader->stacks.items[numbers[i + 2 * STACKS_AT_ONCE]]);
-        if (i % STACKS_AT_ONCE == 0)
-            find_tracks(reader, numbers + i,
-                        count - i < STACKS_AT_ONCE ? count - i : STACKS_AT_ONCE);
-        close_stack(reader, &reader->stacks.items[numbers[i]]);
+        if (count - i > 3 * PREFETCH_AHEAD)
+            stacks_prefetch(reader, &stacks[numbers[i + PREFETCH_AHEAD]],
+                            &stacks[numbers[i + 2 * PREFETCH_AHEAD]],
+                            &stacks[numbers[i + 3 * PREFETCH_AHEAD]]);
+        if (!stacks[numbers[i]].track)
+            find_track(reader, &stacks[numbers[i]]);
+        close_stack(reader, &stacks[numbers[i]]);
     }
     reader->active_stacks.count = 0;
     struct reading heap = {(double)reader->heap.low, (double)reader->heap.high,

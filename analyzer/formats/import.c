@@ -221,11 +221,13 @@ static bool pile_deliver(struct pile *pile, const struct format *format, struct 
     return true;
 }
 
-static bool read_run(const struct format *format, struct input *input, double file_ms,
-                     struct imported *imported, struct error *error)
+static bool read_run(const struct importer *importer, const struct format *format,
+                     struct input *input, double file_ms, struct imported *imported,
+                     struct error *error)
 {
     __attribute__((cleanup(pile_release))) struct pile pile;
     pile_open(&pile, format, input->name);
+    pile.series.unsaved = importer->options.unsaved;
     pile.series.profile->start_unix_ms = (uint64_t)file_ms;
     if (!format->read(&pile.series, input, error))
         return false;
@@ -361,7 +363,7 @@ bool importer_add(struct importer *importer, int descriptor, const char *name,
     if (format->is_dump)
         return add_dump(importer, format, &input, descriptor, error);
     return is_repeat(importer, descriptor) ||
-           read_run(format, &input, date_ms(descriptor), imported, error);
+           read_run(importer, format, &input, date_ms(descriptor), imported, error);
 }
 
 static void name_frames(const struct importer *importer, struct series *series)

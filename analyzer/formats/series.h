@@ -45,6 +45,7 @@ struct series {
     struct imported *imported;
     enum kind kind;
     const char *unit; /* of the counts' times; NULL for the wall clock */
+    bool unsaved;     /* as in import_options */
     bool by_dates;    /* the times are those of the dumps' files */
     ARRAY(struct count) counts;
     ARRAY(struct row) rows;

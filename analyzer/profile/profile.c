@@ -69,12 +69,28 @@ uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset
     return number;
 }
 
-struct track_key profile_track_key(const struct profile *profile, struct process *process,
-                                   enum kind kind, const uint32_t *frames, uint32_t depth)
+struct track *profile_add_track(struct profile *profile, struct process *process, enum kind kind,
+                                const uint32_t *frames, uint32_t depth)
 {
-    uint32_t hash = index_hash(frames, depth * sizeof *frames, (uintptr_t)process + kind);
-    index_prefetch(&profile->track_numbers, hash);
-    return (struct track_key){profile, process, frames, kind, depth, hash};
+    struct track *track = xmalloc(sizeof *track + depth * sizeof *frames);
+    *track = (struct track){.process = process, .kind = kind, .depth = depth};
+    memcpy(track->frames, frames, depth * sizeof *frames);
+    PUSH(profile->tracks, track);
+    PUSH(process->tracks, track);
+    return track;
+}
+
+struct track_key {
+    const struct profile *profile;
+    const struct process *process;
+    const uint32_t *frames;
+    uint32_t kind, depth;
+};
+
+static uint32_t hash_of(struct track_key key)
+{
+    return index_hash(key.frames, key.depth * sizeof *key.frames,
+                      (uintptr_t)key.process + key.kind);
 }
 
 static bool has_key(const void *context, uint32_t number)
@@ -86,32 +102,42 @@ static bool has_key(const void *context, uint32_t number)
            !memcmp(track->frames, key->frames, key->depth * sizeof *key->frames);
 }
 
-struct track *profile_track_by_key(struct profile *profile, const struct track_key *key)
+/* In batches, so that the cache misses overlap. */
+bool profile_index_tracks(struct profile *profile)
 {
+    enum { AHEAD = 16 };
     struct index *index = &profile->track_numbers;
+    struct track_key keys[AHEAD];
+    uint32_t hashes[AHEAD];
+    bool distinct = true;
     while (index->count < profile->tracks.count) {
-        const struct track *old = profile->tracks.items[index->count];
-        index_enter(
-            index,
-            profile_track_key(profile, old->process, old->kind, old->frames, old->depth).hash, NULL,
-            NULL);
+        uint32_t count = 0;
+        for (; count < AHEAD && index->count + count < profile->tracks.count; count++) {
+            const struct track *old = profile->tracks.items[index->count + count];
+            keys[count] =
+                (struct track_key){profile, old->process, old->frames, old->kind, old->depth};
+            index_prefetch(index, hashes[count] = hash_of(keys[count]));
+        }
+        for (uint32_t i = 0; i < count; i++) {
+            uint32_t number = index->count;
+            if (index_enter(index, hashes[i], has_key, &keys[i]) == number)
+                continue;
+            distinct = false;
+            index_enter(index, hashes[i], NULL, NULL);
+        }
     }
-    uint32_t number = index_enter(index, key->hash, has_key, key);
-    if (number == profile->tracks.count) {
-        struct track *track = xmalloc(sizeof *track + key->depth * sizeof *key->frames);
-        *track = (struct track){.process = key->process, .kind = key->kind, .depth = key->depth};
-        memcpy(track->frames, key->frames, key->depth * sizeof *key->frames);
-        PUSH(profile->tracks, track);
-        PUSH(key->process->tracks, track);
-    }
-    return profile->tracks.items[number];
+    return distinct;
 }
 
 struct track *profile_track(struct profile *profile, struct process *process, enum kind kind,
                             const uint32_t *frames, uint32_t depth)
 {
-    struct track_key key = profile_track_key(profile, process, kind, frames, depth);
-    return profile_track_by_key(profile, &key);
+    struct track_key key = {profile, process, frames, kind, depth};
+    profile_index_tracks(profile);
+    uint32_t number = index_enter(&profile->track_numbers, hash_of(key), has_key, &key);
+    return number < profile->tracks.count
+               ? profile->tracks.items[number]
+               : profile_add_track(profile, process, kind, frames, depth);
 }
 
 struct process *profile_add_process(struct profile *profile, struct process fields)

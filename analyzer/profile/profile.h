@@ -232,18 +232,12 @@ uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset
 struct track *profile_track(struct profile *profile, struct process *process, enum kind kind,
                             const uint32_t *frames, uint32_t depth);
 
-/* profile_track in two steps. Making several keys first lets their lookups' cache misses overlap.
- */
-struct track_key {
-    const struct profile *profile;
-    struct process *process;
-    const uint32_t *frames;
-    uint32_t kind, depth, hash;
-};
+/* Does not look for it first. A profile that has one stack twice must not be saved. */
+struct track *profile_add_track(struct profile *profile, struct process *process, enum kind kind,
+                                const uint32_t *frames, uint32_t depth);
 
-struct track_key profile_track_key(const struct profile *profile, struct process *process,
-                                   enum kind kind, const uint32_t *frames, uint32_t depth);
-struct track *profile_track_by_key(struct profile *profile, const struct track_key *key);
+/* Enters the tracks that were added so into the index. False if one of them is there already. */
+bool profile_index_tracks(struct profile *profile);
 
 struct process *profile_add_process(struct profile *profile, struct process fields);
 

@@ -8,6 +8,8 @@
 /* Three centuries. */
 #define MAX_TIME_MS (UINT64_C(1) << 43)
 
+#define DEFINED_TWICE "a track is defined twice"
+
 /* After the first fault every read gives 0, so a record is checked once, at its end. */
 struct cursor {
     const uint8_t *at, *end;
@@ -211,16 +213,17 @@ static void read_track(struct cursor *cursor, struct profile *profile)
     enum kind kind = (enum kind)get_below(cursor, KIND_COUNT, "a kind of memory is unknown");
     uint32_t forgotten = (uint32_t)get_below(cursor, PROFILE_MAX_TICKS, "an epoch is out of range");
     uint32_t depth = (uint32_t)get_below(cursor, PROFILE_MAX_DEPTH + 1, "a stack is too deep");
-    uint32_t frames[PROFILE_MAX_DEPTH], expected = profile->tracks.count + 1;
+    uint32_t frames[PROFILE_MAX_DEPTH];
     for (uint32_t i = 0; i < depth; i++)
         frames[i] = (uint32_t)get_below(cursor, profile->frames.count, "a frame is not defined");
     if (cursor->fault)
         return;
-    struct track *track = profile_track(profile, process, kind, frames, depth);
+    struct track *track = profile_add_track(profile, process, kind, frames, depth);
     track->forgotten = forgotten;
     track->ageless = has_more(cursor) && get(cursor);
-    if (profile->tracks.count != expected)
-        refuse(cursor, "a track is defined twice");
+    /* Looking up several at once is faster. */
+    if (profile->tracks.count % 64 == 0 && !profile_index_tracks(profile))
+        refuse(cursor, DEFINED_TWICE);
 }
 
 static void read_cohort(struct cursor *cursor, struct track *track, uint32_t epoch)
@@ -329,7 +332,9 @@ static bool read_all_but_histories(struct decoder *decoder, size_t size)
             return false;
         }
     }
-    return true;
+    bool distinct = profile_index_tracks(decoder->profile);
+    *decoder->fault = (struct record_fault){distinct ? NULL : DEFINED_TWICE, size};
+    return distinct;
 }
 
 /*

@@ -18,15 +18,20 @@ static struct symbols_search search_of(const struct settings *settings)
                                    settings->debuginfod};
 }
 
-struct studies studies_of(const char *const *paths, const struct settings *settings,
-                          bool one_process)
+static struct studies list_studies(const char *const *paths, struct import_options options)
 {
     size_t count = 0;
     while (paths && paths[count])
         count++;
-    return (struct studies){paths, count, 0,
-                            importer_new((struct import_options){.search = search_of(settings),
-                                                                 .one_process = one_process})};
+    return (struct studies){paths, count, 0, importer_new(options)};
+}
+
+struct studies studies_of(const char *const *paths, const struct settings *settings,
+                          bool one_process)
+{
+    return list_studies(paths, (struct import_options){.search = search_of(settings),
+                                                       .one_process = one_process,
+                                                       .unsaved = true});
 }
 
 void studies_release(struct studies *studies)
@@ -93,7 +98,7 @@ bool studies_next(struct studies *studies, struct study *study, struct error *er
 
 bool study_read(struct study *study, int descriptor, const char *name, struct error *error)
 {
-    AUTO_STUDIES struct studies studies = studies_of(NULL, &(struct settings){0}, false);
+    AUTO_STUDIES struct studies studies = list_studies(NULL, (struct import_options){0});
     AUTO_IMPORTED struct imported imported = {0};
     return importer_add(studies.importer, descriptor, name, &imported, error) &&
            (imported.profile || importer_finish(studies.importer, &imported, error)) &&
@@ -103,7 +108,8 @@ bool study_read(struct study *study, int descriptor, const char *name, struct er
 bool study_open_all(struct study *study, const char *const *paths, const struct settings *settings,
                     struct error *error)
 {
-    AUTO_STUDIES struct studies studies = studies_of(paths, settings, false);
+    AUTO_STUDIES struct studies studies =
+        list_studies(paths, (struct import_options){.search = search_of(settings)});
     AUTO_STUDY struct study other = {0};
     return studies_next(&studies, study, error) && studies_next(&studies, &other, error) &&
            (!other.profile ||

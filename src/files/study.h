@@ -36,7 +36,8 @@ struct studies {
     struct importer *importer;
 };
 
-/* With `one_process`, dumps are set against each other even if different processes made them. */
+/* Their profiles are not for saving. With `one_process`, dumps are set against each other even if
+ * different processes made them. */
 struct studies studies_of(const char *const *paths, const struct settings *settings,
                           bool one_process);
 

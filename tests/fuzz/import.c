@@ -27,8 +27,8 @@ static void use(const struct imported *imported, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct error error;
-    struct importer *importer =
-        importer_new((struct import_options){.one_process = size % 3 == 0, .unnamed = true});
+    struct importer *importer = importer_new((struct import_options){
+        .one_process = size % 3 == 0, .unsaved = size % 5 == 0, .unnamed = true});
     bool read = true;
     const uint8_t *end = data + size;
     for (unsigned number = 0; read && data; number++) {
