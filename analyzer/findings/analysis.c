@@ -307,7 +307,8 @@ static bool counts_leave_doubt(const struct analysis *analysis, const struct sit
 static bool is_open_question(const struct analysis *analysis, const struct site *site)
 {
     double width = (double)(analysis->until_ms - analysis->from_ms);
-    double rise = site->drift * width / MINUTE_MS, least = 32 * trend_least_bytes(width);
+    double rise = site->drift * width / MINUTE_MS,
+           least = LARGE_MULTIPLE * trend_least_bytes(width);
     bool too_early = site->trend.verdict == VERDICT_TOO_EARLY;
     if (site_is_cleared(analysis, site))
         return false;
@@ -320,9 +321,13 @@ static bool is_open_question(const struct analysis *analysis, const struct site 
     if (balance->timeline.spare)
         return too_early && site->kind == KIND_MALLOC && rise > analysis->peak_bytes / 2;
     /* A leak that began late has hardly moved the drift. */
-    rise = fmax(rise, site->series[SERIES_POINTS - 1] - site->series[SERIES_POINTS / 2 - 1]);
+    double late_rise = site->series[SERIES_POINTS - 1] - site->series[SERIES_POINTS / 2 - 1];
+    rise = fmax(rise, late_rise);
+    /* A runtime's arenas are mostly from its start-up, so there it is the second half that tells.
+     */
     if (site->kind == KIND_MMAP)
-        return too_early && rise > fmax(site->held / 2, 8 * least);
+        return too_early && (rise > fmax(site->held / 2, 8 * least) ||
+                             late_rise > fmax(site->held / 10, 2 * least));
     /* A buffer that has doubled stands still until it is full again, but its pages do not. */
     return (too_early || (site->trend.enlarged && balance->late_rise > rise / 32)) &&
            rise > fmin(analysis->peak_bytes / 2, fmax(analysis->live_bytes / 4, least));

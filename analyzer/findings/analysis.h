@@ -53,6 +53,12 @@ struct site {
     ARRAY(struct host_share) hosts; /* for a fleet's finding; fastest first */
 };
 
+/* The one block that is large enough to explain a rise in resident memory by being filled. */
+struct filling {
+    uint32_t place;
+    double bytes; /* 0 if there is none */
+};
+
 /* How one process's resident memory moved. Rates are bytes a minute. */
 struct balance {
     const struct process *process;
@@ -64,7 +70,10 @@ struct balance {
     double resident_rate, heap_rate, mapped_rate, held_free_rate, unexplained_rate;
     double late_rise;   /* bytes, of resident memory's floor from the third quarter to the fourth */
     bool grows_outside; /* resident memory grows, and the tracked memory does not account for it */
-    bool unsettled;     /* it rises steadily, and neither that nor a finding says why */
+    double outside_rate;   /* by how much, if so */
+    bool mostly_held_free; /* what the allocator holds free is the likelier cause */
+    bool unsettled;        /* it rises steadily, and neither that nor a finding says why */
+    struct filling filling;
     double lasting_rate; /* the growth that is established, and goes on */
     double minutes_left; /* until the memory limit, at that rate; 0 if unknown */
 };

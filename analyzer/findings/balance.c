@@ -7,6 +7,9 @@
 #define LEAST_OUTSIDE_BYTES 2e6
 #define LEAST_OUTSIDE_SHARE 0.05
 
+/* What a heap takes with the allocator's headers and spare room, and the program's other data. */
+#define OVERHEAD 1.25
+
 double meters_drift(const struct subject *subject, const double factors[METER_COUNT])
 {
     __attribute__((cleanup(history_release))) struct history history;
@@ -19,13 +22,18 @@ struct balance balance_of(const struct subject *subject, double established_rate
 {
     const struct process *process = subject->process;
     const struct timeline *timeline = &subject->timeline;
-    struct balance balance = {
-        .process = process, .judged = subject->judged, .late_rise = subject->late_rise};
+    struct balance balance = {.process = process,
+                              .judged = subject->judged,
+                              .resident_rate = subject->resident_rate,
+                              .late_rise = subject->late_rise,
+                              .filling = subject->filling};
+    double mapped = 0;
     FOR_EACH(gauge, process->gauges) {
         /* The last gauge of a process that has ended shows it after its teardown. */
         if (gauge == process->gauges.items || gauge < &LAST(process->gauges) || !process->end_ms) {
             balance.resident = gauge->meters[METER_RESIDENT].last;
             balance.heap = gauge->meters[METER_HEAP].last;
+            mapped = gauge->meters[METER_MAPPED].last;
         }
         if (gauge->epoch > timeline->origin + timeline->first)
             balance.peak = fmax(balance.peak, gauge->meters[METER_HEAP].high);
@@ -42,7 +50,7 @@ struct balance balance_of(const struct subject *subject, double established_rate
     /* The meter of an attach lacks the old blocks, and so does not fall when they are freed. */
     balance.heap_rate -= process->attached ? turnover_rate(subject) : 0;
     balance.mapped_rate = meters_drift(subject, (double[METER_COUNT]){[METER_MAPPED] = 1});
-    balance.resident_rate = meters_drift(subject, (double[METER_COUNT]){[METER_RESIDENT] = 1});
+
     /*
      * glibc maps large blocks outside its arenas, so arenas that grow less than the heap may mean
      * either that or free space being used up. Only the latter leaves resident memory short too.
@@ -52,20 +60,23 @@ struct balance balance_of(const struct subject *subject, double established_rate
     balance.held_free_rate = process->blind ? 0 : spare > 0 ? spare : fmin(fmax(spare, rest), 0);
     balance.unexplained_rate = rest - balance.held_free_rate;
 
+    balance.mostly_held_free =
+        !subject->beyond_arenas && balance.held_free_rate >= balance.unexplained_rate;
+    rest = subject->beyond_arenas ? balance.unexplained_rate : rest;
     struct trend trend = subject->resident;
     double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
     double outside = fmin(rest, trend.growth.rate - established_rate);
     /* Arenas that are still smaller than the heap has been are only being touched for the first
      * time. GHC's collector also needs room to copy its heap into. */
-    double room = balance.peak * (timeline->spare ? 3 : 1);
-    bool first_touch =
-        balance.held_free_rate >= balance.unexplained_rate && balance.resident < room;
+    double room = timeline->spare ? 3 * balance.peak : mapped + OVERHEAD * balance.peak;
+    bool first_touch = balance.mostly_held_free && balance.resident < room;
     balance.grows_outside =
         !first_touch && verdict_is_finding(trend.verdict) && outside >= trend.growth.rate / 2 &&
         outside * minutes >= fmax(LEAST_OUTSIDE_BYTES, LEAST_OUTSIDE_SHARE * balance.resident);
 
-    balance.unsettled =
-        established_rate < subject->swell.rate / 4 && !first_touch && !balance.grows_outside;
+    balance.outside_rate = rest;
+    balance.unsettled = established_rate < MOST_EXPLAINED * subject->swell.rate && !first_touch &&
+                        !balance.grows_outside;
 
     double rate = fmax(established_rate, balance.grows_outside ? trend.growth.rate : 0);
     balance.lasting_rate = rate;

@@ -55,14 +55,24 @@ static inline bool member_is_arena(const struct places *places, const struct mem
            (places->gists.items[member->site].roles & ROLE_SYSTEM);
 }
 
+/* Growth of this many times the least that counts is too large to be a runtime's creep. */
+enum { LARGE_MULTIPLE = 32 };
+
+/* The findings may explain this much of a rise in resident memory, and leave room for another
+ * cause. */
+#define MOST_EXPLAINED 0.25
+
 /* A selected process. */
 struct subject {
     const struct process *process;
     struct timeline timeline;
     bool *threads; /* NULL for all */
     bool judged;
-    struct trend resident;   /* of its resident memory */
-    double late_rise;        /* as in a balance */
+    struct trend resident; /* of its resident memory */
+    bool beyond_arenas;    /* that is of just the part outside the allocator's arenas */
+    /* These three are as in a balance. */
+    double resident_rate, late_rise;
+    struct filling filling;
     struct growth swell;     /* its steady rise, if that is enough to need a cause */
     double least_bytes;      /* of growth that matters in its window */
     double least_late_bytes; /* and in the shortest trailing one */

@@ -10,10 +10,6 @@
 
 /* Resident memory creeps a little in most programs. */
 #define LEAST_SHARE 0.05
-enum { LEAST_MULTIPLE = 32 };
-
-/* The findings may explain this much of the rise, and leave room for another cause. */
-#define MOST_EXPLAINED 0.25
 
 static double rise_of(const struct subject *subject, const struct growth *growth)
 {
@@ -29,11 +25,20 @@ void witness_hear(struct subject *subject)
     history_set_meters(&history, subject->process, (double[METER_COUNT]){[METER_RESIDENT] = 1});
     subject->resident = trend_find(&history, false);
     subject->late_rise = trend_late_rise(&history);
+    subject->resident_rate = trend_drift(&history);
     /* Another profiler's own tables grow too, and GHC's runtime sizes its heap by other needs. */
     if (subject->timeline.imported || subject->timeline.spare)
         return;
-    double least = fmax(LEAST_MULTIPLE * subject->least_bytes,
+    double least = fmax(LARGE_MULTIPLE * subject->least_bytes,
                         LEAST_SHARE * history.epochs[history_settled_end(&history)].live);
+    /* What the allocator keeps of the peaks can hide all else. Large blocks lie outside its arenas.
+     */
+    if (!verdict_is_finding(subject->resident.verdict)) {
+        history_set_meters(&history, subject->process,
+                           (double[METER_COUNT]){[METER_RESIDENT] = 1, [METER_ARENAS] = -1});
+        subject->resident = trend_find(&history, false);
+        subject->beyond_arenas = verdict_is_finding(subject->resident.verdict);
+    }
     if (rise_of(subject, &subject->resident.growth) >= least)
         subject->swell = subject->resident.growth;
 }
@@ -41,8 +46,9 @@ void witness_hear(struct subject *subject)
 /* The members of one site. */
 struct defendant {
     member_list members;
-    double fit; /* how well they explain the rise; 0 for not at all */
-    bool roomy; /* they hold one block, so large that filling it could explain the rise */
+    double fit;  /* how well they explain the rise; 0 for not at all */
+    double room; /* bytes of their one block, if it is so large that filling it could explain the
+                    rise */
 };
 
 static void examine(struct defendant *defendant, const struct subject *subject,
@@ -62,9 +68,9 @@ static void examine(struct defendant *defendant, const struct subject *subject,
         return;
     struct big_block block = trend_big_block(history);
     double drift = trend_drift(history);
-    defendant->roomy = block.bytes >= rise / 2;
+    defendant->room = block.bytes >= rise / 2 ? block.bytes : 0;
     /* A block that has always been there may only be filling for the first time, as a ring does. */
-    if (defendant->roomy)
+    if (defendant->room > 0)
         defendant->fit = block.is_new && block.bytes >= rise;
     /* Only pages come in steps so large as to seem to level off. */
     else if (drift >= rate / 2 && (verdict == VERDICT_TOO_EARLY || history->nature == NATURE_PAGES))
@@ -97,13 +103,14 @@ void witness_accuse(const struct places *places, struct subject *subject)
                 PUSH(next.members, member);
         }
         examine(&next, subject, &history);
-        roomy += next.roomy;
+        if (next.room > 0)
+            subject->filling = roomy++ ? (struct filling){0} : (struct filling){site, next.room};
         free(next.fit > best.fit ? best.members.items : next.members.items);
         best = next.fit > best.fit ? next : best;
     }
     /* Of two large blocks, either may be the one that fills. */
     FOR_EACH(member, best.members)
-        (*member)->accused = !best.roomy || roomy == 1;
+        (*member)->accused = best.room <= 0 || roomy == 1;
     free(best.members.items);
 }
 
@@ -117,7 +124,7 @@ void groups_add_accused(const struct subject *subject, group_list *groups)
     /* Resident memory has a creep of its own, which its steadiness says nothing of. */
     rest.low = fmin(rest.low, rest.rate) * 0.75;
     rest.high *= 1.1;
-    struct group group = {.trend = {VERDICT_GROWING, rest}};
+    struct group group = {.trend = {VERDICT_GROWING, rest, .by_witness = true}};
     for (uint32_t i = 0; i < subject->member_count; i++)
         if (subject->members[i].accused && !subject->members[i].claimed)
             PUSH(group.members, &subject->members[i]);

@@ -221,13 +221,19 @@ static struct growth measure(const struct survivors *survivors, const struct fit
     };
 }
 
+/* Every quarter of the fit had its share, so a turn that leaves little of it is only one lump. */
+static bool can_narrow(const struct fit *fit, const struct fit *part)
+{
+    return part->spread && part->until_ms - part->from_ms >= (fit->until_ms - fit->from_ms) / 2;
+}
+
 /* Narrows or widens the fit to the time for which the leak has run. Returns when it began. */
 static double find_onset(const struct survivors *survivors, struct fit *fit)
 {
     double earliest = fmin(fit->from_ms, fit->until_ms / 16);
     double onset = turning_point(survivors, earliest, fit->until_ms, -1);
     struct fit since = fit_span(survivors, onset, fit->until_ms);
-    if (!since.spread || !is_lull(survivors, &since, earliest, onset, 1. / 8))
+    if (!can_narrow(fit, &since) || !is_lull(survivors, &since, earliest, onset, 1. / 8))
         return 0;
     if (onset > timeline_start(survivors->history->timeline))
         *fit = since;
@@ -241,7 +247,7 @@ static double find_end(const struct survivors *survivors, struct fit *fit)
     double now = timeline_end(timeline), stop = turning_point(survivors, fit->from_ms, now, 1);
     struct fit before = fit_span(survivors, fit->from_ms, fmin(stop, fit->until_ms));
     /* A stack that shares a busy stratum goes unsampled for up to a sixteenth of a young run. */
-    if (!before.spread || now - stop < fmin(now / 12, 2 * MINUTE_MS) ||
+    if (!can_narrow(fit, &before) || now - stop < fmin(now / 12, 2 * MINUTE_MS) ||
         !is_lull(survivors, &before, stop, now, 1. / 8))
         return 0;
     *fit = before;
@@ -311,18 +317,20 @@ static bool judge(const struct survivors *survivors, struct look look, double cu
 
 bool age_rule(const struct survivors *survivors, struct look look, struct growth *growth)
 {
-    /* As fractions of the window: the youngest blocks counted, and the lifetime that is too long.
+    /*
+     * As fractions of the window: the youngest blocks counted, and the lifetime that is too long.
+     * The last two are for lives that are long, but have a limit, as a cache's entries do.
      */
     static const struct {
         double cutoff, old;
-    } choices[] = {{1. / 16, 1. / 32},
-                   {1. / 8, 1. / 16},
-                   {1. / 4, 1. / 8},
-                   {1. / 3, 1. / 5},
-                   {1. / 2, 2. / 5}};
+    } choices[] = {{1. / 16, 1. / 32}, {1. / 8, 1. / 16}, {1. / 4, 1. / 8},
+                   {1. / 3, 1. / 5},   {1. / 3, 0.3},     {1. / 2, 0.42}};
     double width = timeline_end(survivors->history->timeline) - look.start_ms;
-    /* The last choice needs time before the window to show that no life is longer. */
-    size_t count = COUNT_OF(choices) - (look.trailing || look.start_ms < width / 2);
+    /* Without such lives, so short a span would only hide that a cache has filled. */
+    bool has_long_lives =
+        !look.pooled && freed_old(survivors->history, look.start_ms, width / 5, false) > 0;
+    size_t count = COUNT_OF(choices) -
+                   (!look.trailing && (has_long_lives || look.start_ms >= width / 2) ? 0 : 2);
     for (size_t i = 0; i < count; i++)
         if (judge(survivors, look, choices[i].cutoff * width, choices[i].old * width, growth))
             return true;

@@ -11,7 +11,7 @@ static double outside_rate(const struct analysis *analysis)
 {
     double rate = 0;
     FOR_EACH(balance, analysis->balances)
-        rate += balance->grows_outside ? balance->held_free_rate + balance->unexplained_rate : 0;
+        rate += balance->grows_outside ? balance->outside_rate : 0;
     return rate;
 }
 

@@ -15,7 +15,7 @@ bool haskell_holds_free(const struct balance *balance)
     const struct track *spare = balance->timeline.spare;
     const struct timeline *timeline = &balance->timeline;
     double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
-    return spare && balance->held_free_rate >= balance->unexplained_rate &&
+    return spare && balance->mostly_held_free &&
            track_live_bytes(spare) >= balance->held_free_rate * minutes / 2;
 }
 

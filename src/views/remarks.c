@@ -92,6 +92,7 @@ static void write_course(FILE *out, const struct analysis *analysis, const struc
     const struct growth *growth = &site->trend.growth;
     fprintf(out, "%s ",
             site->trend.verdict == VERDICT_LEAK    ? "Leaking"
+            : site->trend.by_witness               ? "Growing, to judge by RSS,"
             : site->shares.items[0].track->ageless ? "Growing"
                                                    : "Growing, though its blocks are replaced,");
     if (growth->began_ms <= (double)site->process->start_ms)
@@ -119,8 +120,27 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
     if (site->peak > 3 * site->held)
         fprintf(out, " The same code peaks at %s, which it frees.", say_bytes(site->peak).text);
     fputc('\n', out);
+    if (site->kind == KIND_MMAP && site->trend.verdict == VERDICT_LEAK &&
+        site->trend.growth.blocks <= 0)
+        fputs("     It maps nothing new, and fills what it has. A ring or a pool stops when it is "
+              "full.\n",
+              out);
     if (site->script_hidden)
         fputs("     It runs under an interpreter, so the script's own line is not visible.\n", out);
+}
+
+static bool is_filling(const struct balance *balance)
+{
+    return balance->filling.bytes > 0 &&
+           (balance->unsettled || (balance->grows_outside && !balance->mostly_held_free));
+}
+
+static bool may_be_filling(const struct analysis *analysis, const struct site *site)
+{
+    FOR_EACH(balance, analysis->balances)
+        if (is_filling(balance) && balance->filling.place == site->place)
+            return true;
+    return false;
 }
 
 static void write_large(FILE *out, const struct analysis *analysis, bool full_names)
@@ -132,7 +152,8 @@ static void write_large(FILE *out, const struct analysis *analysis, bool full_na
         if (lines == MOST_LINES || site->peak < fmax(analysis->peak_bytes / 8, 1e6))
             break;
         if (site->trend.verdict == VERDICT_TOO_EARLY || site->trend.growth.rate > 0 ||
-            (site->replaces && analysis->suspects.count) || site->place == NO_PLACE)
+            (site->replaces && analysis->suspects.count) || site->place == NO_PLACE ||
+            may_be_filling(analysis, site))
             continue;
         AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
         fprintf(out, "Large but not growing: %s (", name);
@@ -207,14 +228,15 @@ static const char *outside_cure(const struct balance *balance)
     if (haskell_holds_free(balance))
         return "GHC's runtime holds it free, as room to copy the heap into. +RTS -c or -F1.5 needs "
                "less, and --disable-delayed-os-memory-return shows what it has given back.";
-    if (balance->held_free_rate >= balance->unexplained_rate)
+    if (balance->mostly_held_free)
         return "The allocator holds freed memory that it cannot return (fragmentation). Try "
                "MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";
     return "It comes from neither malloc nor a tracked mapping. Look for raw system calls, a "
            "static table or an old block that is slowly being filled, or a deepening stack.";
 }
 
-static void write_balance(FILE *out, const struct balance *balance, bool named)
+static void write_balance(FILE *out, const struct analysis *analysis, const struct balance *balance,
+                          bool named, bool full_names)
 {
     AUTO_FREE char *name = safe_text(balance->process->name, false);
     fputs("RSS", out);
@@ -228,9 +250,17 @@ static void write_balance(FILE *out, const struct balance *balance, bool named)
                 say_rate(balance->heap_rate).text, say_rate(balance->mapped_rate).text,
                 say_rate(balance->held_free_rate).text, say_rate(balance->unexplained_rate).text);
     fputs(".\n", out);
-    if (balance->grows_outside)
+    if (is_filling(balance)) {
+        AUTO_FREE char *site =
+            name_place(&analysis->places.all.items[balance->filling.place], full_names);
+        fprintf(out,
+                "RSS grows as if the block of %s from %s were being filled. A ring stops when it "
+                "is full, and a vector goes on.\n",
+                say_bytes(balance->filling.bytes).text, site);
+    } else if (balance->grows_outside) {
         fprintf(out, "RSS grows, and the tracked heap does not account for it. %s\n",
                 outside_cure(balance));
+    }
     if (balance->minutes_left > 0)
         fprintf(out, "At %s, the memory limit of %s is %s away.\n",
                 say_rate(balance->lasting_rate).text,
@@ -245,7 +275,7 @@ static int most_pressing_first(const void *one, const void *other)
         ?: ORDER(b->resident_rate, a->resident_rate) ?: ORDER(b->resident, a->resident);
 }
 
-static void write_balances(FILE *out, const struct analysis *analysis)
+static void write_balances(FILE *out, const struct analysis *analysis, bool full_names)
 {
     AUTO_FREE ARRAY(struct balance) judged = {0};
     FOR_EACH(balance, analysis->balances)
@@ -254,7 +284,7 @@ static void write_balances(FILE *out, const struct analysis *analysis)
     SORT(judged, most_pressing_first);
     for (uint32_t i = 0; i < judged.count && i < MOST_LINES; i++)
         if (!i || judged.items[i].grows_outside || judged.items[i].process->blind)
-            write_balance(out, &judged.items[i], judged.count > 1);
+            write_balance(out, analysis, &judged.items[i], judged.count > 1, full_names);
 }
 
 static void write_gaps(FILE *out, const struct analysis *analysis)
@@ -348,7 +378,10 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     if (analysis->profile->timebase.unit)
         fprintf(out, "This %s file has no wall clock, so its time is counted in %s.\n",
                 analysis->profile->source, name_units(analysis->profile).text);
-    (analysis->hosts.count ? remarks_on_hosts : write_balances)(out, analysis);
+    if (analysis->hosts.count)
+        remarks_on_hosts(out, analysis);
+    else
+        write_balances(out, analysis, full_names);
     write_gaps(out, analysis);
     const struct mark *first = analysis->profile->marks.items;
     FOR_EACH(mark, analysis->profile->marks) {

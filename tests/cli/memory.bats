@@ -14,7 +14,11 @@ setup_file() {
 @test "mappings count by what is resident" { only_finding mappings map $RATE mmap; }
 @test "a mapping that is partly unmapped counts by what is left" { only_finding partial_unmap map $RATE mmap; }
 @test "mremap" { only_finding remap map $RATE mmap; }
-@test "a reservation counts as it is committed" { only_finding commit map $RATE mmap; }
+@test "a reservation counts as it is committed" {
+    only_finding commit map $RATE mmap
+    grep -q 'It maps nothing new' commit.err
+    run ! grep 'It maps nothing new' mappings.err
+}
 @test "sbrk" { only_finding program_break program_break $RATE mmap; }
 @test "reservations are no use" { steady reservations; }
 @test "nor is what madvise has given back" { steady given_back; }

@@ -4,7 +4,8 @@ load common
 setup_file() {
     for mode in clean two_leaks one_object recursion cache refreshed_cache inherited_cache paused_cache \
         idle_tail slow_teardown chunks buffer workers pool needle_by_size needle_by_depth \
-        uneven_buffer large_vector reserved last_moments rebuilt recycled; do
+        uneven_buffer large_vector reserved last_moments rebuilt recycled reserved_under_peaks among_expiring \
+        lump; do
         record "$mode" shapes "$mode" 14
     done
     record late shapes late 20
@@ -121,6 +122,23 @@ setup_file() {
 @test "RSS that rises steadily with no site to blame leaves no verdict" {
     holds '.verdict == "too-early" and .findings == []' report reserved.ht
     grep -q '^RSS rises steadily' reserved.err
+}
+
+@test "a large block that fills is named, even where the allocator keeps the pages of peaks" {
+    for name in reserved reserved_under_peaks; do
+        holds '.verdict != "steady" and .findings == []' report "$name.ht"
+        grep -q "^RSS grows as if the block of 64 MB from $name shapes.c:[0-9]* were being filled" "$name.err"
+    done
+}
+
+@test "a leak is found among blocks of its own stack that live for a quarter of the run" {
+    only_finding among_expiring open_session 6000000
+}
+
+@test "one lump does not become the leak's whole life, wherever the window ends" {
+    for end in {11,12}.{0..9}; do
+        holds '.findings[0] | .began_seconds < 1 and (.bytes_per_minute | near(6.5e6; 0.2))' report --to "$end" lump.ht
+    done
 }
 
 @test "a leak that began too late to be established is not cleared" {

@@ -257,6 +257,55 @@ static void reserved(double seconds)
         filled(ring + step * LEAK_BYTES, LEAK_BYTES);
 }
 
+/* The allocator keeps the peaks' pages, and the first peak comes late, so RSS rises in one step. */
+static void reserved_under_peaks(double seconds)
+{
+    enum { PARTS = 400, PART_BYTES = 50000 };
+    char *ring = malloc(64000000);
+    PACED(step, seconds) {
+        filled(ring + step * 4 * LEAK_BYTES, 4 * (size_t)LEAK_BYTES);
+        for (int i = 0; i < PARTS && step % 400 == 399; i++)
+            held[i] = filled(malloc(PART_BYTES), PART_BYTES);
+        if (step == 399)
+            filled(malloc(PART_BYTES), PART_BYTES);
+        for (int i = 0; i < PARTS && step % 400 == 399; i++)
+            free(held[i]);
+    }
+}
+
+static NOINLINE void *open_session(void)
+{
+    return filled(malloc(LEAK_BYTES), LEAK_BYTES);
+}
+
+/* Five sessions in six expire after a quarter of the run. */
+static void among_expiring(double seconds)
+{
+    long life = 6 * (long)(seconds * STEPS_PER_SECOND / 4);
+    PACED(step, seconds) {
+        for (long number = 6 * step; number < 6 * step + 6; number++) {
+            if (number % 6)
+                free(held[number % life]);
+            held[number % life] = open_session();
+        }
+    }
+}
+
+static NOINLINE void leak_some(long count)
+{
+    while (count--)
+        planted_leak();
+    KEEP(0);
+}
+
+/* Late in the run, an eighth as much again comes at once. */
+static void lump(double seconds)
+{
+    long steps = (long)(seconds * STEPS_PER_SECOND);
+    PACED(step, seconds)
+        leak_some(step == steps * 3 / 4 ? steps / 8 : 1);
+}
+
 static void last_moments(double seconds)
 {
     PACED(step, seconds)
@@ -407,6 +456,6 @@ static void chunks(double seconds)
 MODES(MODE(plain), MODE(chunks), MODE(clean), MODE(two_leaks), MODE(one_object), MODE(recursion),
       MODE(cache), MODE(refreshed_cache), MODE(inherited_cache), MODE(paused_cache),
       MODE(slow_fill), MODE(late), MODE(idle_tail), MODE(slow_teardown), MODE(buffer),
-      MODE(uneven_buffer), MODE(large_vector), MODE(reserved), MODE(last_moments), MODE(rebuilt),
-      MODE(recycled), MODE(workers), MODE(threads), MODE(pool), MODE(needle_by_size),
-      MODE(needle_by_depth))
+      MODE(uneven_buffer), MODE(large_vector), MODE(reserved), MODE(reserved_under_peaks),
+      MODE(among_expiring), MODE(lump), MODE(last_moments), MODE(rebuilt), MODE(recycled),
+      MODE(workers), MODE(threads), MODE(pool), MODE(needle_by_size), MODE(needle_by_depth))

@@ -176,6 +176,18 @@ static double among_heavy_tails(struct script *script, double count)
     return steady(script, count);
 }
 
+static void expire(struct script *script, double count, double lifetime)
+{
+    ARRIVALS(time, count / lifetime, 0, 1)
+        live(script, time, time + lifetime);
+}
+
+static double among_expiring(struct script *script, double count)
+{
+    expire(script, 5 * count, between(script, 0.05, 0.4));
+    return steady(script, count);
+}
+
 const struct scenario leaks[LEAK_COUNT] = {
     {"steady", steady, false},
     {"under 12x bursts", under_12x, false},
@@ -188,6 +200,7 @@ const struct scenario leaks[LEAK_COUNT] = {
     {"over 50 stacks", scattered, false},
     {"blocks replaced", replaced, false},
     {"among heavy tails", among_heavy_tails, false},
+    {"among lives of up to 0.4 T", among_expiring, false},
 };
 
 double write_headline_leak(struct script *script, double count)
@@ -228,12 +241,6 @@ static double fill_and_evict(struct script *script, double count)
     double tau = between(script, 0.02, 0.15);
     script_churn(script, count / tau, tau);
     return 0;
-}
-
-static void expire(struct script *script, double count, double lifetime)
-{
-    ARRIVALS(time, count / lifetime, 0, 1)
-        live(script, time, time + lifetime);
 }
 
 /* Holds as many blocks as `target` says, freeing the oldest, the newest or any. */

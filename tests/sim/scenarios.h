@@ -29,7 +29,7 @@ struct scenario {
     bool uneven;
 };
 
-enum { SCORED_LEAKS = 8, LEAK_COUNT = 11, INNOCENT_COUNT = 16 };
+enum { SCORED_LEAKS = 8, LEAK_COUNT = 12, INNOCENT_COUNT = 16 };
 
 extern const struct scenario leaks[LEAK_COUNT], innocents[INNOCENT_COUNT];
 
