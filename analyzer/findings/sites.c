@@ -62,9 +62,9 @@ struct ascent {
     struct climber *climbers; /* by member */
     uint32_t *sites;          /* by member; NO_PLACE for one that does not climb */
     struct buckets by_site;
-    bool *fresh;           /* by place: members have just come to it */
-    ARRAY(uint32_t) moved; /* the members that have, in this round */
-    uint32_t *slots;       /* by place, with one more for NO_PLACE; all zero between uses */
+    bool *fresh;     /* by place: members have just come to it */
+    uint8_t *moves;  /* by member: the hop that it takes in this round, plus one */
+    uint32_t *slots; /* by place, with one more for NO_PLACE; all zero between uses */
     ARRAY(struct business) callers;
 };
 
@@ -167,7 +167,7 @@ static enum reason judge_fork(struct ascent *ascent, uint32_t first, uint32_t en
     return why_wrapper(ascent->callers.items, ascent->callers.count);
 }
 
-/* Moves the members of one site to their callers, if it is a wrapper. */
+/* Has the members of one site move to their callers, if it is a wrapper. */
 static void climb(struct ascent *ascent, uint32_t site)
 {
     uint32_t first = ascent->by_site.starts[site], end = ascent->by_site.starts[site + 1];
@@ -175,16 +175,36 @@ static void climb(struct ascent *ascent, uint32_t site)
     enum reason reason = hop < MAX_HOPS ? judge_fork(ascent, first, end, hop) : NO_REASON;
     for (uint32_t at = first; reason && at < end; at++) {
         uint32_t number = ascent->by_site.order[at];
-        struct climber *climber = &ascent->climbers[number];
+        const struct climber *climber = &ascent->climbers[number];
         /* Sizes only show that the frames up to the fork pass a size on. A fate says less. */
         uint32_t caller = climber->callers[hop];
         if (caller == NO_PLACE || ((ascent->places->gists.items[caller].roles & ROLE_ENTRY) &&
                                    (reason == BY_FATE || hop > 0)))
             continue;
-        ascent->members[number].site = caller;
-        ascent->members[number].position = climber->positions[hop];
-        PUSH(ascent->moved, number);
+        ascent->moves[number] = (uint8_t)(hop + 1);
     }
+}
+
+/* In the members' own order, which is that of their memory. Returns whether any moved. */
+static bool move_on(struct ascent *ascent, uint32_t count)
+{
+    bool any = false;
+    for (uint32_t number = 0; number < count; number++) {
+        uint32_t ahead = number + 2 * PREFETCH_AHEAD;
+        if (ahead < count && ascent->moves[ahead]) {
+            __builtin_prefetch(ascent->members[ahead].path);
+            __builtin_prefetch((const char *)ascent->members[ahead].path + 64);
+        }
+        if (!ascent->moves[number])
+            continue;
+        ascent->members[number].site = ascent->climbers[number].callers[ascent->moves[number] - 1];
+        ascent->members[number].position =
+            ascent->climbers[number].positions[ascent->moves[number] - 1];
+        ascent->moves[number] = 0;
+        arrive(ascent, number);
+        any = true;
+    }
+    return any;
 }
 
 static void start_at(struct ascent *ascent, uint32_t number, uint32_t position)
@@ -227,7 +247,9 @@ void sites_assign(const struct places *places, struct paths *paths, struct membe
     AUTO_FREE struct climber *climbers = xmalloc(count * sizeof *climbers);
     AUTO_FREE uint32_t *sites = xmalloc(count * sizeof *sites);
     AUTO_FREE uint32_t *slots = xcalloc(places->all.count + 1, sizeof *slots);
-    struct ascent ascent = {places, members, climbers, sites, .slots = slots, .fresh = fresh};
+    AUTO_FREE uint8_t *moves = xcalloc(count, sizeof *moves);
+    struct ascent ascent = {places,         members,        climbers,      sites,
+                            .slots = slots, .fresh = fresh, .moves = moves};
     progress_step("choosing sites", count);
     start(&ascent, paths, count);
     for (int round = 0; round < MAX_ROUNDS; round++) {
@@ -239,20 +261,8 @@ void sites_assign(const struct places *places, struct paths *paths, struct membe
             fresh[site] = false;
         }
         buckets_release(&ascent.by_site);
-        const uint32_t *moved = ascent.moved.items;
-        for (uint32_t i = 0; i < ascent.moved.count; i++) {
-            if (ascent.moved.count - i > 2 * PREFETCH_AHEAD) {
-                member_prefetch(&members[moved[i + 2 * PREFETCH_AHEAD]]);
-                const struct member *ahead = &members[moved[i + PREFETCH_AHEAD]];
-                __builtin_prefetch(&ahead->path->places[ahead->position]);
-                __builtin_prefetch(ahead->path);
-            }
-            arrive(&ascent, moved[i]);
-        }
-        if (!ascent.moved.count)
+        if (!move_on(&ascent, count))
             break;
-        ascent.moved.count = 0;
     }
-    free(ascent.moved.items);
     free(ascent.callers.items);
 }

@@ -29,11 +29,16 @@ struct encoder {
     uint32_t ticks, modules, frames, names, processes, tracks, marks;
 };
 
-static void put_to(buffer *bytes, uint64_t number)
+static inline void put_to(buffer *bytes, uint64_t number)
 {
+    enum { LONGEST = 10 };
+    if (bytes->room - bytes->count < LONGEST)
+        SET_ROOM(*bytes, 2 * (size_t)bytes->room + LONGEST);
+    uint8_t *end = bytes->items + bytes->count;
     for (; number >= 0x80; number >>= 7)
-        PUSH(*bytes, (uint8_t)(number | 0x80));
-    PUSH(*bytes, (uint8_t)number);
+        *end++ = (uint8_t)(number | 0x80);
+    *end++ = (uint8_t)number;
+    bytes->count = (uint32_t)(end - bytes->items);
 }
 
 static void put_bytes_to(buffer *bytes, const void *data, size_t size)
@@ -53,7 +58,7 @@ static void put(struct encoder *encoder, uint64_t number)
 
 static void put_real(struct encoder *encoder, double value)
 {
-    put(encoder, value > 0 ? (uint64_t)fmin(value + 0.5, 0x1p62) : 0);
+    put(encoder, value > 0 ? (uint64_t)lesser(value + 0.5, 0x1p62) : 0);
 }
 
 static void put_text(struct encoder *encoder, const char *text)
@@ -251,6 +256,33 @@ static void put_history(struct encoder *encoder, uint32_t number, uint32_t epoch
     end_record(encoder, RECORD_HISTORY);
 }
 
+PREFETCHER unsaved_prefetch(const struct track *track)
+{
+    list_prefetch(track->alive.items ? track->alive.items + track->saved.alive : NULL, track);
+    list_prefetch(track->dead.items ? track->dead.items + track->saved.dead : NULL, track);
+    list_prefetch(track->levels.items ? track->levels.items + track->saved.levels : NULL, track);
+}
+
+static void put_histories(struct encoder *encoder, uint32_t epoch)
+{
+    struct track *const *tracks = encoder->profile->tracks.items;
+    uint32_t *due = encoder->due;
+    AUTO_FREE ARRAY(uint32_t) numbers = {0};
+    for (uint32_t number = 0, count = encoder->profile->tracks.count; number < count; number++)
+        if (due ? due[number] <= epoch : tracks[number]->unsaved)
+            PUSH(numbers, number);
+    FOR_EACH(number, numbers) {
+        if (&LAST(numbers) - number >= 3 * PREFETCH_AHEAD) {
+            __builtin_prefetch(&tracks[number[3 * PREFETCH_AHEAD]]);
+            track_prefetch(tracks[number[2 * PREFETCH_AHEAD]]);
+            unsaved_prefetch(tracks[number[PREFETCH_AHEAD]]);
+        }
+        put_history(encoder, *number, epoch);
+        if (due)
+            due[*number] = next_epoch(tracks[*number]);
+    }
+}
+
 static void put_tick(struct encoder *encoder, uint32_t epoch)
 {
     struct profile *profile = encoder->profile;
@@ -259,13 +291,7 @@ static void put_tick(struct encoder *encoder, uint32_t epoch)
     end_record(encoder, RECORD_TICK);
     FOR_EACH(process, profile->processes)
         put_status(encoder, *process, epoch);
-    for (uint32_t number = 0; number < profile->tracks.count; number++) {
-        if (encoder->due ? encoder->due[number] > epoch : !profile->tracks.items[number]->unsaved)
-            continue;
-        put_history(encoder, number, epoch);
-        if (encoder->due)
-            encoder->due[number] = next_epoch(profile->tracks.items[number]);
-    }
+    put_histories(encoder, epoch);
     for (; encoder->marks < profile->marks.count &&
            profile->marks.items[encoder->marks].time_ms <= profile->ticks.items[epoch];
          encoder->marks++) {

@@ -1,10 +1,10 @@
 #include "views/calltree.h"
 
-static uint32_t next_label(const struct calltree *tree, struct call_member member)
+static const uint32_t *next_label(const struct calltree *tree, struct call_member member)
 {
     const struct stack *stack = &tree->stacks->all.items[member.stack];
-    return stack_labels(tree->stacks,
-                        stack)[tree->inverted ? stack->depth - member.left : member.left - 1];
+    return &stack_labels(tree->stacks,
+                         stack)[tree->inverted ? stack->depth - member.left : member.left - 1];
 }
 
 void calltree_init(struct calltree *tree, const struct stack_set *stacks, bool inverted,
@@ -16,7 +16,7 @@ void calltree_init(struct calltree *tree, const struct stack_set *stacks, bool i
         struct call_member member = {i, stacks->all.items[i].depth};
         bool found = focus == NO_LABEL;
         for (; !found && member.left; member.left--)
-            found = next_label(tree, member) == focus;
+            found = *next_label(tree, member) == focus;
         if (found) {
             PUSH(tree->members, member);
             weights_add(&root.total, &stacks->all.items[i].weights, 1);
@@ -53,12 +53,20 @@ static void add_children(struct calltree *tree, uint32_t number)
     struct call_member *members = tree->members.items + first;
     AUTO_FREE uint32_t *child_of = xcalloc(count, sizeof *child_of);
     for (uint32_t i = 0; i < count; i++) {
+        if (count - i > 2 * PREFETCH_AHEAD) {
+            const struct stack *far =
+                &tree->stacks->all.items[members[i + 2 * PREFETCH_AHEAD].stack];
+            __builtin_prefetch(&far->depth);
+            __builtin_prefetch((const char *)(far + 1) - 1);
+            if (members[i + PREFETCH_AHEAD].left)
+                __builtin_prefetch(next_label(tree, members[i + PREFETCH_AHEAD]));
+        }
         tree->scratch[i] = members[i];
         if (!members[i].left) {
             members[ending++] = members[i];
             continue;
         }
-        uint32_t label = next_label(tree, members[i]), *child = &tree->label_children[label];
+        uint32_t label = *next_label(tree, members[i]), *child = &tree->label_children[label];
         /* Entries from before this call are of older nodes, and so need no clearing. */
         if (*child < first_child) {
             *child = tree->nodes.count;

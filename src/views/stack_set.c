@@ -4,14 +4,6 @@
 
 #include "base/progress.h"
 
-void weights_add(struct weights *sum, const struct weights *part, double factor)
-{
-    for (int i = 0; i < RANK_COUNT; i++) {
-        sum->now[i] += part->now[i] * factor;
-        sum->before[i] += part->before[i] * factor;
-    }
-}
-
 struct builder {
     struct stack_set *stacks;
     struct stack_options options;
@@ -134,20 +126,29 @@ static uint32_t *add_analysis(struct builder *builder, const struct analysis *an
     builder->places = &analysis->places;
     builder->place_labels = xcalloc(analysis->places.all.count + 1, sizeof(uint32_t));
     builder->function_labels = xcalloc(analysis->places.function_count, sizeof(uint32_t));
-    progress_step("laying out stacks", analysis->selected_tracks);
-    uint32_t added = 0;
+
+    AUTO_FREE ARRAY(struct part {
+        const struct site *site;
+        const struct share *share;
+    }) parts = {0};
     const site_list *lists[] = {&analysis->findings, &analysis->sites};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         FOR_EACH(site, *lists[i]) {
             if (builder->options.only && site != builder->options.only)
                 continue;
-            FOR_EACH(share, site->shares) {
-                if (builder->view.inclusive && is_repeat(&seen, share))
-                    continue;
-                progress_at(added++);
-                add_share(builder, site, share);
-            }
+            FOR_EACH(share, site->shares)
+                if (!builder->view.inclusive || !is_repeat(&seen, share))
+                    PUSH(parts, (struct part){site, share});
         }
+    }
+    progress_step("laying out stacks", parts.count);
+    FOR_EACH(part, parts) {
+        progress_at((uint64_t)(part - parts.items));
+        if (&LAST(parts) - part >= 2 * PREFETCH_AHEAD) {
+            __builtin_prefetch(part[2 * PREFETCH_AHEAD].share);
+            track_prefetch(part[PREFETCH_AHEAD].share->track);
+        }
+        add_share(builder, part->site, part->share);
     }
     free(builder->function_labels);
     return builder->place_labels;

@@ -13,7 +13,14 @@ struct weights {
     double before[RANK_COUNT];
 };
 
-void weights_add(struct weights *sum, const struct weights *part, double factor);
+static inline void weights_add(struct weights *restrict sum, const struct weights *restrict part,
+                               double factor)
+{
+    for (int i = 0; i < RANK_COUNT; i++) {
+        sum->now[i] += part->now[i] * factor;
+        sum->before[i] += part->before[i] * factor;
+    }
+}
 
 /* All zero is every site's stacks, by function. */
 struct stack_options {

@@ -57,28 +57,33 @@ static double figure_of(const struct site *site, enum ranking ranking)
     return figures[ranking];
 }
 
-static int by_figure(const void *one, const void *other, void *context)
+/* Sites are large and many, so a sort reads only this. */
+struct standing {
+    bool established; /* such growth comes before any that is not */
+    uint32_t place;
+    double figure, held, peak;
+    const struct site *site;
+};
+
+static int by_standing(const void *one, const void *other)
 {
-    const struct site *a = *(const struct site *const *)one,
-                      *b = *(const struct site *const *)other;
-    enum ranking ranking = *(enum ranking *)context;
-    /* Growth that is established comes before any that is not. */
-    int established = verdict_is_finding(b->trend.verdict) - verdict_is_finding(a->trend.verdict);
-    if (ranking == RANK_GROWTH && established)
-        return established;
-    return ORDER(figure_of(b, ranking), figure_of(a, ranking))
-               ?: ORDER(b->held, a->held) ?: ORDER(b->peak, a->peak) ?: ORDER(a->place, b->place);
+    const struct standing *a = one, *b = other;
+    return ORDER(b->established, a->established) ?: ORDER(b->figure, a->figure) ?: ORDER(b->held, a->held) ?: ORDER(b->peak, a->peak) ?: ORDER(a->place, b->place);
 }
 
 site_ranking view_rank(const struct analysis *analysis, enum ranking ranking, bool with_findings)
 {
+    AUTO_FREE ARRAY(struct standing) standings = {0};
+    const site_list *lists[] = {&analysis->findings, &analysis->sites};
+    for (size_t i = !with_findings; i < COUNT_OF(lists); i++)
+        FOR_EACH(site, *lists[i])
+            PUSH(standings, (struct standing){ranking == RANK_GROWTH &&
+                                                  verdict_is_finding(site->trend.verdict),
+                                              site->place, figure_of(site, ranking), site->held,
+                                              site->peak, site});
+    SORT(standings, by_standing);
     site_ranking order = {0};
-    FOR_EACH(site, analysis->findings)
-        if (with_findings)
-            PUSH(order, site);
-    FOR_EACH(site, analysis->sites)
-        PUSH(order, site);
-    if (order.count)
-        qsort_r(order.items, order.count, ITEM_SIZE(order), by_figure, &ranking);
+    FOR_EACH(standing, standings)
+        PUSH(order, standing->site);
     return order;
 }

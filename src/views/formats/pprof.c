@@ -34,6 +34,10 @@ struct writer {
     z_stream zip;
     ARRAY(uint8_t) pending; /* packed, and not yet compressed */
     struct intern strings, functions, mappings;
+    struct label_memo {
+        const char *text;
+        Pprof__Label label;
+    } memos[3]; /* most samples have the labels of the one before */
 };
 
 static void compress_pending(struct writer *writer, int flush)
@@ -151,12 +155,15 @@ static int64_t value_of(const struct writer *writer, const struct stack *stack,
     return format_weight(writer->analysis, type->ranking, value);
 }
 
-static Pprof__Label label(struct writer *writer, const char *key, const char *text)
+static Pprof__Label *label(struct writer *writer, struct label_memo *memo, const char *key,
+                           const char *text)
 {
-    Pprof__Label made = PPROF__LABEL__INIT;
-    made.key = string(writer, key);
-    made.text = string(writer, text);
-    return made;
+    if (memo->text != text) {
+        *memo = (struct label_memo){text, PPROF__LABEL__INIT};
+        memo->label.key = string(writer, key);
+        memo->label.text = string(writer, text);
+    }
+    return &memo->label;
 }
 
 static void write_sample(struct writer *writer, const struct stack *stack)
@@ -174,12 +181,13 @@ static void write_sample(struct writer *writer, const struct stack *stack)
     sample.n_location_ids = stack->depth;
     for (uint32_t at = 0; at < stack->depth; at++)
         locations[at] = stack_labels(&writer->stacks, stack)[at] + 1;
-    Pprof__Label labels[3];
-    sample.labels = (Pprof__Label *[]){&labels[0], &labels[1], &labels[2]};
+    Pprof__Label *labels[COUNT_OF(writer->memos)];
+    sample.labels = labels;
     if (!writer->stacks.compares) {
-        labels[0] = label(writer, "kind", name_kind(stack->site->kind));
-        labels[1] = label(writer, "process", stack->share->track->process->name);
-        labels[2] = label(writer, "verdict", name_verdict(stack->site->trend.verdict));
+        labels[0] = label(writer, &writer->memos[0], "kind", name_kind(stack->site->kind));
+        labels[1] = label(writer, &writer->memos[1], "process", stack->share->track->process->name);
+        labels[2] =
+            label(writer, &writer->memos[2], "verdict", name_verdict(stack->site->trend.verdict));
         sample.n_labels = COUNT_OF(labels);
     }
     EMIT_ONE(writer, samples, &sample);
@@ -247,6 +255,8 @@ void pprof_write(FILE *out, const struct analysis *analysis, const struct view_o
     progress_step("writing", writer.stacks.all.count);
     FOR_EACH(stack, writer.stacks.all) {
         progress_at((uint64_t)(stack - writer.stacks.all.items));
+        if (&LAST(writer.stacks.all) - stack >= PREFETCH_AHEAD && stack[PREFETCH_AHEAD].share)
+            __builtin_prefetch(stack[PREFETCH_AHEAD].share->track);
         write_sample(&writer, stack);
     }
     compress_pending(&writer, Z_FINISH);
