@@ -6,17 +6,8 @@
  */
 #include <math.h>
 
-#include "findings/survey.h"
-
-enum { LEAST_POOLED_STEPS = 20 };
-
-/* Members to be judged in one sum, with what says at once whether that is worth it. */
-struct pool {
-    member_list members;
-    double kept_bytes;
-    struct mass recent;
-    bool any_ageless;
-};
+#include "findings/junctions.h"
+#include "findings/pool.h"
 
 struct cluster {
     struct pool pool;
@@ -25,25 +16,6 @@ struct cluster {
     double bytes, blocks; /* kept from the middle of the window */
     bool flagged;         /* some member is a finding on its own */
     bool apart;           /* it is a handler of its own, beneath a dispatcher */
-};
-
-/* The way of some of a cluster's members through a function, at or outside their site. */
-struct passage {
-    uint32_t member; /* one of them, within the subject */
-    uint32_t place, callee;
-    bool is_site;
-    double bytes; /* their weight */
-};
-
-struct junction {
-    ARRAY(struct passage) passages;
-    double blocks, growing_blocks; /* allocated beneath the function */
-    uint32_t function;
-    uint32_t members, height; /* those that grow, and the sum of their frames above their sites */
-    uint32_t last_member;     /* plus one */
-    uint32_t last_cluster, alike; /* how many of the last passages to try, all of that cluster */
-
-    bool is_api; /* every growing member enters its module here */
 };
 
 /* What the passages through one place have in common with the first. */
@@ -60,72 +32,27 @@ struct grouping {
     uint32_t *site_numbers[KIND_COUNT]; /* plus one, by place plus one; NULL for an unused kind */
     uint32_t *branch_numbers;           /* plus one, by cluster; all zero between uses */
     uint32_t *cluster_of;               /* by member */
-    ARRAY(struct junction) junctions;
+    junction_list junctions;
     struct call *calls;        /* by place; a place lies in just one junction */
     struct intern tried_pools; /* each a list of clusters */
 };
-
-static void sum_by(void (*add)(struct history *, const struct track *, const bool *),
-                   struct history *history, const struct subject *subject,
-                   const member_list *members)
-{
-    history_clear(history);
-    for (uint32_t at = 0; at < members->count; at++) {
-        members_prefetch(members->items, members->count, at);
-        add(history, members->items[at]->track, subject->threads);
-    }
-    history_close(history);
-}
-
-void members_sum(struct history *history, const struct subject *subject, const member_list *members)
-{
-    sum_by(history_add, history, subject, members);
-}
-
-static double weight_of(const struct member *member)
-{
-    return verdict_is_finding(member->trend->verdict) ? member->outline->kept.bytes
-                                                      : member->outline->recent.bytes;
-}
-
-static void pool_add(struct pool *pool, struct member *member)
-{
-    PUSH(pool->members, member);
-    pool->kept_bytes += member->outline->kept.bytes;
-    mass_add(&pool->recent, member->outline->recent, 1);
-    pool->any_ageless |= member->ageless;
-}
-
-static void pool_join(struct pool *pool, const struct pool *other)
-{
-    FOR_EACH(member, other->members)
-        PUSH(pool->members, *member);
-    pool->kept_bytes += other->kept_bytes;
-    mass_add(&pool->recent, other->recent, 1);
-    pool->any_ageless |= other->any_ageless;
-}
 
 static void enrol(struct grouping *grouping, uint32_t number, struct member *member)
 {
     struct cluster *cluster = &grouping->clusters.items[number];
     pool_add(&cluster->pool, member);
-    cluster->bytes += member->trend->verdict == VERDICT_GROWING ? weight_of(member)
+    cluster->bytes += member->trend->verdict == VERDICT_GROWING ? member_weight(member)
                                                                 : member->outline->recent.bytes;
     cluster->blocks += member->outline->recent.blocks;
     cluster->flagged |= verdict_is_finding(member->trend->verdict);
     grouping->cluster_of[member - grouping->subject->members] = number;
 }
 
-static bool is_clustered(const struct grouping *grouping, const struct member *member)
-{
-    return member_grows(member) && !member_is_arena(grouping->places, member);
-}
-
 static void cluster_by_site(struct grouping *grouping)
 {
     for (uint32_t i = 0; i < grouping->subject->member_count; i++) {
         struct member *member = &grouping->subject->members[i];
-        if (!is_clustered(grouping, member))
+        if (!member_is_clustered(grouping->places, member))
             continue;
         uint32_t **numbers = &grouping->site_numbers[member->kind];
         *numbers = *numbers ?: xcalloc(grouping->places->all.count + 1, sizeof **numbers);
@@ -136,106 +63,6 @@ static void cluster_by_site(struct grouping *grouping)
         }
         enrol(grouping, *number - 1, member);
     }
-}
-
-static int deepest_first(const void *one, const void *other)
-{
-    const struct junction *a = one, *b = other;
-    return ORDER(a->members, b->members)
-               ?: ORDER(a->height, b->height) ?: ORDER(a->function, b->function);
-}
-
-/* Passages come cluster by cluster, and those of one cluster are mostly alike. */
-static void add_passage(struct junction *junction, uint32_t cluster, struct passage passage)
-{
-    enum { LOOK_BACK = 4 };
-    junction->alike = cluster == junction->last_cluster ? junction->alike : 0;
-    junction->last_cluster = cluster;
-    for (uint32_t back = 1; back <= junction->alike; back++) {
-        struct passage *known = &junction->passages.items[junction->passages.count - back];
-        if (known->place == passage.place && known->callee == passage.callee &&
-            known->is_site == passage.is_site) {
-            known->bytes += passage.bytes;
-            return;
-        }
-    }
-    PUSH(junction->passages, passage);
-    junction->alike += junction->alike < LOOK_BACK;
-}
-
-/* Where the functions that could be a cause end in a path. */
-#define BEYOND_CAUSES (ROLE_ENTRY | ROLE_INTERPRETER)
-
-/* `numbers` has the junctions' numbers plus one, by function. */
-static void add_growth(struct grouping *grouping, const struct member *member, uint32_t *numbers)
-{
-    const struct places *places = grouping->places;
-    const struct path *path = member->path;
-    uint32_t own = (uint32_t)(member - grouping->subject->members);
-    double weight = weight_of(member);
-    for (uint32_t at = member->position;
-         at < path->length && !(gist_at(places, path, at).roles & BEYOND_CAUSES); at++) {
-        struct gist gist = gist_at(places, path, at);
-        if (!numbers[gist.function] && !(gist.roles & ROLE_PLUMBING)) {
-            PUSH(grouping->junctions, (struct junction){.function = gist.function, .is_api = true});
-            numbers[gist.function] = grouping->junctions.count;
-        }
-        struct junction *junction =
-            numbers[gist.function] ? &grouping->junctions.items[numbers[gist.function] - 1] : NULL;
-        if (!junction || junction->last_member == own + 1)
-            continue;
-        junction->last_member = own + 1;
-        uint32_t callee = at ? gist_at(places, path, at - 1).function : UINT32_MAX;
-        add_passage(
-            junction, grouping->cluster_of[own],
-            (struct passage){own, path->places[at], callee, at == member->position, weight});
-        junction->is_api =
-            junction->is_api && at + 1 < path->length &&
-            place_at(places, path, at + 1)->module != place_at(places, path, at)->module;
-        junction->growing_blocks += member->traffic.blocks;
-        junction->members++;
-        junction->height += at - member->position;
-    }
-}
-
-static void add_traffic(struct grouping *grouping)
-{
-    const struct places *places = grouping->places;
-    AUTO_FREE struct {
-        double blocks;
-        const struct member *last;
-    } *beneath = xcalloc(places->function_count, sizeof *beneath);
-    const struct subject *subject = grouping->subject;
-    for (const struct member *member = subject->members;
-         member < subject->members + subject->member_count; member++) {
-        const struct path *path = member->path;
-        double blocks = is_clustered(grouping, member) ? 0 : member->traffic.blocks;
-        for (uint32_t at = member->position, end = blocks > 0 ? path->length : 0;
-             at < end && !(gist_at(places, path, at).roles & BEYOND_CAUSES); at++) {
-            uint32_t function = gist_at(places, path, at).function;
-            beneath[function].blocks += beneath[function].last == member ? 0 : blocks;
-            beneath[function].last = member;
-        }
-    }
-    FOR_EACH(junction, grouping->junctions)
-        junction->blocks = junction->growing_blocks + beneath[junction->function].blocks;
-}
-
-static void find_junctions(struct grouping *grouping)
-{
-    AUTO_FREE uint32_t *numbers = xcalloc(grouping->places->function_count, sizeof *numbers);
-    FOR_EACH(cluster, grouping->clusters) {
-        FOR_EACH(member, cluster->pool.members) {
-            if (&LAST(cluster->pool.members) - member >= PREFETCH_AHEAD) {
-                member_prefetch(member[PREFETCH_AHEAD]);
-                __builtin_prefetch(member[PREFETCH_AHEAD / 2]->path);
-                __builtin_prefetch(member[PREFETCH_AHEAD / 2]->outline);
-            }
-            add_growth(grouping, *member, numbers);
-        }
-    }
-    add_traffic(grouping);
-    SORT(grouping->junctions, deepest_first);
 }
 
 /* The part of one cluster that lies beneath a junction. */
@@ -284,8 +111,7 @@ static branch_list branches_at(struct grouping *grouping, const struct junction 
     return branches;
 }
 
-/* One call that reaches several functions, and several clusters, goes through a table of handlers.
- */
+/* One call that reaches several functions and clusters goes through a table of handlers. */
 static bool dispatches(const struct grouping *grouping, const struct junction *junction)
 {
     FOR_EACH(passage, junction->passages) {
@@ -375,17 +201,7 @@ static void join(struct grouping *grouping, const branch_list *branches)
 static bool sum_leaks(struct grouping *grouping, const struct pool *pool, bool pooled,
                       struct trend *trend)
 {
-    /* Stacks that each took one step add up to a slope, so in a pool a step counts only once. */
-    if (pool->kept_bytes < grouping->subject->least_bytes ||
-        (pooled && !pool->members.items[0]->ageless &&
-         pool->recent.bytes * pool->recent.bytes < LEAST_POOLED_STEPS * pool->recent.squares))
-        return false;
-    /* Only the age rule can say that a sum with ages leaks. */
-    sum_by(pool->any_ageless ? history_add : history_add_ages, &grouping->history,
-           grouping->subject, &pool->members);
-    *trend = trend_find(&grouping->history, pooled);
-    return trend->verdict ==
-           (grouping->history.nature == NATURE_COUNTS ? VERDICT_GROWING : VERDICT_LEAK);
+    return pool_leaks(pool, pooled, grouping->subject, &grouping->history, trend);
 }
 
 /* All of a site's stacks together, picked by nothing but the site, count as one stack does. */
@@ -481,7 +297,7 @@ static uint32_t readable_place(const struct places *places, const struct cluster
     enum { REACH = 3 };
     const struct member *lead = cluster->pool.members.items[0];
     FOR_EACH(member, cluster->pool.members)
-        lead = weight_of(*member) > weight_of(lead) ? *member : lead;
+        lead = member_weight(*member) > member_weight(lead) ? *member : lead;
     const struct path *path = lead->path;
     uint32_t at = lead->position;
     while (at < path->length && path->places[at] != cluster->place)
@@ -509,7 +325,10 @@ group_list groups_find(const struct places *places, const struct subject *subjec
         free(grouping.site_numbers[kind]);
     grouping.branch_numbers = xcalloc(grouping.clusters.count, sizeof *grouping.branch_numbers);
     if (grouping.clusters.count > 1) {
-        find_junctions(&grouping);
+        AUTO_FREE member_list *lists = xcalloc(grouping.clusters.count, sizeof *lists);
+        for (uint32_t i = 0; i < grouping.clusters.count; i++)
+            lists[i] = grouping.clusters.items[i].pool.members;
+        grouping.junctions = junctions_find(places, subject, lists, grouping.clusters.count);
         grouping.calls = xcalloc(places->all.count, sizeof *grouping.calls);
     }
     FOR_EACH(junction, grouping.junctions) {

@@ -47,6 +47,7 @@ const char *dump_set_figures(struct dump *dump, struct dump_figures figures)
         return "there are bytes without a block";
     double held = scale_of(dump, figures.blocks, figures.bytes);
     double ever = scale_of(dump, figures.allocated_blocks, figures.allocated_bytes);
+    dump->series->open.sampled_bytes += dump->interval > 1 ? (double)figures.bytes : 0;
     /* pprof drops each row's fraction of a byte. */
     LAST(dump->rows).stock = (struct stock){
         floor((double)figures.bytes * held), (double)figures.blocks * held,

@@ -189,6 +189,9 @@ static void describe(struct series *series, const struct format *format)
     AUTO_FREE char *detail = totals ? xasprintf(", %u with stacks", count - totals)
                              : LAST(series->counts).process
                                  ? xasprintf(" of %u processes", LAST(series->counts).process + 1)
+                             : count == 1 && LAST(series->counts).sampled_bytes > 0
+                                 ? xasprintf(", and scaled up its samples from %s bytes",
+                                             say_count(LAST(series->counts).sampled_bytes).text)
                                  : NULL;
     series_note(series, "read %u %s %s%s%s%s", count, series->profile->source, format->noun,
                 count == 1 ? "" : "s", detail ?: "",

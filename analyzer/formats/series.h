@@ -26,6 +26,7 @@ struct count {
     double bytes;     /* held in all */
     double allocated; /* bytes since the process began; 0 if unknown */
     double interval;  /* the mean bytes between samples; 0 if every block was counted */
+    double sampled_bytes; /* held, as a text dump writes them, before they are scaled up */
     uint32_t first_row, row_count;
     bool is_total; /* it does not say which stacks hold the bytes */
     bool cut;
