@@ -363,6 +363,7 @@ bool importer_add(struct importer *importer, int descriptor, const char *name,
     if (format->begins && !memchr(head.at, '\n', bytes_left(head)) &&
         memchr(head.at, '\r', bytes_left(head) - 1))
         return fail(error, "%s:1: lines end in CR alone; make that LF or CRLF", name);
+    input_hasten(&input, S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0);
     if (format->is_dump)
         return add_dump(importer, format, &input, descriptor, error);
     return is_repeat(importer, descriptor) ||

@@ -2,14 +2,20 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/ahead.h"
 #include "base/progress.h"
 #include "base/units.h"
 
-enum { CHUNK_BYTES = 64 << 10 };
+enum {
+    CHUNK_BYTES = 64 << 10,
+    /* A packed file of this size is unpacked on a thread of its own. */
+    AHEAD_FROM_BYTES = 256 << 10,
+};
 
 /* The file's own bytes, or what the layer below unpacks to. */
 struct layer {
@@ -17,6 +23,8 @@ struct layer {
     int descriptor;
     z_stream *gzip;
     ZSTD_DStream *zstd;
+    struct ahead *ahead; /* or else it is what another thread reads from `far` */
+    struct input *far;
     bool within_frame, ended;
     uint8_t *buffer; /* has one byte more than `room`, for the NUL after a last line */
     size_t at, end, room;
@@ -89,6 +97,31 @@ static size_t unpack(struct input *input, struct layer *layer)
     return made;
 }
 
+static size_t read_far(void *far, uint8_t *into, size_t room)
+{
+    size_t done = 0;
+    for (size_t size = 1; size && done < room; done += size) {
+        struct bytes bytes = input_peek(far, 1);
+        size = (size_t)(bytes.end - bytes.at);
+        size = size < room - done ? size : room - done;
+        memcpy(into + done, bytes.at, size);
+        input_skip(far, size);
+    }
+    return done;
+}
+
+static size_t read_ahead(struct input *input, struct layer *layer)
+{
+    size_t got = ahead_read(layer->ahead, layer->buffer + layer->end, layer->room - layer->end);
+    if (!got) {
+        layer->ended = true;
+        input->cut |= layer->far->cut;
+        if (layer->far->failed)
+            STOP(input, "%s", layer->far->fault.message);
+    }
+    return got;
+}
+
 /* Returns how many bytes are at hand, which is under `wanted` only at the end. */
 static size_t fill(struct input *input, struct layer *layer, size_t wanted)
 {
@@ -103,7 +136,9 @@ static size_t fill(struct input *input, struct layer *layer, size_t wanted)
             if (!(layer->buffer = realloc(layer->buffer, layer->room + 1)))
                 out_of_memory();
         }
-        size_t made = layer->below ? unpack(input, layer) : read_plain(input, layer);
+        size_t made = layer->ahead   ? read_ahead(input, layer)
+                      : layer->below ? unpack(input, layer)
+                                     : read_plain(input, layer);
         layer->end += made;
         if ((layer->produced += made) > input->limit)
             STOP(input, "%s holds over %s, which is the limit for its format", input->name,
@@ -144,10 +179,31 @@ void input_open(struct input *input, int descriptor, const char *name, uint64_t 
     }
 }
 
+void input_hasten(struct input *input, uint64_t file_bytes)
+{
+    if (!input->layer->below || file_bytes < AHEAD_FROM_BYTES || input->failed)
+        return;
+    struct input *far = memcpy(xmalloc(sizeof *far), input, sizeof *far);
+    uint64_t offset = input_offset(input);
+    struct ahead *ahead = ahead_start(read_far, far);
+    if (!ahead) {
+        free(far);
+        return;
+    }
+    input->layer = NULL;
+    add_layer(input)->ahead = ahead;
+    input->layer->far = far;
+    input->layer->produced = offset;
+}
+
 void input_close(struct input *input)
 {
     for (struct layer *layer = input->layer, *below; layer; layer = below) {
         below = layer->below;
+        ahead_free(layer->ahead);
+        if (layer->far)
+            input_close(layer->far);
+        free(layer->far);
         if (layer->gzip)
             inflateEnd(layer->gzip);
         ZSTD_freeDStream(layer->zstd);

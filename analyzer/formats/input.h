@@ -22,6 +22,9 @@ struct input {
 
 /* The descriptor stays the caller's, and may be a pipe. `name` is for messages. */
 void input_open(struct input *input, int descriptor, const char *name, uint64_t limit);
+/* For a regular file that will be read to its end, and whose limit is set: may unpack it ahead. */
+void input_hasten(struct input *input, uint64_t file_bytes);
+
 void input_close(struct input *input);
 #define AUTO_INPUT __attribute__((cleanup(input_close)))
 

@@ -184,6 +184,79 @@ TEST(lines_come_whole_across_buffers_and_frames)
     assert_false(input.cut || input.failed);
 }
 
+TEST(heaptracks_stacks_are_whole_though_they_share_their_callers)
+{
+    enum { TRACES = 3000 };
+    static unsigned callers[TRACES + 1];
+    AUTO_FREE char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    fputs("v 10400 3\ns 1 a\n", out);
+    for (unsigned trace = 1, seed = 5; trace <= TRACES; trace++) {
+        callers[trace] = rand_r(&seed) % 200 ? trace - 1 : rand_r(&seed) % trace;
+        fprintf(out, "i %1$x 1\nt %1$x %2$x\n", trace, callers[trace]);
+    }
+    for (unsigned sort = 0, seed = 6; sort < TRACES; sort++)
+        fprintf(out, "a 8 %1$x\n+ %2$x\nc %2$x\n", 1 + rand_r(&seed) % TRACES, sort);
+    assert_int_equal(fclose(out), 0);
+    AUTO_IMPORTED struct imported imported = {0};
+    struct error error;
+    assert_true(import(text, size, &imported, &error));
+    assert_near(held_by_tracks(imported.profile), 8 * TRACES, 0);
+    unsigned cut = 0;
+    FOR_EACH_TRACK(track, imported.profile) {
+        /* Frames are numbered as their traces are. */
+        uint32_t depth = 0;
+        for (unsigned trace = track->frames[0]; trace && depth < PROFILE_MAX_DEPTH;
+             trace = callers[trace])
+            assert_int_equal(track->frames[depth++], trace);
+        assert_int_equal(track->depth, depth);
+        cut += depth == PROFILE_MAX_DEPTH;
+    }
+    assert_in_range(cut, 1, imported.profile->tracks.count - 1);
+}
+
+/* A trace of random sizes, which packs so badly that it is unpacked on a thread of its own. */
+static char *large_packed_trace(const char *third_line, size_t *packed_size, double *bytes)
+{
+    AUTO_FREE char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    fprintf(out, "v 10400 3\ns 1 a\n%s\nt 1 0\n", third_line);
+    *bytes = 0;
+    for (unsigned sort = 0, seed = 7; sort < 200000; sort++) {
+        unsigned block_bytes = rand_r(&seed) % 10000000;
+        fprintf(out, "a %x 1\n+ %x\n", block_bytes, sort);
+        *bytes += block_bytes;
+    }
+    fputs("c 9\n# ips: 1\n", out);
+    assert_int_equal(fclose(out), 0);
+    char *packed = xmalloc(ZSTD_compressBound(size));
+    *packed_size = ZSTD_compress(packed, ZSTD_compressBound(size), text, size, 1);
+    assert_in_range(*packed_size, 600000, size);
+    return packed;
+}
+
+TEST(a_file_unpacked_ahead_ends_in_all_the_usual_ways)
+{
+    size_t size;
+    double bytes;
+    struct error error;
+    AUTO_FREE char *packed = large_packed_trace("i 1 1", &size, &bytes);
+    AUTO_IMPORTED struct imported whole = {0}, cut = {0}, refused = {0};
+    assert_true(import(packed, size, &whole, &error) && whole.whole);
+    assert_near(held_by_tracks(whole.profile), bytes, 0);
+    assert_true(import(packed, size / 2, &cut, &error) && !cut.whole);
+    assert_near(held_by_tracks(cut.profile), bytes / 2, bytes / 8);
+
+    memcpy(packed + size, "no frame", sizeof "no frame");
+    assert_false(import(packed, size + sizeof "no frame", &refused, &error));
+    assert_true(contains(error.message, "input is damaged before byte"));
+    AUTO_FREE char *invalid = large_packed_trace("i 1 2", &size, &bytes);
+    assert_false(import(invalid, size, &refused, &error));
+    assert_true(starts_with(error.message, "input:3: "));
+}
+
 TEST(each_kind_of_dump_is_unsampled_by_its_own_interval)
 {
     static const struct {
@@ -200,6 +273,8 @@ TEST(each_kind_of_dump_is_unsampled_by_its_own_interval)
         assert_true(import(text, strlen(text), &imported, &error));
         assert_near(held_by_tracks(imported.profile),
                     kinds[i].interval ? 3000 / (1 - exp(-1000 / kinds[i].interval)) : 3000, 1);
+        assert_int_equal(contains(LAST(imported.notes), "scaled up its samples from 3,000 bytes"),
+                         kinds[i].interval > 0);
     }
 }
 
@@ -353,6 +428,8 @@ TEST(cost_centres_read_as_words)
 
 RUN_TESTS(CASE(totals_survive_any_length), CASE(a_cut_anywhere_leaves_a_moment_that_was),
           CASE(lines_come_whole_across_buffers_and_frames),
+          CASE(heaptracks_stacks_are_whole_though_they_share_their_callers),
+          CASE(a_file_unpacked_ahead_ends_in_all_the_usual_ways),
           CASE(each_kind_of_dump_is_unsampled_by_its_own_interval),
           CASE(a_stack_below_massifs_threshold_keeps_its_floor),
           CASE(a_negative_threshold_adds_no_bytes),
