@@ -320,6 +320,10 @@ static bool is_open_question(const struct analysis *analysis, const struct site 
     /* A Haskell program's C memory rises in the ordinary way between major collections. */
     if (balance->timeline.spare)
         return too_early && site->kind == KIND_MALLOC && rise > analysis->peak_bytes / 2;
+    /* A leak among long lives may fail the age rule, and seem to level off as a cache beside it
+     * fills. */
+    if (site->trend.kept_rate * width / MINUTE_MS > fmax(site->held / 8, least))
+        return true;
     /* A leak that began late has hardly moved the drift. */
     double late_rise = site->series[SERIES_POINTS - 1] - site->series[SERIES_POINTS / 2 - 1];
     rise = fmax(rise, late_rise);
@@ -344,8 +348,11 @@ static bool is_conclusive(const struct survey *survey)
         cleared |= subject->judged && timeline_end(timeline) - timeline_start(timeline) >=
                                           TREND_LEAST_CLEAN_MS * SNAPPING;
     }
-    FOR_EACH(site, survey->analysis->sites)
-        cleared = cleared && !is_open_question(survey->analysis, site);
+    bool judged = cleared;
+    FOR_EACH(site, survey->analysis->sites) {
+        site->in_doubt = judged && is_open_question(survey->analysis, site);
+        cleared &= !site->in_doubt;
+    }
     FOR_EACH(balance, survey->analysis->balances)
         cleared &= !balance->unsettled;
     return cleared && !survey->analysis->suspects.count;

@@ -48,6 +48,7 @@ struct site {
     double change; /* in live bytes, from the window's start to its end */
     double series[SERIES_POINTS];   /* its floor, through the window */
     bool replaces;                  /* it grows only as older blocks elsewhere are freed */
+    bool in_doubt;                  /* it is no finding, but stands in the way of "no leak" */
     bool script_hidden;             /* an interpreter's loop stands where the script's line would */
     ARRAY(struct share) shares;     /* largest first */
     ARRAY(struct host_share) hosts; /* for a fleet's finding; fastest first */

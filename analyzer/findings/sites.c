@@ -252,7 +252,9 @@ void sites_assign(const struct places *places, struct paths *paths, struct membe
                             .slots = slots, .fresh = fresh, .moves = moves};
     progress_step("choosing sites", count);
     start(&ascent, paths, count);
+    progress_step("looking past wrappers", MAX_ROUNDS);
     for (int round = 0; round < MAX_ROUNDS; round++) {
+        progress_at((uint64_t)round);
         ascent.by_site = buckets_of(sites, count, places->all.count);
         /* Only the sites that members have just come to need another look. */
         for (uint32_t site = 0; site < places->all.count; site++) {

@@ -24,18 +24,20 @@ static struct growth in_run_time(struct growth growth, const struct timeline *ti
 
 /* The floor at each point, and for a leak the blocks that were never freed, which peaks cannot
  * hide. */
-static void add_series(struct site *site, const struct history *history, enum verdict verdict)
+static void add_series(struct site *site, const struct history *history, const struct trend *trend)
 {
+    enum verdict verdict = trend->verdict;
     const struct timeline *timeline = history->timeline;
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
-    double rate = site->trend.growth.rate, kept = 0;
+    double kept = 0, counted = 0;
+    uint32_t cutoff = timeline_tick(timeline, trend->growth.until_ms);
     uint32_t epoch = 0,
              last = verdict == VERDICT_GROWING ? history_settled_end(history) : timeline->last;
     for (int point = 0; point < SERIES_POINTS; point++) {
-        double low = INFINITY, before = kept;
-        for (uint32_t end = timeline_tick(timeline, start + width * (point + 1) / SERIES_POINTS);
-             epoch <= end; epoch++) {
+        double low = INFINITY, end_ms = start + width * (point + 1) / SERIES_POINTS;
+        for (uint32_t end = timeline_tick(timeline, end_ms); epoch <= end; epoch++) {
             kept += history->epochs[epoch].kept.bytes;
+            counted = epoch <= cutoff ? kept : counted;
             if (epoch > timeline->first && epoch <= last)
                 low = lesser(low, history->epochs[epoch].low);
         }
@@ -43,9 +45,11 @@ static void add_series(struct site *site, const struct history *history, enum ve
         if (point == SERIES_POINTS - 1 && verdict == VERDICT_GROWING &&
             timeline->closing <= timeline->last)
             low = fmax(low, site->series[point - 1]);
-        if (point == SERIES_POINTS - 1 && rate > 0)
-            kept = fmin(kept, before + rate * width / SERIES_POINTS / MINUTE_MS);
-        site->series[point] += verdict == VERDICT_LEAK ? kept
+        /* Younger blocks than the rule counted may yet be freed. */
+        double leaked =
+            lesser(kept, counted + trend->growth.rate * greater(end_ms - timeline->ms[cutoff], 0) /
+                                       MINUTE_MS);
+        site->series[point] += verdict == VERDICT_LEAK ? leaked
                                : isinf(low) ? history->epochs[epoch <= last ? epoch - 1 : last].live
                                             : low;
     }
@@ -125,7 +129,7 @@ void tally_add(struct tally *tally, const struct subject *subject, const struct 
 
     struct site part = {.trend = group->trend};
     part.trend.growth = in_run_time(group->trend.growth, timeline);
-    add_series(&part, history, group->trend.verdict);
+    add_series(&part, history, &group->trend);
     double live = history->epochs[timeline->last].live;
     part.held = group->trend.verdict == VERDICT_LEAK ? part.series[SERIES_POINTS - 1]
                 : group->trend.verdict == VERDICT_GROWING

@@ -178,6 +178,7 @@ static void add_figures(struct site *sum, const struct site *site, struct proces
     sum->trend.growth = growth;
     sum->trend.ceiling = ceiling;
     sum->process_count += site->process_count;
+    sum->in_doubt |= site->in_doubt;
     sum->held += site->held;
     sum->peak += site->peak;
     sum->allocated += site->allocated;

@@ -261,8 +261,13 @@ static bool is_convincing(const struct survivors *survivors, struct look look,
     double width = timeline_end(history->timeline) - look.start_ms;
     double settled = settled_ms(look.start_ms, timeline_end(history->timeline));
     double early_samples = survivors_between(survivors, look.start_ms, settled).samples;
-    /* A stack that rises and falls at random leaves survivors too, but in clumps. */
-    bool wanders = freed_old(history, look.start_ms, width / 128, false) > fit->mass.bytes / 8;
+    double middling = freed_old(history, look.start_ms, width / 128, false);
+    bool churns = middling > fit->mass.bytes / 8;
+    /*
+     * A stack that rises and falls at random leaves survivors too, but in clumps. Its lives are of
+     * all lengths, unlike those of a table that is rebuilt now and then.
+     */
+    bool wanders = churns && middling > 1.1 * freed_old(history, look.start_ms, width / 32, false);
     bool clumped = fit->variance > 2 * fit->mass.squares &&
                    pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance;
     if (wanders && (clumped || fit->empty_parts > 1 + 96 / fit->samples))
@@ -278,11 +283,23 @@ static bool is_convincing(const struct survivors *survivors, struct look look,
     /* Among few samples, one old block that was freed is enough to suggest a cache. */
     bool frees_old = freed_old(history, look.start_ms, width / 8, false) > 0;
     bool doubted = frees_old || look.pooled || look.trailing || fit->from_ms > settled ||
-                   early_samples > fit->samples / 2 || wanders;
+                   early_samples > fit->samples / 2 || churns;
     /* A cache that fills ever more slowly has its births early. */
     return fit->spread && fit->samples >= (doubted ? LEAST_DOUBTED_SAMPLES : LEAST_SAMPLES) &&
            fit->centre >= (look.pooled ? 0.41 : 0.35) + 1.2 / fit->samples &&
            fit->mass.bytes >= least_growth(history, width);
+}
+
+/* In a full cache, the entries that last can push out those that do not, while the total stays. */
+static bool only_displaces(const struct history *history, struct look look, const struct fit *fit,
+                           const struct growth *growth)
+{
+    double now = timeline_end(history->timeline), end = growth->stopped_ms ?: now;
+    if (freed_old(history, look.start_ms, (now - look.start_ms) / 128, false) < fit->mass.bytes / 2)
+        return false;
+    struct slope slope =
+        floor_slope(history, (fmax(look.start_ms, growth->began_ms) + end) / 2, end);
+    return slope.rate + slope.error < 0.4 * growth->rate;
 }
 
 static bool judge(const struct survivors *survivors, struct look look, double cutoff_ms,
@@ -312,7 +329,7 @@ static bool judge(const struct survivors *survivors, struct look look, double cu
     *growth = measure(survivors, &fit);
     growth->began_ms = began;
     growth->stopped_ms = stopped;
-    return true;
+    return !only_displaces(survivors->history, look, &fit, growth);
 }
 
 bool age_rule(const struct survivors *survivors, struct look look, struct growth *growth)

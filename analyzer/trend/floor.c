@@ -31,6 +31,26 @@ struct floors floors_of(const struct history *history, double start_ms, double e
     return floors;
 }
 
+struct slope floor_slope(const struct history *history, double start_ms, double end_ms)
+{
+    const struct timeline *timeline = history->timeline;
+    end_ms = fmin(end_ms, fmin(timeline->busy_ms, timeline->ms[history_settled_end(history)]));
+    if (end_ms <= start_ms)
+        return (struct slope){0, INFINITY};
+    struct floors floors = floors_of(history, start_ms, end_ms);
+    double mean = 0, moment = 0, spread = 0, squares = 0;
+    for (int j = 0; j < FLOOR_WINDOWS; j++) {
+        mean += floors.low[j] / FLOOR_WINDOWS;
+        moment += floors.low[j] * (j - TOP / 2.);
+        spread += pow(j - TOP / 2., 2);
+    }
+    for (int j = 0; j < FLOOR_WINDOWS; j++)
+        squares += pow(floors.low[j] - mean - moment / spread * (j - TOP / 2.), 2);
+    double minutes = (end_ms - start_ms) / MINUTE_MS;
+    return (struct slope){moment / spread * FLOOR_WINDOWS / minutes,
+                          3 * sqrt(squares / (FLOOR_WINDOWS - 2)) / minutes};
+}
+
 /* Of the windows that hold a count, each at the moment of its lowest. */
 static struct floors floors_of_counts(const struct history *history, double start_ms, double end_ms,
                                       int windows)

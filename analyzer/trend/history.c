@@ -153,8 +153,12 @@ static inline void note_nature(struct history *history, const struct track *trac
 void history_add_ages(struct history *history, const struct track *track, const bool *threads)
 {
     uint32_t teardown = teardown_of(history->timeline, track);
-    FOR_EACH_COHORT(cohort, track, threads)
-        add_age(history, cohort, teardown);
+    FOR_EACH_COHORT(cohort, track, threads) {
+        history->epochs[timeline_own(history->timeline, cohort->birth)].live += cohort->mass.bytes;
+        uint32_t death = add_age(history, cohort, teardown);
+        if (death != EPOCH_NEVER)
+            history->epochs[death].live -= cohort->mass.bytes;
+    }
     note_nature(history, track);
 }
 

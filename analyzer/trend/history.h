@@ -43,7 +43,8 @@ void history_clear(struct history *history);
  * process's threads to count, by index; NULL picks all. The sum is not whole until it is closed.
  */
 void history_add(struct history *history, const struct track *track, const bool *threads);
-/* Adds only what the age rule reads of a track that has ages: its survivors and its deaths. */
+/* Adds only what the age rule reads of a track that has ages: not its traffic, nor its extremes
+ * between ticks. */
 void history_add_ages(struct history *history, const struct track *track, const bool *threads);
 void history_close(struct history *history);
 

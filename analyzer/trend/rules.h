@@ -41,6 +41,14 @@ struct floors {
 
 struct floors floors_of(const struct history *history, double start_ms, double end_ms);
 
+/* Bytes a minute. The floors are far from independent, so `error` is only a rough margin. */
+struct slope {
+    double rate, error;
+};
+
+/* Of the line through the floors, leaving out an idle tail and a teardown. */
+struct slope floor_slope(const struct history *history, double start_ms, double end_ms);
+
 /* Roughly the sampling interval of late, in bytes; 0 if every block is sampled. */
 double history_noise(const struct history *history, double start_ms);
 

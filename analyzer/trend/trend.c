@@ -143,13 +143,23 @@ struct trend trend_describe(const struct history *history)
 
     /* A leak that ran throughout left survivors in the emptiest quarter, and in the middle three.
      */
+    enum { LEAST_KEPT_SAMPLES = 8 };
     static const double spans[][2] = {
         {0, 0.25}, {0.25, 0.5}, {0.5, 0.75}, {0.75, 1}, {0.125, 0.875}};
+    double kept_rate = INFINITY;
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
         struct mass born =
             survivors_between(&survivors, start + width * spans[i][0], start + width * spans[i][1]);
         double most = born.bytes + 2.3 * sqrt(fmax(born.squares, 0)) + 4.6 * noise;
-        trend.ceiling = fmin(trend.ceiling, most / (minutes * (spans[i][1] - spans[i][0])));
+        double span_minutes = minutes * (spans[i][1] - spans[i][0]);
+        trend.ceiling = fmin(trend.ceiling, most / span_minutes);
+        kept_rate =
+            fmin(kept_rate, born.samples >= LEAST_KEPT_SAMPLES ? born.bytes / span_minutes : 0);
+    }
+    if (kept_rate > 0 && history->nature == NATURE_BLOCKS) {
+        struct slope late = floor_slope(history, start + width / 2, start + width);
+        trend.kept_rate =
+            late.rate > fmax(kept_rate / 2, late.error) ? fmin(kept_rate, late.rate) : 0;
     }
     /* Survivors bound neither pages, which a runtime reuses, nor sparse counts, nor a buffer that
      * is replaced as it grows. */

@@ -18,9 +18,10 @@ struct trend {
     enum verdict verdict;
     /* For a leak or growth; for the other verdicts, a past leak if its rate is above 0. */
     struct growth growth;
-    double ceiling;  /* bytes a minute that a leak throughout the window cannot have exceeded */
-    bool enlarged;   /* as in its trend_big_block */
-    bool by_witness; /* the growth is that of resident memory, which it fits */
+    double ceiling;   /* bytes a minute that a leak throughout the window cannot have exceeded */
+    double kept_rate; /* by which every quarter left survivors, if the floor bears that out */
+    bool enlarged;    /* as in its trend_big_block */
+    bool by_witness;  /* the growth is that of resident memory, which it fits */
 };
 
 /* The shortest windows in which a leak is believed, and its absence. */

@@ -153,7 +153,7 @@ static void write_large(FILE *out, const struct analysis *analysis, bool full_na
             break;
         if (site->trend.verdict == VERDICT_TOO_EARLY || site->trend.growth.rate > 0 ||
             (site->replaces && analysis->suspects.count) || site->place == NO_PLACE ||
-            may_be_filling(analysis, site))
+            site->in_doubt || may_be_filling(analysis, site))
             continue;
         AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
         fprintf(out, "Large but not growing: %s (", name);
@@ -363,6 +363,18 @@ static void write_needs(FILE *out, const struct analysis *analysis)
             say_duration(TREND_LEAST_CLEAN_MS).text);
 }
 
+static void write_doubts(FILE *out, const struct analysis *analysis, bool full_names)
+{
+    unsigned lines = 0;
+    FOR_EACH(site, analysis->sites) {
+        if (!site->in_doubt || lines++ >= MOST_LINES)
+            continue;
+        AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
+        fprintf(out, "In doubt: %s (holds %s, and its floor moved by %s)\n", name,
+                say_bytes(site->held).text, name_rate(analysis->profile, site->drift).text);
+    }
+}
+
 void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
 {
     write_stopped(out, analysis, full_names);
@@ -373,8 +385,10 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     } else if (analysis->suspects.count)
         write_suspects(out, analysis, full_names);
     else if (analysis->outcome == OUTCOME_TOO_EARLY && !any_blind(analysis) &&
-             !haskell_uncounted(analysis))
+             !haskell_uncounted(analysis)) {
         write_needs(out, analysis);
+        write_doubts(out, analysis, full_names);
+    }
     if (analysis->profile->timebase.unit)
         fprintf(out, "This %s file has no wall clock, so its time is counted in %s.\n",
                 analysis->profile->source, name_units(analysis->profile).text);

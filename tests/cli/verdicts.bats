@@ -5,7 +5,7 @@ setup_file() {
     for mode in clean two_leaks one_object recursion cache refreshed_cache inherited_cache paused_cache \
         idle_tail slow_teardown chunks buffer workers pool needle_by_size needle_by_depth \
         uneven_buffer large_vector reserved last_moments rebuilt recycled reserved_under_peaks among_expiring \
-        lump; do
+        lump displacing reloads among_random_lives; do
         record "$mode" shapes "$mode" 14
     done
     record late shapes late 20
@@ -133,6 +133,19 @@ setup_file() {
 
 @test "a leak is found among blocks of its own stack that live for a quarter of the run" {
     only_finding among_expiring open_session 6000000
+}
+
+@test "entries that last, in a cache that stays as full as it was, are no leak" {
+    steady displacing
+}
+
+@test "a part of a table that each reload forgets is a leak" {
+    only_finding reloads open_session 8570000
+}
+
+@test "a leak that long lives may hide is found or named as in doubt, and never cleared" {
+    holds '.verdict != "steady"' report among_random_lives.ht
+    grep -qE '^(In doubt:|1 .*) open_session' among_random_lives.err
 }
 
 @test "one lump does not become the leak's whole life, wherever the window ends" {

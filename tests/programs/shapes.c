@@ -291,6 +291,49 @@ static void among_expiring(double seconds)
     }
 }
 
+/* A full cache, in which one new entry a step earns a lasting place and shortens the others' queue.
+ */
+static void displacing(double seconds)
+{
+    long queued = 0, first = 0, room = (long)(1.5 * seconds * STEPS_PER_SECOND);
+    PACED(step, seconds) {
+        for (volatile int i = 0; i < 20; i++) {
+            held[(first + queued) % ROOM] = open_session();
+            queued += i > 0;
+        }
+        for (room--; queued > room; queued--)
+            free(held[first++ % ROOM]);
+    }
+}
+
+/* Each table is built before the last is freed, and a tenth of that is forgotten. */
+static void reloads(double seconds)
+{
+    enum { ENTRIES = 2000 };
+    PACED(step, seconds) {
+        for (int i = 0; i < ENTRIES && step % (long)(seconds * STEPS_PER_SECOND / 10) == 0; i++) {
+            void *fresh = open_session();
+            if (i % 10)
+                free(held[i]);
+            held[i] = fresh;
+        }
+    }
+}
+
+/* Sessions end at random, after a tenth of the run on average, and one in twenty never does. */
+static void among_random_lives(double seconds)
+{
+    unsigned seed = 1, room = (unsigned)(2 * seconds * STEPS_PER_SECOND);
+    PACED(step, seconds) {
+        for (int i = 0; i < 20; i++) {
+            void **slot = &held[rand_r(&seed) % room];
+            if (i)
+                free(*slot);
+            *slot = open_session();
+        }
+    }
+}
+
 static NOINLINE void leak_some(long count)
 {
     while (count--)
@@ -457,5 +500,6 @@ MODES(MODE(plain), MODE(chunks), MODE(clean), MODE(two_leaks), MODE(one_object),
       MODE(cache), MODE(refreshed_cache), MODE(inherited_cache), MODE(paused_cache),
       MODE(slow_fill), MODE(late), MODE(idle_tail), MODE(slow_teardown), MODE(buffer),
       MODE(uneven_buffer), MODE(large_vector), MODE(reserved), MODE(reserved_under_peaks),
-      MODE(among_expiring), MODE(lump), MODE(last_moments), MODE(rebuilt), MODE(recycled),
-      MODE(workers), MODE(threads), MODE(pool), MODE(needle_by_size), MODE(needle_by_depth))
+      MODE(among_expiring), MODE(lump), MODE(displacing), MODE(reloads), MODE(among_random_lives),
+      MODE(last_moments), MODE(rebuilt), MODE(recycled), MODE(workers), MODE(threads), MODE(pool),
+      MODE(needle_by_size), MODE(needle_by_depth))
