@@ -1,7 +1,7 @@
 /*
  * Follows the program through exec, even with a cleared environment, and keeps the tracker out of
  * programs that it would harm. libc's exec functions call one another unseen, so each is wrapped.
- * They may run after vfork, so nothing here allocates or changes any state.
+ * They may run after vfork, so their wrappers neither allocate nor change any state.
  */
 #include <errno.h>
 #include <stdarg.h>

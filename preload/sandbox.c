@@ -32,8 +32,8 @@ int wrap_prctl(int option, long a, long b, long c, long d)
 }
 
 /*
- * On x86-64 a variadic call passes integers as any other does. Naming them all makes the last line
- * a jump, which it must be: a clone may return on another stack.
+ * On both machines a variadic call passes integers as any other does. Naming them all makes the
+ * last line a jump, which it must be: a clone may return on another stack.
  */
 EXPORT long wrap_syscall(long number, long a, long b, long c, long d, long e,
                          long f) __asm__("syscall");

@@ -193,7 +193,7 @@ __attribute__((constructor)) static void start(void)
 {
     if (detours_are_needed())
         return;
-    int saved_errno = errno;
+    UNNOTICED;
     next_resolve_all();
     bool *page = environment_read() ? prepare() : NULL;
     if (page) {
@@ -201,7 +201,6 @@ __attribute__((constructor)) static void start(void)
         session_unforked = page;
         session_renew();
     }
-    errno = saved_errno;
 }
 
 /* One that is merely stopped or slow still has its socket. */

@@ -36,8 +36,11 @@ void witness_hear(struct subject *subject)
     if (!verdict_is_finding(subject->resident.verdict)) {
         history_set_meters(&history, subject->process,
                            (double[METER_COUNT]){[METER_RESIDENT] = 1, [METER_ARENAS] = -1});
-        subject->resident = trend_find(&history, false);
-        subject->beyond_arenas = verdict_is_finding(subject->resident.verdict);
+        struct trend beyond = trend_find(&history, false);
+        /* Data that only moves out of the arenas is no growth. */
+        subject->beyond_arenas =
+            verdict_is_finding(beyond.verdict) && subject->resident_rate >= beyond.growth.rate / 2;
+        subject->resident = subject->beyond_arenas ? beyond : subject->resident;
     }
     if (rise_of(subject, &subject->resident.growth) >= least)
         subject->swell = subject->resident.growth;

@@ -26,8 +26,8 @@ const char *import_foreign_format(int descriptor);
 struct import_options {
     struct symbols_search search;
     bool one_process; /* two dumps are to be compared, even if different processes made them */
-    bool unsaved; /* no profile will be saved, so a damaged file may be let to list a stack twice */
-    bool unnamed; /* no binary is opened, and addresses stay as they are */
+    bool unsaved;     /* no profile will be saved, so a stack that a file repeats may stay two */
+    bool unnamed;     /* no binary is opened, and addresses stay as they are */
 };
 
 struct importer;

@@ -123,7 +123,8 @@ bool profile_index_tracks(struct profile *profile)
             if (index_enter(index, hashes[i], has_key, &keys[i]) == number)
                 continue;
             distinct = false;
-            index_enter(index, hashes[i], NULL, NULL);
+            /* It only needs a number. Under its own hash, many such would make one long chain. */
+            index_enter(index, index_hash(&number, sizeof number, 0), NULL, NULL);
         }
     }
     return distinct;

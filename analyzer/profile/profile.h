@@ -236,7 +236,7 @@ struct track *profile_track(struct profile *profile, struct process *process, en
 struct track *profile_add_track(struct profile *profile, struct process *process, enum kind kind,
                                 const uint32_t *frames, uint32_t depth);
 
-/* Enters the tracks that were added so into the index. False if one of them is there already. */
+/* Indexes what profile_add_track has added. Returns false if one of those repeats a stack. */
 bool profile_index_tracks(struct profile *profile);
 
 struct process *profile_add_process(struct profile *profile, struct process fields);

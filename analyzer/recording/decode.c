@@ -8,8 +8,6 @@
 /* Three centuries. */
 #define MAX_TIME_MS (UINT64_C(1) << 43)
 
-#define DEFINED_TWICE "a track is defined twice"
-
 /* After the first fault every read gives 0, so a record is checked once, at its end. */
 struct cursor {
     const uint8_t *at, *end;
@@ -221,9 +219,6 @@ static void read_track(struct cursor *cursor, struct profile *profile)
     struct track *track = profile_add_track(profile, process, kind, frames, depth);
     track->forgotten = forgotten;
     track->ageless = has_more(cursor) && get(cursor);
-    /* Looking up several at once is faster. */
-    if (profile->tracks.count % 64 == 0 && !profile_index_tracks(profile))
-        refuse(cursor, DEFINED_TWICE);
 }
 
 static void read_cohort(struct cursor *cursor, struct track *track, uint32_t epoch)
@@ -314,14 +309,31 @@ static void put_off(struct decoder *decoder, struct cursor *cursor)
                           (uint32_t)(cursor->end - cursor->at), profile_last_tick(profile)});
 }
 
+/* Looking up several at once is faster. Frames end only before a tick, so the fault names the right
+ * one. */
+static bool check_tracks(struct decoder *decoder, size_t last_offset)
+{
+    bool distinct = profile_index_tracks(decoder->profile);
+    if (!distinct)
+        *decoder->fault = (struct record_fault){"a track is defined twice", last_offset};
+    return distinct;
+}
+
 static bool read_all_but_histories(struct decoder *decoder, size_t size)
 {
+    enum { TRACKS_AT_ONCE = 64 };
+    const struct profile *profile = decoder->profile;
     struct cursor all = {decoder->records, decoder->records + size, NULL};
+    size_t offset = 0;
     progress_step("reading stacks", size);
     while (all.at < all.end) {
-        size_t offset = (size_t)(all.at - decoder->records);
-        progress_at(offset);
+        size_t before = offset;
+        progress_at(offset = (size_t)(all.at - decoder->records));
         uint64_t type = get(&all);
+        if ((type == RECORD_TICK ||
+             profile->tracks.count - profile->track_numbers.count >= TRACKS_AT_ONCE) &&
+            !check_tracks(decoder, before))
+            return false;
         struct cursor record = get_bytes(&all, size);
         if (!all.fault && type == RECORD_HISTORY)
             put_off(decoder, &record);
@@ -332,9 +344,7 @@ static bool read_all_but_histories(struct decoder *decoder, size_t size)
             return false;
         }
     }
-    bool distinct = profile_index_tracks(decoder->profile);
-    *decoder->fault = (struct record_fault){distinct ? NULL : DEFINED_TWICE, size};
-    return distinct;
+    return check_tracks(decoder, offset);
 }
 
 /*

@@ -215,7 +215,8 @@ static struct growth measure(const struct survivors *survivors, const struct fit
         .rate = rate,
         .low = rate * pow(fmax(1 - half, 0), 2),
         .high = rate * pow(1 + half, 2) + survivors->trimmed_bytes / minutes,
-        .blocks = fit->mass.blocks / minutes,
+        /* A difference of running totals leaves a trace of rounding. */
+        .blocks = fit->mass.blocks > 1e-6 ? fit->mass.blocks / minutes : 0,
         .from_ms = fit->from_ms,
         .until_ms = fit->until_ms,
     };
@@ -345,7 +346,9 @@ bool age_rule(const struct survivors *survivors, struct look look, struct growth
     double width = timeline_end(survivors->history->timeline) - look.start_ms;
     /* Without such lives, so short a span would only hide that a cache has filled. */
     bool has_long_lives =
-        !look.pooled && freed_old(survivors->history, look.start_ms, width / 5, false) > 0;
+        !look.pooled &&
+        freed_old(survivors->history, look.start_ms, width / 5, true) >
+            survivors_between(survivors, look.start_ms, look.start_ms + width / 2).bytes / 8;
     size_t count = COUNT_OF(choices) -
                    (!look.trailing && (has_long_lives || look.start_ms >= width / 2) ? 0 : 2);
     for (size_t i = 0; i < count; i++)

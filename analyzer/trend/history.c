@@ -24,6 +24,7 @@ void history_clear(struct history *history)
     history->deaths.count = 0;
     history->forgotten = 0;
     history->nature = NATURE_BLOCKS;
+    history->only_ages = false;
 }
 
 /* The alive cohorts and then the dead ones, of the chosen threads. */
@@ -153,6 +154,7 @@ static inline void note_nature(struct history *history, const struct track *trac
 void history_add_ages(struct history *history, const struct track *track, const bool *threads)
 {
     uint32_t teardown = teardown_of(history->timeline, track);
+    history->only_ages = true;
     FOR_EACH_COHORT(cohort, track, threads) {
         history->epochs[timeline_own(history->timeline, cohort->birth)].live += cohort->mass.bytes;
         uint32_t death = add_age(history, cohort, teardown);

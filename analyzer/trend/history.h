@@ -29,6 +29,7 @@ struct history {
     ARRAY(struct death) deaths;
     uint32_t forgotten; /* up to this epoch the series lacks the blocks that died */
     enum nature nature;
+    bool only_ages; /* it was summed by history_add_ages, and so is not for the floor rule */
     /* Of the track being added, by epoch: the change in its live bytes, and a bit for each. */
     double *changes;
     uint64_t *changed;
@@ -43,8 +44,7 @@ void history_clear(struct history *history);
  * process's threads to count, by index; NULL picks all. The sum is not whole until it is closed.
  */
 void history_add(struct history *history, const struct track *track, const bool *threads);
-/* Adds only what the age rule reads of a track that has ages: not its traffic, nor its extremes
- * between ticks. */
+/* For a track with ages, and faster: leaves out its traffic, and its extremes between ticks. */
 void history_add_ages(struct history *history, const struct track *track, const bool *threads);
 void history_close(struct history *history);
 

@@ -48,7 +48,8 @@ struct trend trend_find(const struct history *history, bool pooled)
     do {
         if (has_ages && age_rule(&survivors, look, &trend.growth))
             trend.verdict = VERDICT_LEAK;
-        else if ((!pooled || !has_ages) && floor_rule(history, look, &trend.growth))
+        else if (((!pooled && !history->only_ages) || !has_ages) &&
+                 floor_rule(history, look, &trend.growth))
             trend.verdict = VERDICT_GROWING;
         look.start_ms = (look.start_ms + now) / 2;
         look.trailing = true;
@@ -146,17 +147,20 @@ struct trend trend_describe(const struct history *history)
     enum { LEAST_KEPT_SAMPLES = 8 };
     static const double spans[][2] = {
         {0, 0.25}, {0.25, 0.5}, {0.5, 0.75}, {0.75, 1}, {0.125, 0.875}};
-    double kept_rate = INFINITY;
+    double kept_rate = INFINITY, born_bytes[COUNT_OF(spans)];
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
         struct mass born =
             survivors_between(&survivors, start + width * spans[i][0], start + width * spans[i][1]);
         double most = born.bytes + 2.3 * sqrt(fmax(born.squares, 0)) + 4.6 * noise;
+        born_bytes[i] = born.bytes;
         double span_minutes = minutes * (spans[i][1] - spans[i][0]);
         trend.ceiling = fmin(trend.ceiling, most / span_minutes);
         kept_rate =
             fmin(kept_rate, born.samples >= LEAST_KEPT_SAMPLES ? born.bytes / span_minutes : 0);
     }
-    if (kept_rate > 0 && history->nature == NATURE_BLOCKS) {
+    /* A cache that fills ever more slowly has fewer in each quarter than in the one before. */
+    bool slows = born_bytes[3] < born_bytes[1] / 2;
+    if (kept_rate > 0 && !slows && history->nature == NATURE_BLOCKS) {
         struct slope late = floor_slope(history, start + width / 2, start + width);
         trend.kept_rate =
             late.rate > fmax(kept_rate / 2, late.error) ? fmin(kept_rate, late.rate) : 0;

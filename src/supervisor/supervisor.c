@@ -298,7 +298,8 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
                                 supervision->listener->name);
     run_loop(&supervisor);
     /* The terminal is no longer the program's, and the user is waiting for the report. */
-    ticker_start();
+    if (!supervision->detached || supervision->attached)
+        ticker_start();
     profile->finished = true;
     tick(&supervisor, true);
     if (supervision->attached)

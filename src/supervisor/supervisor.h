@@ -32,7 +32,7 @@ struct supervision {
 
 /*
  * Returns when the program and all its descendants have ended, with the finished profile and the
- * program's wait status. It prints alarms and troubles on stderr as they come, and leaves the
+ * program's wait status. It prints alarms and troubles on stderr as they come, and may leave the
  * ticker running.
  */
 struct profile *supervise(const struct supervision *supervision, int *wait_status, bool *saved);

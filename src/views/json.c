@@ -96,13 +96,13 @@ static json_t *site_object(struct writer *writer, const struct site *site, bool 
     json_t *object = json_pack("{ss ss si so si}", "verdict", name_verdict(site->trend.verdict),
                                "kind", name_kind(site->kind), "pid", site->process->pid, "process",
                                text(site->process->name), "processes", site->process_count);
-    json_object_update_new(object, with_growth
-                                       ? growth(&site->trend.growth)
-                                       : json_pack("{so so sb sb}", "drift_bytes_per_minute",
-                                                   whole(site->drift), "at_most_bytes_per_minute",
-                                                   whole(site->trend.ceiling), "cleared",
-                                                   site_is_cleared(writer->analysis, site),
-                                                   "replaces_older", site->replaces));
+    json_object_update_new(
+        object, with_growth
+                    ? growth(&site->trend.growth)
+                    : json_pack("{so so sb sb sb}", "drift_bytes_per_minute", whole(site->drift),
+                                "at_most_bytes_per_minute", whole(site->trend.ceiling), "cleared",
+                                site_is_cleared(writer->analysis, site), "in_doubt", site->in_doubt,
+                                "replaces_older", site->replaces));
     json_object_update_new(
         object, json_pack("{so so so so sb so so}", "live_bytes", whole(site->held), "peak_bytes",
                           whole(site->peak), "allocated_bytes", whole(site->allocated),

@@ -385,10 +385,9 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     } else if (analysis->suspects.count)
         write_suspects(out, analysis, full_names);
     else if (analysis->outcome == OUTCOME_TOO_EARLY && !any_blind(analysis) &&
-             !haskell_uncounted(analysis)) {
+             !haskell_uncounted(analysis))
         write_needs(out, analysis);
-        write_doubts(out, analysis, full_names);
-    }
+    write_doubts(out, analysis, full_names);
     if (analysis->profile->timebase.unit)
         fprintf(out, "This %s file has no wall clock, so its time is counted in %s.\n",
                 analysis->profile->source, name_units(analysis->profile).text);
