@@ -295,12 +295,11 @@ static bool is_convincing(const struct survivors *survivors, struct look look,
 static bool only_displaces(const struct history *history, struct look look, const struct fit *fit,
                            const struct growth *growth)
 {
-    double now = timeline_end(history->timeline), end = growth->stopped_ms ?: now;
-    if (freed_old(history, look.start_ms, (now - look.start_ms) / 128, false) < fit->mass.bytes / 2)
-        return false;
-    struct slope slope =
-        floor_slope(history, (fmax(look.start_ms, growth->began_ms) + end) / 2, end);
-    return slope.rate + slope.error < 0.4 * growth->rate;
+    double now = timeline_end(history->timeline);
+    return freed_old(history, look.start_ms, (now - look.start_ms) / 128, false) >=
+               fit->mass.bytes / 2 &&
+           floor_is_capped(history, fmax(look.start_ms, growth->began_ms),
+                           growth->stopped_ms ?: now, growth->rate);
 }
 
 static bool judge(const struct survivors *survivors, struct look look, double cutoff_ms,
@@ -357,10 +356,11 @@ bool age_rule(const struct survivors *survivors, struct look look, struct growth
     return false;
 }
 
-bool age_rule_past(const struct survivors *survivors, struct growth *growth)
+/* Of the blocks that were born before `now`. */
+static bool judge_past(const struct survivors *survivors, double now, struct growth *growth)
 {
     const struct timeline *timeline = survivors->history->timeline;
-    double start = timeline_start(timeline), now = timeline_end(timeline);
+    double start = timeline_start(timeline);
     double least = least_growth(survivors->history, now - start);
     if (survivors->before[timeline->last].bytes < least)
         return false;
@@ -385,4 +385,15 @@ bool age_rule_past(const struct survivors *survivors, struct growth *growth)
     growth->began_ms = fit.from_ms;
     growth->stopped_ms = stop;
     return true;
+}
+
+bool age_rule_past(const struct survivors *survivors, struct growth *growth)
+{
+    const struct history *history = survivors->history;
+    double start = timeline_start(history->timeline), now = timeline_end(history->timeline),
+           width = now - start;
+    /* On a stack that churns, the young blocks would hide the lull. */
+    return judge_past(survivors, now, growth) ||
+           (freed_old(history, start, width / 128, false) > 0 &&
+            judge_past(survivors, now - width / 8, growth));
 }

@@ -31,12 +31,13 @@ struct floors floors_of(const struct history *history, double start_ms, double e
     return floors;
 }
 
-struct slope floor_slope(const struct history *history, double start_ms, double end_ms)
+/* Bytes a minute. The floors are far from independent, so `error` is only a rough margin. */
+struct slope {
+    double rate, error;
+};
+
+static struct slope slope_of(const struct history *history, double start_ms, double end_ms)
 {
-    const struct timeline *timeline = history->timeline;
-    end_ms = fmin(end_ms, fmin(timeline->busy_ms, timeline->ms[history_settled_end(history)]));
-    if (end_ms <= start_ms)
-        return (struct slope){0, INFINITY};
     struct floors floors = floors_of(history, start_ms, end_ms);
     double mean = 0, moment = 0, spread = 0, squares = 0;
     for (int j = 0; j < FLOOR_WINDOWS; j++) {
@@ -49,6 +50,19 @@ struct slope floor_slope(const struct history *history, double start_ms, double 
     double minutes = (end_ms - start_ms) / MINUTE_MS;
     return (struct slope){moment / spread * FLOOR_WINDOWS / minutes,
                           3 * sqrt(squares / (FLOOR_WINDOWS - 2)) / minutes};
+}
+
+bool floor_is_capped(const struct history *history, double start_ms, double end_ms, double rate)
+{
+    const struct timeline *timeline = history->timeline;
+    end_ms = fmin(end_ms, fmin(timeline->busy_ms, timeline->ms[history_settled_end(history)]));
+    double width = end_ms - start_ms;
+    if (width <= 0)
+        return false;
+    struct slope late = slope_of(history, start_ms + width / 2, end_ms);
+    struct slope before = slope_of(history, start_ms + width / 4, start_ms + width / 2);
+    return fabs(late.rate) + late.error < 0.4 * rate &&
+           (before.rate < rate / 2 || before.rate > 2 * rate);
 }
 
 /* Of the windows that hold a count, each at the moment of its lowest. */

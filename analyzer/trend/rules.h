@@ -41,13 +41,12 @@ struct floors {
 
 struct floors floors_of(const struct history *history, double start_ms, double end_ms);
 
-/* Bytes a minute. The floors are far from independent, so `error` is only a rough margin. */
-struct slope {
-    double rate, error;
-};
-
-/* Of the line through the floors, leaving out an idle tail and a teardown. */
-struct slope floor_slope(const struct history *history, double start_ms, double end_ms);
+/*
+ * Whether the floor stays at a limit, though survivors pile up at `rate` bytes a minute. It must be
+ * level in the second half of the span, and not have risen at about that rate just before: a leak
+ * whose stack's other blocks then dwindle would do so.
+ */
+bool floor_is_capped(const struct history *history, double start_ms, double end_ms, double rate);
 
 /* Roughly the sampling interval of late, in bytes; 0 if every block is sampled. */
 double history_noise(const struct history *history, double start_ms);

@@ -160,11 +160,9 @@ struct trend trend_describe(const struct history *history)
     }
     /* A cache that fills ever more slowly has fewer in each quarter than in the one before. */
     bool slows = born_bytes[3] < born_bytes[1] / 2;
-    if (kept_rate > 0 && !slows && history->nature == NATURE_BLOCKS) {
-        struct slope late = floor_slope(history, start + width / 2, start + width);
-        trend.kept_rate =
-            late.rate > fmax(kept_rate / 2, late.error) ? fmin(kept_rate, late.rate) : 0;
-    }
+    if (kept_rate > 0 && !slows && history->nature == NATURE_BLOCKS &&
+        !floor_is_capped(history, start, start + width, kept_rate))
+        trend.kept_rate = kept_rate;
     /* Survivors bound neither pages, which a runtime reuses, nor sparse counts, nor a buffer that
      * is replaced as it grows. */
     if (history->nature != NATURE_BLOCKS || trend.verdict == VERDICT_TOO_EARLY)

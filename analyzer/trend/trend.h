@@ -19,7 +19,7 @@ struct trend {
     /* For a leak or growth; for the other verdicts, a past leak if its rate is above 0. */
     struct growth growth;
     double ceiling;   /* bytes a minute that a leak throughout the window cannot have exceeded */
-    double kept_rate; /* by which every quarter left survivors, if the floor bears that out */
+    double kept_rate; /* by which every quarter left survivors, unless the floor is capped */
     bool enlarged;    /* as in its trend_big_block */
     bool by_witness;  /* the growth is that of resident memory, which it fits */
 };
