@@ -61,8 +61,9 @@ bool floor_is_capped(const struct history *history, double start_ms, double end_
         return false;
     struct slope late = slope_of(history, start_ms + width / 2, end_ms);
     struct slope before = slope_of(history, start_ms + width / 4, start_ms + width / 2);
-    return fabs(late.rate) + late.error < 0.4 * rate &&
-           (before.rate < rate / 2 || before.rate > 2 * rate);
+    bool rose_with_them =
+        before.rate > rate / 2 && before.rate < 2 * rate && before.error < rate / 2;
+    return fabs(late.rate) + late.error < rate / 4 && !rose_with_them;
 }
 
 /* Of the windows that hold a count, each at the moment of its lowest. */
