@@ -45,8 +45,11 @@ static uint32_t first_position(const struct places *places, const struct path *p
 
 /* The traffic of all the members that have one caller. */
 struct business {
-    double bytes, blocks, samples;
-    double rounded_samples;
+    double blocks, samples;
+    struct sizes {
+        double bytes, blocks, samples, rounded_samples;
+    } usual; /* on the busiest route: a line that allocates in several ways has a mix of sizes of
+                its own */
     double growing_blocks, kept_blocks; /* of the members that grow: allocated, and kept */
 };
 
@@ -54,6 +57,8 @@ struct business {
 struct climber {
     uint32_t callers[MAX_HOPS];
     uint8_t positions[MAX_HOPS];
+    uint32_t route; /* a hash of the places between its site and the allocator */
+    float samples;
 };
 
 struct ascent {
@@ -73,7 +78,9 @@ static void arrive(struct ascent *ascent, uint32_t number)
     const struct places *places = ascent->places;
     const struct member *member = &ascent->members[number];
     const struct path *path = member->path;
-    struct climber climber = {0};
+    struct climber climber = {.samples = member->traffic.samples};
+    for (uint32_t at = 0; at < member->position; at++)
+        climber.route = climber.route * 1000003 + path->places[at] + 1;
     struct gist site = gist_at(places, path, member->position);
     /* From the user's code the site never moves into a library, nor past a script's interpreter. */
     uint32_t barred = ROLE_INTERPRETER | (site.roles & ROLE_SYSTEM ? 0 : ROLE_SYSTEM);
@@ -96,13 +103,17 @@ static void arrive(struct ascent *ascent, uint32_t number)
     ascent->fresh[member->site] = true;
 }
 
-static void business_add(struct business *sum, const struct member *member)
+static void business_add(struct business *sum, const struct member *member, bool is_usual)
 {
     const struct traffic *traffic = &member->traffic;
-    sum->bytes += traffic->bytes;
     sum->blocks += traffic->blocks;
     sum->samples += traffic->samples;
-    sum->rounded_samples += traffic->blocks_rounded ? traffic->samples : 0;
+    if (is_usual) {
+        sum->usual.bytes += traffic->bytes;
+        sum->usual.blocks += traffic->blocks;
+        sum->usual.samples += traffic->samples;
+        sum->usual.rounded_samples += traffic->blocks_rounded ? traffic->samples : 0;
+    }
     if (member_grows(member)) {
         sum->growing_blocks += traffic->blocks;
         sum->kept_blocks += member->outline->recent.blocks;
@@ -115,13 +126,13 @@ static enum reason why_wrapper(const struct business *callers, size_t count)
 {
     double least_size = INFINITY, most_size = 0, growing = 0, kept = 0;
     for (const struct business *caller = callers; caller < callers + count; caller++) {
-        if (caller->blocks > 0) {
+        const struct sizes *sizes = &caller->usual;
+        if (sizes->blocks > 0) {
             /* A difference must be more than the rounding of a few samples can make. */
-            double slack = sqrt(caller->rounded_samples);
-            least_size =
-                fmin(least_size, caller->bytes / fmax(caller->blocks - slack,
-                                                      fmin(caller->samples, caller->blocks)));
-            most_size = fmax(most_size, caller->bytes / (caller->blocks + slack));
+            double slack = sqrt(sizes->rounded_samples);
+            least_size = fmin(least_size, sizes->bytes / fmax(sizes->blocks - slack,
+                                                              fmin(sizes->samples, sizes->blocks)));
+            most_size = fmax(most_size, sizes->bytes / (sizes->blocks + slack));
         }
         growing += caller->growing_blocks;
         kept += caller->kept_blocks;
@@ -154,13 +165,19 @@ static size_t first_fork(const struct ascent *ascent, uint32_t first, uint32_t e
 static enum reason judge_fork(struct ascent *ascent, uint32_t first, uint32_t end, size_t hop)
 {
     const uint32_t *order = ascent->by_site.order;
+    const struct climber *busiest = &ascent->climbers[order[first]];
+    for (uint32_t at = first; at < end; at++)
+        busiest = ascent->climbers[order[at]].samples > busiest->samples
+                      ? &ascent->climbers[order[at]]
+                      : busiest;
     ascent->callers.count = 0;
     for (uint32_t at = first; at < end; at++) {
         member_prefetch(&ascent->members[buckets_ahead(&ascent->by_site, at, PREFETCH_AHEAD)]);
         uint32_t *slot = &ascent->slots[ascent->climbers[order[at]].callers[hop] + 1];
         *slot = *slot ?: ascent->callers.count + 1;
         EXTEND(ascent->callers, *slot);
-        business_add(&ascent->callers.items[*slot - 1], &ascent->members[order[at]]);
+        business_add(&ascent->callers.items[*slot - 1], &ascent->members[order[at]],
+                     ascent->climbers[order[at]].route == busiest->route);
     }
     for (uint32_t at = first; at < end; at++)
         ascent->slots[ascent->climbers[order[at]].callers[hop] + 1] = 0;

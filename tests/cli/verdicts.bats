@@ -5,7 +5,7 @@ setup_file() {
     for mode in clean two_leaks one_object recursion cache refreshed_cache inherited_cache paused_cache \
         idle_tail slow_teardown chunks buffer workers pool needle_by_size needle_by_depth \
         uneven_buffer large_vector reserved last_moments rebuilt recycled reserved_under_peaks among_expiring \
-        lump displacing reloads among_random_lives; do
+        lump displacing reloads among_random_lives dwindling mixed_sizes; do
         record "$mode" shapes "$mode" 14
     done
     record late shapes late 20
@@ -137,6 +137,14 @@ setup_file() {
 
 @test "entries that last, in a cache that stays as full as it was, are no leak" {
     steady displacing
+}
+
+@test "a leak stays one when its stack's other blocks dwindle as fast" {
+    only_finding dwindling open_session 6000000
+}
+
+@test "a line that allocates in several ways is no wrapper" {
+    only_finding mixed_sizes add_rule 6000000
 }
 
 @test "a part of a table that each reload forgets is a leak" {

@@ -334,6 +334,46 @@ static void among_random_lives(double seconds)
     }
 }
 
+/* In the second half the sessions that do end dwindle as fast as the others pile up. */
+static void dwindling(double seconds)
+{
+    long first = 0, end = 0, steps = (long)(seconds * STEPS_PER_SECOND);
+    PACED(step, seconds) {
+        for (volatile int i = 0; i < 20; i++) {
+            held[end % ROOM] = open_session();
+            end += i > 0;
+        }
+        while (end - first > (step < steps / 2 ? steps : steps * 3 / 2 - step))
+            free(held[first++ % ROOM]);
+    }
+}
+
+static NOINLINE void *small_malloc(void)
+{
+    return filled(malloc(104), 104);
+}
+
+static NOINLINE void *large_malloc(void)
+{
+    return filled(malloc(792), 792);
+}
+
+/* Its callers' blocks differ in size on average, but they pass none to it. */
+static NOINLINE void add_rule(int parts)
+{
+    static void *(*const volatile makers[])(void) = {small_malloc, large_malloc};
+    for (volatile int i = 0; i < parts; i++)
+        KEEP(makers[i]());
+}
+
+static void mixed_sizes(double seconds)
+{
+    PACED(step, seconds) {
+        add_rule(1);
+        add_rule(2);
+    }
+}
+
 static NOINLINE void leak_some(long count)
 {
     while (count--)
@@ -500,6 +540,6 @@ MODES(MODE(plain), MODE(chunks), MODE(clean), MODE(two_leaks), MODE(one_object),
       MODE(cache), MODE(refreshed_cache), MODE(inherited_cache), MODE(paused_cache),
       MODE(slow_fill), MODE(late), MODE(idle_tail), MODE(slow_teardown), MODE(buffer),
       MODE(uneven_buffer), MODE(large_vector), MODE(reserved), MODE(reserved_under_peaks),
-      MODE(among_expiring), MODE(lump), MODE(displacing), MODE(reloads), MODE(among_random_lives),
-      MODE(last_moments), MODE(rebuilt), MODE(recycled), MODE(workers), MODE(threads), MODE(pool),
-      MODE(needle_by_size), MODE(needle_by_depth))
+      MODE(among_expiring), MODE(lump), MODE(dwindling), MODE(mixed_sizes), MODE(displacing),
+      MODE(reloads), MODE(among_random_lives), MODE(last_moments), MODE(rebuilt), MODE(recycled),
+      MODE(workers), MODE(threads), MODE(pool), MODE(needle_by_size), MODE(needle_by_depth))
