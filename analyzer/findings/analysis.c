@@ -320,15 +320,13 @@ static bool is_open_question(const struct analysis *analysis, const struct site 
     /* A Haskell program's C memory rises in the ordinary way between major collections. */
     if (balance->timeline.spare)
         return too_early && site->kind == KIND_MALLOC && rise > analysis->peak_bytes / 2;
-    /* A leak among long lives may fail the age rule, and seem to level off as a cache beside it
-     * fills. */
+    /* A leak among long lives may fail the age rule, and its floor need not show it. */
     if (site->trend.kept_rate * width / MINUTE_MS > fmax(site->held / 8, least))
         return true;
     /* A leak that began late has hardly moved the drift. */
     double late_rise = site->series[SERIES_POINTS - 1] - site->series[SERIES_POINTS / 2 - 1];
     rise = fmax(rise, late_rise);
-    /* A runtime's arenas are mostly from its start-up, so there it is the second half that tells.
-     */
+    /* A runtime's arenas are mostly from its start-up, so their second half tells more. */
     if (site->kind == KIND_MMAP)
         return too_early && (rise > fmax(site->held / 2, 8 * least) ||
                              late_rise > fmax(site->held / 10, 2 * least));

@@ -14,8 +14,7 @@ enum {
     MAX_HOPS = 4,
 };
 
-/* Marks the user's frames that hand control to a library which calls the user back: its event loop.
- */
+/* Marks the user's frames that enter an event loop: a library which calls the user back. */
 static void mark_loops(const struct places *places, const struct path *path, uint32_t user,
                        bool *loops)
 {
@@ -46,10 +45,10 @@ static uint32_t first_position(const struct places *places, const struct path *p
 /* The traffic of all the members that have one caller. */
 struct business {
     double blocks, samples;
+    /* Of the busiest stack's route only, since a mix of routes is a mix of sizes in any case. */
     struct sizes {
         double bytes, blocks, samples, rounded_samples;
-    } usual; /* on the busiest route: a line that allocates in several ways has a mix of sizes of
-                its own */
+    } usual;
     double growing_blocks, kept_blocks; /* of the members that grow: allocated, and kept */
 };
 
@@ -265,8 +264,7 @@ void sites_assign(const struct places *places, struct paths *paths, struct membe
     AUTO_FREE uint32_t *sites = xmalloc(count * sizeof *sites);
     AUTO_FREE uint32_t *slots = xcalloc(places->all.count + 1, sizeof *slots);
     AUTO_FREE uint8_t *moves = xcalloc(count, sizeof *moves);
-    struct ascent ascent = {places,         members,        climbers,      sites,
-                            .slots = slots, .fresh = fresh, .moves = moves};
+    struct ascent ascent = {places, members, climbers, sites, {0}, fresh, moves, slots, {0}};
     progress_step("choosing sites", count);
     start(&ascent, paths, count);
     progress_step("looking past wrappers", MAX_ROUNDS);

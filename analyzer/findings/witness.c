@@ -31,8 +31,7 @@ void witness_hear(struct subject *subject)
         return;
     double least = fmax(LARGE_MULTIPLE * subject->least_bytes,
                         LEAST_SHARE * history.epochs[history_settled_end(&history)].live);
-    /* What the allocator keeps of the peaks can hide all else. Large blocks lie outside its arenas.
-     */
+    /* What the allocator keeps of peaks can hide all else. Large blocks lie outside its arenas. */
     if (!verdict_is_finding(subject->resident.verdict)) {
         history_set_meters(&history, subject->process,
                            (double[METER_COUNT]){[METER_RESIDENT] = 1, [METER_ARENAS] = -1});

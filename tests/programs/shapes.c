@@ -291,8 +291,7 @@ static void among_expiring(double seconds)
     }
 }
 
-/* A full cache, in which one new entry a step earns a lasting place and shortens the others' queue.
- */
+/* A full cache: one new entry a step earns a lasting place, and shortens the others' queue. */
 static void displacing(double seconds)
 {
     long queued = 0, first = 0, room = (long)(1.5 * seconds * STEPS_PER_SECOND);
