@@ -42,8 +42,11 @@ TEST(cutting_stacks_short_keeps_every_total)
         struct view_options options = {0};
         analysis_run(&analysis, world->profile, &(struct selection){0});
         stack_set_init(&stacks, &analysis, &options, (struct stack_options){0});
+        AUTO_CALLTREE struct calltree tree;
+        calltree_init(&tree, &stacks, false, NO_LABEL, RANK_LIVE);
         for (uint32_t most = stacks.all.count; most; most /= 3) {
-            json_t *data = data_stacks(&(struct material){&analysis, &options, &stacks}, most);
+            json_t *data =
+                data_stacks(&(struct material){&analysis, &options, &stacks, &tree}, most);
             assert_int_equal(json_is_true(json_object_get(data, "shortened")),
                              most < stacks.all.count);
             for (size_t i = 0; i < RANK_COUNT; i++) {

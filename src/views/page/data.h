@@ -1,13 +1,14 @@
 /* What the page's script is given. The JSDoc types in the .js files describe the keys. */
 #pragma once
 
+#include "views/calltree.h"
 #include "views/page/packing.h"
-#include "views/stack_set.h"
 
 struct material {
     const struct analysis *analysis;
     const struct view_options *options;
     const struct stack_set *stacks;
+    struct calltree *tree; /* of them; it stays open from one try at fitting the page to the next */
 };
 
 /* For the first screen: the verdict, the timelines, and in detail the first `most` findings. */

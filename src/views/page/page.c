@@ -75,7 +75,9 @@ void page_write(FILE *out, const struct analysis *analysis, const struct view_op
 {
     AUTO_STACK_SET struct stack_set stacks;
     stack_set_init(&stacks, analysis, options, (struct stack_options){0});
-    const struct material material = {analysis, options, &stacks};
+    AUTO_CALLTREE struct calltree tree;
+    calltree_init(&tree, &stacks, false, NO_LABEL, RANK_LIVE);
+    const struct material material = {analysis, options, &stacks, &tree};
     uint32_t findings = analysis->findings.count, sites = findings + analysis->sites.count;
     double room = DATA_BYTES;
 

@@ -1,7 +1,6 @@
 /* The flame graph's stacks, in the order of their tree, so that neighbours share their callers. */
 #include <math.h>
 
-#include "views/calltree.h"
 #include "views/page/data.h"
 #include "views/page/markup.h"
 
@@ -9,7 +8,7 @@
 #define SMALLER (NO_LABEL - 1)
 
 struct packer {
-    struct calltree tree;
+    struct calltree *tree;
     const char **tones;
     bool full_names;
     double least;                        /* the importance up to which a node is left out */
@@ -51,7 +50,7 @@ static double least_importance(const struct stack_set *stacks, uint32_t most)
 
 static void add_name(struct packer *packer, uint32_t label)
 {
-    const struct place *place = label == SMALLER ? NULL : packer->tree.stacks->labels.items[label];
+    const struct place *place = label == SMALLER ? NULL : packer->tree->stacks->labels.items[label];
     const char *path = !place ? "" : place->symbol.file ?: place->module->path;
     AUTO_FREE char *file = safe_text(packer->full_names ? path : base_name(path), false);
     AUTO_LABEL struct label text = label_of(place, packer->full_names);
@@ -78,7 +77,7 @@ static void set_frame(struct packer *packer, uint32_t depth, uint32_t label)
 
 static void add_stack(struct packer *packer, uint32_t length, const struct weights *weights)
 {
-    if (importance(weights, &packer->tree.stacks->total) <= 0)
+    if (importance(weights, &packer->tree->stacks->total) <= 0)
         return;
     uint32_t shared = packer->unchanged < length ? packer->unchanged : length;
     PUSH(packer->shared, shared);
@@ -95,22 +94,22 @@ static void add_stack(struct packer *packer, uint32_t length, const struct weigh
 /* The path holds the `depth` labels down to the node. No stack is deeper than PATH_MAX_PLACES. */
 static void add_node(struct packer *packer, uint32_t number, uint32_t depth)
 {
-    const struct stack_set *stacks = packer->tree.stacks;
-    struct call_node node = packer->tree.nodes.items[number];
+    const struct stack_set *stacks = packer->tree->stacks;
+    struct call_node node = packer->tree->nodes.items[number];
     /* Most nodes lie on a single stack, and opening those would only cost memory. */
     if (node.member_count == 1) {
         const struct stack *stack =
-            &stacks->all.items[packer->tree.members.items[node.first_member].stack];
+            &stacks->all.items[packer->tree->members.items[node.first_member].stack];
         for (; depth < stack->depth; depth++)
             set_frame(packer, depth, stack_labels(stacks, stack)[stack->depth - 1 - depth]);
         add_stack(packer, depth, &stack->weights);
         return;
     }
-    struct weights own = calltree_self(&packer->tree, number), smaller = {0};
+    struct weights own = calltree_self(packer->tree, number), smaller = {0};
     add_stack(packer, depth, &own);
-    node = calltree_open(&packer->tree, number);
+    node = calltree_open(packer->tree, number);
     for (uint32_t i = node.first_child; i < node.first_child + node.child_count; i++) {
-        const struct call_node *child = &packer->tree.nodes.items[i];
+        const struct call_node *child = &packer->tree->nodes.items[i];
         if (importance(&child->total, &stacks->total) <= packer->least) {
             weights_add(&smaller, &child->total, 1);
             continue;
@@ -147,13 +146,14 @@ json_t *data_stacks(const struct material *material, uint32_t most)
     const struct stack_set *stacks = material->stacks;
     AUTO_FREE const char **tones = markup_tones(material->analysis, stacks);
     AUTO_FREE uint32_t *numbers = xcalloc(stacks->labels.count, sizeof *numbers);
-    struct packer packer = {.tones = tones,
+    struct packer packer = {.tree = material->tree,
+                            .tones = tones,
                             .numbers = numbers,
                             .full_names = material->options->full_names,
                             .least = least_importance(stacks, most)};
-    calltree_init(&packer.tree, stacks, false, NO_LABEL, RANK_LIVE);
+
     add_node(&packer, 0, 0);
-    calltree_release(&packer.tree);
+
     return json_pack("{so so so so so so so sb}", "names", PACK(packer.names), "files",
                      PACK(packer.files), "tones", PACK(packer.tone_names), "shared",
                      PACK(packer.shared), "lengths", PACK(packer.lengths), "frames",
