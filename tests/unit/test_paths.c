@@ -48,8 +48,8 @@ TEST(recursion_of_every_length_is_folded)
     places_init(&places, profile);
     unsigned folded = 0;
     for (unsigned round = 0, seed = 2; round < 3000; round++) {
-        uint32_t frames[PROFILE_MAX_DEPTH], depth = rand_r(&seed) % (PROFILE_MAX_DEPTH + 1),
-                                            cycle = 1;
+        uint32_t frames[PROFILE_MAX_DEPTH] = {0}, depth = rand_r(&seed) % (PROFILE_MAX_DEPTH + 1),
+                 cycle = 1;
         for (uint32_t i = 0; i < depth; i++) {
             cycle = rand_r(&seed) % 16 ? cycle : 1U + rand_r(&seed) % (LONGEST_CYCLE + 2);
             frames[i] = i >= cycle && rand_r(&seed) % 8 < (int)round % 8
