@@ -41,6 +41,7 @@ struct channel_message {
     uint32_t request;
     char token[CHANNEL_TOKEN_CHARS];
     char text[CHANNEL_TEXT_CHARS + 1];
+    uint32_t blind; /* in a check-in without a segment: the segment_blind flags that say why */
 };
 
 union channel_rights {

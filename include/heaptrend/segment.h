@@ -124,6 +124,12 @@ enum segment_blind {
     SEGMENT_BLIND_OWN_ALLOCATOR = 1 << 0, /* malloc is defined ahead of the tracker */
     SEGMENT_BLIND_SIDE_DOORS = 1 << 1,    /* the allocator's own interface could not be wrapped */
     SEGMENT_BLIND_HASKELL = 1 << 2,       /* GHC's runtime has reserved its heap */
+    SEGMENT_BLIND_UNKNOWN_ENTRY = 1 << 3, /* blocks come or go by a call that has no wrapper */
+    SEGMENT_BLIND_REDIRECTED = 1 << 4,    /* calls to malloc are sent elsewhere, as by valgrind */
+    SEGMENT_BLIND_NO_SEGMENT = 1 << 5,    /* the segment could not be created or mapped */
+    SEGMENT_BLIND_KERNEL = 1 << 6,        /* the kernel refuses a call that the tracker needs */
+    SEGMENT_BLIND_OLD_LIBC = 1 << 7,      /* glibc is older than 2.35 */
+    SEGMENT_BLIND_FULL = 1 << 8,          /* a table was full, and what it could not hold is lost */
 };
 
 /* A process that starts paused follows the run, which may have been resumed before it began. */
