@@ -18,7 +18,8 @@ struct selection {
     bool inclusive;     /* other sites are functions, each with all that it calls */
 };
 
-enum { SERIES_POINTS = 8, NO_PLACE = UINT32_MAX };
+enum { SERIES_POINTS = 8 };
+enum { NO_PLACE = UINT32_MAX };
 
 struct share {
     const struct track *track;

@@ -267,9 +267,10 @@ static int by_node_and_count(const void *one, const void *other)
 static double claim(struct reader *reader, uint32_t count, uint32_t node, double bytes)
 {
     while ((node = reader->branches.items[node].parent) != UINT32_MAX) {
+        struct remainder key = {.count = count, .node = node};
         const struct remainder *remainder =
-            bsearch(&(struct remainder){.count = count, .node = node}, reader->remainders.items,
-                    reader->remainders.count, sizeof *remainder, by_count_and_node);
+            bsearch(&key, reader->remainders.items, reader->remainders.count, sizeof *remainder,
+                    by_count_and_node);
         if (remainder) {
             double *left = &reader->series->rows.items[remainder->row].bytes;
             bytes = fmin(floor(fmin(bytes, remainder->each)), *left);

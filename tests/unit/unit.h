@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* cmocka 2 deprecates assert_in_range for macros that cmocka 1 lacks. */
+#define CMOCKA_DISABLE_DEPRECATION_WARNINGS
 #include <cmocka.h>
 
 /* The product has a macro of this name. */
