@@ -353,7 +353,7 @@ static bool is_conclusive(const struct survey *survey)
     }
     FOR_EACH(balance, survey->analysis->balances)
         cleared &= !balance->unsettled;
-    return cleared && !survey->analysis->suspects.count;
+    return cleared && !survey->analysis->suspects.count && !analysis_lapse(survey->analysis);
 }
 
 enum outcome outcome_of(const struct analysis *analysis)

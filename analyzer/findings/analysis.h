@@ -128,6 +128,20 @@ static inline bool site_is_cleared(const struct analysis *analysis, const struct
     return site->trend.ceiling <= analysis->limit;
 }
 
+static inline bool lapse_is_in_window(const struct analysis *analysis, const struct lapse *lapse)
+{
+    return lapse->last_ms >= analysis->from_ms;
+}
+
+/* The first lapse of heaptrend's own within the window, or NULL. With one, nothing is "no leak". */
+static inline const struct lapse *analysis_lapse(const struct analysis *analysis)
+{
+    FOR_EACH(lapse, analysis->profile->lapses)
+        if (lapse_is_in_window(analysis, lapse))
+            return lapse;
+    return NULL;
+}
+
 /* NULL for NO_PLACE. */
 static inline const struct place *site_place(const struct analysis *analysis,
                                              const struct site *site)

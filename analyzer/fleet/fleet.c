@@ -271,6 +271,9 @@ bool fleet_add(struct fleet *fleet, const char *name, const struct analysis *ana
         if (balance->minutes_left > 0)
             host.minutes_left = fmin(balance->minutes_left, host.minutes_left ?: INFINITY);
     }
+    const struct lapse *lapse = analysis_lapse(analysis);
+    if (lapse)
+        profile_add_lapse(fleet->profile, *lapse);
     PUSH(sum->hosts, host);
     sum->conclusive &= analysis->conclusive;
     sum->from_ms = analysis->from_ms < sum->from_ms ? analysis->from_ms : sum->from_ms;

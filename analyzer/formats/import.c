@@ -148,7 +148,8 @@ static bool refuse_unknown(const struct input *input, struct error *error)
                 names);
 }
 
-static bool read_recording(struct input *input, struct imported *imported, struct error *error)
+static bool read_recording(struct input *input, int descriptor, const struct stat *opened,
+                           struct imported *imported, struct error *error)
 {
     struct bytes all = input_peek(input, SIZE_MAX);
     struct error trouble;
@@ -158,6 +159,7 @@ static bool read_recording(struct input *input, struct imported *imported, struc
         recording_parse(all.at, bytes_left(all), input->name, &imported->whole, &trouble);
     if (!imported->profile)
         return fail(error, "%s", trouble.message);
+    recording_check_end(imported->profile, descriptor, opened);
     imported->name = xstrdup(input->name);
     if (!imported->whole)
         PUSH(imported->notes, xasprintf("%s; using the %s before that", trouble.message,
@@ -356,7 +358,7 @@ bool importer_add(struct importer *importer, int descriptor, const char *name,
         return true;
     }
     if (recording_has_magic(head.at, bytes_left(head)))
-        return read_recording(&input, imported, error);
+        return read_recording(&input, descriptor, &status, imported, error);
     const struct format *format = recognise(&input, head);
     if (!format)
         return refuse_unknown(&input, error);

@@ -158,8 +158,10 @@ void ledger_close_epoch(struct ledger *ledger, uint64_t time_ms, struct reading 
     struct reading heap = {(double)ledger->heap.low, (double)ledger->heap.high,
                            (double)ledger->heap.live};
     PUSH(ledger->process->gauges,
-         (struct gauge){.epoch = profile_last_tick(profile),
-                        .meters = {[METER_HEAP] = heap, [METER_RESIDENT] = resident}});
+         (struct gauge){
+             .epoch = profile_last_tick(profile),
+             .meters = {
+                 [METER_HEAP] = heap, [METER_RESIDENT] = resident, [METER_CHARGED] = resident}});
     ledger->heap.low = ledger->heap.high = ledger->heap.live;
 }
 

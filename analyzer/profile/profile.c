@@ -28,6 +28,7 @@ void profile_free(struct profile *profile)
     free(profile->processes.items);
     free(profile->tracks.items);
     free(profile->marks.items);
+    free(profile->lapses.items);
     index_free(&profile->track_numbers);
     intern_free(&profile->texts);
     intern_free(&profile->module_numbers);
@@ -58,6 +59,18 @@ uint32_t profile_module(struct profile *profile, const char *path, const uint8_t
     if (number == profile->modules.count)
         PUSH(profile->modules, module);
     return number;
+}
+
+void profile_add_lapse(struct profile *profile, struct lapse lapse)
+{
+    lapse.text = profile_text(profile, lapse.text);
+    FOR_EACH(known, profile->lapses) {
+        if (known->text == lapse.text || known - profile->lapses.items == PROFILE_MAX_LAPSES - 1) {
+            known->last_ms = lapse.last_ms > known->last_ms ? lapse.last_ms : known->last_ms;
+            return;
+        }
+    }
+    PUSH(profile->lapses, lapse);
 }
 
 uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset)

@@ -15,6 +15,7 @@ enum {
     PROFILE_MAX_DEPTH = 256,
     PROFILE_MAX_INLINED = 64,
     PROFILE_MAX_THREADS = 1024, /* told apart in one process */
+    PROFILE_MAX_LAPSES = 32,
     PROFILE_BUILD_ID_BYTES = 32,
     PROFILE_RUN_ID_BYTES = 16,
     EPOCH_NEVER = UINT16_MAX,
@@ -38,6 +39,16 @@ enum blind {
     BLIND_DAMAGED,
     BLIND_HASKELL,
     BLIND_HASKELL_COLLECTOR,
+    BLIND_UNKNOWN_ENTRY,
+    BLIND_REDIRECTED,
+    BLIND_NO_SEGMENT,
+    BLIND_KERNEL,
+    BLIND_OLD_LIBC,
+    BLIND_FULL,
+    BLIND_BUSY,
+    BLIND_NO_ROOM,
+    BLIND_HIDDEN,
+    BLIND_NO_RSS,
     BLIND_COUNT,
 };
 
@@ -46,6 +57,15 @@ enum meter {
     METER_HEAP,     /* estimated live bytes from malloc */
     METER_MAPPED,   /* resident bytes of tracked mappings and thread stacks */
     METER_ARENAS,   /* resident bytes of the allocator's own mappings, used or not */
+    /*
+     * Its part of what the kernel charges the run and cannot drop. Each page belongs to one
+     * process: a page that a fork left shared to the parent, and shared memory to the oldest that
+     * maps it.
+     */
+    METER_CHARGED,
+    METER_SHARED, /* of METER_CHARGED: shared memory and huge pages */
+    METER_COPIED, /* of METER_CHARGED: inherited at a fork, and since copied on write */
+    METER_LAZY,   /* of METER_RESIDENT: given back by MADV_FREE, and so not charged */
     METER_COUNT,
 };
 
@@ -111,10 +131,18 @@ struct thread {
     const char *name;
 };
 
+/* How a process ended. All zero if it runs, has called exec, or ended unobserved. */
+struct ending {
+    enum { ENDING_UNKNOWN, ENDING_EXIT, ENDING_SIGNAL, ENDING_COUNT } how; /* stored */
+    uint8_t number;  /* the exit status, or the signal */
+    bool oom_killed; /* its cgroup recorded a kill for want of memory */
+};
+
 struct process {
     int32_t pid, parent_pid;
     const char *name, *program;
     uint64_t start_ms, end_ms; /* end_ms is 0 while it runs */
+    struct ending ending;
     enum blind blind;
     uint64_t memory_limit, memory_used; /* bytes, of its cgroup or machine; 0 if unknown */
     uint64_t samples_taken, samples_lost, spent_ns;
@@ -152,6 +180,12 @@ struct mark {
     const char *text;
 };
 
+/* Something that heaptrend itself failed to do, so that growth may have gone unseen. */
+struct lapse {
+    uint64_t first_ms, last_ms;
+    const char *text; /* a sentence without its full stop */
+};
+
 /* What the ticks count. All zero is the wall clock. */
 struct timebase {
     const char *unit; /* in the singular: "instruction", "dump", "CPU second" */
@@ -167,6 +201,7 @@ struct profile {
     uint8_t run_id[PROFILE_RUN_ID_BYTES];
     uint64_t start_unix_ms;
     bool finished;
+    bool awaits_end;          /* a supervisor is adding to it, and will mark its end */
     uint64_t brief_processes; /* too short-lived to be kept */
     ARRAY(uint64_t) ticks;
     ARRAY(struct module) modules; /* the first is generated code, and has an empty path */
@@ -176,6 +211,7 @@ struct profile {
     ARRAY(struct process *) processes;
     ARRAY(struct track *) tracks;
     ARRAY(struct mark) marks;
+    ARRAY(struct lapse) lapses; /* one for each text */
     struct intern texts, module_numbers, frame_numbers;
     struct index track_numbers; /* may lag behind `tracks` */
 };
@@ -240,6 +276,9 @@ struct track *profile_add_track(struct profile *profile, struct process *process
 bool profile_index_tracks(struct profile *profile);
 
 struct process *profile_add_process(struct profile *profile, struct process fields);
+
+/* Adds the lapse, or widens the one that has its text. Once the list is full, the last widens. */
+void profile_add_lapse(struct profile *profile, struct lapse lapse);
 
 /* Removes, and frees, the processes and tracks that the predicates pick. Either may be NULL. */
 void profile_remove(struct profile *profile, bool (*drop_process)(const struct process *, void *),

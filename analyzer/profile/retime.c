@@ -305,8 +305,10 @@ void profile_cut(struct profile *profile, uint32_t last_tick)
         cut_track(*track, last_tick);
     FOR_EACH(each, profile->processes) {
         struct process *process = *each;
-        if (process->end_ms > now_ms)
+        if (process->end_ms > now_ms) {
             process->end_ms = 0;
+            process->ending = (struct ending){0};
+        }
         while (process->gauges.count && LAST(process->gauges).epoch > last_tick)
             process->gauges.count--;
         while (process->outflows.count && LAST(process->outflows).epoch > last_tick)
@@ -314,6 +316,13 @@ void profile_cut(struct profile *profile, uint32_t last_tick)
     }
     while (profile->marks.count && LAST(profile->marks).time_ms > now_ms)
         profile->marks.count--;
+    uint32_t kept = 0;
+    FOR_EACH(lapse, profile->lapses) {
+        lapse->last_ms = lapse->last_ms < now_ms ? lapse->last_ms : now_ms;
+        if (lapse->first_ms <= now_ms)
+            profile->lapses.items[kept++] = *lapse;
+    }
+    profile->lapses.count = kept;
     profile_remove(profile, is_unborn, is_empty, &now_ms);
 }
 

@@ -85,6 +85,7 @@ static void read_run(struct cursor *cursor, struct profile *profile)
     profile->timebase.units_per_ms = (double)get(cursor) / FORMAT_UNIT_FRACTION / TIMEBASE_SPAN_MS;
     if (profile->timebase.units_per_ms <= 0)
         profile->timebase.unit = NULL;
+    profile->awaits_end = has_more(cursor) && get(cursor);
 }
 
 static void read_tick(struct cursor *cursor, struct profile *profile)
@@ -176,7 +177,8 @@ static void read_status(struct cursor *cursor, struct profile *profile)
     process->samples_lost = get(cursor);
     process->spent_ns = get(cursor);
     gauge.paused_ms = (float)get(cursor);
-    for (uint64_t i = 0, count = get(cursor); i < count && !cursor->fault; i++) {
+    uint64_t meters = get(cursor);
+    for (uint64_t i = 0; i < meters && !cursor->fault; i++) {
         struct reading reading;
         reading.low = (double)get(cursor);
         reading.high = (double)get(cursor);
@@ -184,9 +186,17 @@ static void read_status(struct cursor *cursor, struct profile *profile)
         if (i < METER_COUNT)
             gauge.meters[i] = reading;
     }
+    if (meters <= METER_CHARGED)
+        gauge.meters[METER_CHARGED] = gauge.meters[METER_RESIDENT];
     if (has_more(cursor))
         read_outflows(cursor, process, gauge.epoch);
     gauge.uncounted = has_more(cursor) && get(cursor);
+    if (has_more(cursor)) {
+        uint64_t how = get(cursor);
+        process->ending.how = how < ENDING_COUNT ? how : ENDING_UNKNOWN;
+        process->ending.number = (uint8_t)get(cursor);
+        process->ending.oom_killed = get(cursor);
+    }
     if (!gauge.epoch || (process->gauges.count && LAST(process->gauges).epoch == gauge.epoch) ||
         (process->end_ms && process->end_ms < process->start_ms))
         refuse(cursor, "a status is out of place");
@@ -270,17 +280,27 @@ static void read_mark(struct cursor *cursor, struct profile *profile)
     PUSH(profile->marks, mark);
 }
 
+static void read_lapse(struct cursor *cursor, struct profile *profile)
+{
+    struct lapse lapse;
+    lapse.first_ms = get_below(cursor, LAST(profile->ticks) + 1, "a lapse lies in the future");
+    lapse.last_ms = get_below(cursor, LAST(profile->ticks) + 1, "a lapse lies in the future");
+    lapse.text = get_text(cursor, profile);
+    profile_add_lapse(profile, lapse);
+}
+
 static void read_end(struct cursor *cursor, struct profile *profile)
 {
     (void)cursor;
     profile->finished = true;
+    profile->awaits_end = false;
 }
 
 static void (*const readers[RECORD_COUNT])(struct cursor *, struct profile *) = {
     [RECORD_RUN] = read_run,       [RECORD_TICK] = read_tick,     [RECORD_MODULE] = read_module,
     [RECORD_FRAME] = read_frame,   [RECORD_NAMES] = read_names,   [RECORD_PROCESS] = read_process,
     [RECORD_STATUS] = read_status, [RECORD_THREAD] = read_thread, [RECORD_TRACK] = read_track,
-    [RECORD_MARK] = read_mark,     [RECORD_END] = read_end,
+    [RECORD_MARK] = read_mark,     [RECORD_END] = read_end,       [RECORD_LAPSE] = read_lapse,
 };
 
 /* A history record that has yet to be read. */

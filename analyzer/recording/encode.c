@@ -186,6 +186,11 @@ static void put_status(struct encoder *encoder, struct process *process, uint32_
     put(encoder, process->counts_outflow);
     put_outflows(encoder, process, gauge->epoch);
     put(encoder, gauge->uncounted);
+    if (is_latest && process->end_ms) {
+        put(encoder, process->ending.how);
+        put(encoder, process->ending.number);
+        put(encoder, process->ending.oom_killed);
+    }
     end_record(encoder, RECORD_STATUS);
 }
 
@@ -299,6 +304,14 @@ static void put_tick(struct encoder *encoder, uint32_t epoch)
         put_text(encoder, profile->marks.items[encoder->marks].text);
         end_record(encoder, RECORD_MARK);
     }
+    FOR_EACH(lapse, profile->lapses) {
+        if (profile_epoch_at(profile, lapse->last_ms ?: 1) != epoch)
+            continue;
+        put(encoder, lapse->first_ms);
+        put(encoder, lapse->last_ms);
+        put_text(encoder, lapse->text);
+        end_record(encoder, RECORD_LAPSE);
+    }
 }
 
 static bool flush(struct encoder *encoder, encoder_sink *sink, void *context)
@@ -375,6 +388,7 @@ bool encoder_begin(struct encoder *encoder, struct profile *profile, encoder_sin
     put_text(encoder, profile->source);
     put_text(encoder, profile->timebase.unit);
     put_real(encoder, profile->timebase.units_per_ms * TIMEBASE_SPAN_MS * FORMAT_UNIT_FRACTION);
+    put(encoder, profile->awaits_end);
     end_record(encoder, RECORD_RUN);
     AUTO_FREE uint32_t *due = xcalloc(profile->tracks.count, sizeof *due);
     for (uint32_t number = 0; number < profile->tracks.count; number++)

@@ -28,5 +28,6 @@ enum record_type {
     RECORD_HISTORY,
     RECORD_MARK,
     RECORD_END,
+    RECORD_LAPSE,
     RECORD_COUNT,
 };

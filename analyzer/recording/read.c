@@ -1,6 +1,7 @@
 #include "recording/read.h"
 
 #include <errno.h>
+#include <sys/file.h>
 #include <unistd.h>
 #include <zstd.h>
 #include <zstd_errors.h>
@@ -125,6 +126,29 @@ struct profile *recording_parse(const void *data, size_t size, const char *name,
         return profile;
     profile_free(profile);
     return NULL;
+}
+
+/* Its writer may also have added to the file, or replaced it, since it was opened. */
+static bool has_writer(int descriptor, const struct stat *opened)
+{
+    struct stat now;
+    if (!S_ISREG(opened->st_mode))
+        return false;
+    if (flock(descriptor, LOCK_SH | LOCK_NB) != 0)
+        return errno == EWOULDBLOCK;
+    flock(descriptor, LOCK_UN);
+    return fstat(descriptor, &now) == 0 && (!now.st_nlink || now.st_size != opened->st_size);
+}
+
+void recording_check_end(struct profile *profile, int descriptor, const struct stat *opened)
+{
+    uint64_t last_ms = LAST(profile->ticks);
+    if (profile->awaits_end && !has_writer(descriptor, opened))
+        profile_add_lapse(
+            profile, (struct lapse){last_ms, last_ms,
+                                    "the recording's end is missing: its supervisor was killed "
+                                    "or could not write, or it is a copy made during the run"});
+    profile->awaits_end = false;
 }
 
 struct profile *recording_read(int descriptor, const char *name, bool *whole, struct error *error)

@@ -1,6 +1,8 @@
 /* Reads a recording or a snapshot, which is a recording too. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "profile/profile.h"
 
 #define RECORDING_MAX_FILE_BYTES ((size_t)1 << 30)
@@ -16,3 +18,9 @@ struct profile *recording_read(int descriptor, const char *name, bool *whole, st
 
 bool recording_has_magic(const void *data, size_t size);
 bool recording_is_at(const char *path);
+
+/*
+ * Adds a lapse if the run's end has not been marked and no supervisor is writing the file. `opened`
+ * is the file's status from before it was read.
+ */
+void recording_check_end(struct profile *profile, int descriptor, const struct stat *opened);

@@ -48,9 +48,10 @@ static int judge(const struct study *study, const struct analysis *baseline, dou
     }
     if (!analysis->conclusive || !study->whole) {
         notice("%s is too early to say: %s", study->path,
-               !study->whole            ? "its end is missing"
-               : study->profile->source ? "it is too short or too sparse to clear every site"
-                                        : "the report above says why");
+               !study->whole              ? "its end is missing"
+               : analysis_lapse(analysis) ? analysis_lapse(analysis)->text
+               : study->profile->source   ? "it is too short or too sparse to clear every site"
+                                          : "the report above says why");
         return STATUS_TOO_EARLY;
     }
     if (max_rate > 0 && doubt_of(analysis) > max_rate) {

@@ -283,6 +283,7 @@ struct profile *supervise(const struct supervision *supervision, int *wait_statu
         .pause = supervision->paused ? SEGMENT_STARTED_PAUSED : SEGMENT_COLLECTING,
         .relay = &supervisor.relay,
     };
+    profile->awaits_end = true;
     profile->start_unix_ms = clock_ns(CLOCK_REALTIME) / 1000000 - now_ms(&supervisor);
     if (getrandom(profile->run_id, sizeof profile->run_id, 0) < 0)
         memcpy(profile->run_id, &profile->start_unix_ms, sizeof profile->start_unix_ms);

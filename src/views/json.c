@@ -261,6 +261,14 @@ void json_write(FILE *out, const struct analysis *analysis, const struct view_op
         json_array_append_new(suspects, json_pack("{so so}", "site", frame(&writer, suspect->place),
                                                   "bytes_per_minute", whole(suspect->rate)));
     json_object_set_new(report, "suspects", suspects);
+    json_t *lapses = json_array();
+    FOR_EACH(lapse, analysis->profile->lapses)
+        if (lapse_is_in_window(analysis, lapse))
+            json_array_append_new(lapses, json_pack("{so so so}", "first_seconds",
+                                                    seconds((double)lapse->first_ms),
+                                                    "last_seconds", seconds((double)lapse->last_ms),
+                                                    "text", text(lapse->text)));
+    json_object_set_new(report, "lapses", lapses);
     if (analysis->hosts.count)
         add_hosts(report, analysis);
     if (options->baseline)

@@ -179,7 +179,8 @@ const struct blindness *name_blindness(enum blind blind)
         [BLIND_NOT] = {NULL, "", ""},
         [BLIND_UNKNOWN] =
             {"unreached", "did not load the tracker, or could not reach heaptrend",
-             "start heaptrend inside its chroot or namespace, with the library readable"},
+             "see that it can read the library and has descriptors to spare, and start heaptrend "
+             "inside any chroot or namespace of its own"},
         [BLIND_STATIC] = {"static", "is statically linked", "link it dynamically"},
         [BLIND_SETUID] = {"setuid", "is setuid, setgid or has file capabilities",
                           "run a copy without them, as the user that it needs"},
@@ -204,6 +205,36 @@ const struct blindness *name_blindness(enum blind blind)
              "its C and FFI allocations are tracked, but not its Haskell heap"},
         [BLIND_DAMAGED] = {"damaged", "has overwritten the tracker's memory",
                            "look for a wild write, with AddressSanitizer or Valgrind"},
+        [BLIND_UNKNOWN_ENTRY] = {"unknown-entry",
+                                 "uses a call of its allocator's that heaptrend does not follow",
+                                 "have it use malloc and free, or upgrade heaptrend",
+                                 "some blocks come or go unseen, and a finding may be false"},
+        [BLIND_REDIRECTED] = {"redirected",
+                              "has its malloc replaced by another tool, such as valgrind",
+                              "run it without that tool"},
+        [BLIND_NO_SEGMENT] = {"no-segment", "could not create the tracker's shared memory",
+                              "raise its limits on address space (ulimit -v), file size (-f) and "
+                              "open files (-n)"},
+        [BLIND_KERNEL] = {"kernel", "runs on a kernel that refuses a call that the tracker needs",
+                          "run it on Linux itself, outside gVisor or the like"},
+        [BLIND_OLD_LIBC] = {"old-glibc", "uses a glibc older than 2.35", "run it on a later one"},
+        [BLIND_FULL] = {"full", "has more than the tracker's tables can hold",
+                        "keep within the bounds in the manual's \"In production\"",
+                        "some of its memory is not tracked"},
+        [BLIND_BUSY] = {"busy",
+                        "started while heaptrend was too busy to hear it, and has not allocated "
+                        "since",
+                        "let it run on, as it tries again when it allocates"},
+        [BLIND_NO_ROOM] = {"no-room",
+                           "started when heaptrend had no address space or descriptor left",
+                           "raise heaptrend's limits (ulimit -v and -n); it needs 16 MB of address "
+                           "space for each process"},
+        [BLIND_HIDDEN] = {"hidden", "does not let heaptrend read its mappings in /proc",
+                          "run heaptrend as root, or with CAP_SYS_PTRACE in a container",
+                          "its heap is tracked, but not its mappings and thread stacks"},
+        [BLIND_NO_RSS] = {"no-rss", "has no resident memory to read in /proc",
+                          "mount /proc without hidepid, and run it outside gVisor or the like",
+                          "growth outside its heap goes unseen"},
     };
     return &all[blind];
 }

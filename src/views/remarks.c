@@ -44,7 +44,8 @@ void remarks_verdict(FILE *out, const struct analysis *analysis)
     if (!analysis->findings.count)
         fputs(analysis->outcome == OUTCOME_GROWING  ? "RSS grows but the heap does not"
               : analysis->outcome == OUTCOME_STEADY ? "no leak"
-              : any_blind(analysis) || analysis->profile->source || analysis->suspects.count
+              : any_blind(analysis) || analysis_lapse(analysis) || analysis->profile->source ||
+                      analysis->suspects.count
                   ? "no verdict"
                   : "too early to say",
               out);
@@ -302,6 +303,12 @@ static void write_gaps(FILE *out, const struct analysis *analysis)
         lost += (double)process->samples_lost;
         taken += (double)process->samples_taken;
     }
+    FOR_EACH(lapse, analysis->profile->lapses) {
+        AUTO_FREE char *text = safe_text(lapse->text, false);
+        if (lapse_is_in_window(analysis, lapse))
+            fprintf(out, "Not all was seen: at %s, %s.\n",
+                    say_duration((double)lapse->last_ms).text, text);
+    }
     if (lost > taken / 100)
         fprintf(out, "%s samples were lost to a full or busy table, so rates may read low.\n",
                 say_count(lost).text);
@@ -385,7 +392,7 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     } else if (analysis->suspects.count)
         write_suspects(out, analysis, full_names);
     else if (analysis->outcome == OUTCOME_TOO_EARLY && !any_blind(analysis) &&
-             !haskell_uncounted(analysis))
+             !analysis_lapse(analysis) && !haskell_uncounted(analysis))
         write_needs(out, analysis);
     write_doubts(out, analysis, full_names);
     if (analysis->profile->timebase.unit)
