@@ -35,7 +35,7 @@ all: $(PRODUCT)
 AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 
 setup:
-	@scripts/setup $(filter-out setup,$(MAKECMDGOALS))
+	@BUILD=$(BUILD) scripts/setup $(filter-out setup,$(MAKECMDGOALS))
 
 # The rules for what a folder generates, embeds or installs are beside it.
 include $(wildcard analyzer/*/*.mk src/*/*.mk src/*/*/*.mk packaging/*.mk)
@@ -69,4 +69,4 @@ clean:
 
 include tests/tests.mk
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

@@ -12,6 +12,7 @@ from typing import IO, Callable, Dict, List, Optional, Sequence, Union
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
 BUILD = Path(os.environ.get("BUILD", "build")).resolve()
 HEAPTREND = str(BUILD / "bin/heaptrend")
+os.environ["PATH"] = f"{BUILD}/servers/bin:{os.environ['PATH']}:/usr/sbin"
 JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
 JEMALLOC_PROF = {**JEMALLOC, "MALLOC_CONF": "prof:true"}
 CORES = sorted(os.sched_getaffinity(0))

@@ -143,7 +143,7 @@ class Nginx(Server):
         settings = Path(f"{self.port}.conf").resolve()
         settings.write_text(f"""daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
             http {{ access_log off; {temporaries} server {{ listen 127.0.0.1:{self.port}; root {Path.cwd()}; }} }}""")
-        return ["/usr/sbin/nginx", "-e", "stderr", "-p", ".", "-c", str(settings)]
+        return ["nginx", "-e", "stderr", "-p", ".", "-c", str(settings)]
 
     def begin_load(self) -> None:
         self.start_client(["wrk", "-t1", "-c20", "-d10", f"http://127.0.0.1:{self.port}/"])

@@ -3,7 +3,7 @@
 bats_require_minimum_version 1.5.0
 
 BUILD=${BUILD:-$BATS_TEST_DIRNAME/../../build}
-PATH=$BUILD/bin:$BUILD/programs:$PATH
+PATH=$BUILD/bin:$BUILD/programs:$BUILD/servers/bin:$PATH
 cd "$BATS_FILE_TMPDIR" || exit
 
 # record NAME COMMAND...: in the background, into NAME.ht, NAME.out, NAME.err and NAME.status
