@@ -3,7 +3,6 @@
 #include <sys/syscall.h>
 
 #include "next.h"
-#include "outflow.h"
 #include "session.h"
 #include "tracker.h"
 
@@ -12,9 +11,7 @@ static COLD long install_filter(long number, long a, long b, long c, long d, lon
 {
     bool strict =
         number == SYS_seccomp ? (int)a == SECCOMP_SET_MODE_STRICT : (int)b == SECCOMP_MODE_STRICT;
-    session_is_current();
-    outflow_stock_up();
-    add_relaxed(&session_filters, 1);
+    session_expect_filter();
     long result = NEXT(syscall)(number, a, b, c, d, e);
     if (result < 0)
         add_relaxed(&session_filters, -1);

@@ -17,10 +17,19 @@
 #include "next.h"
 #include "outflow.h"
 #include "rebind.h"
+#include "signals.h"
 #include "tracker.h"
 
 /* A child that inherits less has no cache worth the cost of counting its outflow. */
 enum { LEAST_INHERITED_BYTES = 256 << 10 };
+
+/* Between tries at a check-in. Each wait is twice the last. */
+enum { FIRST_WAIT_NS = 4000000, LONGEST_WAIT_NS = 1000000000 };
+
+/* With these, a process checks in only to say so. */
+enum { UNTRACKABLE = SEGMENT_BLIND_KERNEL | SEGMENT_BLIND_OLD_LIBC };
+
+enum outcome { CHECKED_IN, NOT_NOW, NEVER };
 
 /* Until the first check-in shows how the supervisor's user looks from this user namespace. */
 #define UNKNOWN_OWNER ((uid_t)-1)
@@ -32,7 +41,13 @@ static struct segment *segment;
 static char program[sizeof segment->program], name[sizeof segment->name];
 static uint32_t blind;
 static enum { IN_A_RUN, ATTACHED, DETACHED } standing;
-static atomic_flag changing; /* held for an attach or a detach, and never waited for */
+static _Atomic bool changing; /* held for an attach, a detach or a late check-in */
+
+static struct {
+    _Atomic uint64_t due_ns; /* 0 unless a check-in is owed */
+    uint64_t wait_ns;
+    long pid;
+} retry;
 
 static void *map(void *where, size_t size, int flags, int file)
 {
@@ -56,8 +71,10 @@ static int create_segment_file(void)
     /* Growing a file past this limit raises SIGXFSZ. */
     struct rlimit limit = {0};
     if (raw_syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, (long)&limit, 0, 0) != 0 ||
-        limit.rlim_cur < sizeof *segment)
+        limit.rlim_cur < sizeof *segment) {
+        errno = EFBIG;
         return -1;
+    }
     int file = memfd_create(environment.channel, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (file >= 0 && (ftruncate(file, sizeof *segment) != 0 ||
                       fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)) {
@@ -82,33 +99,67 @@ static void copy_text(volatile char *to, const char *from)
         *to++ = *from++;
 }
 
+/* Whether a call that failed so may work later. The supervisor may have hung up for want of room.
+ */
+static bool will_pass(int error)
+{
+    return error == EAGAIN || error == EMFILE || error == ENFILE || error == ETOOMANYREFS ||
+           error == ENOBUFS || error == ENOMEM || error == EPIPE || error == ECONNRESET;
+}
+
+static bool send_check_in(int channel, int file, uint32_t why_blind)
+{
+    struct channel_message message = {.request = CHANNEL_CHECK_IN, .blind = why_blind};
+    memcpy(message.token, environment.token, sizeof message.token);
+    return channel_send(channel, message, file);
+}
+
+/* Tells the supervisor why there will be no segment. */
+static enum outcome decline(int channel, uint32_t why)
+{
+    return !send_check_in(channel, -1, why) && will_pass(errno) ? NOT_NOW : NEVER;
+}
+
 /* A child's segment takes the place of its parent's, so that no pointer into it goes stale. */
-static bool check_in(enum segment_pause paused)
+static enum outcome hand_over(int channel, int file, enum segment_pause paused)
+{
+    struct segment *mapped = map(segment, sizeof *segment, MAP_SHARED, file);
+    if (!mapped)
+        return decline(channel, SEGMENT_BLIND_NO_SEGMENT);
+    segment = mapped;
+    madvise(segment, sizeof *segment, MADV_DONTDUMP);
+    segment->version = SEGMENT_VERSION;
+    store_relaxed(&segment->blind, blind);
+    store_relaxed(&segment->paused, paused);
+    store_relaxed(&segment->attached, standing == ATTACHED);
+    copy_text(segment->program, program);
+    copy_text(segment->name, name);
+    if (send_check_in(channel, file, 0))
+        return CHECKED_IN;
+    return will_pass(errno) ? NOT_NOW : decline(channel, SEGMENT_BLIND_KERNEL);
+}
+
+static enum outcome check_in_by(int channel, enum segment_pause paused)
+{
+    if (blind & UNTRACKABLE)
+        return decline(channel, blind & UNTRACKABLE);
+    int file = create_segment_file();
+    if (file < 0)
+        return will_pass(errno) ? NOT_NOW : decline(channel, SEGMENT_BLIND_NO_SEGMENT);
+    enum outcome outcome = hand_over(channel, file, paused);
+    close(file);
+    return outcome;
+}
+
+static enum outcome check_in(enum segment_pause paused)
 {
     struct ucred peer;
     int channel = channel_connect(environment.channel, SOCK_NONBLOCK, &peer);
     if (channel < 0)
-        return false;
-    int file = is_trusted(peer.uid) ? create_segment_file() : -1;
-    struct segment *mapped = file < 0 ? NULL : map(segment, sizeof *segment, MAP_SHARED, file);
-    bool sent = false;
-    if (mapped) {
-        segment = mapped;
-        madvise(segment, sizeof *segment, MADV_DONTDUMP);
-        segment->version = SEGMENT_VERSION;
-        store_relaxed(&segment->blind, blind);
-        store_relaxed(&segment->paused, paused);
-        store_relaxed(&segment->attached, standing == ATTACHED);
-        copy_text(segment->program, program);
-        copy_text(segment->name, name);
-        struct channel_message message = {.request = CHANNEL_CHECK_IN};
-        memcpy(message.token, environment.token, sizeof message.token);
-        sent = channel_send(channel, message, file);
-    }
-    if (file >= 0)
-        close(file);
+        return will_pass(errno) ? NOT_NOW : NEVER;
+    enum outcome outcome = is_trusted(peer.uid) ? check_in_by(channel, paused) : NEVER;
     close(channel);
-    return sent;
+    return outcome;
 }
 
 static void make_segment_private(void)
@@ -117,14 +168,6 @@ static void make_segment_private(void)
         map(segment, sizeof *segment, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1) ?: segment;
 }
 
-static void restore_errno(const int *saved)
-{
-    errno = *saved;
-}
-
-/* The program must not notice the calls that a check-in makes. None of them can be cancelled. */
-#define UNNOTICED __attribute__((cleanup(restore_errno), unused)) int saved_errno = errno
-
 static void step_aside(void)
 {
     if (standing == ATTACHED)
@@ -132,6 +175,25 @@ static void step_aside(void)
     detours_switch(false);
     outflow_reset();
     make_segment_private();
+}
+
+/* Returns whether the segment is shared. */
+static bool settle(enum outcome outcome, enum segment_pause paused)
+{
+    store_relaxed(&retry.due_ns, 0);
+    if (outcome == NEVER)
+        step_aside();
+    if (outcome != NOT_NOW)
+        return outcome == CHECKED_IN;
+    outflow_reset();
+    make_segment_private();
+    /* The run may have been resumed by the time of the next try. */
+    if (segment && paused)
+        store_relaxed(&segment->paused, SEGMENT_STARTED_PAUSED);
+    retry.pid = raw_syscall(SYS_getpid, 0, 0, 0, 0, 0, 0);
+    retry.wait_ns = retry.wait_ns < LONGEST_WAIT_NS ? 2 * retry.wait_ns : retry.wait_ns;
+    store_relaxed(&retry.due_ns, clock_now_ns() + retry.wait_ns);
+    return false;
 }
 
 void session_renew(void)
@@ -146,17 +208,64 @@ void session_renew(void)
                    (segment && load_relaxed(&segment->level.live) >= LEAST_INHERITED_BYTES);
     store_relaxed(&session_filters, sandboxed);
     *session_unforked = true;
-    atomic_flag_clear(&changing);
+    store_release(&changing, false);
     tracker_stop();
     outflow_after_fork();
 
-    bool shared = !sandboxed && standing != DETACHED && check_in(paused);
-    if (!shared)
-        step_aside();
+    retry.wait_ns = FIRST_WAIT_NS / 2;
+    bool shared = settle(sandboxed || standing == DETACHED ? NEVER : check_in(paused), paused);
     if (segment)
         tracker_start(segment, shared);
     if (shared && has_old)
         outflow_begin(segment, true);
+    ghc_introduce();
+}
+
+/* As after an attach, other threads are running, and every block that exists is old. */
+static bool check_in_late(enum segment_pause paused, bool may_retry)
+{
+    enum outcome outcome = check_in(paused);
+    bool shared = settle(outcome == NOT_NOW && !may_retry ? NEVER : outcome, paused);
+    tracker_restart(segment, shared);
+    if (shared) {
+        outflow_begin(segment, true);
+        detours_switch(true);
+        ghc_adopt();
+    }
+    return shared;
+}
+
+static COLD void try_again(void)
+{
+    UNNOTICED;
+    if (atomic_exchange(&changing, true))
+        return;
+    /* A child of vfork has its parent's memory, and must not check that in as its own. */
+    if (load_relaxed(&retry.due_ns) && !atomic_load(&session_filters) &&
+        raw_syscall(SYS_getpid, 0, 0, 0, 0, 0, 0) == retry.pid && tracker_hold())
+        check_in_late(segment ? load_relaxed(&segment->paused) : SEGMENT_COLLECTING, true);
+    store_release(&changing, false);
+}
+
+bool session_retry(void)
+{
+    uint64_t due_ns = load_relaxed(&retry.due_ns);
+    if (!due_ns || session_is_sandboxed())
+        return load_relaxed(&changing);
+    if (clock_now_ns() >= due_ns)
+        try_again();
+    return true;
+}
+
+void session_expect_filter(void)
+{
+    if (session_is_current() && load_relaxed(&retry.due_ns) && !session_is_sandboxed())
+        try_again();
+    outflow_stock_up();
+    bool is_first = !atomic_fetch_add(&session_filters, 1);
+    /* The filter may be for every thread, and another may be in the middle of a check-in. */
+    for (int naps = 0; is_first && naps < 1000 && atomic_load(&changing); naps++)
+        raw_syscall(SYS_nanosleep, (long)&(struct timespec){.tv_nsec = 100000}, 0, 0, 0, 0, 0);
 }
 
 static void after_fork(void)
@@ -218,9 +327,11 @@ static bool supervisor_is_there(void)
 
 void session_review(void)
 {
-    if (standing != ATTACHED || atomic_flag_test_and_set(&changing))
+    if (standing != ATTACHED)
         return;
     UNNOTICED;
+    if (atomic_exchange(&changing, true))
+        return;
     bool can_ask = load_relaxed(&segment->released) || !session_is_sandboxed();
     if (standing == ATTACHED && can_ask && !supervisor_is_there()) {
         /* A supervisor that is only out of reach must not go on reading a segment that is still. */
@@ -228,7 +339,7 @@ void session_review(void)
         tracker_stop();
         step_aside();
     }
-    atomic_flag_clear(&changing);
+    store_release(&changing, false);
 }
 
 /* A debugger, and the supervisor, would take a name in /proc/thread-self for one of their own. */
@@ -269,16 +380,7 @@ static enum attach_result attach(const struct attach_request *request)
     memcpy(environment.token, request->token, sizeof request->token);
     environment.owner = UNKNOWN_OWNER;
     standing = ATTACHED;
-    bool shared = check_in(SEGMENT_COLLECTING);
-    if (!shared)
-        step_aside();
-    tracker_restart(segment, shared);
-    if (!shared)
-        return ATTACH_NO_CHECK_IN;
-    outflow_begin(segment, true);
-    detours_switch(true);
-    ghc_adopt();
-    return ATTACH_DONE;
+    return check_in_late(SEGMENT_COLLECTING, false) ? ATTACH_DONE : ATTACH_NO_CHECK_IN;
 }
 
 EXPORT uint64_t session_attach(const struct attach_request *request) __asm__(ATTACH_FUNCTION);
@@ -288,10 +390,10 @@ uint64_t session_attach(const struct attach_request *request)
         return ATTACH_OTHER_RELEASE;
     UNNOTICED;
     session_is_current();
-    if (atomic_flag_test_and_set(&changing))
+    if (atomic_exchange(&changing, true))
         return ATTACH_TRY_AGAIN;
     enum attach_result result = attach(request);
-    atomic_flag_clear(&changing);
+    store_release(&changing, false);
     return result;
 }
 

@@ -12,6 +12,15 @@ extern HIDDEN _Atomic int session_filters;
 /* Gives a forked child its own segment. */
 void session_renew(void);
 
+/*
+ * For a process that is not being sampled. Tries its check-in again, if one is owed and due.
+ * Returns false if there is no need to call again.
+ */
+bool session_retry(void);
+
+/* Call before a seccomp filter is installed. It adds one to session_filters. */
+void session_expect_filter(void);
+
 /* Ends an attach if its supervisor has let go, or has died. */
 void session_review(void);
 

@@ -12,6 +12,8 @@ enum {
     /* A sample that took longer was preempted, or met a page fault or a new frame. */
     MAX_TIMED_NS = 2000,
     LEAST_PATIENCE_NS = 1000000000,
+    /* While a check-in is owed, a site looks at the clock each time it has allocated this much. */
+    WAITING_BYTES = 4096,
 };
 
 struct segment_lane tracker_first_lane;
@@ -175,14 +177,19 @@ struct segment *tracker_segment(void)
 }
 
 /* An untracked process still has lanes, with countdowns that keep it on the fast path. */
-static COLD void rest_lane(void)
+static COLD void rest_lane(const struct request *request)
 {
     struct tracker_thread *self = &tracker_thread;
+    bool is_waiting = session_retry();
+    if (!tracker.segment || tracker.sampling)
+        return;
     if (self->incarnation != tracker_live.incarnation)
         welcome_thread(self);
-
-    for (size_t i = 0; i < SEGMENT_COUNTDOWNS; i++)
-        self->lane->countdown[i] = INT64_MAX / 2;
+    if (is_waiting)
+        self->lane->countdown[request->countdown % SEGMENT_COUNTDOWNS] = WAITING_BYTES;
+    else
+        for (size_t i = 0; i < SEGMENT_COUNTDOWNS; i++)
+            self->lane->countdown[i] = INT64_MAX / 2;
 }
 
 static void advance(uint64_t now_ns)
@@ -194,8 +201,8 @@ double tracker_decide(const struct request *request)
 {
     uint64_t state = enter();
     if (!state) {
-        if (tracker.segment && !tracker.sampling)
-            rest_lane();
+        if (!tracker.sampling)
+            rest_lane(request);
         return 0;
     }
     struct segment_lane *lane = tracker_thread.lane;

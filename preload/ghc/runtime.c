@@ -1,7 +1,6 @@
 #include "runtime.h"
 
 #include <link.h>
-#include <pthread.h>
 
 #include "../modules.h"
 #include "../tracker.h"
@@ -44,9 +43,9 @@ bool ghc_share_module(uintptr_t address)
     return true;
 }
 
-static void introduce(void)
+void ghc_introduce(void)
 {
-    struct segment *segment = tracker_segment();
+    struct segment *segment = self.reserved_end ? tracker_segment() : NULL;
     if (!segment)
         return;
     struct region heap = {.start = GHC_HEAP_START, .end = self.reserved_end, .kind = SEGMENT_ARENA};
@@ -69,7 +68,7 @@ static void after_collection(const struct ghc_collection *collection)
     struct segment *segment = self.state == SEGMENT_GHC_COUNTED ? tracker_segment() : NULL;
     if (segment && !census_after_collection(segment, collection)) {
         self.state = SEGMENT_GHC_COLLECTOR;
-        introduce();
+        ghc_introduce();
     }
     const struct ghc_generation *oldest = census_oldest();
     if (self.own_hook)
@@ -98,12 +97,10 @@ static COLD void recognise(uintptr_t reserved_end)
         self.own_hook = *ghc_runtime.is.hook;
         self.state = SEGMENT_GHC_COUNTED;
     }
-    introduce();
+    ghc_introduce();
     /* After an attach, another thread may call it at once. */
     if (ghc_runtime.is.hook)
         __atomic_store_n(ghc_runtime.is.hook, after_collection, __ATOMIC_RELEASE);
-    /* A forked child has a new segment, and may never collect. */
-    pthread_atfork(NULL, NULL, introduce);
 }
 
 bool ghc_takes_mapping(uintptr_t start, uintptr_t end)
@@ -130,7 +127,7 @@ void ghc_adopt(void)
         end += GHC_MEGABLOCK;
     store_relaxed(&ghc_runtime.heap_end, end);
     if (self.reserved_end)
-        introduce();
+        ghc_introduce();
     else
         recognise(GHC_HEAP_START + GHC_HEAP_BYTES);
 }

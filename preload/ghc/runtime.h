@@ -21,7 +21,10 @@ extern HIDDEN struct ghc_runtime ghc_runtime;
  */
 bool ghc_takes_mapping(uintptr_t start, uintptr_t end);
 
-/* Call after each attach. It takes up a runtime that was started before the tracker was. */
+/* Describes the runtime, if there is one, in a new segment. A forked child may never collect. */
+void ghc_introduce(void);
+
+/* Call after each late check-in. It takes up a runtime that was started before the tracker was. */
 void ghc_adopt(void);
 
 /* Lets the supervisor name addresses in this one's module. False if it lies in none. */
