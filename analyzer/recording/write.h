@@ -3,7 +3,8 @@
 
 #include "profile/profile.h"
 
-/* How many earlier recordings of one name are kept, as NAME.1 (the newest) and so on. */
+/* How many earlier recordings of one name are kept, as NAME.1 (the newest) and so on.
+ * One that a run is still writing is always kept. */
 enum { RECORDING_ROTATIONS = 9 };
 
 struct recorder;
@@ -20,6 +21,9 @@ bool recorder_save(struct recorder *recorder, struct profile *profile, bool renu
 
 /* After the last save: writes the file anew, at about half the size. If that fails, it stays. */
 void recorder_compact(struct recorder *recorder, struct profile *profile);
+
+/* Where the file is now: `given`, unless it has been moved since. The caller frees it. */
+char *recorder_name(const struct recorder *recorder, const char *given);
 
 /* A new descriptor that reads the file from its start, or -1. */
 int recorder_reopen(const struct recorder *recorder);

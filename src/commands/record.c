@@ -54,10 +54,11 @@ int record_to_end(struct record *record, const char *name)
     int status;
     bool saved;
     struct profile *profile = supervise(supervision, &status, &saved);
+    AUTO_FREE char *kept = saved ? recorder_name(supervision->recorder, path) : NULL;
     recorder_close(supervision->recorder);
     listener_close(supervision->listener);
     exporter_close(record->exporter);
-    report(profile, saved ? path : NULL);
+    report(profile, kept);
     profile_free(profile);
     return status;
 }
