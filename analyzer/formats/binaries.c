@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
+#include <unistd.h>
 
 void binaries_add(binary_list *binaries, struct binary binary)
 {
@@ -16,8 +17,7 @@ bool binaries_is_library(const char *path)
 
 struct image {
     Elf *elf;
-    const uint8_t *bytes;
-    size_t size;
+    int file;
     unsigned machine;
     ARRAY(GElf_Phdr) code;
 };
@@ -25,24 +25,23 @@ struct image {
 static void image_close(struct image *image)
 {
     elf_end(image->elf);
+    close_at(&image->file);
     free(image->code.items);
 }
 
 static bool image_open(struct image *image, const char *path)
 {
-    AUTO_CLOSE int file = open_regular(path);
     GElf_Ehdr header;
-    image->elf = file < 0 ? NULL : elf_begin(file, ELF_C_READ_MMAP, NULL);
-    if (!image->elf || elf_cntl(image->elf, ELF_C_FDREAD) != 0 ||
-        !gelf_getehdr(image->elf, &header))
+    image->file = open_regular(path);
+    image->elf = image->file < 0 ? NULL : elf_begin(image->file, ELF_C_READ, NULL);
+    if (!image->elf || !gelf_getehdr(image->elf, &header))
         return false;
-    image->bytes = (const uint8_t *)elf_rawfile(image->elf, &image->size);
     image->machine = header.e_machine;
     GElf_Phdr segment;
     for (int i = 0; i < header.e_phnum && gelf_getphdr(image->elf, i, &segment); i++)
         if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
             PUSH(image->code, segment);
-    return image->bytes;
+    return true;
 }
 
 /* Where a frame lies in the file and in the program's addresses. False if that is not in code. */
@@ -53,7 +52,7 @@ static bool locate(const struct image *image, const struct binary *binary, uint6
         uint64_t within = offset - (binary->unmapped ? segment->p_vaddr : segment->p_offset);
         *place = segment->p_offset + within;
         *address = segment->p_vaddr + within;
-        if (within <= segment->p_filesz && *place <= image->size)
+        if (within <= segment->p_filesz)
             return true;
     }
     return false;
@@ -61,8 +60,8 @@ static bool locate(const struct image *image, const struct binary *binary, uint6
 
 static bool follows_call(const struct image *image, uint64_t place)
 {
-    const uint8_t *end = image->bytes + place;
-    if (place < 8)
+    uint8_t code[8], *end = code + sizeof code;
+    if (pread(image->file, code, sizeof code, (off_t)(place - sizeof code)) != sizeof code)
         return false;
     /* bl, or blr in any of its forms */
     if (image->machine == EM_AARCH64)
@@ -108,7 +107,7 @@ static bool is_same_build(const struct profile *profile, const struct image *ima
 static bool try_file(struct profile *profile, struct symbols *symbols, const struct binary *binary,
                      const char *path)
 {
-    __attribute__((cleanup(image_close))) struct image image = {0};
+    __attribute__((cleanup(image_close))) struct image image = {.file = -1};
     if (!path || !image_open(&image, path) || !is_same_build(profile, &image, binary))
         return false;
     FOR_EACH(frame, profile->frames) {

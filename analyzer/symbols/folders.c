@@ -31,7 +31,7 @@ static bool has_dwarf(Elf *elf)
 static void add(struct folders *folders, const char *path)
 {
     AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    Elf *elf = file < 0 ? NULL : elf_begin(file, ELF_C_READ_MMAP, NULL);
+    Elf *elf = file < 0 ? NULL : elf_begin(file, ELF_C_READ, NULL);
     const void *id;
     ssize_t size = elf && elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &id) : 0;
     if (size > 0) {

@@ -8,15 +8,23 @@
 #include <dwarf.h>
 
 #include "symbols/demangle.h"
+#include "symbols/mapped.h"
 #include "symbols/ranges.h"
 
 enum { MAX_NESTING = 64 };
+
+/* libdw opens a .dwo file by itself, and keeps only a mapping. */
+struct split_file {
+    char *path;
+    struct stat status;
+};
 
 struct unit {
     Dwarf_Die die; /* has the line table */
     bool indexed;
     ranges functions; /* valued by position in `dies` */
     ARRAY(Dwarf_Die) dies;
+    struct split_file *split_file; /* NULL unless the DIEs are in one */
 };
 
 struct scopes {
@@ -36,14 +44,10 @@ static bool add_ranges(ranges *table, Dwarf_Die *die, uint64_t value)
     return table->count > before;
 }
 
-struct scopes *scopes_new(Dwfl_Module *module)
+struct scopes *scopes_new(Dwarf *dwarf, uint64_t shift)
 {
-    Dwarf_Addr dwarf_bias, elf_bias;
-    Dwarf *dwarf = dwfl_module_getdwarf(module, &dwarf_bias);
-    if (!dwarf || !dwfl_module_getelf(module, &elf_bias))
-        return NULL;
     struct scopes *scopes = xcalloc(1, sizeof *scopes);
-    scopes->shift = elf_bias - dwarf_bias;
+    scopes->shift = shift;
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
         if (die.addr && add_ranges(&scopes->unit_ranges, &die, scopes->units.count))
@@ -59,6 +63,8 @@ void scopes_free(struct scopes *scopes)
     FOR_EACH(unit, scopes->units) {
         free(unit->functions.items);
         free(unit->dies.items);
+        free(unit->split_file ? unit->split_file->path : NULL);
+        free(unit->split_file);
     }
     free(scopes->units.items);
     free(scopes->unit_ranges.items);
@@ -110,20 +116,39 @@ static void index_children(struct unit *unit, Dwarf_Die *parent, int nesting)
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static struct split_file *find_split_file(Dwarf_Die *unit)
+{
+    const char *name = text_of(unit, DW_AT_dwo_name) ?: text_of(unit, DW_AT_GNU_dwo_name);
+    if (!name)
+        return NULL;
+    struct split_file *file = xcalloc(1, sizeof *file);
+    file->path = xasprintf("%s/%s", *name == '/' ? "" : text_of(unit, DW_AT_comp_dir) ?: ".", name);
+    stat(file->path, &file->status);
+    return file;
+}
+
+static bool is_overwritten(const struct split_file *file)
+{
+    struct stat now;
+    return file && stat(file->path, &now) == 0 && now.st_ino == file->status.st_ino &&
+           !mapped_is_unwritten(&file->status, &now);
+}
+
 static void index_unit(struct unit *unit)
 {
+    unit->split_file = find_split_file(&unit->die);
     Dwarf_Die split = {0};
     uint8_t type = 0;
     dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
     index_children(unit, type == DW_UT_skeleton && split.addr ? &split : &unit->die, 0);
     ranges_sort(&unit->functions);
     unit->indexed = true;
-}
-
-static const char *text_of(Dwarf_Die *die, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
 static Dwarf_Word number_of(Dwarf_Die *die, unsigned name, Dwarf_Word otherwise)
@@ -195,7 +220,7 @@ size_t scopes_at(struct scopes *scopes, uint64_t address, struct scope *chain, s
     /* Filled from the back, outermost first. */
     struct scope *inner = &chain[room - 1];
     *inner = (struct scope){0};
-    range = ranges_find(&unit->functions, address);
+    range = is_overwritten(unit->split_file) ? NULL : ranges_find(&unit->functions, address);
     if (range) {
         Dwarf_Die die = unit->dies.items[range->value];
         inner->name = name_of(&die);

@@ -1,7 +1,7 @@
 /* What DWARF says of an address: its function, the functions inlined there, and their lines. */
 #pragma once
 
-#include <elfutils/libdwfl.h>
+#include <elfutils/libdw.h>
 #include <stdint.h>
 
 /* The strings belong to libdw. What is not known is NULL or 0. */
@@ -14,8 +14,8 @@ struct scope {
 
 struct scopes;
 
-/* NULL, which is valid and knows nothing, if the module has no DWARF. */
-struct scopes *scopes_new(Dwfl_Module *module);
+/* `shift` leads from an address in the module to one in the DWARF. NULL scopes know nothing. */
+struct scopes *scopes_new(Dwarf *dwarf, uint64_t shift);
 void scopes_free(struct scopes *scopes);
 
 /* Fills `chain`, innermost first, and returns its length. */

@@ -1,153 +1,137 @@
 #include "symbols/symbols.h"
 
-#include <elfutils/libdwelf.h>
-#include <elfutils/libdwfl.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <sys/resource.h>
 
+#include "base/buckets.h"
 #include "base/progress.h"
 #include "symbols/demangle.h"
-#include "symbols/folders.h"
-#include "symbols/functions.h"
 #include "symbols/haskell.h"
-#include "symbols/scopes.h"
+#include "symbols/mapped.h"
+#include "symbols/source.h"
 
-struct source {
-    int file; /* until libdw takes it */
-    bool offered, loaded;
-    Dwfl *dwfl;
-    struct functions *functions;
-    struct scopes *scopes;
+/* Modules get this part of the descriptors that the process may have, up to so many. */
+enum { DESCRIPTOR_SHARE = 4, MAX_DESCRIPTORS = 1024 };
+
+struct slot {
+    struct source source;
+    uint32_t holds;
+    uint32_t idle;    /* calls of symbols_tidy since it was last held */
+    uint64_t used_at; /* in `uses`; 0 while it is not in `open` */
 };
 
 struct symbols {
     struct symbols_search search;
     struct folders *folders;
-    ARRAY(struct source) sources; /* by module */
+    ARRAY(struct slot *) slots; /* by module; NULL until it is needed */
+    ARRAY(struct slot *) open;
+    uint64_t uses, most_descriptors;
 };
 
-static bool has_build_id(int file, const struct module *module)
+static struct slot *slot_of(struct symbols *symbols, uint32_t module)
 {
-    Elf *elf = elf_begin(file, ELF_C_READ_MMAP, NULL);
-    const void *id = NULL;
-    ssize_t size = elf && elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &id) : -1;
-    /* The tracker passes over ids that are very short or very long. */
-    bool same = module->build_id_size ? size == (ssize_t)module->build_id_size &&
-                                            !memcmp(id, module->build_id, (size_t)size)
-                                      : size >= 0 && (size < 8 || size > PROFILE_BUILD_ID_BYTES);
-    elf_end(elf);
-    return same;
+    EXTEND(symbols->slots, module + 1);
+    struct slot **slot = &symbols->slots.items[module];
+    return *slot = *slot ?: xcalloc(1, sizeof **slot);
 }
 
-/* The vdso has no file, but every process on one kernel has the same one. */
-static int open_vdso(void)
+static void close_slot(struct symbols *symbols, struct slot **place)
 {
-    const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    AUTO_CLOSE int file = image ? memfd_create("vdso", MFD_CLOEXEC) : -1;
-    if (file < 0 ||
-        write(file, image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize) < 0)
-        return -1;
-    return take_descriptor(&file);
+    source_close(&(*place)->source);
+    (*place)->used_at = 0;
+    *place = symbols->open.items[--symbols->open.count];
 }
 
-static struct source *source_of(struct symbols *symbols, uint32_t module)
+/* A file that has been deleted may be out of reach once it is closed, so the others go first. */
+static struct slot **least_needed(struct symbols *symbols, const struct slot *but)
 {
-    EXTEND(symbols->sources, module + 1);
-    return &symbols->sources.items[module];
+    struct slot **least = NULL;
+    uint64_t least_need = UINT64_MAX;
+    FOR_EACH(slot, symbols->open) {
+        uint64_t need = (*slot)->used_at;
+        if (*slot == but || need >= least_need)
+            continue;
+        need += source_is_deleted(&(*slot)->source) ? symbols->uses : 0;
+        /* Unloading one is enough to give up most of its descriptors. */
+        need += need > symbols->uses && !(*slot)->source.loaded ? symbols->uses : 0;
+        if (need < least_need) {
+            least = slot;
+            least_need = need;
+        }
+    }
+    return least;
 }
 
-static void source_release(struct source *source)
+/* After a slot's source has opened files. */
+static void make_room_for(struct symbols *symbols, struct slot *slot)
 {
-    if (source->offered && !source->loaded)
-        close(source->file);
-    scopes_free(source->scopes);
-    functions_free(source->functions);
-    dwfl_end(source->dwfl);
+    if (!slot->used_at)
+        PUSH(symbols->open, slot);
+    slot->used_at = ++symbols->uses;
+    uint64_t descriptors = 0;
+    FOR_EACH(each, symbols->open)
+        descriptors += source_descriptors(&(*each)->source);
+    for (struct slot **least;
+         descriptors > symbols->most_descriptors && (least = least_needed(symbols, slot));) {
+        struct source *source = &(*least)->source;
+        descriptors -= source_descriptors(source);
+        if (source->loaded && source_is_deleted(source))
+            source_unload(source);
+        else
+            close_slot(symbols, least);
+        descriptors += source_descriptors(source);
+    }
 }
 
 bool symbols_offer(struct symbols *symbols, const struct profile *profile, uint32_t module,
                    const char *path)
 {
-    struct source *source = source_of(symbols, module);
+    struct slot *slot = slot_of(symbols, module);
     const struct module *wanted = &profile->modules.items[module];
-    if (source->offered || !path)
-        return source->offered;
-    AUTO_CLOSE int file =
-        starts_with(wanted->path, "linux-vdso") ? open_vdso() : open_regular(path);
-    if (file < 0 || !has_build_id(file, wanted))
-        return false;
-    /* It may have been searched for by its build id alone. */
-    source_release(source);
-    *source = (struct source){.file = take_descriptor(&file), .offered = true};
-    return true;
+    source_refresh(&slot->source, wanted);
+    if (!slot->source.file_is_right && path && source_open(&slot->source, wanted, path))
+        make_room_for(symbols, slot);
+    return slot->source.file_is_right;
 }
 
-static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
-                           const char *file_name, const char *link, GElf_Word link_crc,
-                           char **found)
+void symbols_hold(struct symbols *symbols, uint32_t module)
 {
-    struct symbols *symbols = *context;
-    const unsigned char *id;
-    GElf_Addr address;
-    Dwarf_Addr bias;
-    int size = dwfl_module_build_id(module, &id, &address);
-    /* libdw calls again for a dwz supplement, once the module's own DWARF has been found. */
-    dwfl_module_info(module, NULL, NULL, NULL, &bias, NULL, NULL, NULL);
-    const char *path = size > 0 && bias == (Dwarf_Addr)-1
-                           ? folders_find(symbols->folders, id, (size_t)size, true)
-                           : NULL;
-    int file = path ? open_regular(path) : -1;
-    if (file >= 0) {
-        *found = xstrdup(path);
-        return file;
+    slot_of(symbols, module)->holds++;
+    slot_of(symbols, module)->idle = 0;
+}
+
+void symbols_let_go(struct symbols *symbols, uint32_t module)
+{
+    slot_of(symbols, module)->holds--;
+}
+
+bool symbols_is_deleted(struct symbols *symbols, uint32_t module)
+{
+    return source_is_deleted(&slot_of(symbols, module)->source);
+}
+
+void symbols_tidy(struct symbols *symbols)
+{
+    /* A script starts one program again and again, and reading a large one takes seconds. */
+    enum { PATIENCE = 16 };
+    for (uint32_t i = symbols->open.count; i--;) {
+        struct slot *slot = symbols->open.items[i];
+        if (!slot->holds && (++slot->idle > PATIENCE || source_is_deleted(&slot->source)))
+            close_slot(symbols, &symbols->open.items[i]);
     }
-    return dwfl_standard_find_debuginfo(module, context, name, base, file_name, link, link_crc,
-                                        found);
 }
 
-/* With the program itself nowhere to be had, its debug file serves for both. */
-static int find_any_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
-                         char **found, Elf **elf)
+static void load(struct symbols *symbols, struct slot *slot, const struct module *module)
 {
-    int file = dwfl_build_id_find_elf(module, context, name, base, found, elf);
-    return file >= 0 || *elf
-               ? file
-               : dwfl_standard_find_debuginfo(module, context, name, base, NULL, NULL, 0, found);
-}
-
-static void load(struct symbols *symbols, struct source *source, const struct module *wanted)
-{
-    static const Dwfl_Callbacks callbacks = {.find_elf = find_any_file,
-                                             .find_debuginfo = find_debug_file};
-    source->loaded = true;
-    source->dwfl = dwfl_begin(&callbacks);
-    if (!source->dwfl)
-        out_of_memory();
-    Dwfl_Module *module = NULL;
-    if (source->offered) {
-        module = dwfl_report_elf(source->dwfl, wanted->path, wanted->path, source->file, 0, true);
-        if (!module)
-            close(source->file);
-    } else if (wanted->build_id_size) {
-        /* With only a build id, libdw looks in /usr/lib/debug and, if allowed, at debuginfod. */
-        module = dwfl_report_module(source->dwfl, wanted->path, 0, 0);
-        if (module &&
-            dwfl_module_report_build_id(module, wanted->build_id, wanted->build_id_size, 0))
-            module = NULL;
-    }
-    dwfl_report_end(source->dwfl, NULL, NULL);
-    if (!module)
+    if (slot->source.loaded) {
+        slot->used_at = ++symbols->uses;
         return;
-    void **context;
-    dwfl_module_info(module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
-    *context = symbols;
+    }
     /* Unpacking libc's DWARF takes a tenth of a second, for lines that are never a finding's. */
-    bool is_libc = matches_any(starts_with, base_name(wanted->path),
+    bool is_libc = matches_any(starts_with, base_name(module->path),
                                (const char *[]){"libc.so", "ld-linux", NULL});
-    if (!is_libc || symbols->search.debuginfod || symbols->search.folder_count)
-        source->scopes = scopes_new(module);
-    source->functions = functions_new(module);
+    source_load(&slot->source, module, symbols->folders,
+                !is_libc || symbols->search.debuginfod || symbols->search.folder_count);
+    make_room_for(symbols, slot);
 }
 
 static char *name_haskell(const struct source *source, uint64_t address, const char *linked,
@@ -160,14 +144,10 @@ static char *name_haskell(const struct source *source, uint64_t address, const c
 }
 
 /* Appends the frame's symbols to the profile, and returns the frame as it should now read. */
-static struct frame look_up(struct symbols *symbols, struct profile *profile, struct frame frame)
+static struct frame read_names(const struct source *source, struct profile *profile,
+                               struct frame frame)
 {
-    struct source *source = source_of(symbols, frame.module);
-    if (!source->loaded && frame.module)
-        load(symbols, source, &profile->modules.items[frame.module]);
-    frame.first_symbol = profile->symbols.count;
-    frame.symbol_count = 0;
-    if (!source->functions || !frame.offset)
+    if (!source->functions)
         return frame;
 
     /* A return address may lie on the next line, or in the next function. */
@@ -200,6 +180,29 @@ static struct frame look_up(struct symbols *symbols, struct profile *profile, st
     return frame;
 }
 
+/* What was read counts only if the files were the same before and after. */
+static struct frame look_up(struct symbols *symbols, struct profile *profile, struct frame frame)
+{
+    enum { TRIES = 2 };
+    frame.first_symbol = profile->symbols.count;
+    frame.symbol_count = 0;
+    if (!frame.module || !frame.offset)
+        return frame;
+    struct slot *slot = slot_of(symbols, frame.module);
+    const struct module *module = &profile->modules.items[frame.module];
+    source_refresh(&slot->source, module);
+    for (int try = 0; try < TRIES; try++) {
+        AUTO_MAPPED_GUARD struct mapped_guard guard = mapped_guard_begin();
+        load(symbols, slot, module);
+        struct frame named = read_names(&slot->source, profile, frame);
+        if (!source_refresh(&slot->source, module) && !mapped_guard_has_tripped(&guard))
+            return named;
+        source_unload(&slot->source);
+        profile->symbols.count = frame.first_symbol;
+    }
+    return frame;
+}
+
 void symbols_name_next(struct symbols *symbols, struct profile *profile)
 {
     struct frame *frame = &profile->frames.items[profile->named_frames++];
@@ -216,27 +219,39 @@ unsigned symbols_detail(const struct profile *profile, const struct frame *frame
     return 1 + (symbol->function != NULL) + (symbol->line != 0);
 }
 
+static void improve_frame(struct symbols *symbols, struct profile *profile, struct frame *frame)
+{
+    struct frame better = look_up(symbols, profile, *frame);
+    better.function_offset = better.function_offset ?: frame->function_offset;
+    if (symbols_detail(profile, &better) >= symbols_detail(profile, frame))
+        *frame = better;
+}
+
+/* A module at a time, so that each is read once however many there are. */
 void symbols_improve(struct symbols *symbols, struct profile *profile)
 {
-    progress_step("finding debug files", profile->modules.count);
+    AUTO_FREE ARRAY(uint32_t) modules = {0};
+    FOR_EACH(frame, profile->frames)
+        PUSH(modules,
+             symbols_detail(profile, frame) < SYMBOLS_FULL_DETAIL ? frame->module : UINT32_MAX);
+    AUTO_BUCKETS struct buckets buckets =
+        buckets_of(modules.items, modules.count, profile->modules.count);
+    progress_step("naming frames", buckets.count);
     for (uint32_t number = 1; number < profile->modules.count; number++) {
         const struct module *module = &profile->modules.items[number];
-        progress_at(number);
+        uint32_t at = buckets.starts[number], end = buckets.starts[number + 1];
         /* Without a build id nothing shows that a file is the one that ran. */
-        if (module->build_id_size && !symbols_offer(symbols, profile, number, module->path))
+        if (at < end && module->build_id_size &&
+            !symbols_offer(symbols, profile, number, module->path))
             symbols_offer(
                 symbols, profile, number,
                 folders_find(symbols->folders, module->build_id, module->build_id_size, false));
-    }
-    progress_step("naming frames", profile->frames.count);
-    FOR_EACH(frame, profile->frames) {
-        progress_at((uint64_t)(frame - profile->frames.items));
-        if (symbols_detail(profile, frame) == SYMBOLS_FULL_DETAIL)
-            continue;
-        struct frame better = look_up(symbols, profile, *frame);
-        better.function_offset = better.function_offset ?: frame->function_offset;
-        if (symbols_detail(profile, &better) >= symbols_detail(profile, frame))
-            *frame = better;
+        for (; at < end; at++) {
+            progress_at(at);
+            improve_frame(symbols, profile, &profile->frames.items[buckets.order[at]]);
+        }
+        if (buckets.starts[number] < end)
+            source_unload(&slot_of(symbols, number)->source);
     }
     profile->named_frames = profile->frames.count;
 }
@@ -250,6 +265,10 @@ struct symbols *symbols_new(struct symbols_search search)
     struct symbols *symbols = xcalloc(1, sizeof *symbols);
     symbols->search = search;
     symbols->folders = folders_new(search.folders, search.folder_count);
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    symbols->most_descriptors =
+        (uint64_t)lesser((double)files.rlim_cur / DESCRIPTOR_SHARE, MAX_DESCRIPTORS);
     return symbols;
 }
 
@@ -257,9 +276,15 @@ void symbols_free(struct symbols *symbols)
 {
     if (!symbols)
         return;
-    FOR_EACH(source, symbols->sources)
-        source_release(source);
-    free(symbols->sources.items);
+    FOR_EACH(slot, symbols->slots) {
+        if (*slot) {
+            source_close(&(*slot)->source);
+            free((*slot)->source.path);
+        }
+        free(*slot);
+    }
+    free(symbols->slots.items);
+    free(symbols->open.items);
     folders_free(symbols->folders);
     free(symbols);
 }

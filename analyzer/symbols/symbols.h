@@ -21,6 +21,19 @@ void symbols_free(struct symbols *symbols);
 bool symbols_offer(struct symbols *symbols, const struct profile *profile, uint32_t module,
                    const char *path);
 
+/*
+ * A module's files stay open while it is held, unless too many are: modules get a quarter of the
+ * process's descriptors. One that has been closed is looked for again where it was.
+ */
+void symbols_hold(struct symbols *symbols, uint32_t module);
+void symbols_let_go(struct symbols *symbols, uint32_t module);
+
+/* Call it at each tick at which all frames have names. It closes the modules that nobody holds. */
+void symbols_tidy(struct symbols *symbols);
+
+/* Whether the module has a file open that no longer has a name. */
+bool symbols_is_deleted(struct symbols *symbols, uint32_t module);
+
 /* Names the first frame that has not been named. */
 void symbols_name_next(struct symbols *symbols, struct profile *profile);
 

@@ -65,6 +65,7 @@ static void stop_collecting(struct follower *follower)
 {
     ghc_heap_free(follower->haskell);
     follower->haskell = NULL;
+    modules_release(&follower->modules, follower->run->symbols);
     residency_free(follower->residency);
     collector_free(follower->collector);
     follower->residency = NULL;
@@ -85,9 +86,8 @@ void follower_free(struct follower *follower)
  * The loader's name for a library may be relative, and is the process's view of the file system. Of
  * the ways to the file, those that reach the very one that is mapped come first.
  */
-static uint32_t find_module(void *context, const struct segment_module *shared)
+static uint32_t open_module(struct follower *follower, const struct segment_module *shared)
 {
-    struct follower *follower = context;
     struct run_context *run = follower->run;
     const char *path = *shared->path ? shared->path : follower->process->program;
     /* A program that was started as an argument of the loader has that for its executable. */
@@ -116,6 +116,15 @@ static uint32_t find_module(void *context, const struct segment_module *shared)
     const char *ways[] = {shared->build_id_size ? direct : NULL, rooted, path};
     for (size_t i = 0; i < COUNT_OF(ways); i++)
         symbols_offer(run->symbols, run->profile, module, ways[i]);
+    return module;
+}
+
+static uint32_t find_module(void *context, const struct segment_module *shared)
+{
+    struct follower *follower = context;
+    uint32_t module = open_module(follower, shared);
+    modules_hold(&follower->modules, follower->run->symbols,
+                 (struct used_module){module, shared->start});
     return module;
 }
 
@@ -256,6 +265,7 @@ void follower_tick(struct follower *follower, double spare_share)
             follower->measured_bytes = status.anonymous_bytes;
         }
     }
+    modules_review(&follower->modules, follower->run->symbols, follower->pid, *now_ms);
     measure_cpu(follower, now_ms[0] - now_ms[-1]);
     if (follower->segment && follower->collector)
         follow_haskell(follower, &gauge, status.anonymous_bytes, spare_share);

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "supervisor/collect.h"
-#include "symbols/symbols.h"
+#include "supervisor/modules.h"
 
 /* What the followers of one run share. */
 struct run_context {
@@ -26,6 +26,7 @@ struct follower {
     struct process *process; /* NULL until its first tick */
     struct collector *collector;
     struct residency *residency;
+    struct modules modules;
     struct ghc_heap *haskell;
     bool is_haskell;          /* by the look of its executable */
     char *image;              /* the executable in which the segment was last seen to be mapped */

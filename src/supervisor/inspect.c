@@ -31,7 +31,7 @@ static enum blind inspect_sections(const char *path)
 {
     AUTO_CLOSE int file = open_regular(path);
     elf_version(EV_CURRENT);
-    Elf *elf = file < 0 ? NULL : elf_begin(file, ELF_C_READ_MMAP, NULL);
+    Elf *elf = file < 0 ? NULL : elf_begin(file, ELF_C_READ, NULL);
     enum blind blind = BLIND_NOT;
     size_t names;
     GElf_Shdr header;

@@ -64,6 +64,8 @@ static void name_frames(struct supervisor *supervisor, bool all)
         progress_at(profile->named_frames);
         symbols_name_next(supervisor->family.run.symbols, profile);
     }
+    if (profile->named_frames == profile->frames.count)
+        symbols_tidy(supervisor->family.run.symbols);
 }
 
 static void tell_of_blindness(struct supervisor *supervisor)
