@@ -7,7 +7,7 @@ ANALYZER += $(PPROF).c
 
 $(PPROF).c $(PPROF).h &: analyzer/formats/pprof.proto | $(AFTER_SETUP)
 	@mkdir -p $(@D)
-	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+	protoc --proto_path=$(<D) --c_out=$(@D) $<
 
 $(call objects,$(PPROF).c): $(PPROF).c Makefile
 	@mkdir -p $(@D)
