@@ -1,6 +1,6 @@
 # make            builds build/bin/heaptrend and build/lib/libheaptrend.so
 # make setup      installs what the other targets need
-# make demo, test, lint, bench, simulate, fuzz: see docs/development.md
+# make demo, quick, test, repeat, lint, bench, simulate, fuzz: see docs/development.md
 
 VERSION := 0.2.2
 BUILD ?= build

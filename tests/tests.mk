@@ -69,7 +69,7 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(addprefix $(BUILD)/fuzz/obj/,tests/fuzz/%.o $(ANA
 		$(patsubst %.c,%.o,$(wildcard src/views/*.c src/views/*/*.c)))
 	clang $(SANITIZE) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
 
-.PHONY: programs demo test lint bench simulate fuzz soak
+.PHONY: programs demo test quick repeat lint bench simulate fuzz soak
 .SECONDARY:
 
 programs: $(PROGRAMS)
@@ -77,9 +77,22 @@ programs: $(PROGRAMS)
 demo: $(PRODUCT) $(BUILD)/programs/daemon
 	cd $(BUILD) && bin/heaptrend run -o demo.ht programs/daemon 20
 
-test: $(PRODUCT) $(PROGRAMS) $(UNITS) $(BUILD)/sim/simulate $(BUILD)/bench/unwinders \
-		$(BUILD)/bench/stacks
-	tests/run $(BUILD)
+PARTS := $(or $(ONLY),$(notdir $(UNITS)) unwinders simulate $(basename $(notdir $(wildcard tests/cli/*.bats))))
+# They need only the packages of `make setup quick`, and mostly wait, so they can run side by side.
+QUICK := commands merging top test_base test_calltree test_paths test_recording test_tables test_text
+
+# What the named parts of tests/run need to have been built.
+needed_by = $(PRODUCT) $(PROGRAMS) $(BUILD)/bench/stacks \
+	$(filter $(addprefix %/,$1),$(UNITS) $(BUILD)/sim/simulate $(BUILD)/bench/unwinders)
+
+test: $(call needed_by,$(PARTS))
+	@tests/run $(BUILD) $(PARTS)
+
+quick: $(call needed_by,$(QUICK))
+	@AT_ONCE=4 tests/run $(BUILD) $(QUICK)
+
+repeat: $(call needed_by,$(PARTS))
+	@TIMES=$(or $(TIMES),20) LOAD=$(or $(LOAD),$$(nproc)) tests/run $(BUILD) $(PARTS)
 
 lint: | $(AFTER_SETUP)
 	scripts/lint $(LANGUAGE) $(TEST_INCLUDES)
