@@ -1,10 +1,5 @@
 load common
 
-# Whether the live process has been recorded for that many seconds.
-has_reached() {
-    heaptrend snapshot -o "$2" "$1" && holds ".window_seconds[1] >= $3" report "$2"
-}
-
 setup_file() {
     record daemon daemon 16
     record fixed daemon 16 fixed
@@ -14,10 +9,12 @@ setup_file() {
     eventually heaptrend report daemon.ht
     pid=$(heaptrend report --format json daemon.ht | jq '.processes[0].pid')
     supervisor=$(awk '/^PPid/ { print $2 }' "/proc/$pid/status")
-    sleep 2
-    eventually has_reached "$pid" early.ht 2
-    sleep 9
-    eventually has_reached "$supervisor" late.ht 11
+    eventually has_lasted daemon 2
+    heaptrend snapshot -o early.ht "$pid"
+    eventually has_lasted daemon 11
+    heaptrend snapshot -o late.ht "$supervisor"
+    has_lasted early 2
+    has_lasted late 11
     finish
 }
 

@@ -20,9 +20,20 @@ capture() {
     started+=($!)
 }
 
+# in_turn NAME COMMAND...: as capture, for what would keep a core busy. It waits while each core has one.
+in_turn() {
+    if ((${#taking_turns[@]} >= $(nproc))); then
+        wait "${taking_turns[0]}"
+        taking_turns=("${taking_turns[@]:1}")
+    fi
+    capture "$@"
+    taking_turns+=($!)
+    unset 'started[-1]'
+}
+
 finish() {
-    wait "${started[@]}"
-    started=()
+    wait "${started[@]}" "${taking_turns[@]}"
+    started=() taking_turns=()
 }
 
 # holds JQ_EXPRESSION HEAPTREND_ARGUMENTS...
@@ -46,13 +57,19 @@ steady() {
     holds '.verdict == "steady" and .findings == []' report "$1.ht"
 }
 
-# eventually COMMAND...: tries for up to half a minute
+# has_lasted NAME SECONDS: its recording goes on for that long after its last mark, or its start
+has_lasted() {
+    holds "$2 <= .window_seconds[1] - (.marks[-1].seconds // 0)" report "$1.ht"
+}
+
+# eventually COMMAND...: tries for about a minute, and soon less often, to leave the cores to what it waits for
 eventually() {
-    for _ in {1..600}; do
+    local try
+    for try in {1..300}; do
         if "$@" >/dev/null 2>&1; then
             return 0
         fi
-        sleep 0.05
+        if ((try <= 20)); then sleep 0.05; else sleep 0.2; fi
     done
     "$@"
 }

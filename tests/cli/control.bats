@@ -3,10 +3,6 @@ load live
 
 CACHES=(slow_cache mixed_cache leak_beside_cache)
 
-has_lasted() {
-    holds "$2 <= .window_seconds[1] - (.marks[-1].seconds // 0)" report "$1.ht"
-}
-
 setup_file() {
     local name
     for name in leak "${CACHES[@]}"; do

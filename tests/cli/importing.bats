@@ -7,7 +7,7 @@ load common
 setup_file() {
     local profile=$BATS_TEST_DIRNAME/../programs/imports/profile
     for tool in go ghc; do
-        capture "$tool" "$profile" "$tool" "$tool" "$BUILD"
+        in_turn "$tool" "$profile" "$tool" "$tool" "$BUILD"
     done
     finish
     for tool in jemalloc gperftools massif heaptrack; do
@@ -30,6 +30,10 @@ holds_bytes() {
         report --limit 0 "${@:2}"
 }
 
+pprof_total() {
+    go tool pprof -top -unit=B "$1" | sed -n 's/.* of \([0-9]*\)B total$/\1/p'
+}
+
 # What should not depend on how a file was saved.
 gist() {
     heaptrend report -f json "$@" |
@@ -43,18 +47,16 @@ gist() {
     holds_bytes "$(jeprof --text --show_bytes "$BUILD/programs/daemon" "${dump[0]}" | awk '/^Total/ { print $2 }')" "${dump[0]}"
 }
 
-@test "gperftools: the leak is found, and a dump's total is its pprof's" {
+@test "gperftools: the leak is found, and a dump's total is pprof's" {
     first_is remember_client 14.9e6 gperftools/*.heap
     local file=gperftools/daemon.0012.heap
-    holds_bytes "$(google-pprof --text --show_bytes "$BUILD/programs/daemon" $file | awk '/^Total/ { print $2 }')" $file
+    holds_bytes "$(pprof_total $file)" $file
 }
 
 @test "Go: the leak is found in both formats, and the totals are pprof's" {
-    local total
     for form in pb.gz txt; do
         holds '(.findings | length) == 1 and .findings[0].site.function == "main.openSession"' report go/heap-*."$form"
-        total=$(go tool pprof -top -unit=B "go/heap-8.$form" | sed -n 's/.* of \([0-9]*\)B total$/\1/p')
-        holds_bytes "$total" "go/heap-8.$form"
+        holds_bytes "$(pprof_total "go/heap-8.$form")" "go/heap-8.$form"
     done
 }
 

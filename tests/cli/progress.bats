@@ -83,7 +83,11 @@ leaves_just_the_report() {
     heaptrend report quiet >/dev/null 2>log 3>&- &
     local logged=$!
     terminal bash -mc 'heaptrend report slow & heaptrend run -o /dev/null sleep 60'
-    sleep 2
+    # One in the foreground, which starts later, shows that the others have had the time.
+    mkfifo shown
+    term new-window 'heaptrend report shown'
+    shows '^heaptrend: ([2-9]|[0-9]{2}) s, opening: shown$'
+    term last-window
     lacks .
     feed quiet
     feed slow

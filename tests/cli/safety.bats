@@ -6,18 +6,17 @@ PROCESSES=(threaded_fork bare_fork raw_clone by_vfork by_spawn by_system cleared
 INSIDES=(life_cycle cxx_plugin reloaded small_fiber deep_recursion generated_code false_tables
     many_threads failures signal_stack)
 
-both() {
-    record "$2" "$1" "$2" 12
-    # Through a pipe, so that this too waits for a daemon that has forked away.
-    capture "$2.bare" bash -c 'set -o pipefail; "$@" | cat' - "$1" "$2" 12
-}
-
 setup_file() {
-    for mode in "${PROCESSES[@]}"; do
-        both processes "$mode"
+    local each all=("${PROCESSES[@]/#/processes:}" "${INSIDES[@]/#/insides:}")
+    # Through a pipe, so that this too waits for a daemon that has forked away.
+    local alone=(bash -c 'set -o pipefail; "$@" | cat' -)
+    for each in "${all[@]}"; do
+        record "${each#*:}" "${each%:*}" "${each#*:}" 12
     done
-    for mode in "${INSIDES[@]}"; do
-        both insides "$mode"
+    # Only a verdict takes time. This one prints a count of its steps, and the others the same after any number.
+    capture cxx_plugin.bare "${alone[@]}" insides cxx_plugin 12
+    for each in "${all[@]}"; do
+        [[ $each == *:cxx_plugin ]] || in_turn "${each#*:}.bare" "${alone[@]}" "${each%:*}" "${each#*:}" 0.5
     done
     finish
 }

@@ -8,12 +8,13 @@ build() {
 }
 
 setup_file() {
-    build gcc g++ -O2 &
-    build lto g++ -O2 -flto -no-pie &
-    build split g++ -O2 -gsplit-dwarf &
-    build clang clang++ -O2 &
-    rustc -g -O "$SOURCES/sessions.rs" -o sessions &
-    wait
+    in_turn gcc.build build gcc g++ -O2
+    in_turn lto.build build lto g++ -O2 -flto -no-pie
+    in_turn split.build build split g++ -O2 -gsplit-dwarf
+    in_turn clang.build build clang clang++ -O2
+    in_turn rust.build rustc -g -O "$SOURCES/sessions.rs" -o sessions
+    finish
+    cat ./*.build.err
     mkdir debug linked
     objcopy --only-keep-debug gcc/shop debug/anything.dbg
     strip gcc/shop -o stripped
