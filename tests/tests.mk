@@ -69,7 +69,7 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(addprefix $(BUILD)/fuzz/obj/,tests/fuzz/%.o $(ANA
 		$(patsubst %.c,%.o,$(wildcard src/views/*.c src/views/*/*.c)))
 	clang $(SANITIZE) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
 
-.PHONY: programs demo test quick repeat lint bench simulate fuzz soak
+.PHONY: programs demo test quick repeat lint lint-flags bench simulate fuzz soak
 .SECONDARY:
 
 programs: $(PROGRAMS)
@@ -95,7 +95,10 @@ repeat: $(call needed_by,$(PARTS))
 	@TIMES=$(or $(TIMES),20) LOAD=$(or $(LOAD),$$(nproc)) tests/run $(BUILD) $(PARTS)
 
 lint: | $(AFTER_SETUP)
-	scripts/lint $(LANGUAGE) $(TEST_INCLUDES)
+	BUILD=$(BUILD) scripts/lint $(ONLY)
+
+lint-flags: | $(AFTER_SETUP)
+	@printf '%s\n' $(LANGUAGE) $(TEST_INCLUDES)
 
 BENCH_TOOLS := $(PRODUCT) $(PROGRAMS) $(addprefix $(BUILD)/bench/,pairs unwinders stacks naming)
 

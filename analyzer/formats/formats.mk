@@ -2,7 +2,7 @@ PPROF := $(BUILD)/gen/pprof.pb-c
 
 # Whatever links the analyzer gets the generated messages, and any of it may include their header.
 $(foreach tree,obj unit/obj fuzz/obj,$(patsubst %.c,$(BUILD)/$(tree)/%.o,$(ANALYZER) $(COMMAND) \
-	$(wildcard tests/unit/*.c tests/fuzz/*.c))) lint: | $(PPROF).h
+	$(wildcard tests/unit/*.c tests/fuzz/*.c))) lint-flags: | $(PPROF).h
 ANALYZER += $(PPROF).c
 
 $(PPROF).c $(PPROF).h &: analyzer/formats/pprof.proto | $(AFTER_SETUP)

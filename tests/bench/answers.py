@@ -93,7 +93,8 @@ def main(cases: List[Path]) -> None:
         # heaptrack counts the bytes that were asked for, and every finding of heaptrend's is an alarm.
         requested = truth["requested_bytes_per_minute"] if truth["kind"] == "malloc" else rate
         cells = []
-        for tool, expected, least in [(heaptrend, rate, 0), (heaptrack, requested, ALARMING_BYTES_PER_MINUTE), (jeprof, rate, ALARMING_BYTES_PER_MINUTE)]:
+        for tool, expected, least in [(heaptrend, rate, 0), (heaptrack, requested, ALARMING_BYTES_PER_MINUTE),
+                                      (jeprof, rate, ALARMING_BYTES_PER_MINUTE)]:
             with tempfile.TemporaryDirectory() as folder:
                 os.chmod(folder, 0o777)
                 try:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 HELPERS = Path(__file__).resolve().parent.parent / "page"
 sys.path.insert(0, str(HELPERS))
-from browser import Browser
+from browser import Browser  # noqa: E402
 
 RUNS = 5
 # Each time runs to the end of the frame that shows the result.
@@ -29,12 +29,14 @@ def visit(path):
         browser.open(path)
         usable = browser.execute_script(f"return {PAINTED}")
         metrics = {each["name"]: each["value"] for each in browser.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]}
-        return usable, 1000 * metrics["ProcessTime"], max(browser.execute_script(CLICK, each) for each in ("[value=live]", "#inverted", "#sites th button"))
+        clicks = [browser.execute_script(CLICK, each) for each in ("[value=live]", "#inverted", "#sites th button")]
+        return usable, 1000 * metrics["ProcessTime"], max(clicks)
 
 
 def main(build, stacks="100000"):
     heaptrend = f"{build}/bin/heaptrend"
-    print(f"{stacks} stacks; medians of {RUNS}\nSHAPE    PAGE MB  USABLE MS  RENDERER CPU MS  SLOWEST CLICK MS  CPU S: HTML  TABLE")
+    print(f"{stacks} stacks; medians of {RUNS}")
+    print("SHAPE    PAGE MB  USABLE MS  RENDERER CPU MS  SLOWEST CLICK MS  CPU S: HTML  TABLE")
     with tempfile.TemporaryDirectory() as folder:
         recording, page = f"{folder}/run.ht", f"{folder}/run.html"
         makers = {
@@ -44,10 +46,12 @@ def main(build, stacks="100000"):
         for shape, maker in makers.items():
             subprocess.run(maker, check=True)
             html, table = (
-                statistics.median(cpu_seconds(heaptrend, "report", *more, recording) for _ in range(RUNS)) for more in (["-o", page], [])
+                statistics.median(cpu_seconds(heaptrend, "report", *more, recording) for _ in range(RUNS))
+                for more in (["-o", page], [])
             )
             usable, cpu, click = map(statistics.median, zip(*(visit(page) for _ in range(RUNS))))
-            print(f"{shape:8} {os.path.getsize(page) / 1e6:7.2f} {usable:10.0f} {cpu:16.0f} {click:17.0f} {html:12.2f} {table:6.2f}")
+            print(f"{shape:8} {os.path.getsize(page) / 1e6:7.2f} {usable:10.0f} {cpu:16.0f} {click:17.0f}"
+                  f" {html:12.2f} {table:6.2f}")
 
 
 main(*sys.argv[1:])

@@ -213,7 +213,8 @@ def compare_services(kinds: Sequence[Type[Service]]) -> None:
 
 def compare_compile() -> None:
     source = Path("regex.cpp").resolve()
-    source.write_text("#include <bits/stdc++.h>\nint main(int, char **argv) { return std::regex_match(argv[0], std::regex(argv[1])); }")
+    source.write_text("#include <bits/stdc++.h>\n"
+                      "int main(int, char **argv) { return std::regex_match(argv[0], std::regex(argv[1])); }")
 
     def measure(names: Sequence[str]) -> Costs:
         usages = together(names, lambda name: Job(name, ["g++", "-O2", "-S", str(source)], PROFILERS[name], CORES[0]))

@@ -163,7 +163,10 @@ class Flame(Case):
 class Sites(Case):
     def test_sort_filter_and_copy(self):
         page, truth = self.show("report", "daemon.ht"), report("daemon.ht")
-        names = lambda: page.texts("#sites td b")
+
+        def names():
+            return page.texts("#sites td b")
+
         self.assertEqual(names()[0], "remember_client")
         peak = page.all("#sites th button")[4]
         peak.click()
