@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 EMULATOR ?=
 
 HELP_FILES := $(addprefix $(BUILD)/help/heaptrend.,man bash zsh fish)
-SHIP_TESTS := $(addprefix ship-,install package clang aarch64 bare)
+SHIP_TESTS := $(addprefix ship-,install package clang aarch64 old-glibc bare-bookworm bare-trixie bare-sid)
 TARBALL := $(BUILD)/heaptrend-$(VERSION).tar.gz
 
 .PHONY: help-files install uninstall dist deb ship $(SHIP_TESTS)
@@ -44,4 +44,4 @@ ship: $(SHIP_TESTS)
 ship-package: deb
 ship-aarch64: $(PRODUCT)
 $(SHIP_TESTS): ship-%: $(BUILD)/programs/daemon
-	env -u MAKEFLAGS tests/ship/$* $(BUILD)
+	env -u MAKEFLAGS tests/ship/$(patsubst bare-%,bare,$*) $(BUILD) $(patsubst bare-%,%,$(filter bare-%,$*))

@@ -39,18 +39,16 @@ finds_the_demos_leak() {
     echo "ok - $1"
 }
 
-# bare_root FOLDER: Debian 12 with nothing but its essential packages and apt, from this machine's mirror
+# bare_root FOLDER RELEASE: Debian with nothing but its essential packages and apt, from this machine's mirror
 bare_root() {
     local mirror
     # shellcheck disable=SC2016
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
-    debootstrap --variant=minbase bookworm "$1" "${mirror:?apt knows no Debian mirror; run apt-get update}" >debootstrap.log ||
+    debootstrap --variant=minbase "$2" "$1" "${mirror:?apt knows no Debian mirror; run apt-get update}" >debootstrap.log ||
         die "debootstrap: $(tail -3 debootstrap.log)"
     cp /etc/hosts "$1/etc"
     apt-config dump --no-empty Acquire::http Acquire::https >"$1/etc/apt/apt.conf.d/50host"
-    # Packages must not start their servers.
-    printf '#!/bin/sh\nexit 101\n' >"$1/usr/sbin/policy-rc.d"
-    chmod +x "$1/usr/sbin/policy-rc.d"
+    echo force-unsafe-io >"$1/etc/dpkg/dpkg.cfg.d/throwaway"
 }
 
 # inside ROOT SHELL_COMMAND: its mounts and processes end with it
