@@ -4,7 +4,8 @@ bats_require_minimum_version 1.5.0
 
 BUILD=${BUILD:-$BATS_TEST_DIRNAME/../../build}
 PATH=$BUILD/bin:$BUILD/programs:$BUILD/servers/bin:$PATH
-cd "$BATS_FILE_TMPDIR" || exit
+# While bats only lists the tests, it has made no folder yet.
+cd "${BATS_FILE_TMPDIR:-.}" || exit
 
 # record NAME COMMAND...: in the background, into NAME.ht, NAME.out, NAME.err and NAME.status
 record() {
