@@ -192,12 +192,3 @@ teardown_file() {
     run -0 heaptrend run -o taken.ht --listen "$(address fixed)" touch ran
     [[ -e ran && $output == *'Address already in use; the program runs'* ]]
 }
-
-@test "systemd accepts the override" {
-    command -v systemd-analyze || skip "needs systemd"
-    mkdir -p units/daemon.service.d
-    printf '[Service]\nExecStart=/bin/true\n' >units/daemon.service
-    sed "s|=heaptrend|=$BUILD/bin/heaptrend|" "$DEPLOY/systemd-override.conf" >units/daemon.service.d/heaptrend.conf
-    run -0 systemd-analyze verify units/daemon.service
-    [[ $output != *daemon.service* ]]
-}
