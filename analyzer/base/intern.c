@@ -44,6 +44,7 @@ uint32_t intern_number(struct intern *table, const void *key, size_t size)
         memcpy(copy->bytes, key, size);
         PUSH(table->keys, copy);
         table->count++;
+        table->bytes += size;
     }
     return number;
 }

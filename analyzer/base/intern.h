@@ -6,6 +6,7 @@
 /* All zero is an empty table. */
 struct intern {
     uint32_t count;
+    uint64_t bytes; /* of all keys */
     struct index index;
     ARRAY(struct intern_key *) keys;
     ARRAY(char *) pages;

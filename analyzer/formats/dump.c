@@ -109,9 +109,13 @@ static const char *read_any_line(void *context, char *line)
 {
     const struct reading_of_dump *reading = context;
     struct dump *dump = reading->dump;
-    if (dump->rows.count + dump->mappings.count + dump->frames.count / 16 > SERIES_MAX_ITEMS ||
-        dump->addresses.count / 16 > SERIES_MAX_ITEMS)
-        return "the limit for a dump is 10 million stacks, and 160 million addresses";
+    const char *excess =
+        limit_exceeded(LIMIT_TRACKS, dump->rows.count)
+            ?: limit_exceeded(LIMIT_TRACK_FRAMES, dump->addresses.count + dump->frames.count)
+                   ?: limit_exceeded(LIMIT_MODULES, dump->mappings.count)
+                          ?: limits_exceeded_by(dump->series->profile);
+    if (excess)
+        return excess;
     if (jemalloc_begins(line) || gperftools_begins(line))
         return "another dump begins here; give each as a file of its own";
     if (dump->in_map)

@@ -223,7 +223,7 @@ static void read_fact(struct reader *reader, uint64_t type, uint64_t time_ns, st
     else if (type == EVENT_WALL_CLOCK && bytes_big_endian(&payload, 8, &number))
         series->profile->start_unix_ms = (number & UINT32_MAX) * 1000;
     else if (type == EVENT_HEAP_LIVE && bytes_big_endian(&payload, 8, &number) &&
-             !series->counts.count && reader->totals.count < SERIES_MAX_ITEMS)
+             !series->counts.count)
         PUSH(reader->totals, (struct count){.time = (double)time_ns / 1e6,
                                             .bytes = (double)number,
                                             .is_total = true});
@@ -261,7 +261,9 @@ static const char *read_event(struct reader *reader, uint64_t type, uint64_t tim
         return NULL;
     default:
         read_fact(reader, type, time_ns, rest);
-        return NULL;
+        return reader->totals.count > SERIES_MAX_ITEMS
+                   ? "the limit is 10 million major collections"
+                   : limit_exceeded(LIMIT_TEXT_BYTES, reader->series->profile->texts.bytes);
     }
 }
 

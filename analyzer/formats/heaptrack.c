@@ -20,6 +20,7 @@ enum {
     /* An epoch lasts this part of the time before it, so an hour has 600 and a year 1,200. */
     EPOCHS_PER_RUN = 64,
     MAX_TRACES = 100000000,
+    MAX_SORTS = 25000000,
 };
 
 #define MAX_BLOCK_BYTES (1ULL << 48)
@@ -62,7 +63,7 @@ static const char *read_time(struct reader *reader, char *line)
     reader->now_ms = time_ms > reader->now_ms ? time_ms : reader->now_ms;
     if (reader->now_ms > last_ms + last_ms / EPOCHS_PER_RUN)
         close_epoch(reader, reader->now_ms);
-    return NULL;
+    return ledger_excess(&reader->ledger);
 }
 
 static const char *read_text(struct reader *reader, char *line)
@@ -168,8 +169,8 @@ static inline const char *add_definition(struct reader *reader, char letter, uin
                                          uint64_t trace)
 {
     struct ledger *ledger = &reader->ledger;
-    if (ledger->traces.count + ledger->sorts.count > MAX_TRACES)
-        return "the limit is 100 million stacks and sizes";
+    if (ledger->traces.count > MAX_TRACES || ledger->sorts.count >= MAX_SORTS)
+        return "the limit is 100 million \"t\" lines, and 25 million \"a\" lines";
     if (letter == 't') {
         if (first >= reader->frames.count || trace >= ledger->traces.count)
             return "a stack refers to no earlier frame or caller";
@@ -178,8 +179,10 @@ static inline const char *add_definition(struct reader *reader, char letter, uin
     }
     if (first > MAX_BLOCK_BYTES || trace >= ledger->traces.count)
         return "an \"a\" line has a size and an earlier stack";
-    ledger_add_sort(ledger, first, (uint32_t)trace);
-    return NULL;
+    const char *excess = limit_exceeded(LIMIT_TRACKS, ledger->stacks.count);
+    if (!excess)
+        ledger_add_sort(ledger, first, (uint32_t)trace);
+    return excess;
 }
 
 /* Returns where the next line begins, or NULL if this one was not taken. */
@@ -230,6 +233,9 @@ static const char *read_any_line(struct reader *reader, char letter, char *line)
     }
     if (reader->texts.count + reader->frames.count > SERIES_MAX_ITEMS)
         return "the limit is 10 million frames and texts";
+    const char *excess = limits_exceeded_by(reader->profile);
+    if (excess)
+        return excess;
     switch (letter) {
     case 'i':
         return read_frame(reader, line);

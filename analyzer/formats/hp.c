@@ -67,8 +67,11 @@ static const char *read_band(struct reader *reader, char *line)
     if (end == line || end == digits || !scan_decimal(&digits, &bytes))
         return "a band is a name and a number of bytes";
     *end = '\0';
-    return series_add(reader->series, stack_of(reader, line),
-                      (struct stock){.bytes = (double)bytes});
+    if (reader->bands.count > SERIES_MAX_ITEMS)
+        return "the limit is 10 million bands";
+    return limit_exceeded(LIMIT_TEXT_BYTES, reader->bands.bytes)
+               ?: series_add(reader->series, stack_of(reader, line),
+                             (struct stock){.bytes = (double)bytes});
 }
 
 static const char *begin_sample(struct reader *reader, char *time)
@@ -106,7 +109,7 @@ static const char *read_line(void *context, char *line)
         return matches_any(starts_with, line, ignored) ? NULL : "expected BEGIN_SAMPLE";
     line[strcspn(line, "\"")] = '\0';
     series_set_command(reader->series, line);
-    return NULL;
+    return limits_exceeded_by(reader->series->profile);
 }
 
 bool hp_read(struct series *series, struct input *input, struct error *error)

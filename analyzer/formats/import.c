@@ -208,7 +208,9 @@ static bool pile_deliver(struct pile *pile, const struct format *format, struct 
     if (series->counts.count) {
         describe(series, format);
         progress_step("lining up the counts", 0);
-        series_lay_out(series);
+        const char *excess = series_lay_out(series);
+        if (excess)
+            return fail(error, "%s holds too much: %s", pile->imported.name, excess);
     }
     /* A run whose counts are all zero is still worth a report. */
     if (!profile->tracks.count && (format->is_dump || !series->counts.count))

@@ -19,6 +19,8 @@ struct layout {
     struct series *series;
     ARRAY(struct lane) lanes;
     uint8_t *hidden; /* by stack: one more than its frames within the allocator; 0 until known */
+    uint64_t statuses, track_frames;
+    const char *excess; /* the limit that has been met, or NULL */
 };
 
 /* Makes the times whole milliseconds from 1, rising within each process. */
@@ -44,6 +46,8 @@ static void add_lanes(struct layout *layout)
             PUSH(layout->lanes, (struct lane){.next = count});
         LAST(layout->lanes).end = count + 1;
     }
+    if ((layout->excess = limit_exceeded(LIMIT_PROCESSES, layout->lanes.count)))
+        layout->lanes.count = 0;
     FOR_EACH(lane, layout->lanes) {
         const struct count *last = lane->end - 1;
         /* The loader's work lies between a run's empty start and its first block, and is no gap. */
@@ -65,6 +69,7 @@ static void enter(struct layout *layout, const struct lane *lane, const struct c
 {
     const struct series *series = layout->series;
     for (uint32_t i = 0; i < count->row_count; i++) {
+        uint32_t tracks = series->profile->tracks.count;
         const struct row *row = &series->rows.items[count->first_row + i];
         const uint32_t *frames = &series->frames.items[row->stack + 1], depth = frames[-1];
         if (!layout->hidden[row->stack])
@@ -75,6 +80,7 @@ static void enter(struct layout *layout, const struct lane *lane, const struct c
         census_count(lane->census, frames + hidden, depth - hidden,
                      (struct stock){row->bytes, row->blocks, row->samples, row->allocated_bytes,
                                     row->allocated_blocks});
+        layout->track_frames += series->profile->tracks.count > tracks ? depth : 0;
     }
     census_close(lane->census);
 }
@@ -105,6 +111,9 @@ static void advance(struct layout *layout, struct lane *lane)
     PUSH(process->gauges, (struct gauge){.epoch = profile_last_tick(profile),
                                          .uncounted = !chosen,
                                          .meters[METER_HEAP] = heap});
+    layout->excess = limit_exceeded(LIMIT_STATUSES, ++layout->statuses)
+                         ?: limit_exceeded(LIMIT_TRACK_FRAMES, layout->track_frames)
+                                ?: limits_exceeded_by(profile);
     /* Reports pass over an ended process's last gauge, so that one only repeats the one before. */
     if (now > (double)lane->last_ms && process->gauges.count > 1 && !chosen && lane->end[-1].ended)
         process->end_ms = LAST(profile->ticks);
@@ -115,11 +124,11 @@ static void add_tick(struct layout *layout, double time)
     struct profile *profile = layout->series->profile;
     PUSH(profile->ticks, (uint64_t)time);
     FOR_EACH(lane, layout->lanes)
-        if (lane->next < lane->end || lane->end[-1].ended)
+        if (!layout->excess && (lane->next < lane->end || lane->end[-1].ended))
             advance(layout, lane);
 }
 
-void series_lay_out(struct series *series)
+const char *series_lay_out(struct series *series)
 {
     set_clock(series);
     struct layout layout = {series, {0}, xcalloc(series->frames.count, 1)};
@@ -142,4 +151,5 @@ void series_lay_out(struct series *series)
         census_free(lane->census);
     free(layout.lanes.items);
     free(layout.hidden);
+    return layout.excess;
 }

@@ -1,6 +1,7 @@
 #include "formats/ledger.h"
 
 #include "formats/frames.h"
+#include "formats/series.h"
 
 enum { FIRST_CUT_DEPTH = 16, LAST_CUT_DEPTH = 4 };
 
@@ -57,6 +58,7 @@ static void find_track(struct ledger *ledger, struct stack *stack)
         frames[depth++] = frames_label(ledger->profile, "(no stack)");
     stack->track = (is_whole && ledger->unsaved ? profile_add_track : profile_track)(
         ledger->profile, ledger->process, KIND_MALLOC, frames, depth);
+    ledger->track_frames += depth;
     if (is_whole)
         share_frames(ledger, stack);
 }
@@ -103,6 +105,7 @@ static void release_batches(struct ledger *ledger, struct sort *sort, struct tra
 static void close_stack(struct ledger *ledger, struct stack *stack)
 {
     struct mass born = {0};
+    uint32_t dead = stack->track->dead.count;
     while (stack->active_sorts) {
         struct sort *sort = &ledger->sorts.items[stack->active_sorts - 1];
         mass_add(&born, mass_of(sort, sort->births - 1), 1);
@@ -117,6 +120,8 @@ static void close_stack(struct ledger *ledger, struct stack *stack)
         sort->births = 0;
         stack->active_sorts = sort->next_active;
     }
+    ledger->deaths += stack->track->dead.count - dead;
+    ledger->histories++;
     struct level *level = track_level(stack->track, profile_last_tick(ledger->profile), 0);
     level->low += (float)stack->bytes.low;
     level->high += (float)stack->bytes.high;
@@ -163,6 +168,14 @@ void ledger_close_epoch(struct ledger *ledger, uint64_t time_ms, struct reading 
              .meters = {
                  [METER_HEAP] = heap, [METER_RESIDENT] = resident, [METER_CHARGED] = resident}});
     ledger->heap.low = ledger->heap.high = ledger->heap.live;
+}
+
+const char *ledger_excess(const struct ledger *ledger)
+{
+    return ledger->histories > SERIES_MAX_ROWS ||
+                   ledger->deaths + ledger->batches.count > SERIES_MAX_ROWS
+               ? "the limit is 50 million changes of stacks over time"
+               : limit_exceeded(LIMIT_TRACK_FRAMES, ledger->track_frames);
 }
 
 void ledger_activate(struct ledger *ledger, struct sort *sort)

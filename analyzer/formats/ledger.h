@@ -61,6 +61,7 @@ struct ledger {
     struct intern cut_stacks; /* they follow the whole ones in `stacks` */
     ARRAY(uint32_t) active_stacks;
     struct tide heap;
+    uint64_t histories, deaths, track_frames; /* in the profile so far */
 };
 
 /* Adds a process to the profile. */
@@ -77,6 +78,9 @@ void ledger_add_sort(struct ledger *ledger, uint64_t size, uint32_t trace);
 
 /* Adds a tick, and the process's gauge for it. */
 void ledger_close_epoch(struct ledger *ledger, uint64_t time_ms, struct reading resident);
+
+/* NULL, or the limit that the epochs so far exceed. */
+const char *ledger_excess(const struct ledger *ledger);
 
 /* After the last epoch: gives the tracks their live blocks. */
 void ledger_finish(struct ledger *ledger);

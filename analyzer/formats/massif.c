@@ -232,6 +232,10 @@ static const char *read_line(void *context, char *line)
         return "the node is cut off";
     if (series->counts.count + reader->branches.count > SERIES_MAX_ITEMS)
         return "the limit is 10 million snapshots and different nodes";
+    const char *excess = limit_exceeded(LIMIT_TEXT_BYTES, reader->descriptions.bytes)
+                             ?: limits_exceeded_by(series->profile);
+    if (excess)
+        return excess;
     if (reader->in_tree)
         return read_node(reader, line);
     if (reader->in_snapshot)

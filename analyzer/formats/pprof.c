@@ -116,6 +116,7 @@ struct reader {
     const Pprof__Profile *message;
     entry_list mappings, functions, locations;
     int bytes, blocks, allocated_bytes, allocated_blocks; /* which of a sample's values each is */
+    uint64_t text_bytes; /* counted at each use, since many messages may share a long text */
     const char *fault;
 };
 
@@ -128,10 +129,12 @@ static void reader_release(struct reader *reader)
 
 static const char *text_of(struct reader *reader, int64_t index)
 {
-    if ((uint64_t)index < reader->message->n_strings)
-        return reader->message->strings[index];
-    reader->fault = "a text is not in the table of strings";
-    return "";
+    if ((uint64_t)index >= reader->message->n_strings)
+        reader->fault = "a text is not in the table of strings";
+    const char *text = reader->fault ? "" : reader->message->strings[index];
+    reader->text_bytes += strlen(text);
+    reader->fault = reader->fault ?: limit_exceeded(LIMIT_TEXT_BYTES, reader->text_bytes);
+    return text;
 }
 
 static int column_of(struct reader *reader, const char *type)
@@ -287,7 +290,8 @@ bool pprof_read(struct series *series, struct input *input, struct error *error)
         .series = series, .message = pprof__profile__unpack(&allocator, size, all.at)};
     if (!reader.message)
         return fail(error, "%s is invalid before byte %zu: %s", input->name, size,
-                    arena.left ? "a message is malformed" : "it has too many messages");
+                    arena.left ? "a message is malformed"
+                               : "the limit is 2 GB for its messages in memory");
     if (!find_columns(&reader) && !reader.fault && reader.message->n_sample_types)
         return fail(
             error, "%s is a profile of %s, and does not say what a heap holds", input->name,

@@ -27,9 +27,14 @@ uint32_t series_stand_in(struct series *series, const char *name)
 
 const char *series_add(struct series *series, uint32_t stack, struct stock stock)
 {
-    if (series->rows.count >= SERIES_MAX_ROWS || series->frames.count >= 4U * SERIES_MAX_ROWS ||
-        series->counts.count >= SERIES_MAX_ITEMS || series->stacks.count >= SERIES_MAX_ITEMS)
-        return "the limit is 10 million samples and stacks, and 50 million rows in all";
+    if (series->rows.count >= SERIES_MAX_ROWS || series->counts.count >= SERIES_MAX_ITEMS)
+        return "the limit is 10 million samples, and 50 million rows in all";
+    const char *excess =
+        limit_exceeded(LIMIT_TRACKS, series->stacks.count)
+            ?: limit_exceeded(LIMIT_TRACK_FRAMES, series->frames.count - series->stacks.count)
+                   ?: limits_exceeded_by(series->profile);
+    if (excess)
+        return excess;
     if (stock.bytes <= 0 && stock.allocated_bytes <= 0)
         return NULL;
     PUSH(series->rows,

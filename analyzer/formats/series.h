@@ -7,10 +7,11 @@
 #include "formats/binaries.h"
 #include "formats/import.h"
 #include "profile/census.h"
+#include "profile/limits.h"
 
 enum {
     SERIES_MAX_ROWS = 50000000,
-    /* Of whatever else a reader keeps a list of: counts, frames, or the stacks of one dump. */
+    /* Of whatever else a reader keeps a list of: counts, texts, or the stacks of one dump. */
     SERIES_MAX_ITEMS = 10000000,
 };
 
@@ -104,5 +105,5 @@ void series_release(struct series *series);
  */
 void series_line_up(struct series *series, bool one_process);
 
-/* The counts of each process must be together, and in order of time. */
-void series_lay_out(struct series *series);
+/* The counts of each process must be together, and in order of time. Returns NULL, or a limit. */
+const char *series_lay_out(struct series *series) MUST_CHECK;

@@ -231,7 +231,21 @@ static void read_track(struct cursor *cursor, struct profile *profile)
     track->ageless = has_more(cursor) && get(cursor);
 }
 
-static void read_cohort(struct cursor *cursor, struct track *track, uint32_t epoch)
+/* Nearly all live cohorts are listed in order of birth. Each other one moves those after it. */
+enum { MAX_MOVED_COHORTS = 1 << 28 };
+
+static void set_alive(struct cursor *cursor, struct track *track, const struct cohort *cohort,
+                      uint64_t *moved)
+{
+    uint32_t before = track->alive.count;
+    struct cohort *place = track_alive(track, cohort->birth, cohort->thread);
+    place->mass = cohort->mass;
+    *moved += track->alive.count > before ? (uint64_t)(&LAST(track->alive) - place) : 0;
+    if (*moved > MAX_MOVED_COHORTS)
+        refuse(cursor, "live cohorts are far out of order");
+}
+
+static void read_cohort(struct cursor *cursor, struct track *track, uint32_t epoch, uint64_t *moved)
 {
     struct cohort cohort = {.death = EPOCH_NEVER};
     cohort.birth = (uint16_t)(epoch - get_below(cursor, epoch + 1, "an epoch is out of range"));
@@ -253,10 +267,11 @@ static void read_cohort(struct cursor *cursor, struct track *track, uint32_t epo
     if (span)
         PUSH(track->dead, cohort);
     else
-        track_alive(track, cohort.birth, cohort.thread)->mass = *mass;
+        set_alive(cursor, track, &cohort, moved);
 }
 
-static void read_history(struct cursor *cursor, struct track *track, uint32_t epoch)
+static void read_history(struct cursor *cursor, struct track *track, uint32_t epoch,
+                         uint64_t *moved)
 {
     if (get(cursor)) {
         struct level level = {.epoch = epoch};
@@ -269,7 +284,7 @@ static void read_history(struct cursor *cursor, struct track *track, uint32_t ep
         PUSH(track->levels, level);
     }
     for (uint64_t count = get(cursor); count && !cursor->fault; count--)
-        read_cohort(cursor, track, epoch);
+        read_cohort(cursor, track, epoch, moved);
 }
 
 static void read_mark(struct cursor *cursor, struct profile *profile)
@@ -302,6 +317,62 @@ static void (*const readers[RECORD_COUNT])(struct cursor *, struct profile *) = 
     [RECORD_STATUS] = read_status, [RECORD_THREAD] = read_thread, [RECORD_TRACK] = read_track,
     [RECORD_MARK] = read_mark,     [RECORD_END] = read_end,       [RECORD_LAPSE] = read_lapse,
 };
+
+static void pass_over(struct cursor *cursor, uint64_t numbers)
+{
+    while (numbers-- && has_more(cursor))
+        get(cursor);
+}
+
+/* A record cannot have more items than bytes. If it says so, decoding will name that fault. */
+static uint64_t get_count(struct cursor *cursor)
+{
+    return get_below(cursor, (uint64_t)(cursor->end - cursor->at), "");
+}
+
+static void count_record(uint64_t *of, uint64_t type, struct cursor *record)
+{
+    /* How many numbers stand before the counts. docs/format.md has the fields. */
+    enum { BEFORE_METERS = 9, METER = 3, BEFORE_OUTFLOWS = 2, BEFORE_DEPTH = 3, LEVEL = 5 };
+    of[LIMIT_TICKS] += type == RECORD_TICK;
+    of[LIMIT_MODULES] += type == RECORD_MODULE;
+    of[LIMIT_FRAMES] += type == RECORD_FRAME;
+    of[LIMIT_PROCESSES] += type == RECORD_PROCESS;
+    of[LIMIT_THREADS] += type == RECORD_THREAD;
+    of[LIMIT_MARKS] += type == RECORD_MARK || type == RECORD_LAPSE;
+    if (type == RECORD_HISTORY) {
+        of[LIMIT_HISTORIES]++;
+        get(record);
+        pass_over(record, get(record) ? LEVEL : 0);
+        of[LIMIT_COHORTS] += get_count(record);
+    } else if (type == RECORD_TRACK) {
+        of[LIMIT_TRACKS]++;
+        pass_over(record, BEFORE_DEPTH);
+        of[LIMIT_TRACK_FRAMES] += get_count(record);
+    } else if (type == RECORD_STATUS) {
+        of[LIMIT_STATUSES]++;
+        pass_over(record, BEFORE_METERS);
+        pass_over(record, METER * get_count(record) + BEFORE_OUTFLOWS);
+        of[LIMIT_OUTFLOWS] += get_count(record);
+    } else if (type == RECORD_NAMES) {
+        get(record);
+        of[LIMIT_SYMBOLS] += get_count(record);
+    }
+}
+
+const char *recording_count(struct amounts *amounts, const uint8_t *records, size_t *size)
+{
+    struct cursor all = {records, records + *size, NULL};
+    while (has_more(&all)) {
+        uint64_t type = get(&all);
+        struct cursor record = get_bytes(&all, *size);
+        if (all.fault)
+            break;
+        count_record(amounts->of, type, &record);
+        *size = (size_t)(all.end - all.at);
+    }
+    return limits_exceeded(*amounts);
+}
 
 /* A history record that has yet to be read. */
 struct pending {
@@ -339,6 +410,17 @@ static bool check_tracks(struct decoder *decoder, size_t last_offset)
     return distinct;
 }
 
+/* A process has a status at each tick of its life, and costs as much where those are left out. */
+static bool check_lives(struct decoder *decoder, size_t last_offset)
+{
+    uint64_t ticks = 0;
+    FOR_EACH(process, decoder->profile->processes)
+        if ((*process)->gauges.count)
+            ticks += LAST((*process)->gauges).epoch - (*process)->gauges.items[0].epoch + 1;
+    *decoder->fault = (struct record_fault){limit_exceeded(LIMIT_STATUSES, ticks), last_offset};
+    return !decoder->fault->cause;
+}
+
 static bool read_all_but_histories(struct decoder *decoder, size_t size)
 {
     enum { TRACKS_AT_ONCE = 64 };
@@ -364,7 +446,7 @@ static bool read_all_but_histories(struct decoder *decoder, size_t size)
             return false;
         }
     }
-    return check_tracks(decoder, offset);
+    return check_tracks(decoder, offset) && check_lives(decoder, offset);
 }
 
 /*
@@ -379,6 +461,7 @@ static bool read_histories(struct decoder *decoder)
     AUTO_BUCKETS struct buckets buckets =
         buckets_of(decoder->pending_tracks.items, decoder->pending.count, profile->tracks.count);
     struct track draft = {0};
+    uint64_t moved = 0;
     for (uint32_t number = 0, at = 0; number < profile->tracks.count && !decoder->fault->cause;
          number++) {
         struct track *track = profile->tracks.items[number];
@@ -392,7 +475,7 @@ static bool read_histories(struct decoder *decoder)
             const struct pending *pending = &all[buckets.order[at]];
             const uint8_t *start = decoder->records + pending->offset;
             struct cursor record = {start, start + pending->size, NULL};
-            read_history(&record, &draft, pending->epoch);
+            read_history(&record, &draft, pending->epoch, &moved);
             *decoder->fault = (struct record_fault){record.fault, pending->offset};
         }
         COPY(track->alive, draft.alive);

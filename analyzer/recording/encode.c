@@ -11,6 +11,7 @@
 
 #include "base/progress.h"
 #include "profile/retime.h"
+#include "recording/decode.h"
 #include "recording/format.h"
 
 /* Ticks are packed into one frame until it has this much, to give zstd something to work with. */
@@ -27,6 +28,9 @@ struct encoder {
     uint32_t *due;
     /* How many of each the recording holds. */
     uint32_t ticks, modules, frames, names, processes, tracks, marks;
+    struct amounts amounts;
+    uint64_t bytes;     /* the greater of packed and unpacked, for each frame */
+    const char *excess; /* the limit that has stopped it, or NULL */
 };
 
 static inline void put_to(buffer *bytes, uint64_t number)
@@ -322,10 +326,17 @@ static bool flush(struct encoder *encoder, encoder_sink *sink, void *context)
     AUTO_FREE void *packed = xcalloc(room, 1);
     size_t size =
         ZSTD_compress2(encoder->zstd, packed, room, encoder->frame.items, encoder->frame.count);
-    encoder->frame.count = 0;
     if (ZSTD_isError(size))
         out_of_memory();
-    return sink(context, packed, size);
+    size_t unpacked = encoder->frame.count;
+    encoder->frame.count = 0;
+    encoder->bytes += size > unpacked ? size : unpacked;
+    encoder->excess = unpacked > RECORDING_MAX_FRAME_BYTES ? "the limit is 256 MiB for one tick"
+                      : FORMAT_HEADER_BYTES + encoder->bytes > RECORDING_MAX_UNPACKED_BYTES
+                          ? RECORDING_TOO_MANY_BYTES
+                          : recording_count(&encoder->amounts, encoder->frame.items, &unpacked);
+    errno = EFBIG;
+    return !encoder->excess && sink(context, packed, size);
 }
 
 static bool put_news(struct encoder *encoder, encoder_sink *sink, void *context)
@@ -360,6 +371,11 @@ void encoder_tighten(struct encoder *encoder)
 {
     encoder->tight = true;
     ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_compressionLevel, TIGHT_LEVEL);
+}
+
+const char *encoder_excess(const struct encoder *encoder)
+{
+    return encoder->excess;
 }
 
 void encoder_free(struct encoder *encoder)

@@ -14,6 +14,9 @@ void encoder_free(struct encoder *encoder);
 /* From now on it takes longer, to make smaller files. */
 void encoder_tighten(struct encoder *encoder);
 
+/* Nothing is emitted that a reader would refuse. After such a failure, this names the limit. */
+const char *encoder_excess(const struct encoder *encoder);
+
 /* Emits a whole recording. It tidies the profile, and marks all of it as saved. */
 bool encoder_begin(struct encoder *encoder, struct profile *profile, encoder_sink *sink,
                    void *context) MUST_CHECK;

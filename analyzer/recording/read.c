@@ -10,8 +10,6 @@
 #include "recording/decode.h"
 #include "recording/format.h"
 
-#define MAX_FRAME_BYTES ((size_t)256 << 20)
-
 bool recording_has_magic(const void *data, size_t size)
 {
     return size &&
@@ -65,9 +63,11 @@ static void unpacked_release(struct unpacked *unpacked)
     free(unpacked->frames.items);
 }
 
-/* False if there is too much. */
-static bool unpack(struct unpacked *unpacked, const uint8_t *data, size_t size)
+/* Returns NULL, or the limit that the records exceed. */
+static const char *unpack(struct unpacked *unpacked, const uint8_t *data, size_t size)
 {
+    struct amounts amounts = {0};
+    size_t uncounted = 0;
     __attribute__((cleanup(free_context))) ZSTD_DCtx *zstd = ZSTD_createDCtx();
     progress_step("unpacking", size);
     for (size_t packed; unpacked->end < size; unpacked->end += packed) {
@@ -76,13 +76,13 @@ static bool unpack(struct unpacked *unpacked, const uint8_t *data, size_t size)
         packed = ZSTD_findFrameCompressedSize(frame, size - unpacked->end);
         size_t length = ZSTD_getFrameContentSize(frame, size - unpacked->end),
                used = unpacked->records.count;
-        if (ZSTD_isError(packed) || length > MAX_FRAME_BYTES) {
+        if (ZSTD_isError(packed) || length > RECORDING_MAX_FRAME_BYTES) {
             unpacked->trouble =
                 ZSTD_getErrorCode(packed) == ZSTD_error_srcSize_wrong ? "cut off" : "damaged";
             break;
         }
         if (used + length > RECORDING_MAX_UNPACKED_BYTES)
-            return false;
+            return RECORDING_TOO_MANY_BYTES;
         if (used + length >= unpacked->records.room)
             SET_ROOM(unpacked->records, used + used / 2 + length + 1);
         if (ZSTD_decompressDCtx(zstd, unpacked->records.items + used, length, frame, packed) !=
@@ -90,10 +90,17 @@ static bool unpack(struct unpacked *unpacked, const uint8_t *data, size_t size)
             unpacked->trouble = "damaged";
             break;
         }
+        if (!length)
+            continue;
         PUSH(unpacked->frames, (struct origin){used, unpacked->end});
         unpacked->records.count += (uint32_t)length;
+        const uint8_t *records = unpacked->records.items + used - uncounted;
+        uncounted += length;
+        const char *excess = recording_count(&amounts, records, &uncounted);
+        if (excess)
+            return excess;
     }
-    return true;
+    return NULL;
 }
 
 struct profile *recording_parse(const void *data, size_t size, const char *name, bool *whole,
@@ -103,8 +110,9 @@ struct profile *recording_parse(const void *data, size_t size, const char *name,
         return NULL;
     __attribute__((cleanup(unpacked_release))) struct unpacked unpacked = {.end =
                                                                                FORMAT_HEADER_BYTES};
-    if (!unpack(&unpacked, data, size)) {
-        error_set(error, "%s unpacks to over %zu MiB", name, RECORDING_MAX_UNPACKED_BYTES >> 20);
+    const char *excess = unpack(&unpacked, data, size);
+    if (excess) {
+        error_set(error, "%s holds too much: %s", name, excess);
         return NULL;
     }
     struct record_fault fault;

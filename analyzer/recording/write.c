@@ -252,7 +252,8 @@ bool recorder_save(struct recorder *recorder, struct profile *profile, bool renu
         recorder->synced_ms = LAST(profile->ticks);
         recorder->intact = fdatasync(recorder->file) == 0;
     }
-    return recorder->intact || fail(error, "cannot write %s: %s", recorder->path, strerror(errno));
+    return recorder->intact || fail(error, "cannot write %s: %s", recorder->path,
+                                    encoder_excess(recorder->encoder) ?: strerror(errno));
 }
 
 void recorder_compact(struct recorder *recorder, struct profile *profile)

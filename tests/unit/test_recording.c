@@ -247,7 +247,30 @@ TEST(coarsening_changes_no_verdict)
     }
 }
 
-RUN_TESTS(CASE(a_recording_reads_back_as_the_profile_that_was_written),
+TEST(what_a_reader_would_refuse_is_not_written)
+{
+    struct tape tape = {0};
+    struct world *world = play(1, 10000, 10, &tape);
+    struct profile *profile = world->profile;
+    uint32_t ticks = profile->ticks.count;
+    PUSH(profile->ticks, LAST(profile->ticks) + 1);
+    while (profile->marks.count <= 1000000)
+        PUSH(profile->marks, (struct mark){LAST(profile->ticks), ""});
+    assert_false(encoder_continue(tape.encoder, profile, append, &tape));
+    assert_string_equal(encoder_excess(tape.encoder), "the limit is 1 million marks");
+    AUTO_PROFILE struct profile *kept = parse(&tape);
+    assert_int_equal(kept->ticks.count, ticks);
+
+    profile->marks.count--;
+    rewrite(&tape, profile);
+    AUTO_PROFILE struct profile *caught_up = parse(&tape);
+    assert_int_equal(caught_up->marks.count, 1000000);
+    release(&tape);
+    world_free(world);
+}
+
+RUN_TESTS(CASE(what_a_reader_would_refuse_is_not_written),
+CASE(a_recording_reads_back_as_the_profile_that_was_written),
           CASE(a_recording_cut_at_any_byte_reads_as_the_run_up_to_there),
           CASE(compacting_makes_a_smaller_file_of_the_same_run),
           CASE(a_sum_of_histories_is_what_its_tracks_held_at_each_tick),
