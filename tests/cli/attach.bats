@@ -187,6 +187,16 @@ briefly() {
     finish_target
 }
 
+@test "a thread that is always busy with I/O" {
+    for setting in ALONE=1 THREAD=1; do
+        start target env $setting running copy 600
+        for _ in {1..5}; do
+            briefly
+        done
+        finish_target
+    done
+}
+
 @test "a call that is interrupted resumes, and a signal still ends it" {
     for call in read epoll_wait poll nanosleep sigtimedwait pause; do
         start target env CALL=$call running blocked 600

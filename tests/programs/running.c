@@ -297,6 +297,35 @@ static void spin(double seconds)
     compute(&expected);
 }
 
+/* Where an attach cannot use it. */
+static void *wait_for_lock(void *taken)
+{
+    pthread_mutex_lock(taken);
+    return NULL;
+}
+
+/* Nearly always in a call that neither waits nor blocks. With a thread, glibc makes it another way.
+ */
+static void copy(double seconds)
+{
+    static char buffer[2 << 20];
+    static pthread_mutex_t taken = PTHREAD_MUTEX_INITIALIZER;
+    pthread_t thread;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    pthread_mutex_lock(&taken);
+    require(!getenv("THREAD") || !pthread_create(&thread, NULL, wait_for_lock, &taken), "thread");
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int file = memfd_create("copied", 0);
+    alarm((unsigned)seconds);
+    ready();
+    while (!stopping)
+        require(pwrite(file, buffer, sizeof buffer, 0) == sizeof buffer &&
+                    pread(file, buffer, sizeof buffer, 0) == sizeof buffer,
+                "copying");
+}
+
 static void block_in(const char *call, int *pipe_ends, int seconds)
 {
     char byte;
@@ -479,6 +508,6 @@ static void children(double seconds)
 
 MODES(MODE(leak), MODE(late), MODE(slow_cache), MODE(mixed_cache), MODE(leak_beside_cache),
       MODE(leak_beside_mixed_cache), MODE(leak_like_cache), MODE(mapped_cache), MODE(stored_free),
-      MODE(stored_cache), MODE(busy), MODE(spin), MODE(blocked), MODE(in_loader), MODE(in_handler),
-      MODE(mild_filter), MODE(harsh_filter), MODE(exec_later), MODE(stalls), MODE(pairs),
-      MODE(children))
+      MODE(stored_cache), MODE(busy), MODE(spin), MODE(copy), MODE(blocked), MODE(in_loader),
+      MODE(in_handler), MODE(mild_filter), MODE(harsh_filter), MODE(exec_later), MODE(stalls),
+      MODE(pairs), MODE(children))

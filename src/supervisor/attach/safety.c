@@ -15,10 +15,12 @@ struct safety {
     const struct target *target;
     Dwfl *dwfl;
     ARRAY(char *) files;
+    ARRAY(Elf64_Sym) plain_calls;
     const struct stop *stop;
     enum object_role roles[MAX_FRAMES];
     size_t count;
     bool blind_top;
+    bool only_libc; /* so far, and without a signal frame */
 };
 
 static const Elf64_Phdr *find_part(const struct object *object, uint32_t type, uint64_t holding)
@@ -102,6 +104,28 @@ static bool give_registers(Dwfl_Thread *thread, void *context)
                                        ((struct safety *)context)->stop->registers);
 }
 
+/*
+ * These do nothing but make one system call. From glibc 2.41 they make it through up to three more
+ * functions, which see to cancellation.
+ */
+static void find_plain_calls(struct safety *safety)
+{
+    static const char *const names[] = {"read",    "readv",    "pread64", "recv",   "recvfrom",
+                                        "recvmsg", "recvmmsg", "write",   "writev", "pwrite64",
+                                        "send",    "sendto",   "sendmsg"};
+    const struct object *libc = target_object(safety->target, OBJECT_LIBC);
+    for (size_t i = 0; libc && i < COUNT_OF(names); i++)
+        PUSH(safety->plain_calls, target_symbol(safety->target, libc, names[i]));
+}
+
+static bool is_in_plain_call(const struct safety *safety, uint64_t address)
+{
+    FOR_EACH(call, safety->plain_calls)
+        if (address - call->st_value < call->st_size)
+            return true;
+    return false;
+}
+
 struct safety *safety_new(const struct target *target)
 {
     static const Dwfl_Callbacks files = {.find_elf = find_elf, .find_debuginfo = find_nothing};
@@ -109,6 +133,7 @@ struct safety *safety_new(const struct target *target)
                                                   give_registers};
     struct safety *safety = xcalloc(1, sizeof *safety);
     safety->target = target;
+    find_plain_calls(safety);
     if (!(safety->dwfl = dwfl_begin(&files)))
         out_of_memory();
     FOR_EACH(object, target->objects) {
@@ -134,6 +159,7 @@ void safety_free(struct safety *safety)
     FOR_EACH(file, safety->files)
         free(*file);
     free(safety->files.items);
+    free(safety->plain_calls.items);
     free(safety);
 }
 
@@ -158,6 +184,10 @@ static int note_frame(Dwfl_Frame *frame, void *context)
     /* Beyond a frame without tables, libdw would go on by guessing. */
     bool goes_on = object && has_tables(safety->dwfl, pc);
     safety->blind_top |= !goes_on && !safety->count;
+    safety->only_libc &= object && object->role == OBJECT_LIBC && !(is_exact && safety->count);
+    /* Such a call counts as one frame, however many it takes. */
+    if (safety->only_libc && is_in_plain_call(safety, pc))
+        safety->count = 0;
     safety->roles[safety->count++] = object ? object->role : OBJECT_ORDINARY;
     return goes_on && safety->count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
@@ -167,6 +197,7 @@ bool safety_allows(struct safety *safety, const struct stop *stop)
     safety->stop = stop;
     safety->count = 0;
     safety->blind_top = false;
+    safety->only_libc = true;
     dwfl_getthread_frames(safety->dwfl, stop->tid, note_frame, safety);
     return safety_judge(safety->roles, safety->count, safety->blind_top, stop);
 }
