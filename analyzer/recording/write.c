@@ -86,6 +86,8 @@ static int take_turn(const char *path)
     return folder;
 }
 
+#define AUTO_TURN AUTO_CLOSE __attribute__((unused))
+
 static char *numbered(const char *path, int number)
 {
     return number ? xasprintf("%s.%d", path, number) : xstrdup(path);
@@ -131,7 +133,7 @@ static int rotate(const char *path)
 
 struct recorder *recorder_open(const char *path, struct error *error)
 {
-    AUTO_CLOSE int turn = take_turn(path);
+    AUTO_TURN int turn = take_turn(path);
     /* Renames must act on the file that a link names, and not on the link. */
     AUTO_FREE char *real = realpath(path, NULL);
     const char *target = real ?: path;
@@ -190,7 +192,7 @@ static char *present_path(const struct recorder *recorder)
 /* A run that has been moved aside may still be writing the draft that it began under this name. */
 static int open_draft(const struct recorder *recorder, char **draft)
 {
-    AUTO_CLOSE int turn = take_turn(recorder->path);
+    AUTO_TURN int turn = take_turn(recorder->path);
     *draft = present_path(recorder);
     do {
         AUTO_FREE char *shorter = *draft;
@@ -205,7 +207,7 @@ static int open_draft(const struct recorder *recorder, char **draft)
 
 static bool put_in_place(const struct recorder *recorder, const char *draft)
 {
-    AUTO_CLOSE int turn = take_turn(recorder->path);
+    AUTO_TURN int turn = take_turn(recorder->path);
     AUTO_FREE char *path = present_path(recorder);
     /* Its own file was deleted, and the name has passed to another run. */
     if (!is_at(recorder, path) && is_claimed(path) && rotate(path) < 0)
@@ -284,7 +286,7 @@ void recorder_close(struct recorder *recorder)
 static void recorder_cancel(struct recorder *recorder)
 {
     if (recorder && !recorder->discards) {
-        AUTO_CLOSE int turn = take_turn(recorder->path);
+        AUTO_TURN int turn = take_turn(recorder->path);
         AUTO_FREE char *path = present_path(recorder);
         int rotated = is_at(recorder, recorder->path) ? recorder->rotated : 0;
         if (is_at(recorder, path))

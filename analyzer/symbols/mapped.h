@@ -20,7 +20,7 @@ struct mapped_guard {
  */
 struct mapped_guard mapped_guard_begin(void);
 void mapped_guard_end(const struct mapped_guard *guard);
-#define AUTO_MAPPED_GUARD __attribute__((cleanup(mapped_guard_end)))
+#define AUTO_MAPPED_GUARD __attribute__((cleanup(mapped_guard_end), unused))
 
 /* Whether that has happened under this guard. */
 bool mapped_guard_has_tripped(const struct mapped_guard *guard);
