@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "commands/commands.h"
-#include "supervisor/relay.h"
+#include "supervisor/stand_in.h"
 #include "views/notices.h"
 #include "views/ticker.h"
 
@@ -117,8 +117,10 @@ static int dispatch(int argc, char **argv, struct error *error)
 
 int main(int argc, char **argv)
 {
-    if (argc == 2 && equals(argv[1], RELAY_WITNESS_OPTION))
-        relay_bear_witness();
+    if (argc == 2 && equals(argv[1], WITNESS_OPTION))
+        witness_main();
+    if (argc == 3 && equals(argv[1], STAND_IN_OPTION))
+        stand_in_main(argv[2]);
     struct error error = {""};
     int status = dispatch(argc, argv, &error);
     if ((fflush(stdout) != 0 || ferror(stdout)) && !*error.message) {
@@ -127,5 +129,6 @@ int main(int argc, char **argv)
     }
     if (*error.message)
         notice("%s", error.message);
+    notices_flush();
     return status;
 }

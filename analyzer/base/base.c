@@ -8,8 +8,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static void (*on_no_memory)(void);
+
+void out_of_memory_instead(void (*last_resort)(void))
+{
+    on_no_memory = last_resort;
+}
+
 void out_of_memory(void)
 {
+    if (on_no_memory)
+        on_no_memory();
     static const char message[] = "heaptrend: out of memory\n";
     _exit(write(STDERR_FILENO, message, sizeof message - 1) < 0 ? 1 : 2);
 }

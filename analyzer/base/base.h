@@ -13,6 +13,8 @@
 
 /* Running out of memory ends the process, so check a length from input against a limit first. */
 _Noreturn void out_of_memory(void);
+/* Has it call this instead, which must not return. */
+void out_of_memory_instead(void (*last_resort)(void));
 void *xmalloc(size_t size) __attribute__((returns_nonnull, malloc));
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 char *xstrdup(const char *text) __attribute__((returns_nonnull, malloc));

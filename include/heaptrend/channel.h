@@ -21,6 +21,7 @@
 #define CHANNEL_VARIABLE "HEAPTREND_RUN"
 #define CHANNEL_PAUSED ":paused"
 #define CHANNEL_PREFIX "heaptrend."
+#define CHANNEL_FOLDER "/tmp"
 
 enum {
     CHANNEL_NAME_CHARS = sizeof CHANNEL_PREFIX - 1 + 16,
@@ -29,7 +30,7 @@ enum {
 };
 
 enum channel_request {
-    CHANNEL_CHECK_IN = 1, /* carries the segment's descriptor; no reply */
+    CHANNEL_CHECK_IN = 1, /* carries the segment's descriptor, or `blind`; no reply */
     CHANNEL_SNAPSHOT,     /* the reply carries the recording's descriptor */
     CHANNEL_PEEK,         /* the same, as of the latest tick */
     CHANNEL_PAUSE,
@@ -57,7 +58,8 @@ static inline socklen_t channel_address(struct sockaddr_un *address, const char 
                                         enum channel_way way)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    char *end = way == CHANNEL_PATH ? stpcpy(address->sun_path, "/tmp/.") : address->sun_path + 1;
+    char *end = way == CHANNEL_PATH ? stpcpy(address->sun_path, CHANNEL_FOLDER "/.")
+                                    : address->sun_path + 1;
     return (socklen_t)((char *)mempcpy(end, name, CHANNEL_NAME_CHARS) - (char *)address);
 }
 

@@ -40,7 +40,8 @@ int command_attach(const struct settings *settings, struct error *error)
     struct record record;
     struct listener listener;
     AUTO_FREE char *library = launch_find_library(error);
-    if (!library || !record_prepare(&record, settings, error) || !listener_open(&listener, error))
+    if (!library || !record_prepare(&record, settings, RELAY_ATTACHED, error) ||
+        !listener_open(&listener, error))
         return STATUS_ERROR;
     ticker_about("pid %d", pid);
     progress_step("attaching", 0);
@@ -51,16 +52,15 @@ int command_attach(const struct settings *settings, struct error *error)
         return STATUS_ERROR;
     }
 
-    launch_release_descriptors();
     AUTO_FREE char *program = procfs_link(pid, "exe");
     AUTO_FREE char *name = procfs_thread_name(pid, 0) ?: xstrdup("process");
     struct supervision *supervision = &record.supervision;
     supervision->pid = pid;
     supervision->program = program ?: name;
-    supervision->attached = supervision->detached = true;
     supervision->duration_ms = (uint64_t)duration_ms;
     supervision->origin_ns = clock_ns(CLOCK_MONOTONIC);
     supervision->listener = &listener;
+    record_begin(&record);
     announce(pid, name, duration_ms);
     record_to_end(&record, name);
     return STATUS_OK;

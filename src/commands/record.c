@@ -1,7 +1,11 @@
 #include "commands/record.h"
 
+#include <errno.h>
+
 #include "exporter/exporter.h"
 #include "supervisor/archive.h"
+#include "supervisor/launch.h"
+#include "supervisor/stand_in.h"
 #include "views/names.h"
 #include "views/notices.h"
 #include "views/ticker.h"
@@ -22,6 +26,7 @@ static void report(const struct profile *profile, const char *path)
         fprintf(out, "Recording: %s\n", safe);
     memory_close(out);
     ticker_stop();
+    notices_flush();
     fputs(text, stderr);
 }
 
@@ -38,10 +43,26 @@ static struct recorder *open_recorder(const char *path, const char *pruned_progr
     return recorder;
 }
 
-bool record_prepare(struct record *record, const struct settings *settings, struct error *error)
+bool record_prepare(struct record *record, const struct settings *settings, enum relay_mode mode,
+                    struct error *error)
 {
-    *record = (struct record){.settings = settings, .supervision.detached = settings->detach};
+    /* Its thread may still be waiting for a signal when the command returns. */
+    static struct relay relay;
+    relay_init(&relay, mode);
+    *record = (struct record){.settings = settings, .relay = &relay, .supervision.relay = &relay};
     return exporter_open(&record->exporter, settings, error);
+}
+
+void record_begin(struct record *record)
+{
+    launch_release_descriptors();
+    struct sockaddr_un socket_file = listener_file(record->supervision.listener);
+    bool started = relay_start(record->relay, record->supervision.pid, &socket_file);
+    int cause = errno;
+    stand_in_prepare(record->relay);
+    if (!started)
+        stand_in_take_over(strerror(cause));
+    listener_sweep();
 }
 
 int record_to_end(struct record *record, const char *name)
@@ -51,14 +72,13 @@ int record_to_end(struct record *record, const char *name)
     AUTO_FREE char *path = output ? xstrdup(output) : archive_name(name, supervision->pid);
     supervision->recorder = open_recorder(path, output ? NULL : name);
     supervision->observer = exporter_observer(record->exporter);
-    int status;
     bool saved;
-    struct profile *profile = supervise(supervision, &status, &saved);
+    struct profile *profile = supervise(supervision, &saved);
     AUTO_FREE char *kept = saved ? recorder_name(supervision->recorder, path) : NULL;
     recorder_close(supervision->recorder);
     listener_close(supervision->listener);
     exporter_close(record->exporter);
     report(profile, kept);
     profile_free(profile);
-    return status;
+    return relay_finish(record->relay);
 }

@@ -6,13 +6,18 @@
 
 struct record {
     const struct settings *settings;
+    struct relay *relay;
     struct supervision supervision;
     struct exporter *exporter;
 };
 
 /* Applies the options. Call it before the program is touched, since it may refuse them. */
-bool record_prepare(struct record *record, const struct settings *settings, struct error *error)
-    MUST_CHECK;
+bool record_prepare(struct record *record, const struct settings *settings, enum relay_mode mode,
+                    struct error *error) MUST_CHECK;
+
+/* Call as soon as the program runs. From here on its signals and status are safe from any failure.
+ */
+void record_begin(struct record *record);
 
 /*
  * Records until the supervision ends, closes its listener, and reports on stderr. `name` goes into

@@ -21,7 +21,14 @@ int command_run(const struct settings *settings, struct error *error)
     if (settings->force_gc && force_gc_ms < 1)
         return refuse(error, "--force-gc needs a duration of at least 1ms, such as 30s");
     struct record record;
-    if (!record_prepare(&record, settings, error))
+    /*
+     * Nothing can run beside a container's pid 1: an orphan becomes its child, and all are killed
+     * when it ends. So there heaptrend keeps that pid, and ends when the program does.
+     */
+    enum relay_mode mode = !settings->detach ? RELAY_DESCENDANTS
+                           : getpid() == 1   ? RELAY_PROGRAM
+                                             : RELAY_DETACHED;
+    if (!record_prepare(&record, settings, mode, error))
         return STATUS_ERROR;
     const char *name = settings->operands[0];
     char found[PATH_MAX];
@@ -41,7 +48,7 @@ int command_run(const struct settings *settings, struct error *error)
     /* Only the running program shows whether its Haskell heap can be counted. */
     blind = blind == BLIND_HASKELL ? BLIND_NOT : blind;
     AUTO_FREE char *variable = listener_variable(&listener, settings->paused);
-    struct launch launch = {settings->operands, library, variable, settings->detach};
+    struct launch launch = {settings->operands, library, variable, mode == RELAY_DETACHED};
     if (program_rejects_tracker(program_type_of(program)))
         launch.library = NULL;
     int status;
@@ -52,13 +59,12 @@ int command_run(const struct settings *settings, struct error *error)
     supervision->force_gc_ms = (uint64_t)force_gc_ms;
     supervision->paused = settings->paused;
     supervision->listener = &listener;
-    procfs_children(getpid(), &supervision->inherited);
     supervision->pid = launch_program(&launch, &status, error);
     if (supervision->pid < 0) {
         listener_close(&listener);
         return status;
     }
-    launch_release_descriptors();
+    record_begin(&record);
     if (blind)
         notice_blind(base_name(name), blind);
     launch_exit_like(record_to_end(&record, name));

@@ -6,7 +6,6 @@
 #include <microhttpd.h>
 #include <netdb.h>
 #include <pthread.h>
-#include <signal.h>
 
 #include "recording/read.h"
 #include "supervisor/procfs.h"
@@ -240,16 +239,11 @@ struct http *http_start(int socket, const char *channel, const char *metrics, st
                           .metrics = xstrdup(metrics),
                           .remote.pid = getpid()};
     snprintf(http->remote.name, sizeof http->remote.name, "%s", channel);
-    /* Signals are the relay's, which reads them from a descriptor. Threads inherit this mask. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     http->daemon =
         mhd.start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
                          0, NULL, NULL, answer, http, MHD_OPTION_LISTEN_SOCKET, socket,
                          MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
                          MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (http->daemon)
         return http;
     error_set(error, "cannot start the HTTP server");

@@ -10,6 +10,8 @@
 enum {
     /* A process that has not checked in by now is not going to. */
     PATIENCE_MS = 1000,
+    /* So a process that lives long enough to be judged, a quarter of the run, is always found. */
+    CENSUSES_PER_AGE = 8,
 };
 
 static struct follower *find_living(const struct family *family, pid_t pid)
@@ -44,8 +46,20 @@ static void retire(struct family *family, struct follower *follower, uint64_t no
 void family_end(struct family *family, struct follower *follower, uint64_t now_ms)
 {
     bool is_root = follower->pid == family->root;
+    follower->exited = true;
     family->run.profile->brief_processes += !follower->process && !is_root;
     retire(family, follower, now_ms, is_root);
+}
+
+void family_hear_of(struct family *family, struct relay_news news)
+{
+    /* Of those with one pid, the last is the program that ended. */
+    for (uint32_t i = family->followers.count; i--;) {
+        if (family->followers.items[i]->pid == news.pid) {
+            follower_set_ending(family->followers.items[i], news.wait_status);
+            return;
+        }
+    }
 }
 
 /* A forked child has its parent's state, which may be the program's own choice. */
@@ -77,14 +91,12 @@ void family_let_go(struct family *family)
     }
 }
 
-void family_add(struct family *family, pid_t pid, int segment_file, uint64_t now_ms)
+bool family_add(struct family *family, struct check_in check_in, uint64_t now_ms)
 {
-    struct follower *follower = follower_new(&family->run, pid, segment_file, now_ms);
-    if (!follower) {
-        family->run.profile->brief_processes += segment_file >= 0;
-        return;
-    }
-    struct follower *earlier = find_living(family, pid);
+    struct follower *follower = follower_new(&family->run, check_in, now_ms);
+    if (!follower)
+        return false;
+    struct follower *earlier = find_living(family, check_in.pid);
     if (earlier)
         retire(family, earlier, now_ms, false);
     PUSH(family->followers, follower);
@@ -92,7 +104,10 @@ void family_add(struct family *family, pid_t pid, int segment_file, uint64_t now
     if (follower->segment && (family->pause || family->starts_paused))
         align_pause(family, follower->segment);
     struct epoll_event event = {EPOLLIN, {.ptr = follower}};
-    epoll_ctl(family->epoll, EPOLL_CTL_ADD, follower->pidfd, &event);
+    if (follower->pidfd >= 0 &&
+        epoll_ctl(family->epoll, EPOLL_CTL_ADD, follower->pidfd, &event) != 0)
+        close(take_descriptor(&follower->pidfd));
+    return true;
 }
 
 /* The tracker of an attach does not survive an exec. */
@@ -124,23 +139,29 @@ static void find_unreached(struct family *family, uint64_t now_ms)
             PUSH(left, (*each)->pid);
     }
     relay_children(family->relay, &found);
+    enum blind guess = family->turned_away ? BLIND_BUSY : BLIND_NOT;
     FOR_EACH(pid, left)
-        family_add(family, *pid, -1, now_ms);
-    FOR_EACH(pid, found)
-        if (!find_living(family, *pid) && procfs_status(*pid).alive)
-            family_add(family, *pid, -1, now_ms);
+        family_add(family, (struct check_in){*pid, .blind = guess}, now_ms);
+    /* Their own children are found in the same pass. */
+    for (uint32_t i = 0; i < found.count; i++) {
+        pid_t pid = found.items[i];
+        if (!find_living(family, pid) && procfs_status(pid).alive &&
+            family_add(family, (struct check_in){pid, .blind = guess}, now_ms))
+            procfs_children(pid, &found);
+    }
 }
 
 static void take_census(struct family *family, uint64_t now_ms)
 {
-    uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), most_ms = now_ms / CENSUSES_PER_AGE;
     if (family->attached)
         part_with_leavers(family, now_ms);
     else
         find_unreached(family, now_ms);
+    family->turned_away = false;
     /* At most a ten-thousandth of a core, once the start is past. */
     uint64_t pause_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 100;
-    family->census_after_ms = now_ms + (pause_ms < now_ms / 2 ? pause_ms : now_ms / 2);
+    family->census_after_ms = now_ms + (pause_ms < most_ms ? pause_ms : most_ms);
 }
 
 static void share_budget(struct family *family, uint64_t now_ms)
@@ -158,28 +179,45 @@ static void share_budget(struct family *family, uint64_t now_ms)
     }
 }
 
+static void enrol_when_due(struct family *family, struct follower *follower, uint64_t now_ms)
+{
+    bool is_root = follower->pid == family->root;
+    bool has_spoken = follower->segment || (follower->said && follower->said != BLIND_BUSY);
+    if (follower->process ||
+        !(has_spoken || follower->end_ms || now_ms >= follower->start_ms + PATIENCE_MS ||
+          (is_root && family->root_is_blind)))
+        return;
+    follower_enrol(follower, is_root ? family->root_program : "");
+    follower->charge.is_forked =
+        find_living(family, follower->process->parent_pid) && procfs_is_forked(follower->pid);
+}
+
 void family_tick(struct family *family)
 {
     uint64_t now_ms = LAST(family->run.profile->ticks);
     double spare_share = budget_spare_share(now_ms) / (family->followers.count ?: 1);
-    uint32_t kept = 0;
+    __attribute__((cleanup(file_charges_release))) struct file_charges files = {0};
     FOR_EACH(each, family->followers) {
         struct follower *follower = *each;
-        bool is_root = follower->pid == family->root;
-        if (follower->pidfd < 0 && !follower->end_ms && !procfs_status(follower->pid).alive)
+        if (follower->pidfd < 0 && !follower->end_ms && !procfs_status(follower->pid).alive) {
             follower->end_ms = now_ms;
-        if (!follower->process &&
-            (follower->segment || follower->damaged || follower->end_ms ||
-             now_ms >= follower->start_ms + PATIENCE_MS || (is_root && family->root_is_blind)))
-            follower_enrol(follower, is_root ? family->root_program : "");
+            follower->exited = true;
+        }
+        enrol_when_due(family, follower, now_ms);
         if (family->attached)
             follower->seccomp_filters = family->filters;
-        if (follower->process)
-            follower_tick(follower, spare_share);
-        if (follower->end_ms)
-            follower_free(follower);
+        struct process *process = follower->process;
+        if (!process)
+            continue;
+        follower_tick(follower, spare_share);
+        file_charges_add(&files, &follower->charge, &LAST(process->gauges));
+    }
+    uint32_t kept = 0;
+    FOR_EACH(each, family->followers) {
+        if ((*each)->end_ms)
+            follower_free(*each);
         else
-            family->followers.items[kept++] = follower;
+            family->followers.items[kept++] = *each;
     }
     family->followers.count = kept;
     share_budget(family, now_ms);

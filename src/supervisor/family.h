@@ -16,14 +16,19 @@ struct family {
     bool starts_paused; /* each new program does, whatever `pause` has become */
     const struct relay *relay;
     ARRAY(struct follower *) followers;
+    bool turned_away; /* check-ins have been, since the last census */
     uint64_t census_after_ms;
 };
 
-/* `segment_file` is -1 for a process that has not checked in. A pid that is known has exec'd. */
-void family_add(struct family *family, pid_t pid, int segment_file, uint64_t now_ms);
+/* Also for a process that has not checked in. A pid that is known has called exec, or tried again.
+ * False if it has gone. */
+bool family_add(struct family *family, struct check_in check_in, uint64_t now_ms);
 
 /* Follows an event on the follower's pidfd. It may free the follower. */
 void family_end(struct family *family, struct follower *follower, uint64_t now_ms);
+
+/* For a child that the relay has reaped. */
+void family_hear_of(struct family *family, struct relay_news news);
 
 /* Accounts for the profile's latest epoch in every process. */
 void family_tick(struct family *family);

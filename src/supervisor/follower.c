@@ -1,18 +1,17 @@
 #include "supervisor/follower.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
-#include <sys/mman.h>
-#include <sys/pidfd.h>
-#include <sys/stat.h>
+#include <signal.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "supervisor/budget.h"
 #include "supervisor/ghc/heap.h"
 #include "supervisor/inspect.h"
+#include "supervisor/pidfd.h"
 #include "supervisor/procfs.h"
 #include "supervisor/residency.h"
 
@@ -29,34 +28,23 @@ enum {
 #define TRACE_CPU_SHARE 0.003
 #define BUSY_SHARE 0.1
 
-/* Without the seal the process could shrink the file, and a read here would raise SIGBUS. */
-static struct segment *map_segment(int file)
+struct follower *follower_new(struct run_context *run, struct check_in check_in, uint64_t now_ms)
 {
-    struct stat status;
-    int seals = fcntl(file, F_GET_SEALS);
-    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(file, &status) != 0 ||
-        status.st_size != sizeof(struct segment))
+    AUTO_CLOSE int pidfd = pidfd_for(check_in.pid);
+    if (pidfd < 0 && errno == ESRCH) {
+        segment_unmap(check_in.segment);
         return NULL;
-    void *segment = mmap(NULL, sizeof(struct segment), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    return segment == MAP_FAILED ? NULL : segment;
-}
-
-struct follower *follower_new(struct run_context *run, pid_t pid, int segment_file, uint64_t now_ms)
-{
-    AUTO_CLOSE int file = segment_file, pidfd = pidfd_open(pid, 0);
-    if (pidfd < 0 && errno == ESRCH)
-        return NULL;
-    struct segment *segment = file < 0 ? NULL : map_segment(file);
-    if (file >= 0 && !segment)
-        return NULL;
+    }
     /* With descriptors running short, ticks will have to notice its end. */
-    if (pidfd >= sysconf(_SC_OPEN_MAX) / 2)
+    if (pidfd >= sysconf(_SC_OPEN_MAX) / 4)
         close(take_descriptor(&pidfd));
     struct follower *follower = xcalloc(1, sizeof *follower);
     *follower = (struct follower){.run = run,
-                                  .pid = pid,
+                                  .pid = check_in.pid,
+                                  .thread = check_in.pid,
                                   .pidfd = take_descriptor(&pidfd),
-                                  .segment = segment,
+                                  .segment = check_in.segment,
+                                  .said = check_in.blind,
                                   .start_ms = now_ms};
     return follower;
 }
@@ -75,9 +63,11 @@ static void stop_collecting(struct follower *follower)
 void follower_free(struct follower *follower)
 {
     stop_collecting(follower);
-    if (follower->segment)
-        munmap(follower->segment, sizeof *follower->segment);
+    segment_unmap(follower->segment);
     close_at(&follower->pidfd);
+    memory_limit_release(&follower->limit);
+    free(follower->pages.lazy.items);
+    free(follower->charge.files.items);
     free(follower->image);
     free(follower);
 }
@@ -99,7 +89,7 @@ static uint32_t open_module(struct follower *follower, const struct segment_modu
         if (symbols_offer(run->symbols, run->profile, module, NULL))
             return module;
     }
-    AUTO_MAPPINGS struct mappings mappings = procfs_mappings(follower->pid, "maps");
+    AUTO_MAPPINGS struct mappings mappings = procfs_mappings(follower->thread, "maps");
     struct mapping mapped = {0};
     FOR_EACH(mapping, mappings.all)
         if (mapping->start == shared->start && mapping->path[0] == '/')
@@ -109,10 +99,10 @@ static uint32_t open_module(struct follower *follower, const struct segment_modu
         module = profile_module(run->profile, path, shared->build_id, shared->build_id_size);
     }
     AUTO_FREE char *direct = *shared->path ? xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
-                                                       follower->pid, mapped.start, mapped.end)
-                                           : xasprintf("/proc/%d/exe", follower->pid);
+                                                       follower->thread, mapped.start, mapped.end)
+                                           : xasprintf("/proc/%d/exe", follower->thread);
     AUTO_FREE char *rooted =
-        xasprintf("/proc/%d/%s/%s", follower->pid, path[0] == '/' ? "root" : "cwd", path);
+        xasprintf("/proc/%d/%s/%s", follower->thread, path[0] == '/' ? "root" : "cwd", path);
     const char *ways[] = {shared->build_id_size ? direct : NULL, rooted, path};
     for (size_t i = 0; i < COUNT_OF(ways); i++)
         symbols_offer(run->symbols, run->profile, module, ways[i]);
@@ -135,54 +125,69 @@ static const char *find_thread_name(void *context, int32_t tid)
     return profile_text(follower->run->profile, name);
 }
 
-static enum blind blindness_of(struct follower *follower, const char *program, struct status status)
+static enum blind inspect(struct run_context *run, const char *program)
 {
-    struct run_context *run = follower->run;
     uint32_t number = intern_number(&run->programs, program, strlen(program));
     if (number == run->program_blindness.count)
         PUSH(run->program_blindness, inspect_program(program));
-    enum blind blind = run->program_blindness.items[number];
-    if (follower->damaged)
-        return BLIND_DAMAGED;
+    return run->program_blindness.items[number];
+}
+
+/* A few lost samples hide nothing, since a leak that matters has many. */
+static bool has_lost_much(const struct process *process)
+{
+    return process->samples_lost > process->samples_taken / 100;
+}
+
+/* Whether its Haskell heap can be counted is for follow_haskell to say. */
+static enum blind blindness_of(const struct follower *follower)
+{
+    enum blind inspected = follower->inspected == BLIND_HASKELL ? BLIND_NOT : follower->inspected;
     if (!follower->segment)
-        return blind
-                   ?: status.seccomp_filters > procfs_status(getpid()).seccomp_filters
-                      ? BLIND_SANDBOX
-                      : BLIND_UNKNOWN;
-    /* It has checked in, so whatever its file suggests, the tracker was loaded. */
-    uint32_t flags = follower->segment->blind;
-    follower->is_haskell = blind == BLIND_HASKELL;
-    return blind == BLIND_GO || blind == BLIND_OWN_ALLOCATOR ? blind
-           : flags & SEGMENT_BLIND_OWN_ALLOCATOR             ? BLIND_OWN_ALLOCATOR
-           : flags & SEGMENT_BLIND_SIDE_DOORS                ? BLIND_SIDE_DOORS
-                                                             : BLIND_NOT;
+        return follower->said == BLIND_BUSY ? inspected ?: BLIND_BUSY : follower->said ?: inspected ?: BLIND_UNKNOWN;
+    /* It has checked in, so whatever else its file suggests, the tracker was loaded. */
+    if (inspected == BLIND_GO || inspected == BLIND_OWN_ALLOCATOR)
+        return inspected;
+    return segment_blindness(follower->segment->blind)
+               ?: follower->met ?: has_lost_much(follower->process) ? BLIND_FULL : BLIND_NOT;
+}
+
+static struct status read_status(struct follower *follower)
+{
+    struct status status = procfs_status(follower->pid);
+    follower->thread =
+        status.alive && !status.has_memory ? procfs_living_thread(follower->pid) : follower->pid;
+    return follower->thread == follower->pid ? status : procfs_status(follower->thread);
 }
 
 void follower_enrol(struct follower *follower, const char *program)
 {
     struct run_context *run = follower->run;
     struct segment *segment = follower->segment;
-    struct status status = procfs_status(follower->pid);
+    struct status status = read_status(follower);
     AUTO_FREE char *own = segment ? xstrndup(segment->program, sizeof segment->program - 1)
-                                  : procfs_link(follower->pid, "exe");
+                                  : procfs_link(follower->thread, "exe");
     program = own ?: program;
-    AUTO_FREE char *name =
-        segment ? xstrndup(segment->name, sizeof segment->name - 1) : xstrdup(base_name(program));
-    follower->process = profile_add_process(
-        run->profile, (struct process){.pid = follower->pid,
-                                       .parent_pid = status.parent,
-                                       .name = name,
-                                       .program = program,
-                                       .start_ms = follower->start_ms,
-                                       .blind = blindness_of(follower, program, status)});
-    follower->seccomp_filters = procfs_status(getpid()).seccomp_filters;
+    AUTO_FREE char *name = segment ? xstrndup(segment->name, sizeof segment->name - 1)
+                                   : xstrdup(*program ? base_name(program) : status.name);
+    follower->process =
+        profile_add_process(run->profile, (struct process){.pid = follower->pid,
+                                                           .parent_pid = status.parent,
+                                                           .name = name,
+                                                           .program = program,
+                                                           .start_ms = follower->start_ms});
+    follower->inspected = inspect(run, program);
+    follower->seccomp_filters = run->own_filters;
+    if (!segment && !follower->inspected && status.seccomp_filters > run->own_filters &&
+        (!follower->said || follower->said == BLIND_BUSY))
+        follower->said = BLIND_SANDBOX;
     if (!segment)
         return;
     follower->image = xstrdup(program);
     follower->collector =
         collector_new(run->profile, follower->process, segment, run->origin_ns,
                       (struct collector_host){find_module, find_thread_name, follower});
-    follower->residency = residency_new(run->profile, follower->collector, segment, follower->pid);
+    follower->residency = residency_new(run->profile, follower->collector, segment);
 }
 
 static void measure_cpu(struct follower *follower, uint64_t epoch_ms)
@@ -203,7 +208,7 @@ static void follow_haskell(struct follower *follower, struct gauge *gauge, bool 
     struct run_context *run = follower->run;
     struct segment *segment = follower->segment;
     if (!(segment->blind & SEGMENT_BLIND_HASKELL) &&
-        !(follower->is_haskell &&
+        !(follower->inspected == BLIND_HASKELL &&
           LAST(run->profile->ticks) >= follower->start_ms + RUNTIME_PATIENCE_MS))
         return;
     if (!follower->haskell && segment->ghc.state == SEGMENT_GHC_COUNTED)
@@ -217,9 +222,62 @@ static void follow_haskell(struct follower *follower, struct gauge *gauge, bool 
                       (struct ghc_tick){alive, follower->cpu_share > 0, share,
                                         residency_haskell_bytes(follower->residency)},
                       gauge);
-    enum blind *blind = &follower->process->blind;
-    if (!*blind || *blind == BLIND_HASKELL)
-        *blind = ghc_heap_blindness(segment, follower->haskell);
+    if (!follower->process->blind)
+        follower->process->blind = ghc_heap_blindness(segment, follower->haskell);
+}
+
+static void count_pages(struct follower *follower, const struct status *status, double spare_share)
+{
+    uint64_t now_ms = LAST(follower->run->profile->ticks);
+    /* A process that has not run has not touched a page. */
+    if (!status->has_memory || now_ms < follower->measure_after_ms ||
+        (follower->cpu_share <= 0 && status->anonymous_bytes == follower->measured_bytes))
+        return;
+    uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    __attribute__((cleanup(page_count_release))) struct page_count count;
+    enum page_result result =
+        pages_count(&count, &follower->pages, follower->thread, status,
+                    follower->segment && (follower->segment->blind & SEGMENT_BLIND_HASKELL));
+    if (result == PAGES_COUNTED) {
+        charge_count(&follower->charge, &count.mappings, status);
+        if (follower->residency)
+            residency_measure(follower->residency, &count, follower->thread);
+    } else if (result == PAGES_REFUSED && follower->residency &&
+               residency_has_sites(follower->residency)) {
+        follower->met = BLIND_HIDDEN;
+    }
+    double cost_ms = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 1e6;
+    follower->measure_after_ms =
+        now_ms + (uint64_t)budget_rest_ms(now_ms - follower->start_ms, cost_ms, follower->cpu_share,
+                                          spare_share);
+    follower->measured_bytes = result == PAGES_MISSED ? 0 : status->anonymous_bytes;
+}
+
+static void read_limit(struct follower *follower, uint64_t now_ms)
+{
+    memory_limit_read(&follower->limit, follower->thread);
+    follower->process->memory_limit = follower->limit.bytes;
+    follower->process->memory_used = follower->limit.used_bytes;
+    follower->limit_after_ms =
+        now_ms + (now_ms < LIMIT_PERIOD_MS ? now_ms / 2 + 1000 : LIMIT_PERIOD_MS);
+}
+
+void follower_set_ending(struct follower *follower, int wait_status)
+{
+    follower->ending = WIFSIGNALED(wait_status)
+                           ? (struct ending){ENDING_SIGNAL, (uint8_t)WTERMSIG(wait_status)}
+                           : (struct ending){ENDING_EXIT, (uint8_t)WEXITSTATUS(wait_status)};
+}
+
+static struct ending ending_of(struct follower *follower)
+{
+    int wait_status;
+    if (!follower->ending.how && pidfd_wait_status(follower->pidfd, &wait_status))
+        follower_set_ending(follower, wait_status);
+    struct ending ending = follower->ending;
+    ending.oom_killed = ending.how == ENDING_SIGNAL && ending.number == SIGKILL &&
+                        memory_limit_saw_oom_kill(&follower->limit);
+    return ending;
 }
 
 void follower_tick(struct follower *follower, double spare_share)
@@ -229,62 +287,67 @@ void follower_tick(struct follower *follower, double spare_share)
     struct gauge gauge = process->gauges.count ? LAST(process->gauges) : (struct gauge){0};
     gauge.epoch = profile_last_tick(follower->run->profile);
     process->end_ms = follower->end_ms;
+    if (follower->exited)
+        process->ending = ending_of(follower);
 
-    struct status status = follower->end_ms ? (struct status){0} : procfs_status(follower->pid);
-    float resident =
-        status.anonymous_bytes ? (float)status.anonymous_bytes : gauge.meters[METER_RESIDENT].last;
+    struct status status = follower->end_ms ? (struct status){0} : read_status(follower);
+    double resident =
+        status.has_memory ? (double)status.anonymous_bytes : gauge.meters[METER_RESIDENT].last;
     gauge.meters[METER_RESIDENT] = (struct reading){resident, resident, resident};
+    if (status.lacks_memory)
+        follower->met = BLIND_NO_RSS;
     /* The tracker sees filters that are installed through libc. This is for those that are not. */
     if (follower->segment && status.seccomp_filters > follower->seccomp_filters)
         atomic_store(&follower->segment->sandboxed, 1);
-    if (status.alive && *now_ms >= follower->limit_after_ms) {
-        procfs_memory_limit(follower->pid, &process->memory_limit, &process->memory_used);
-        follower->limit_after_ms =
-            *now_ms + (*now_ms < LIMIT_PERIOD_MS ? *now_ms / 2 + 1000 : LIMIT_PERIOD_MS);
-    }
+    if (status.alive && *now_ms >= follower->limit_after_ms)
+        read_limit(follower, *now_ms);
 
-    if (follower->collector && !collector_tick(follower->collector, &gauge)) {
+    bool damaged = follower->collector && !collector_tick(follower->collector, &gauge);
+    if (damaged)
         stop_collecting(follower);
-        /* What was seen so far still stands. From here on it counts as another process. */
-        process->end_ms = process->end_ms ?: *now_ms;
-        follower->damaged = true;
-        follower->start_ms = *now_ms;
-    }
-    if (follower->residency) {
-        /* A process that has not run has not touched a page. */
-        bool measure =
-            status.anonymous_bytes && *now_ms >= follower->measure_after_ms &&
-            (follower->cpu_share > 0 || status.anonymous_bytes != follower->measured_bytes);
-        uint64_t began_ns = measure ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
-        residency_tick(follower->residency, &gauge, measure);
-        if (measure) {
-            double cost_ms = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 1e6;
-            follower->measure_after_ms =
-                *now_ms + (uint64_t)budget_rest_ms(*now_ms - follower->start_ms, cost_ms,
-                                                   follower->cpu_share, spare_share);
-            follower->measured_bytes = status.anonymous_bytes;
-        }
-    }
-    modules_review(&follower->modules, follower->run->symbols, follower->pid, *now_ms);
+    else
+        process->blind = blindness_of(follower);
+    if (follower->residency)
+        residency_follow(follower->residency);
+    count_pages(follower, &status, spare_share);
+    if (follower->residency)
+        residency_fill(follower->residency, &gauge);
+    charge_fill(&follower->charge, &gauge);
+    modules_review(&follower->modules, follower->run->symbols, follower->thread, *now_ms);
     measure_cpu(follower, now_ms[0] - now_ms[-1]);
     if (follower->segment && follower->collector)
-        follow_haskell(follower, &gauge, status.anonymous_bytes, spare_share);
+        follow_haskell(follower, &gauge, status.has_memory, spare_share);
     PUSH(process->gauges, gauge);
-    if (process->end_ms && !follower->end_ms) {
-        follower->process = NULL;
-        munmap(follower->segment, sizeof *follower->segment);
+    if (damaged && !follower->end_ms) {
+        /* What was seen so far still stands. From here on it counts as another process. */
+        process->end_ms = follower->start_ms = *now_ms;
+        segment_unmap(follower->segment);
         follower->segment = NULL;
+        follower->process = NULL;
+        follower->said = BLIND_DAMAGED;
     }
+}
+
+/* A setuid program hides its file and its maps, but not its name, nor that the segment has gone. */
+static bool seems_to_have_left(const struct follower *follower)
+{
+    struct status status = procfs_status(follower->thread);
+    return status.has_memory && !status.shared_bytes && !follower->allocating &&
+           !starts_with(follower->process->name, status.name);
 }
 
 bool follower_has_left(struct follower *follower)
 {
-    AUTO_FREE char *image = follower->image ? procfs_link(follower->pid, "exe") : NULL;
+    if (!follower->image || !follower->process)
+        return false;
+    AUTO_FREE char *image = procfs_link(follower->thread, "exe");
+    if (!image)
+        return errno == EACCES && seems_to_have_left(follower);
     /* One that takes no samples may have started the same executable again. */
-    if (!image || (equals(image, follower->image) && follower->allocating))
+    if (equals(image, follower->image) && follower->allocating)
         return false;
     /* The file may only have been renamed. */
-    AUTO_FREE char *maps = procfs_read(follower->pid, "maps");
+    AUTO_FREE char *maps = procfs_read(follower->thread, "maps");
     if (maps && *maps && !contains(maps, follower->run->channel_name))
         return true;
     free(follower->image);

@@ -3,8 +3,12 @@
 
 #include <sys/types.h>
 
+#include "supervisor/charge.h"
 #include "supervisor/collect.h"
+#include "supervisor/inbox.h"
+#include "supervisor/memory_limit.h"
 #include "supervisor/modules.h"
+#include "supervisor/pages.h"
 
 /* What the followers of one run share. */
 struct run_context {
@@ -13,6 +17,7 @@ struct run_context {
     uint64_t origin_ns;
     const char *channel_name;
     uint64_t force_gc_ms; /* 0 unless Haskell programs are made to collect */
+    unsigned own_filters; /* of seccomp, which the supervisor runs under too */
     struct intern programs;
     ARRAY(enum blind) program_blindness; /* by number in `programs` */
 };
@@ -20,27 +25,32 @@ struct run_context {
 struct follower {
     struct run_context *run;
     pid_t pid;
+    pid_t thread;            /* through which its memory shows */
     int pidfd;               /* readable once the process has ended; may be -1 */
     struct segment *segment; /* NULL if it has not checked in */
     uint64_t start_ms, end_ms;
+    bool exited; /* and has not just called exec, or been let go */
+    struct ending ending;
+    /* What is out of sight by its check-in, by its file, and by what has happened since. */
+    enum blind said, inspected, met;
     struct process *process; /* NULL until its first tick */
     struct collector *collector;
     struct residency *residency;
     struct modules modules;
+    struct page_history pages;
+    struct charge charge;
+    struct memory_limit limit;
     struct ghc_heap *haskell;
-    bool is_haskell;          /* by the look of its executable */
     char *image;              /* the executable in which the segment was last seen to be mapped */
     unsigned seccomp_filters; /* at its check-in */
     uint64_t cpu_ns, samples; /* at the last tick */
     double cpu_share;         /* of one core, in the last epoch */
-    bool damaged;             /* its segment was overwritten */
     bool allocating;          /* in the last epoch */
     uint64_t measure_after_ms, measured_bytes, limit_after_ms;
 };
 
-/* Takes the segment's descriptor, which may be -1. NULL if the process is gone, or lies. */
-struct follower *follower_new(struct run_context *run, pid_t pid, int segment_file,
-                              uint64_t now_ms);
+/* Takes the check-in's segment. NULL if the process is gone. */
+struct follower *follower_new(struct run_context *run, struct check_in check_in, uint64_t now_ms);
 void follower_free(struct follower *follower);
 
 /* Adds the process to the profile. `program` stands in if its own cannot be read. */
@@ -48,6 +58,9 @@ void follower_enrol(struct follower *follower, const char *program);
 
 /* Accounts for the profile's latest epoch. `spare_share` of a core may go on asking the kernel. */
 void follower_tick(struct follower *follower, double spare_share);
+
+/* Stores how it ended, from a status as wait gives it. */
+void follower_set_ending(struct follower *follower, int wait_status);
 
 /* Whether it has replaced itself with a program that has not checked in. */
 bool follower_has_left(struct follower *follower);

@@ -51,12 +51,24 @@ static int become_program(const struct launch *launch, const sigset_t *mask, sig
 /* The program must not find a child that it did not make, so the supervisor is a grandchild. */
 static bool fork_beside(void)
 {
+    /* As a subreaper it would be given the supervisor. Forked children do not inherit the role. */
+    int is_subreaper = 0;
+    prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
     pid_t middle = fork();
     if (middle == 0 && (setsid() < 0 || fork() != 0))
         _exit(0);
+    if (middle == 0)
+        return true;
     if (middle > 0)
         waitpid(middle, NULL, 0);
-    return middle == 0;
+    prctl(PR_SET_CHILD_SUBREAPER, is_subreaper);
+    /* Its SIGCHLD is not the program's business either. */
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGCHLD);
+    sigtimedwait(&only, NULL, &(struct timespec){0});
+    return false;
 }
 
 pid_t launch_program(const struct launch *launch, int *status, struct error *error)
@@ -108,11 +120,12 @@ void launch_release_descriptors(void)
     if (folder)
         closedir(folder);
 
-    /* The supervisor holds one for each process and each module. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
+    /* The supervisor has a descriptor and a mapping for each process. */
+    static const int resources[] = {RLIMIT_NOFILE, RLIMIT_AS};
+    for (size_t i = 0; i < COUNT_OF(resources); i++) {
+        struct rlimit limit;
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
     }
 }
 

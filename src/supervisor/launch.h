@@ -21,7 +21,8 @@ char *launch_find_library(struct error *error);
  */
 pid_t launch_program(const struct launch *launch, int *status, struct error *error);
 
-/* Lets go of what the program has inherited, so that its pipes close when it closes them. */
+/* Lets go of what the program has inherited, so that its pipes close when it closes them, and
+ * raises the caller's limits. */
 void launch_release_descriptors(void);
 
 /* Ends this process as wait's status says that the program ended. */

@@ -1,17 +1,47 @@
 #include "supervisor/procfs.h"
 
 #include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "supervisor/lapses.h"
+
 #define MAX_TEXT_BYTES ((size_t)128 << 20)
+
+bool procfs_is_lapse(int cause)
+{
+    return cause != ENOENT && cause != ESRCH && cause != EACCES && cause != EPERM;
+}
+
+static void note_failure(const char *name)
+{
+    if (procfs_is_lapse(errno))
+        lapses_note("read /proc/PID/%s", base_name(name));
+}
+
+int procfs_open(pid_t pid, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    /* Opening the list of mounts of a process that is exiting gives EINVAL. */
+    if (file < 0 && errno != EINVAL)
+        note_failure(name);
+    return file;
+}
 
 char *procfs_read(pid_t pid, const char *name)
 {
-    AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
-    return read_file(path, MAX_TEXT_BYTES, NULL);
+    AUTO_CLOSE int file = procfs_open(pid, name);
+    char *text = file < 0 ? NULL : read_descriptor(file, MAX_TEXT_BYTES, NULL);
+    if (file >= 0 && !text)
+        note_failure(name);
+    return text;
 }
 
 static void drop_deleted(char *path)
@@ -25,8 +55,10 @@ char *procfs_link(pid_t pid, const char *name)
     AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
     char target[PATH_MAX];
     ssize_t length = readlink(path, target, sizeof target - 1);
-    if (length < 0)
+    if (length < 0) {
+        note_failure(name);
         return NULL;
+    }
     target[length] = '\0';
     drop_deleted(target);
     return xstrdup(target);
@@ -43,14 +75,43 @@ uint64_t procfs_field(const char *text, const char *label)
 struct status procfs_status(pid_t pid)
 {
     AUTO_FREE char *text = procfs_read(pid, "status");
-    return (struct status){
+    if (!text) {
+        bool is_hidden = !procfs_is_lapse(errno), alive = kill(pid, 0) == 0 || errno == EPERM;
+        return (struct status){.alive = alive, .lacks_memory = alive && is_hidden};
+    }
+    uint64_t shared_kb = procfs_field(text, "RssShmem:");
+    struct status status = {
         /* A main thread that has called pthread_exit reads as a zombie too. */
-        .alive = text && (!contains(text, "\nState:\tZ") || procfs_field(text, "Threads:") > 1),
+        .alive = !contains(text, "\nState:\tZ") || procfs_field(text, "Threads:") > 1,
         .parent = (pid_t)procfs_field(text, "PPid:"),
+        .has_memory = contains(text, "\nRssAnon:"),
         .anonymous_bytes = (procfs_field(text, "RssAnon:") + procfs_field(text, "VmSwap:")) * 1024,
+        .file_bytes = (procfs_field(text, "RssFile:") + shared_kb) * 1024,
+        .shared_bytes = shared_kb * 1024,
         .seccomp_filters = (unsigned)(procfs_field(text, "Seccomp_filters:")
                                           ?: procfs_field(text, "Seccomp:") > 0),
     };
+    status.lacks_memory = !status.has_memory && procfs_field(text, "VmRSS:");
+    sscanf(text, "Name:\t%15[^\n]", status.name);
+    return status;
+}
+
+pid_t procfs_living_thread(pid_t pid)
+{
+    AUTO_FREE pid_list threads = {0};
+    procfs_threads(pid, &threads, 2);
+    return threads.count < 2 || procfs_status(pid).has_memory ? pid : threads.items[1];
+}
+
+bool procfs_is_forked(pid_t pid)
+{
+    /* The flags are the seventh field after the name, which may hold anything. */
+    enum { PF_FORKNOEXEC = 0x40, FLAGS_FIELD = 7 };
+    AUTO_FREE char *text = procfs_read(pid, "stat");
+    const char *field = text ? strrchr(text, ')') : NULL;
+    for (int i = 0; field && i < FLAGS_FIELD; i++)
+        field = strchr(field + 1, ' ');
+    return field && (strtoul(field, NULL, 10) & PF_FORKNOEXEC);
 }
 
 bool procfs_shares_namespace(pid_t pid, const char *kind)
@@ -65,15 +126,16 @@ void procfs_threads(pid_t pid, pid_list *threads, uint32_t most)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
     DIR *tasks = opendir(path);
-    if (!tasks)
-        return;
-    for (struct dirent *task; most && (task = readdir(tasks));) {
+    for (struct dirent *task; tasks && most && (errno = 0, task = readdir(tasks));) {
         if (task->d_name[0] == '.')
             continue;
         PUSH(*threads, (pid_t)strtol(task->d_name, NULL, 10));
         most--;
     }
-    closedir(tasks);
+    if (most && errno)
+        note_failure("task");
+    if (tasks)
+        closedir(tasks);
 }
 
 /* Its id in the innermost of its pid namespaces, which is the last on the line. */
@@ -114,14 +176,15 @@ char *procfs_thread_name(pid_t pid, pid_t tid)
 
 void procfs_children(pid_t pid, pid_list *children)
 {
-    /* Children are listed by thread, and in a very large pool it is seldom the workers that fork.
-     */
-    enum { MAX_THREADS = 32 };
+    /* Each thread has its own list. */
     AUTO_FREE pid_list threads = {0};
-    procfs_threads(pid, &threads, MAX_THREADS);
+    procfs_threads(pid, &threads, UINT32_MAX);
     FOR_EACH(tid, threads) {
         AUTO_FREE char *name = xasprintf("task/%d/children", *tid);
         AUTO_FREE char *text = procfs_read(pid, name);
+        /* The caller has not gone, so its kernel was built without these lists. */
+        if (!text && errno == ENOENT && *tid == getpid())
+            lapses_note("list children in /proc/PID/task/TID/children");
         char *at = text;
         for (long child; at && (child = strtol(at, &at, 10)) > 0;)
             PUSH(*children, (pid_t)child);
@@ -135,13 +198,13 @@ static struct mapping parse_mapping(char *line)
     mapping.end = strtoull(line + (*line != '\0'), &line, 16);
     mapping.accessible = !starts_with(line, " ---");
     if (strlen(line) > strlen(" rwxp")) {
+        mapping.writable = line[2] == 'w';
         mapping.executable = line[3] == 'x';
-        mapping.offset = strtoull(line + strlen(" rwxp"), NULL, 16);
-    }
-    /* The permissions, offset, device and inode come before the path. */
-    for (int skipped = 0; skipped < 4; skipped++) {
-        line += strspn(line, " ");
-        line += strcspn(line, " ");
+        mapping.shared = line[4] == 's';
+        mapping.offset = strtoull(line + strlen(" rwxp"), &line, 16);
+        unsigned major = (unsigned)strtoul(line, &line, 16);
+        mapping.device = makedev(major, (unsigned)strtoul(line + (*line != '\0'), &line, 16));
+        mapping.inode = strtoull(line, &line, 10);
     }
     line += strspn(line, " ");
     drop_deleted(line);
@@ -170,10 +233,13 @@ static void add_mapping(struct mappings *mappings, struct mapping mapping)
 static char *read_smaps(pid_t pid)
 {
     enum { MOST_REPEATS = 16 };
-    AUTO_FREE char *path = xasprintf("/proc/%d/smaps", pid), *line = NULL;
-    FILE *in = fopen(path, "re");
-    if (!in)
+    AUTO_FREE char *line = NULL;
+    int file = procfs_open(pid, "smaps");
+    if (file < 0)
         return NULL;
+    FILE *in = fdopen(file, "r");
+    if (!in)
+        out_of_memory();
     char *text = NULL;
     size_t size, room = 0, repeats = 0;
     FILE *out = memory_open(&text, &size);
@@ -185,6 +251,8 @@ static char *read_smaps(pid_t pid)
         }
         fputs(line, out);
     }
+    if (ferror(in))
+        note_failure("smaps");
     bool whole = repeats <= MOST_REPEATS && !ferror(in);
     fclose(in);
     memory_close(out);
@@ -194,6 +262,26 @@ static char *read_smaps(pid_t pid)
     return NULL;
 }
 
+static void add_figure(struct smaps *smaps, const char *line)
+{
+    const struct {
+        const char *label;
+        uint64_t *bytes;
+    } figures[] = {
+        {"Rss:", &smaps->resident},
+        {"Anonymous:", &smaps->anonymous},
+        {"Shared_Dirty:", &smaps->shared_dirty},
+        {"Swap:", &smaps->swap},
+        {"LazyFree:", &smaps->lazy},
+        {"Shared_Hugetlb:", &smaps->huge},
+        {"Private_Hugetlb:", &smaps->huge},
+    };
+    /* Most lines say 0. */
+    uint64_t bytes = strtoull(line + strcspn(line, " "), NULL, 10) * 1024;
+    for (size_t i = 0; bytes && i < COUNT_OF(figures); i++)
+        *figures[i].bytes += starts_with(line, figures[i].label) ? bytes : 0;
+}
+
 struct mappings procfs_mappings(pid_t pid, const char *name)
 {
     struct mappings mappings = {.text = equals(name, "smaps") ? read_smaps(pid)
@@ -201,10 +289,8 @@ struct mappings procfs_mappings(pid_t pid, const char *name)
     for (char *rest = mappings.text, *line; (line = strsep(&rest, "\n")) && *line;) {
         if (starts_mapping(line))
             add_mapping(&mappings, parse_mapping(line));
-        else if (mappings.all.count && (starts_with(line, "Rss:") || starts_with(line, "Swap:")))
-            LAST(mappings.all).used_bytes += strtoull(strchr(line, ':') + 1, NULL, 10) * 1024;
-        else if (mappings.all.count && starts_with(line, "LazyFree:"))
-            LAST(mappings.all).used_bytes -= procfs_field(line, "LazyFree:") * 1024;
+        else if (mappings.all.count)
+            add_figure(&LAST(mappings.all).smaps, line);
     }
     return mappings;
 }
@@ -213,43 +299,6 @@ void mappings_release(struct mappings *mappings)
 {
     free(mappings->all.items);
     free(mappings->text);
-}
-
-static uint64_t read_number(const char *folder, const char *name, const char *label)
-{
-    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
-    AUTO_FREE char *text = read_file(path, MAX_TEXT_BYTES, NULL);
-    return procfs_field(text, label);
-}
-
-void procfs_memory_limit(pid_t pid, uint64_t *limit, uint64_t *used)
-{
-    /* Page cache is left out of what is used, since it gives way. */
-    static const struct {
-        const char *marker, *root, *limit, *used;
-    } versions[] = {{"0::", "/sys/fs/cgroup", "memory.max", "anon "},
-                    {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss "}};
-    AUTO_FREE char *machine = read_file("/proc/meminfo", MAX_TEXT_BYTES, NULL);
-    AUTO_FREE char *groups = procfs_read(pid, "cgroup");
-    *limit = procfs_field(machine, "MemTotal:") * 1024;
-    *used = *limit - procfs_field(machine, "MemAvailable:") * 1024;
-    for (size_t i = 0; groups && i < COUNT_OF(versions); i++) {
-        const char *group = strstr(groups, versions[i].marker);
-        if (!group)
-            continue;
-        group += strlen(versions[i].marker);
-        AUTO_FREE char *folder =
-            xasprintf("%s%.*s", versions[i].root, (int)strcspn(group, "\n"), group);
-        for (; strlen(folder) >= strlen(versions[i].root); *strrchr(folder, '/') = '\0') {
-            uint64_t most = read_number(folder, versions[i].limit, "");
-            uint64_t taken =
-                most && most < *limit ? read_number(folder, "memory.stat", versions[i].used) : 0;
-            if (taken && taken < most && most - taken < *limit - *used) {
-                *limit = most;
-                *used = taken;
-            }
-        }
-    }
 }
 
 uint64_t clock_ns(clockid_t clock)

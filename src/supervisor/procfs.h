@@ -1,4 +1,7 @@
-/* What the kernel says of a process. A file that cannot be read gives zeros, or nothing. */
+/*
+ * What the kernel says of a process. A file that cannot be read gives zeros, or nothing. If that is
+ * heaptrend's own failure, a lapse is noted.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -9,11 +12,32 @@
 struct status {
     bool alive; /* neither a zombie nor gone */
     pid_t parent;
-    uint64_t anonymous_bytes; /* resident or swapped out; 0 once it is exiting */
+    char name[16];
+    bool has_memory;          /* false once it is exiting */
+    bool lacks_memory;        /* it lives, and /proc does not say how much it has */
+    uint64_t anonymous_bytes; /* resident or swapped out */
+    uint64_t file_bytes;      /* resident, shared memory included */
+    uint64_t shared_bytes;
     unsigned seccomp_filters;
 };
 
+/* Of a process or of a thread. */
 struct status procfs_status(pid_t pid);
+
+/*
+ * A thread through which the process's memory shows. That is its main one, unless that has called
+ * pthread_exit.
+ */
+pid_t procfs_living_thread(pid_t pid);
+
+/* Whether it has been forked, and has not called exec since. */
+bool procfs_is_forked(pid_t pid);
+
+/* Whether this errno is heaptrend's own failure, and not a process that is gone or is guarded. */
+bool procfs_is_lapse(int cause);
+
+/* /proc/PID/NAME for reading, or -1. */
+int procfs_open(pid_t pid, const char *name);
 
 /* The text of /proc/PID/NAME, or NULL. The caller frees it. */
 char *procfs_read(pid_t pid, const char *name);
@@ -37,10 +61,17 @@ void procfs_threads(pid_t pid, pid_list *threads, uint32_t most);
 void procfs_children(pid_t pid, pid_list *children);
 
 struct mapping {
-    uint64_t start, end, offset;
-    bool accessible, executable;
-    const char *path;    /* empty if anonymous */
-    uint64_t used_bytes; /* only from smaps: resident or swapped out, and not given up lazily */
+    uint64_t start, end, offset, device, inode;
+    bool accessible, writable, executable, shared;
+    const char *path; /* empty if anonymous */
+    struct smaps {
+        uint64_t resident, anonymous, shared_dirty, swap, lazy, huge;
+    } smaps; /* bytes; all 0 if it is from maps */
+    /* pages_count fills these in. */
+    bool is_memory_file;
+    uint64_t used_bytes;   /* what the kernel cannot drop */
+    uint64_t lazy_bytes;   /* given back by MADV_FREE, and not among those */
+    uint64_t common_bytes; /* anonymous, and shared with another process since a fork */
 };
 
 struct mappings {
@@ -52,8 +83,5 @@ struct mappings {
 struct mappings procfs_mappings(pid_t pid, const char *name);
 void mappings_release(struct mappings *mappings);
 #define AUTO_MAPPINGS __attribute__((cleanup(mappings_release)))
-
-/* The tightest of its cgroups' limits and the machine's memory, and how much of that is in use. */
-void procfs_memory_limit(pid_t pid, uint64_t *limit, uint64_t *used);
 
 uint64_t clock_ns(clockid_t clock);

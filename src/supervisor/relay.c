@@ -1,90 +1,21 @@
 #include "supervisor/relay.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <sys/auxv.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    /* A service manager signals a cgroup's processes one after another. */
-    WITNESS_WAIT_MS = 10,
-    ANSWER_WAIT_MS = 1000,
-};
+#include "supervisor/thread.h"
 
-/*
- * `pidof heaptrend` and `pkill heaptrend` must not find the witness, or their signal would look
- * like one to the group. So it runs under another name, with the loader as its executable.
- */
-static _Noreturn void become_witness(int line)
+enum { HELD_NAP_MS = 10 };
+
+void relay_init(struct relay *relay, enum relay_mode mode)
 {
-    Dl_info loader;
-    dup2(line, STDIN_FILENO);
-    dup2(open("/proc/self/exe", O_RDONLY), STDOUT_FILENO);
-    close_range(STDERR_FILENO, ~0U, 0);
-    if (dladdr((void *)getauxval(AT_BASE), &loader))
-        execle(loader.dli_fname, "signal-witness", "/proc/self/fd/1", RELAY_WITNESS_OPTION, NULL,
-               (char *[]){NULL});
-    relay_bear_witness();
-}
-
-void relay_bear_witness(void)
-{
-    prctl(PR_SET_NAME, "signal-witness");
-    for (uint8_t number; read(STDIN_FILENO, &number, 1) == 1;) {
-        sigset_t only;
-        sigemptyset(&only);
-        sigaddset(&only, number);
-        struct timespec patience = {.tv_nsec = WITNESS_WAIT_MS * 1000000L};
-        uint8_t answer = sigtimedwait(&only, NULL, &patience) > 0 ? number : 0;
-        if (write(STDIN_FILENO, &answer, 1) != 1)
-            break;
-    }
-    _exit(0);
-}
-
-void relay_open(struct relay *relay, pid_t program, bool detached, const pid_list *inherited)
-{
-    *relay = (struct relay){.line = -1, .program = program, .detached = detached};
-    FOR_EACH(child, *inherited)
-        PUSH(relay->strangers, *child);
-    int pair[2];
-    if (!detached && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0) {
-        relay->witness = fork();
-        if (relay->witness == 0)
-            become_witness(pair[1]);
-        PUSH(relay->strangers, relay->witness);
-        close(pair[1]);
-        relay->line = pair[0];
-    }
-
-    /* Job control stops the whole group together, and faults are the supervisor's own. */
-    static const int own[] = {SIGTSTP, SIGTTIN, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS, SIGTRAP};
-    static const int ignored[] = {SIGPIPE, SIGXFSZ, SIGTTOU};
-    sigset_t taken;
-    sigfillset(&taken);
-    for (size_t i = 0; i < COUNT_OF(own); i++)
-        sigdelset(&taken, own[i]);
-    for (size_t i = 0; i < COUNT_OF(ignored); i++) {
-        signal(ignored[i], SIG_IGN);
-        sigdelset(&taken, ignored[i]);
-    }
-    sigprocmask(SIG_SETMASK, &taken, NULL);
-    relay->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
-void relay_close(struct relay *relay)
-{
-    close_at(&relay->signals);
-    close_at(&relay->line);
-    if (relay->witness > 0 && kill(relay->witness, SIGKILL) == 0)
-        waitpid(relay->witness, NULL, 0);
-    free(relay->strangers.items);
+    *relay = (struct relay){.mode = mode, .witness.line = -1, .news = {-1, -1}};
+    AUTO_FREE pid_list children = {0};
+    procfs_children(getpid(), &children);
+    for (uint32_t i = 0; i < children.count && i + 1 < RELAY_MAX_STRANGERS; i++)
+        relay->strangers[i + 1] = children.items[i];
 }
 
 void relay_children(const struct relay *relay, pid_list *children)
@@ -93,68 +24,67 @@ void relay_children(const struct relay *relay, pid_list *children)
     procfs_children(getpid(), &all);
     FOR_EACH(child, all) {
         bool is_stranger = false;
-        FOR_EACH(stranger, relay->strangers)
-            is_stranger |= *stranger == *child;
+        for (size_t i = 0; i < RELAY_MAX_STRANGERS; i++)
+            is_stranger |= relay->strangers[i] == *child;
         if (!is_stranger)
             PUSH(*children, *child);
     }
 }
 
+/* A child is reaped only once its status is stored, since a crash may end this thread at any point.
+ */
 static void reap(struct relay *relay)
 {
-    int status;
-    for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (child == relay->program && !relay->program_ended) {
+    for (siginfo_t child;
+         waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid;) {
+        struct relay_news news = {child.si_pid, child.si_code == CLD_EXITED
+                                                    ? W_EXITCODE(child.si_status, 0)
+                                                    : W_EXITCODE(0, child.si_status)};
+        if (news.pid == relay->program && !relay->program_ended) {
+            relay->wait_status = news.wait_status;
             relay->program_ended = true;
-            relay->wait_status = status;
         }
-        /* Its pid may now be given to anybody. */
-        relay->witness = relay->witness == child ? 0 : relay->witness;
-        FOR_EACH(stranger, relay->strangers)
-            *stranger = *stranger == child ? 0 : *stranger;
+        send(relay->news[1], &news, sizeof news, MSG_DONTWAIT | MSG_NOSIGNAL);
+        /* Its pid may next be given to anybody. */
+        relay->witness.pid = relay->witness.pid == news.pid ? 0 : relay->witness.pid;
+        for (size_t i = 0; i < RELAY_MAX_STRANGERS; i++)
+            if (relay->strangers[i] == news.pid)
+                relay->strangers[i] = 0;
+        while (relay->held)
+            poll(NULL, 0, HELD_NAP_MS);
+        if (waitpid(news.pid, NULL, 0) < 0)
+            break;
     }
-    AUTO_FREE pid_list children = {0};
-    if (relay->program_ended)
-        relay_children(relay, &children);
-    relay->childless = relay->program_ended && !children.count;
 }
 
-static bool went_to_group(const struct relay *relay, const struct signalfd_siginfo *info)
+/* Once the program has forked away and ended, the daemons that it left stand for it. */
+static pid_list living_targets(const struct relay *relay)
 {
-    uint8_t number = (uint8_t)info->ssi_signo, answer;
-    struct pollfd ready = {relay->line, POLLIN, 0};
-    /* An answer that came too late for an earlier question. */
-    while (recv(relay->line, &answer, 1, MSG_DONTWAIT) == 1)
-        continue;
-    if (write(relay->line, &number, 1) == 1 && poll(&ready, 1, ANSWER_WAIT_MS) == 1 &&
-        read(relay->line, &answer, 1) == 1)
-        return answer == number;
-    return info->ssi_code == SI_KERNEL;
+    pid_list targets = {0};
+    if (!relay->program_ended)
+        PUSH(targets, relay->program);
+    else if (relay->mode == RELAY_DESCENDANTS)
+        relay_children(relay, &targets);
+    return targets;
 }
 
-static void pass_on(const struct relay *relay, const struct signalfd_siginfo *info)
+static void pass_on(const struct relay *relay, const siginfo_t *info, const pid_list *targets)
 {
-    int number = (int)info->ssi_signo;
-    bool to_group = went_to_group(relay, info);
+    int number = info->si_signo;
+    bool to_group = witness_saw(&relay->witness, info);
     /* A program that signals its parent, as X servers do when ready, means the one above. */
-    if (!to_group && info->ssi_code <= 0 && (pid_t)info->ssi_pid == relay->program) {
+    if (!to_group && info->si_code <= 0 && info->si_pid == relay->program) {
         if (getppid() > 1)
             kill(getppid(), number);
         return;
     }
-    /* Once the program has forked away and ended, the daemons that it left stand for it. */
-    AUTO_FREE pid_list targets = {0};
-    if (relay->program_ended)
-        relay_children(relay, &targets);
-    else
-        PUSH(targets, relay->program);
     /* One that has left the group did so to escape the terminal's hangup, but Ctrl-C must work. */
     bool ends_run = number == SIGINT || number == SIGTERM || number == SIGQUIT;
-    FOR_EACH(target, targets) {
+    FOR_EACH(target, *targets) {
         if (to_group && (!ends_run || getpgid(*target) == getpgrp()))
             continue;
-        if (info->ssi_code == SI_QUEUE)
-            sigqueue(*target, number, (union sigval){.sival_ptr = (void *)info->ssi_ptr});
+        if (info->si_code == SI_QUEUE)
+            sigqueue(*target, number, info->si_value);
         else
             kill(*target, number);
     }
@@ -165,19 +95,71 @@ static bool is_stop(const struct relay *relay, int number)
     /* A blocked signal comes even if nohup has it ignored. */
     struct sigaction action;
     return number == SIGTERM || number == SIGINT ||
-           (relay->stops_at_hangup && (number == SIGHUP || number == SIGQUIT) &&
+           (relay->mode == RELAY_ATTACHED && (number == SIGHUP || number == SIGQUIT) &&
             sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN);
 }
 
-void relay_serve(struct relay *relay)
+/* Blocks the signals that the relay waits for, in this thread and in those that it starts. */
+static sigset_t take_signals(void)
 {
-    for (struct signalfd_siginfo info; read(relay->signals, &info, sizeof info) == sizeof info;) {
-        if (relay->detached) {
-            relay->told_to_stop |= is_stop(relay, (int)info.ssi_signo);
-            continue;
-        }
-        reap(relay);
-        if (info.ssi_signo != SIGCHLD)
-            pass_on(relay, &info);
+    /* Job control stops the whole group together. */
+    static const int own[] = {SIGTSTP, SIGTTIN, RELAY_FAULTS};
+    static const int ignored[] = {SIGPIPE, SIGXFSZ, SIGTTOU};
+    sigset_t taken;
+    sigfillset(&taken);
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        sigdelset(&taken, own[i]);
+    for (size_t i = 0; i < COUNT_OF(ignored); i++) {
+        signal(ignored[i], SIG_IGN);
+        sigdelset(&taken, ignored[i]);
     }
+    pthread_sigmask(SIG_SETMASK, &taken, NULL);
+    return taken;
+}
+
+static bool goes_on_after(struct relay *relay, const siginfo_t *info)
+{
+    if (!relay_is_parent(relay))
+        return !is_stop(relay, info->si_signo);
+    reap(relay);
+    AUTO_FREE pid_list targets = living_targets(relay);
+    if (info->si_signo != SIGCHLD)
+        pass_on(relay, info, &targets);
+    return targets.count;
+}
+
+static void *serve(void *context)
+{
+    struct relay *relay = context;
+    sigset_t taken = take_signals();
+    for (siginfo_t info = {.si_signo = SIGCHLD}; goes_on_after(relay, &info);)
+        if (sigwaitinfo(&taken, &info) < 0)
+            info.si_signo = SIGCHLD;
+    relay->is_over = true;
+    shutdown(relay->news[1], SHUT_WR);
+    return NULL;
+}
+
+bool relay_start(struct relay *relay, pid_t program, const struct sockaddr_un *socket_file)
+{
+    relay->program = program;
+    relay->socket_file = *socket_file;
+    relay->witness = witness_start(socket_file);
+    relay->strangers[0] = relay->witness.pid;
+    take_signals();
+    relay->has_thread =
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, relay->news) == 0 &&
+        thread_start(&relay->thread, serve, relay);
+    return relay->has_thread;
+}
+
+int relay_finish(struct relay *relay)
+{
+    if (relay_is_parent(relay) && relay->has_thread)
+        pthread_join(relay->thread, NULL);
+    else if (relay_is_parent(relay))
+        serve(relay);
+    unlink(relay->socket_file.sun_path);
+    witness_end(&relay->witness);
+    return relay->wait_status;
 }

@@ -1,20 +1,15 @@
 #include "supervisor/residency.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "heaptrend/ghc.h"
 #include "profile/holding.h"
-#include "supervisor/procfs.h"
 
-#define PAGE ((uint64_t)getpagesize())
 /* glibc's arenas for threads are reservations of this size and alignment. */
 #define GLIBC_HEAP (UINT64_C(64) << 20)
-/* A larger part of a mapping gets its share by size, and is not looked up page by page. */
-#define MAX_PAGEMAP_BYTES (UINT64_C(2) << 30)
 
 struct shadow {
     uint64_t serial; /* 0 if the slot is empty */
@@ -31,16 +26,15 @@ struct residency {
     struct profile *profile;
     struct collector *collector;
     struct segment *segment;
-    pid_t pid;
     ARRAY(struct shadow) shadows;
     double arena_bytes;
 };
 
 struct residency *residency_new(struct profile *profile, struct collector *collector,
-                                struct segment *segment, pid_t pid)
+                                struct segment *segment)
 {
     struct residency *residency = xcalloc(1, sizeof *residency);
-    *residency = (struct residency){profile, collector, segment, pid, {0}, 0};
+    *residency = (struct residency){profile, collector, segment, {0}, 0};
     return residency;
 }
 
@@ -182,35 +176,6 @@ static bool stack_is_gone(pid_t pid, uint64_t thread)
     return process_vm_readv(pid, &here, 1, &there, 1, 0) < 0 ? errno == EFAULT : word != thread;
 }
 
-static double count_pages(int pagemap, uint64_t start, uint64_t end)
-{
-    uint64_t entries[4096], pages = 0;
-    for (uint64_t page = start / PAGE; page < end / PAGE;) {
-        size_t wanted =
-            end / PAGE - page < COUNT_OF(entries) ? end / PAGE - page : COUNT_OF(entries);
-        ssize_t got = pread(pagemap, entries, wanted * 8, (off_t)(page * 8)) / 8;
-        if (got <= 0)
-            break;
-        /* Bit 63 is set for a page that is present, and bit 62 for one that is swapped out. */
-        for (ssize_t i = 0; i < got; i++)
-            pages += entries[i] >> 62 != 0;
-        page += (uint64_t)got;
-    }
-    return (double)(pages * PAGE);
-}
-
-/* The kernel merges neighbouring mappings, so one of its entries may span many regions. */
-static double used_within(const struct mapping *mapping, const struct shadow *shadow, int pagemap)
-{
-    uint64_t start = mapping->start > shadow->start ? mapping->start : shadow->start;
-    uint64_t end = mapping->end < shadow->end ? mapping->end : shadow->end;
-    uint64_t size = mapping->end - mapping->start;
-    if (!mapping->used_bytes || mapping->used_bytes == size || end - start == size ||
-        end - start > MAX_PAGEMAP_BYTES || pagemap < 0)
-        return round((double)mapping->used_bytes * (double)(end - start) / (double)size);
-    return fmin(count_pages(pagemap, start, end), (double)mapping->used_bytes);
-}
-
 static bool is_glibc_arena(const struct mappings *mappings, const struct mapping *mapping)
 {
     if (equals(mapping->path, "[heap]"))
@@ -226,40 +191,9 @@ static int by_start(const void *one, const void *other)
     return ORDER((*(struct shadow *const *)one)->start, (*(struct shadow *const *)other)->start);
 }
 
-/*
- * smaps looks at every page of every mapping, and a Haskell heap may have millions. So in such a
- * process the others are looked up one by one, and the heap has what is left of the total.
- */
-static struct mappings read_mappings(const struct residency *residency, int pagemap)
+void residency_measure(struct residency *residency, const struct page_count *count, pid_t thread)
 {
-    if (!(residency->segment->blind & SEGMENT_BLIND_HASKELL) || pagemap < 0)
-        return procfs_mappings(residency->pid, "smaps");
-    struct mappings mappings = procfs_mappings(residency->pid, "maps");
-    double left = (double)procfs_status(residency->pid).anonymous_bytes;
-    struct mapping *heap = NULL;
-    FOR_EACH(mapping, mappings.all) {
-        if (!mapping->accessible || mapping->path[0] == '/')
-            continue;
-        if (ghc_in_heap(mapping->start)) {
-            heap = heap ?: mapping;
-            continue;
-        }
-        /* Of a vast reservation, the start is what is likely to be in use. */
-        uint64_t size = mapping->end - mapping->start;
-        uint64_t end = mapping->start + (size < MAX_PAGEMAP_BYTES ? size : MAX_PAGEMAP_BYTES);
-        mapping->used_bytes = (uint64_t)count_pages(pagemap, mapping->start, end);
-        left -= (double)mapping->used_bytes;
-    }
-    if (heap)
-        heap->used_bytes = (uint64_t)fmax(left, 0);
-    return mappings;
-}
-
-static void measure_all(struct residency *residency)
-{
-    AUTO_FREE char *path = xasprintf("/proc/%d/pagemap", residency->pid);
-    AUTO_CLOSE int pagemap = open(path, O_RDONLY | O_CLOEXEC);
-    AUTO_MAPPINGS struct mappings mappings = read_mappings(residency, pagemap);
+    const struct mappings *mappings = &count->mappings;
     AUTO_FREE ARRAY(struct shadow *) order = {0};
     AUTO_FREE ARRAY(double) found = {0};
     FOR_EACH(shadow, residency->shadows)
@@ -268,21 +202,21 @@ static void measure_all(struct residency *residency)
     SORT(order, by_start);
 
     double arena_bytes = 0;
-    FOR_EACH(mapping, mappings.all)
-        arena_bytes += is_glibc_arena(&mappings, mapping) ? (double)mapping->used_bytes : 0;
+    FOR_EACH(mapping, mappings->all)
+        arena_bytes += is_glibc_arena(mappings, mapping) ? (double)mapping->used_bytes : 0;
     uint32_t first = 0;
     FOR_EACH(each, order) {
         struct shadow *shadow = *each;
         double resident = 0;
-        while (first < mappings.all.count && mappings.all.items[first].end <= shadow->start)
+        while (first < mappings->all.count && mappings->all.items[first].end <= shadow->start)
             first++;
         for (uint32_t i = first;
-             i < mappings.all.count && mappings.all.items[i].start < shadow->end; i++) {
-            double used = used_within(&mappings.all.items[i], shadow, pagemap);
+             i < mappings->all.count && mappings->all.items[i].start < shadow->end; i++) {
+            double used = pages_within(count, &mappings->all.items[i], shadow->start, shadow->end);
             resident += used;
-            arena_bytes -= is_glibc_arena(&mappings, &mappings.all.items[i]) ? used : 0;
+            arena_bytes -= is_glibc_arena(mappings, &mappings->all.items[i]) ? used : 0;
         }
-        if (shadow->thread && stack_is_gone(residency->pid, shadow->thread)) {
+        if (shadow->thread && stack_is_gone(thread, shadow->thread)) {
             atomic_store(&residency->segment->regions[shadow - residency->shadows.items].gone,
                          shadow->serial);
             resident = 0;
@@ -291,21 +225,31 @@ static void measure_all(struct residency *residency)
         PUSH(found, resident);
     }
     /* A process that is exiting loses its pages while they are being counted. */
-    if (!mappings.all.count || !procfs_status(residency->pid).anonymous_bytes)
+    if (!procfs_status(thread).has_memory)
         return;
     residency->arena_bytes = arena_bytes;
     for (uint32_t i = 0; i < found.count; i++)
         set_resident(residency, order.items[i], found.items[i]);
 }
 
-void residency_tick(struct residency *residency, struct gauge *gauge, bool measure)
+void residency_follow(struct residency *residency)
 {
     uint32_t used = atomic_load(&residency->segment->regions_used);
     EXTEND(residency->shadows, used < SEGMENT_REGIONS ? used : SEGMENT_REGIONS);
     for (uint32_t slot = 0; slot < residency->shadows.count; slot++)
         follow_slot(residency, &residency->shadows.items[slot], &residency->segment->regions[slot]);
-    if (measure)
-        measure_all(residency);
+}
+
+bool residency_has_sites(const struct residency *residency)
+{
+    FOR_EACH(shadow, residency->shadows)
+        if (shadow->serial && shadow->kind != SEGMENT_ARENA)
+            return true;
+    return false;
+}
+
+void residency_fill(const struct residency *residency, struct gauge *gauge)
+{
     float mapped = 0, arenas = (float)residency->arena_bytes;
     FOR_EACH(shadow, residency->shadows)
         mapped += shadow->kind == SEGMENT_ARENA ? 0 : (float)(shadow->resident * shadow->multiple);

@@ -7,18 +7,25 @@
 #include <sys/types.h>
 
 #include "supervisor/collect.h"
+#include "supervisor/pages.h"
 
 struct residency;
 
 struct residency *residency_new(struct profile *profile, struct collector *collector,
-                                struct segment *segment, pid_t pid);
+                                struct segment *segment);
 void residency_free(struct residency *residency);
 
-/*
- * Sees which regions have gone, and fills in the gauge's meters for mappings and arenas. With
- * `measure` it also asks the kernel what is resident, which takes a few milliseconds a gigabyte.
- */
-void residency_tick(struct residency *residency, struct gauge *gauge, bool measure);
+/* Sees which regions have come and gone. Call at each tick, before the pages are counted. */
+void residency_follow(struct residency *residency);
+
+/* Takes the regions' sizes from a count of the pages. `thread` is one that lives. */
+void residency_measure(struct residency *residency, const struct page_count *count, pid_t thread);
+
+/* Fills in the gauge's meters for mappings and arenas. */
+void residency_fill(const struct residency *residency, struct gauge *gauge);
+
+/* Whether it has a region whose size only a count of the pages can tell. */
+bool residency_has_sites(const struct residency *residency);
 
 /* What is resident of GHC's reservation, as last measured. */
 double residency_haskell_bytes(const struct residency *residency);

@@ -9,8 +9,8 @@
 
 #include "profile/retime.h"
 #include "supervisor/family.h"
+#include "supervisor/lapses.h"
 #include "supervisor/procfs.h"
-#include "supervisor/relay.h"
 #include "views/notices.h"
 #include "views/ticker.h"
 
@@ -24,8 +24,8 @@ enum {
     LINGER_MS = 500,
     /* After a failed write, the whole file is tried again at this interval. */
     RETRY_MS = 30000,
-    /* While check-ins come closer together than this, they are heard in batches this far apart. */
-    BATCH_MS = 2,
+    /* So that a storm of them does not put off the ticks. */
+    MOST_VISITS_AT_ONCE = 4096,
     /* A shorter run would feel the time that compacting its recording takes. */
     COMPACTED_FROM_MS = 60000,
 };
@@ -34,11 +34,10 @@ struct supervisor {
     const struct supervision *setup;
     struct profile *profile;
     struct family family;
-    struct relay relay;
+    struct inbox *inbox;
     struct alarms alarms;
     struct intern told; /* programs, with why they cannot be tracked */
     uint64_t tick_after_ms, look_after_ms, retry_after_ms;
-    uint64_t check_in_ms[2]; /* of the last two, the latest first */
     bool failing;
     unsigned nameless_marks;
     int copy; /* the recording as of the latest tick, in memory; or -1 */
@@ -124,7 +123,9 @@ static void tick_and_mark(struct supervisor *supervisor, bool urgent, const char
     PUSH(profile->ticks, now);
     close_at(&supervisor->copy);
     supervisor->copy = -1;
+    supervisor->family.turned_away |= inbox_overflowed(supervisor->inbox);
     family_tick(&supervisor->family);
+    lapses_move(profile);
     if (mark)
         PUSH(profile->marks, (struct mark){now, profile_text(profile, mark)});
     tell_of_blindness(supervisor);
@@ -134,6 +135,7 @@ static void tick_and_mark(struct supervisor *supervisor, bool urgent, const char
         profile->named_frames == profile->frames.count)
         look(supervisor);
     supervisor->setup->observer.tick(supervisor->setup->observer.context, profile);
+    notices_try();
     if (!urgent)
         supervisor->tick_after_ms = now + supervisor_period_ms(now);
 }
@@ -168,7 +170,7 @@ static void set_paused(struct supervisor *supervisor, bool paused)
 
 static void answer(struct supervisor *supervisor, const struct visit *visit)
 {
-    AUTO_CLOSE int connection = visit->descriptor, recording = -1;
+    AUTO_CLOSE int connection = visit->connection, recording = -1;
     struct channel_message reply = {.request = visit->request};
     switch (visit->request) {
     case CHANNEL_SNAPSHOT:
@@ -195,50 +197,48 @@ static void answer(struct supervisor *supervisor, const struct visit *visit)
 static void serve_visits(struct supervisor *supervisor)
 {
     struct visit visit;
-    for (int served = 0; served < 1024 && listener_next(supervisor->setup->listener,
-                                                        supervisor->family.epoll, &visit);
+    for (int served = 0; served < MOST_VISITS_AT_ONCE && inbox_next(supervisor->inbox, &visit);
          served++) {
-        if (visit.request != CHANNEL_CHECK_IN) {
+        if (visit.request != CHANNEL_CHECK_IN)
             answer(supervisor, &visit);
-            continue;
-        }
-        supervisor->check_in_ms[1] = supervisor->check_in_ms[0];
-        supervisor->check_in_ms[0] = now_ms(supervisor);
-        family_add(&supervisor->family, visit.pid, visit.descriptor, supervisor->check_in_ms[0]);
+        else if (!family_add(&supervisor->family, visit.check_in, now_ms(supervisor)))
+            supervisor->profile->brief_processes++;
     }
 }
 
-/* One event at a time, since handling one may free the follower that another refers to. */
-static bool serve_event(struct supervisor *supervisor, int timeout_ms)
+static void hear_relay(struct supervisor *supervisor)
 {
-    struct epoll_event event;
+    struct relay_news news;
+    while (read(supervisor->setup->relay->news[0], &news, sizeof news) == sizeof news)
+        family_hear_of(&supervisor->family, news);
+}
+
+/* One end at a time, since handling one may free the follower that another refers to. */
+static bool serve_events(struct supervisor *supervisor, int timeout_ms)
+{
+    struct pollfd ready[] = {{supervisor->family.epoll, POLLIN},
+                             {supervisor->setup->relay->news[0], POLLIN},
+                             {inbox_descriptor(supervisor->inbox), POLLIN}};
+    poll(ready, COUNT_OF(ready), timeout_ms);
     /* A process's check-in must be heard before its end is. */
-    struct pollfd ready = {supervisor->family.epoll, POLLIN, 0};
-    /* Most children of a storm have ended by then, and cost neither a wake-up nor a mapping. */
-    if (timeout_ms && now_ms(supervisor) <= supervisor->check_in_ms[1] + BATCH_MS &&
-        poll(&ready, 1, 0) == 0) {
-        poll(NULL, 0, BATCH_MS);
-        timeout_ms = 0;
-    }
-    if (poll(&ready, 1, timeout_ms) != 1)
-        return false;
     serve_visits(supervisor);
-    if (epoll_wait(supervisor->family.epoll, &event, 1, 0) != 1 ||
-        event.data.ptr == supervisor->setup->listener)
-        return true;
-    if (event.data.ptr == &supervisor->relay)
-        relay_serve(&supervisor->relay);
-    else
+    if (ready[1].revents)
+        hear_relay(supervisor);
+    struct epoll_event event;
+    int ends = ready[0].revents ? epoll_wait(supervisor->family.epoll, &event, 1, 0) : 0;
+    if (ends < 0)
+        lapses_note("wait for processes to end");
+    if (ends > 0)
         family_end(&supervisor->family, event.data.ptr, now_ms(supervisor));
-    return true;
+    return ends > 0;
 }
 
 static void run_loop(struct supervisor *supervisor)
 {
     uint64_t alive_ms = 0, end_ms = supervisor->setup->duration_ms ?: UINT64_MAX;
-    while (!supervisor->relay.childless && !supervisor->relay.told_to_stop) {
+    while (!supervisor->setup->relay->is_over) {
         uint64_t now = now_ms(supervisor), wake = supervisor->tick_after_ms;
-        if (!supervisor->setup->detached || family_has_living(&supervisor->family))
+        if (relay_is_parent(supervisor->setup->relay) || family_has_living(&supervisor->family))
             alive_ms = 0;
         else if (!alive_ms)
             alive_ms = now + 1;
@@ -246,73 +246,68 @@ static void run_loop(struct supervisor *supervisor)
             break;
         if (alive_ms)
             wake = alive_ms + LINGER_MS;
-        if (now >= wake)
+        wake = wake < end_ms ? wake : end_ms;
+        /* Ticks that are overdue must not keep the ends of processes from being heard. */
+        bool has_ended = serve_events(supervisor, now < wake ? (int)(wake - now) : 0);
+        if (now >= wake && (!has_ended || now >= wake + supervisor_period_ms(now)))
             tick(supervisor, false);
-        else
-            serve_event(supervisor, (int)((wake < end_ms ? wake : end_ms) - now));
     }
     for (uint32_t left = 2 * supervisor->family.followers.count + 8;
-         left && serve_event(supervisor, 0); left--)
+         left && serve_events(supervisor, 0); left--)
         continue;
 }
 
-struct profile *supervise(const struct supervision *supervision, int *wait_status, bool *saved)
+struct profile *supervise(const struct supervision *supervision, bool *saved)
 {
     struct profile *profile = profile_new();
     struct supervisor supervisor = {
         .setup = supervision,
         .profile = profile,
+        .inbox = inbox_open(supervision->listener),
         .copy = -1,
         .alarms = {.confirmed = notice_confirmed, .withdrawn = notice_withdrawn},
         .tick_after_ms = supervisor_period_ms(0),
         .look_after_ms = (uint64_t)TREND_LEAST_MS,
     };
-    relay_open(&supervisor.relay, supervision->pid, supervision->detached, &supervision->inherited);
-    supervisor.relay.stops_at_hangup = supervision->attached;
+    enum relay_mode mode = supervision->relay->mode;
     supervisor.family = (struct family){
         .run = {.profile = profile,
                 .symbols = symbols_new((struct symbols_search){0}),
                 .origin_ns = supervision->origin_ns,
                 .force_gc_ms = supervision->force_gc_ms,
+                .own_filters = procfs_status(getpid()).seccomp_filters,
                 .channel_name = supervision->listener->name},
         .epoll = epoll_create1(EPOLL_CLOEXEC),
         .root = supervision->pid,
         .root_program = supervision->program,
         .root_is_blind = supervision->blind,
-        .attached = supervision->attached,
+        .attached = mode == RELAY_ATTACHED,
         .filters = procfs_status(supervision->pid).seccomp_filters,
         .starts_paused = supervision->paused,
         .pause = supervision->paused ? SEGMENT_STARTED_PAUSED : SEGMENT_COLLECTING,
-        .relay = &supervisor.relay,
+        .relay = supervision->relay,
     };
     profile->awaits_end = true;
     profile->start_unix_ms = clock_ns(CLOCK_REALTIME) / 1000000 - now_ms(&supervisor);
     if (getrandom(profile->run_id, sizeof profile->run_id, 0) < 0)
         memcpy(profile->run_id, &profile->start_unix_ms, sizeof profile->start_unix_ms);
-    struct epoll_event visits = {EPOLLIN, {.ptr = supervision->listener}};
-    struct epoll_event signals = {EPOLLIN, {.ptr = &supervisor.relay}};
-    for (size_t way = 0; way < LISTENER_SOCKETS; way++)
-        epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervision->listener->sockets[way],
-                  &visits);
-    epoll_ctl(supervisor.family.epoll, EPOLL_CTL_ADD, supervisor.relay.signals, &signals);
-    family_add(&supervisor.family, supervision->pid, -1, 0);
+    family_add(&supervisor.family, (struct check_in){supervision->pid}, 0);
 
     supervision->observer.start(supervision->observer.context, profile,
                                 supervision->listener->name);
     run_loop(&supervisor);
     /* The terminal is no longer the program's, and the user is waiting for the report. */
-    if (!supervision->detached || supervision->attached)
+    if (mode != RELAY_DETACHED)
         ticker_start();
     profile->finished = true;
     tick(&supervisor, true);
-    if (supervision->attached)
+    if (mode == RELAY_ATTACHED)
         family_let_go(&supervisor.family);
     if (supervision->recorder && LAST(profile->ticks) >= COMPACTED_FROM_MS)
         recorder_compact(supervision->recorder, profile);
 
-    *wait_status = supervisor.relay.wait_status;
     *saved = supervision->recorder && !supervisor.failing;
-    relay_close(&supervisor.relay);
+    inbox_close(supervisor.inbox);
     alarms_release(&supervisor.alarms);
     family_release(&supervisor.family);
     symbols_free(supervisor.family.run.symbols);

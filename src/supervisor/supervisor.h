@@ -4,7 +4,7 @@
 #include "recording/write.h"
 #include "supervisor/alarms.h"
 #include "supervisor/listener.h"
-#include "supervisor/procfs.h"
+#include "supervisor/relay.h"
 
 /* Whoever else follows the run. Each is called with `context`. */
 struct observer {
@@ -17,25 +17,22 @@ struct observer {
 struct supervision {
     pid_t pid;
     const char *program;
-    bool blind;    /* the program will not check in, and the user has been told why */
-    bool detached; /* it is not the program's parent */
-    bool attached; /* to a program that was running; it is then detached too */
+    bool blind; /* the program will not check in, and the user has been told why */
     bool paused;
     uint64_t duration_ms; /* 0 for no limit */
-    pid_list inherited;   /* children from before the exec that started heaptrend */
     uint64_t origin_ns;   /* CLOCK_MONOTONIC when it was started */
     uint64_t force_gc_ms;
+    const struct relay *relay;
     struct listener *listener;
     struct recorder *recorder; /* may be NULL */
     struct observer observer;
 };
 
 /*
- * Returns when the program and all its descendants have ended, with the finished profile and the
- * program's wait status. It prints alarms and troubles on stderr as they come, and may leave the
- * ticker running.
+ * Returns when the program and all its descendants have ended, with the finished profile. It prints
+ * alarms and troubles on stderr as they come, and may leave the ticker running.
  */
-struct profile *supervise(const struct supervision *supervision, int *wait_status, bool *saved);
+struct profile *supervise(const struct supervision *supervision, bool *saved);
 
 /* The time between ticks, for a run of this age. */
 uint64_t supervisor_period_ms(uint64_t age_ms);

@@ -1,10 +1,40 @@
 #include "views/notices.h"
 
+#include <poll.h>
 #include <stdarg.h>
+#include <unistd.h>
 
 #include "base/units.h"
 #include "views/names.h"
 #include "views/ticker.h"
+
+enum { MAX_KEPT = 256 };
+
+/* Oldest first, under stderr's lock. */
+static ARRAY(char *) kept;
+
+/* A pipe that polls as writable has room for a page, and no line is longer. */
+static void print_kept(int patience_ms)
+{
+    flockfile(stderr);
+    while (kept.count && poll(&(struct pollfd){STDERR_FILENO, POLLOUT}, 1, patience_ms) != 0) {
+        ticker_erase();
+        fprintf(stderr, "heaptrend: %s\n", kept.items[0]);
+        free(kept.items[0]);
+        memmove(kept.items, kept.items + 1, --kept.count * sizeof *kept.items);
+    }
+    funlockfile(stderr);
+}
+
+void notices_try(void)
+{
+    print_kept(0);
+}
+
+void notices_flush(void)
+{
+    print_kept(-1);
+}
 
 void notice(const char *format, ...)
 {
@@ -13,11 +43,11 @@ void notice(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    AUTO_FREE char *safe = safe_text(message, false);
     flockfile(stderr);
-    ticker_erase();
-    fprintf(stderr, "heaptrend: %s\n", safe);
+    if (kept.count < MAX_KEPT)
+        PUSH(kept, safe_text(message, false));
     funlockfile(stderr);
+    notices_try();
 }
 
 char *describe_blind(const char *program, enum blind blind)

@@ -38,14 +38,6 @@ static struct operand in_libc(const struct injection *injection, const char *nam
     return NUMBER(target_symbol(target, target_object(target, OBJECT_LIBC), name).st_value);
 }
 
-/* A main thread that has called pthread_exit no longer shows the process's memory. */
-static pid_t find_living_thread(pid_t pid)
-{
-    AUTO_FREE pid_list threads = {0};
-    procfs_threads(pid, &threads, 2);
-    return threads.count < 2 || procfs_status(pid).anonymous_bytes ? pid : threads.items[1];
-}
-
 static bool sees_library(const struct injection *injection)
 {
     AUTO_FREE char *inside =
@@ -64,7 +56,7 @@ static enum borrowing survey(struct injection *injection, struct error *error)
     if (injection->borrower.safety && target_is_current(&injection->target))
         return BORROWING_DONE;
     injection_release(injection);
-    pid_t pid = injection->pid, tid = find_living_thread(pid);
+    pid_t pid = injection->pid, tid = procfs_living_thread(pid);
     if (!target_open(&injection->target, tid)) {
         refusal_for_access(pid, tid, errno, error);
         return BORROWING_FAILED;
@@ -263,7 +255,7 @@ bool inject_tracker(pid_t pid, const char *library, struct listener *listener, s
         if (result == BORROWING_DONE)
             return true;
         /* A process that is exiting fails in many ways, none of which is the cause. */
-        if (!procfs_status(find_living_thread(pid)).anonymous_bytes &&
+        if (!procfs_status(procfs_living_thread(pid)).anonymous_bytes &&
             (result == BORROWING_FAILED || !procfs_status(pid).alive))
             return fail(error, "process %d has ended", pid);
         if (result == BORROWING_FAILED)
