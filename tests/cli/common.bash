@@ -40,7 +40,7 @@ finish() {
 # holds JQ_EXPRESSION HEAPTREND_ARGUMENTS...
 holds() {
     local json
-    json=$(heaptrend "$2" --format json "${@:3}")
+    json=$(heaptrend "$2" --format json "${@:3}") || return
     jq -e "def near(\$truth; \$share): (. / \$truth - 1 | fabs) <= \$share; $1" <<<"$json" >/dev/null || {
         echo "not true: $1"
         heaptrend "${@:2}"
