@@ -97,7 +97,7 @@ setup_file() {
 @test "a torn recording reads up to the tear, says so, and cannot pass a check" {
     head -c $(($(stat -c %s fixed.ht) - 30)) fixed.ht >torn.ht
     run -0 --separate-stderr heaptrend report torn.ht
-    [[ $output == 'heaptrend: no leak'* ]]
+    [[ $output == 'heaptrend: no verdict'*'render_report'*'end is missing'* ]]
     heaptrend report torn.ht 2>&1 >/dev/null | grep -q 'torn.ht is cut off after byte'
     run -3 heaptrend check torn.ht
 }

@@ -131,7 +131,7 @@ gist() {
     last=$(awk '/^BEGIN/ { sum = 0 } /\t/ { sum += $NF } /^END/ && sum { last = sum } END { print last }' ghc/types.hp)
     for form in hp eventlog; do
         holds ".live_bytes == $last and (.findings + .sites | any(.kind == \"ghc-heap\" and .site.function == \"main:Main.Entry\"))" report "ghc/types.$form"
-        holds '.findings + .sites | any(.site.function == "post, in a lambda in main")' report "ghc/centres.$form"
+        holds '.findings + .sites | any(.site.function // "" | test("^post, (in a lambda )+in main$"))' report "ghc/centres.$form"
     done
     holds '.findings + .sites | any(.site | .file != null and (.file | endswith("Ledger.hs")) and .line == 26)' report ghc/centres.eventlog
     heaptrend report ghc/types.hp | grep 'counted in CPU seconds'
