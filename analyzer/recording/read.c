@@ -154,7 +154,7 @@ void recording_check_end(struct profile *profile, int descriptor, const struct s
     if (profile->awaits_end && !has_writer(descriptor, opened))
         profile_add_lapse(
             profile, (struct lapse){last_ms, last_ms,
-                                    "the recording's end is missing: its supervisor was killed "
+                                    "the recording's end is missing: its supervisor died "
                                     "or could not write, or it is a copy made during the run"});
     profile->awaits_end = false;
 }

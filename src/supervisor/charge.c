@@ -32,10 +32,9 @@ static void list_files(struct charge *charge, const struct mappings *mappings)
 void charge_count(struct charge *charge, const struct mappings *mappings,
                   const struct status *status)
 {
-    double anonymous = (double)status->anonymous_bytes, common = 0;
-    charge->lazy = 0;
+    double anonymous = (double)status->anonymous_bytes, lazy = 0, common = 0;
     FOR_EACH(mapping, mappings->all) {
-        charge->lazy += (double)mapping->lazy_bytes;
+        lazy += (double)mapping->lazy_bytes;
         common += charge->is_forked ? (double)mapping->common_bytes : 0;
     }
     /* It can only come to share less with its parent. Anything more is shared with its children. */
@@ -45,6 +44,7 @@ void charge_count(struct charge *charge, const struct mappings *mappings,
         charge->copied += fmax(charge->inherited - common - given_back, 0);
     }
     charge->counted = true;
+    charge->lazy_share = fmin(lazy / fmax(anonymous, 1), 1);
     charge->inherited = common;
     charge->anonymous = anonymous;
     list_files(charge, mappings);
@@ -57,7 +57,7 @@ static struct reading level_at(double bytes)
 
 void charge_fill(const struct charge *charge, struct gauge *gauge)
 {
-    double resident = gauge->meters[METER_RESIDENT].last, lazy = fmin(charge->lazy, resident);
+    double resident = gauge->meters[METER_RESIDENT].last, lazy = resident * charge->lazy_share;
     double charged = fmax(resident - lazy - charge->inherited, 0);
     gauge->meters[METER_CHARGED] = level_at(charged);
     gauge->meters[METER_COPIED] = level_at(fmin(charge->copied, charged));

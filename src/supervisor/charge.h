@@ -14,7 +14,9 @@ struct memory_file {
 struct charge {
     bool is_forked; /* from a process of the run that lives on, without an exec */
     bool counted;
-    double anonymous, lazy, inherited, copied; /* bytes; inherited ones are still shared */
+    double lazy_share; /* of its anonymous memory; what comes before the next count is taken to be
+                          alike */
+    double anonymous, inherited, copied; /* bytes; inherited ones are still shared */
     ARRAY(struct memory_file) files;
 };
 

@@ -125,11 +125,16 @@ static const char *find_thread_name(void *context, int32_t tid)
     return profile_text(follower->run->profile, name);
 }
 
-static enum blind inspect(struct run_context *run, const char *program)
+/* Its file may have been deleted, or lie in a root of its own. */
+static enum blind inspect(const struct follower *follower, const char *program)
 {
+    struct run_context *run = follower->run;
     uint32_t number = intern_number(&run->programs, program, strlen(program));
-    if (number == run->program_blindness.count)
-        PUSH(run->program_blindness, inspect_program(program));
+    if (number == run->program_blindness.count) {
+        AUTO_FREE char *running = xasprintf("/proc/%d/exe", follower->thread);
+        PUSH(run->program_blindness,
+             inspect_program(access(program, R_OK) == 0 ? program : running));
+    }
     return run->program_blindness.items[number];
 }
 
@@ -176,7 +181,7 @@ void follower_enrol(struct follower *follower, const char *program)
                                                            .name = name,
                                                            .program = program,
                                                            .start_ms = follower->start_ms});
-    follower->inspected = inspect(run, program);
+    follower->inspected = inspect(follower, program);
     follower->seccomp_filters = run->own_filters;
     if (!segment && !follower->inspected && status.seccomp_filters > run->own_filters &&
         (!follower->said || follower->said == BLIND_BUSY))

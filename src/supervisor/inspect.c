@@ -1,9 +1,11 @@
 #include "supervisor/inspect.h"
 
+#include <errno.h>
 #include <gelf.h>
 #include <sys/xattr.h>
 
 #include "heaptrend/program.h"
+#include "supervisor/lapses.h"
 
 /* An allocator that is linked in under other names leaves malloc to libc, but hardly uses it. */
 static enum blind inspect_symbols(Elf *elf, Elf_Scn *table, const GElf_Shdr *header)
@@ -29,7 +31,10 @@ static enum blind inspect_symbols(Elf *elf, Elf_Scn *table, const GElf_Shdr *hea
 
 static enum blind inspect_sections(const char *path)
 {
+    errno = ENOENT;
     AUTO_CLOSE int file = open_regular(path);
+    if (file < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO))
+        lapses_note("read a program's file");
     elf_version(EV_CURRENT);
     Elf *elf = file < 0 ? NULL : elf_begin(file, ELF_C_READ, NULL);
     enum blind blind = BLIND_NOT;

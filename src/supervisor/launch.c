@@ -10,6 +10,7 @@
 
 #include "heaptrend/channel.h"
 #include "supervisor/procfs.h"
+#include "views/notices.h"
 
 char *launch_find_library(struct error *error)
 {
@@ -56,12 +57,18 @@ static bool fork_beside(void)
     prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
     prctl(PR_SET_CHILD_SUBREAPER, 0);
     pid_t middle = fork();
-    if (middle == 0 && (setsid() < 0 || fork() != 0))
-        _exit(0);
-    if (middle == 0)
+    if (middle == 0) {
+        pid_t supervisor = setsid() < 0 ? -1 : fork();
+        if (supervisor)
+            _exit(supervisor < 0 ? errno : 0);
         return true;
+    }
+    int status = W_EXITCODE(errno, 0);
     if (middle > 0)
-        waitpid(middle, NULL, 0);
+        waitpid(middle, &status, 0);
+    if (status)
+        notice("cannot start the supervisor: %s; the program runs untracked",
+               strerror(WEXITSTATUS(status)));
     prctl(PR_SET_CHILD_SUBREAPER, is_subreaper);
     /* Its SIGCHLD is not the program's business either. */
     sigset_t only;

@@ -211,3 +211,20 @@ os.execvp(sys.argv[1], sys.argv[1:])' heaptrend run --detach -o /dev/null famili
     holds "[.findings[] | [.site.function, (.bytes_per_minute | near($MAPPED_RATE; 0.2))]] == [[\"planted_mapping\", true]]" \
         report --from filled large.ht
 }
+
+# limit_is BYTES FILE VALUE [FILE VALUE]...: in a cgroup with those files, and with /proc/meminfo hidden
+limit_is() {
+    unshare -m sh -ec 'mount -t tmpfs none /sys/fs/cgroup; mount --bind /dev/null /proc/meminfo
+        printf "anon 1000000\nshmem 2000000\n" >/sys/fs/cgroup/memory.stat
+        while [ $# != 0 ]; do echo "$2" >"/sys/fs/cgroup/$1"; shift 2; done
+        heaptrend run -o limited.ht sleep 0.5' - "${@:2}"
+    holds ".processes[0].memory_limit_bytes == $1" report limited.ht
+}
+
+@test "the memory limit is the tighter of memory.max and memory.high, also without /proc/meminfo" {
+    needs_root
+    grep -q '^0::' /proc/self/cgroup || skip "needs cgroup version 2"
+    limit_is 300000000 memory.max 300000000 memory.high max
+    limit_is 200000000 memory.max 300000000 memory.high 200000000
+    limit_is null memory.max max memory.high max
+}
