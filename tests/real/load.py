@@ -1,4 +1,5 @@
 """Paced requests to a server on a Unix socket. usage: load.py PROTOCOL SOCKET SECONDS RATE"""
+import functools
 import os
 import random
 import socket
@@ -33,13 +34,31 @@ def fastcgi():
     assert b"digest" in reply, reply[:200]
 
 
-def memcached(kept=[]):
-    if not kept:
-        kept.append(socket.socket(socket.AF_UNIX))
-        kept[0].connect(path)
+@functools.cache
+def lasting_connection():
+    connection = socket.socket(socket.AF_UNIX)
+    connection.connect(path)
+    return connection
+
+
+def store(template, expected):
     value = b"v" * rng.randrange(200, 4000)
-    kept[0].sendall(b"set k%d 0 0 %d\r\n%s\r\n" % (rng.randrange(200000), len(value), value))
-    assert kept[0].recv(100) == b"STORED\r\n"
+    lasting_connection().sendall(template % (rng.randrange(200000), len(value), value))
+    assert lasting_connection().recv(100) == expected
+
+
+def memcached():
+    store(b"set k%d 0 0 %d\r\n%s\r\n", b"STORED\r\n")
+
+
+def redis():
+    store(b"*3\r\n$3\r\nSET\r\n$7\r\nk%06d\r\n$%d\r\n%s\r\n", b"+OK\r\n")
+
+
+def mariadb():
+    print("CREATE TABLE IF NOT EXISTS t(k INT PRIMARY KEY, v TEXT);",
+          "REPLACE INTO t VALUES(%d, repeat(md5(rand()), 12));" % rng.randrange(500),
+          "SELECT count(*), max(v) FROM t WHERE k %% 7 = %d;" % rng.randrange(7), flush=True)
 
 
 def sql():
