@@ -16,10 +16,16 @@ ANALYZER_INCLUDES := -Ianalyzer -I$(BUILD)/gen
 COMMAND_INCLUDES := -Iinclude -Ianalyzer -Isrc -I$(BUILD)/gen
 LIBRARIES := -ldw -lelf -lzstd -lz -ljansson -lprotobuf-c -lncursesw -liberty -lm
 
+# Those of the flags $1 that the compiler takes, for this machine.
+accepted = $(foreach flag,$1,$(shell $(CC) -Werror $(flag) -E -x c /dev/null >/dev/null 2>&1 && echo $(flag)))
+
+# One library without the marker turns shadow stacks off in the whole process. The last flag counts.
+PRELOAD_MACHINE_FLAGS := $(call accepted,-fcf-protection=return -mbranch-protection=bti \
+	-mbranch-protection=bti+gcs -mno-outline-atomics)
 # The wrappers must compile to jumps whatever CFLAGS says, and no call may be made up or checked.
 PRELOAD_FLAGS := -O2 -fPIC -fvisibility=hidden -fno-builtin-malloc -fno-builtin-calloc -fno-plt \
-	-fno-stack-protector -fcf-protection=none -fasynchronous-unwind-tables -U_FORTIFY_SOURCE \
-	-fomit-frame-pointer -fno-lto
+	-fno-stack-protector -fasynchronous-unwind-tables -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS \
+	-fomit-frame-pointer -fno-lto -ftls-model=initial-exec $(PRELOAD_MACHINE_FLAGS)
 
 PRELOAD := $(wildcard preload/*.c preload/*/*.c)
 ANALYZER := $(wildcard analyzer/*/*.c)
@@ -55,10 +61,10 @@ $(BUILD)/obj/src/%.o: src/%.c Makefile | $(AFTER_SETUP)
 # Its assembly defines symbols, which link-time optimisation would part from their users.
 $(BUILD)/obj/src/supervisor/attach/machine.o: COMPILE += -fno-lto
 
-# libgcc's unwinder is linked in and hidden, so that it is not the one that throws exceptions.
+# The system's start files may lack the marker, and would bring imports of their own.
 $(BUILD)/lib/libheaptrend.so: $(call objects,$(PRELOAD))
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -shared -static-libgcc -Wl,-z,now,-z,defs,-z,nodelete,--exclude-libs,ALL $^ -o $@
+	$(CC) $(LDFLAGS) -shared -nostartfiles -Wl,-z,now,-z,defs,-z,nodelete,-Bsymbolic-functions $^ -o $@
 
 $(BUILD)/bin/heaptrend: $(call objects,$(COMMAND) $(ANALYZER))
 	@mkdir -p $(@D)

@@ -1,10 +1,9 @@
 #include "allocator.h"
 
-#include <dlfcn.h>
-#include <gnu/libc-version.h>
-
 #include "heaptrend/segment.h"
+#include "libc/bound.h"
 #include "rebind.h"
+#include "symbols.h"
 
 entry_function *allocator_entries[ENTRY_COUNT];
 bool allocator_owns[ENTRY_COUNT];
@@ -18,22 +17,10 @@ static const char *const names[ENTRY_COUNT] = {
 static size_t (*usable_size)(void *);
 static uintptr_t own_start, own_end;
 
-static uintptr_t out_of_memory(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)
-{
-    (void)a, (void)b, (void)c, (void)d;
-    return 0;
-}
-
 entry_function *allocator_resolve(enum entry entry)
 {
-    /* A dlsym that succeeds does not allocate, but it frees the message of one that failed. */
-    static __thread bool resolving __attribute__((tls_model("initial-exec")));
-    if (resolving)
-        return out_of_memory;
-    resolving = true;
     for (enum entry each = 0; each < ENTRY_FIRST_DOOR; each++)
-        allocator_entries[each] = (entry_function *)dlsym(RTLD_NEXT, names[each]);
-    resolving = false;
+        allocator_entries[each] = (entry_function *)symbols_next(names[each]);
     return allocator_entries[entry];
 }
 
@@ -45,14 +32,14 @@ static bool is_libc_door(enum entry entry)
 
 const struct link_map *allocator_survey(void)
 {
-    struct dl_find_object found;
-    if (_dl_find_object((void *)allocator_entry(ENTRY_malloc), &found) != 0)
+    struct bound_object found;
+    if (bound_object_at((void *)allocator_entry(ENTRY_malloc), &found) != 0)
         return NULL;
-    const struct link_map *allocator = found.dlfo_link_map;
-    bool is_libc = allocator == rebind_object_at(gnu_get_libc_version());
+    const struct link_map *allocator = found.map;
+    bool is_libc = allocator == symbols_libc();
     if (!is_libc) {
-        own_start = (uintptr_t)found.dlfo_map_start;
-        own_end = (uintptr_t)found.dlfo_map_end;
+        own_start = (uintptr_t)found.start;
+        own_end = (uintptr_t)found.end;
     }
     usable_size = (size_t(*)(void *))rebind_find(allocator, "malloc_usable_size");
     for (enum entry entry = 0; entry < ENTRY_COUNT; entry++) {
@@ -81,7 +68,7 @@ uint32_t allocator_take_over(void)
     }
     uint32_t blind = count && !rebind(allocator, changes, count) ? SEGMENT_BLIND_SIDE_DOORS : 0;
 
-    const struct link_map *earlier = rebind_object_at((void *)allocator_take_over);
+    const struct link_map *earlier = symbols_tracker();
     while ((earlier = earlier->l_prev))
         if (rebind_find(earlier, "malloc"))
             blind |= SEGMENT_BLIND_OWN_ALLOCATOR;

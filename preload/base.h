@@ -1,4 +1,4 @@
-/* What every part of the tracker needs. The tracker links neither libm nor anything but libc. */
+/* What every part of the tracker needs. It links nothing: libc/bound.h says how it calls libc. */
 #pragma once
 
 #include <errno.h>
@@ -43,6 +43,19 @@ static inline uint64_t random_next(uint64_t *state)
 static inline double random_unit(uint64_t *state)
 {
     return (double)(int64_t)((random_next(state) >> 11) + 1) * 0x1p-53;
+}
+
+/* Reads lower-case digits, and moves *text past them. strtoul's symbol varies with the headers. */
+static inline uint64_t read_number(const char **text, unsigned base)
+{
+    for (uint64_t value = 0;; ++*text) {
+        unsigned digit = **text >= 'a'  ? **text - 'a' + 10U
+                         : **text > '9' ? base
+                                        : (unsigned)(**text - '0');
+        if (digit >= base)
+            return value;
+        value = value * base + digit;
+    }
 }
 
 static inline uint64_t clock_now_ns(void)

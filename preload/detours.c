@@ -1,11 +1,11 @@
 #include "detours.h"
 
-#include <gnu/libc-version.h>
 #include <string.h>
 
 #include "allocator.h"
 #include "next.h"
 #include "rebind.h"
+#include "symbols.h"
 #include "tracker.h"
 
 /* An attach does not follow an exec, so those wrappers are left out. */
@@ -60,8 +60,8 @@ static const struct {
 
 bool detours_are_needed(void)
 {
-    const struct link_map *libc = rebind_object_at(gnu_get_libc_version());
-    const struct link_map *earlier = rebind_object_at(targets);
+    const struct link_map *libc = symbols_libc();
+    const struct link_map *earlier = symbols_tracker();
     while (earlier && earlier != libc)
         earlier = earlier->l_prev;
     return earlier;
@@ -81,7 +81,7 @@ static void find_functions(void)
                    : allocator_owns[i] ? (uintptr_t)allocator_entries[i]
                                        : 0;
         wrappers[i] = is_entry ? (uintptr_t)interpose_wrappers[i]
-                               : rebind_find(rebind_object_at(targets), detours[i].name);
+                               : rebind_find(symbols_tracker(), detours[i].name);
     }
     detours_switch(false);
 }

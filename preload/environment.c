@@ -1,8 +1,8 @@
 #include "environment.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <stdlib.h>
+
+#include "symbols.h"
 
 #define PRELOAD "LD_PRELOAD="
 #define CHANNEL CHANNEL_VARIABLE "="
@@ -65,18 +65,17 @@ bool environment_read(void)
 {
     const char *value = find(environ, CHANNEL);
     size_t fixed = CHANNEL_NAME_CHARS + 1 + CHANNEL_TOKEN_CHARS + 1;
-    struct dl_find_object self;
+    const struct link_map *self = symbols_tracker();
     if (!value || strlen(value) <= fixed ||
-        strlen(value) + sizeof CHANNEL > sizeof environment.variable ||
-        _dl_find_object(&environment, &self) != 0)
+        strlen(value) + sizeof CHANNEL > sizeof environment.variable || !self)
         return false;
     memcpy(environment.channel, value, CHANNEL_NAME_CHARS);
     memcpy(environment.token, value + CHANNEL_NAME_CHARS + 1, CHANNEL_TOKEN_CHARS);
-    char *rest;
-    environment.owner = (uid_t)strtoul(value + fixed, &rest, 10);
+    const char *rest = value + fixed;
+    environment.owner = (uid_t)read_number(&rest, 10);
     environment.paused = !strcmp(rest, CHANNEL_PAUSED);
     stpcpy(stpcpy(environment.variable, CHANNEL), value);
-    environment.library = self.dlfo_link_map->l_name;
+    environment.library = self->l_name;
     if (find(environ, ADDED))
         environment_hide();
     return true;

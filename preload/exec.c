@@ -9,8 +9,10 @@
 
 #include "environment.h"
 #include "heaptrend/program.h"
+#include "libc/bound.h"
 #include "next.h"
 #include "session.h"
+#include "signals.h"
 
 /* The most stack that a rewritten environment may take. A larger one goes through as it is. */
 enum { MAX_REWRITE_BYTES = 64 << 10 };
@@ -55,22 +57,18 @@ static bool accepts_tracker(const struct launch *how)
         program_type_of(program_locate(how->path, search_path, found, sizeof found)));
 }
 
-/* Looking at files must leave errno alone, and must not be where a thread is cancelled. */
 static __attribute__((noinline)) bool can_follow(const struct launch *how)
 {
-    int saved_errno = errno, cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (session_is_sandboxed())
+        return false;
+    UNNOTICED;
     /* After a chroot or a change of user the loader might not find the library, and say so. */
-    bool can = !session_is_sandboxed() && access(environment.library, R_OK) == 0 &&
-               (!how->path || accepts_tracker(how));
-    pthread_setcancelstate(cancel_state, NULL);
-    errno = saved_errno;
-    return can;
+    return access(environment.library, R_OK) == 0 && (!how->path || accepts_tracker(how));
 }
 
 static int launch(struct launch how, char *const envp[])
 {
-    if (!environment.library)
+    if (!environment.library || !bound_libc_suffices())
         return call(&how, envp);
     bool tracked = can_follow(&how);
     size_t text_bytes, pointers = environment_room(envp, &text_bytes);

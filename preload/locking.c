@@ -2,36 +2,61 @@
  * mlockall measures the whole address space against RLIMIT_MEMLOCK, and the segment alone is over
  * the usual 8 MiB. When that is why it fails, the program's own mappings are locked one by one.
  */
+#include <fcntl.h>
 #include <string.h>
 
 #include "next.h"
 #include "session.h"
+#include "signals.h"
 
+/* `line` may be cut short. */
 static bool lock_mapping(const char *line, int flags)
 {
-    char *rest;
-    uintptr_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
+    uintptr_t start = read_number(&line, 16);
+    const char *rest = line + 1;
+    uintptr_t end = read_number(&rest, 16);
     /* What cannot be read cannot be populated, which mlockall overlooks and mlock does not. */
-    if (session_owns(start) || rest[1] != 'r' || strstr(rest, "[v"))
+    if (session_owns(start) || rest[1] != 'r' || strstr(rest, " [v"))
         return true;
     return mlock2((void *)start, end - start, flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0) == 0;
+}
+
+static bool lock_listed(int maps, int flags)
+{
+    char chunk[512], line[128];
+    size_t length = 0;
+    ssize_t size;
+    for (off_t at = 0; (size = pread(maps, chunk, sizeof chunk, at)) > 0; at += size) {
+        for (const char *letter = chunk; letter < chunk + size; letter++) {
+            line[length] = '\0';
+            if (*letter == '\n' && !lock_mapping(line, flags))
+                return false;
+            line[length] = *letter;
+            length = *letter == '\n' ? 0 : length + (length < sizeof line - 1);
+        }
+    }
+    return size == 0;
+}
+
+static bool lock_each(int flags)
+{
+    UNNOTICED;
+    int maps = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    if (maps < 0)
+        return false;
+    bool locked = lock_listed(maps, flags);
+    close(maps);
+    if (!locked)
+        munlockall();
+    return locked;
 }
 
 EXPORT int mlockall(int flags)
 {
     int saved_errno = errno, result = NEXT(mlockall)(flags);
-    if (result == 0 || errno != ENOMEM || !session_unforked || session_is_sandboxed())
+    if (result == 0 || errno != ENOMEM || !session_unforked || session_is_sandboxed() ||
+        !lock_each(flags))
         return result;
-    FILE *maps = fopen("/proc/self/maps", "re");
-    bool locked = maps;
-    char *line = NULL;
-    for (size_t room = 0; locked && getline(&line, &room, maps) > 0;)
-        locked = lock_mapping(line, flags);
-    free(line);
-    if (maps)
-        fclose(maps);
-    if (!locked)
-        munlockall();
-    errno = locked ? saved_errno : ENOMEM;
-    return !locked ? -1 : flags & MCL_FUTURE ? NEXT(mlockall)(flags & ~MCL_CURRENT) : 0;
+    errno = saved_errno;
+    return flags & MCL_FUTURE ? NEXT(mlockall)(flags & ~MCL_CURRENT) : 0;
 }

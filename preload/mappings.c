@@ -124,11 +124,10 @@ EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
                           void *(*start_routine)(void *), void *arg)
 {
     /* The new thread may free `attr`, or the memory that holds *newthread, at once. */
-    size_t size = stack_size(attr) & -PAGE_BYTES;
+    size_t size = tracker_segment() ? stack_size(attr) & -PAGE_BYTES : 0;
     int error = NEXT(pthread_create)(newthread, attr, start_routine, arg);
     /* Reading the descriptor could race with its unmapping, so the supervisor checks it instead. */
-    pthread_t thread =
-        !error && size && tracker_segment() && is_readable((uintptr_t)newthread) ? *newthread : 0;
+    pthread_t thread = !error && size && is_readable((uintptr_t)newthread) ? *newthread : 0;
     if (thread > size && thread % 64 == 0 && thread >> 47 == 0) {
         uintptr_t end = page_end((void *)thread, 1);
         note(&REQUEST(size, SAMPLER_UNCHARGED),

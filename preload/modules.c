@@ -1,10 +1,11 @@
 #include "modules.h"
 
-#include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
 #include <string.h>
 #include <sys/auxv.h>
+
+#include "libc/bound.h"
 
 struct module {
     _Atomic uint64_t shape; /* 0 if vacant, 1 while being filled */
@@ -62,25 +63,24 @@ static void describe(struct segment *segment, uint32_t slot, const uint8_t *page
 }
 
 /* For an executable or a loader with gaps between its segments, glibc reports just one of those. */
-static const uint8_t *first_page(const struct dl_find_object *found)
+static const uint8_t *first_page(const struct bound_object *found)
 {
-    if (likely(!memcmp(found->dlfo_map_start, ELFMAG, SELFMAG)))
-        return found->dlfo_map_start;
-    uintptr_t bias = found->dlfo_link_map->l_addr;
-    if (!found->dlfo_link_map->l_prev)
+    if (likely(!memcmp(found->start, ELFMAG, SELFMAG)))
+        return found->start;
+    uintptr_t bias = found->map->l_addr;
+    if (!found->map->l_prev)
         return (const uint8_t *)(getauxval(AT_PHDR) & -PAGE_BYTES);
-    return bias && bias == getauxval(AT_BASE) ? (const uint8_t *)bias : found->dlfo_map_start;
+    return bias && bias == getauxval(AT_BASE) ? (const uint8_t *)bias : found->start;
 }
 
 bool modules_find(struct segment *segment, uintptr_t address, struct module_span *span)
 {
-    struct dl_find_object found;
-    if (_dl_find_object((void *)address, &found) != 0 || !found.dlfo_link_map)
+    struct bound_object found;
+    if (bound_object_at((void *)address, &found) != 0 || !found.map)
         return false;
-    const struct link_map *object = found.dlfo_link_map;
+    const struct link_map *object = found.map;
     const uint8_t *page = first_page(&found);
-    *span = (struct module_span){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
-                                 object->l_addr, 0};
+    *span = (struct module_span){(uintptr_t)found.start, (uintptr_t)found.end, object->l_addr, 0};
 
     uint64_t shape = hash_mix(span->end - span->start, (uintptr_t)object->l_ld - span->bias) | 2;
     for (uint32_t probe = 0; probe < SEGMENT_MODULES - 1 && !span->slot; probe++) {

@@ -1,6 +1,6 @@
 #include "next.h"
 
-#include <dlfcn.h>
+#include "symbols.h"
 
 void *next_functions[NEXT_COUNT];
 
@@ -16,7 +16,7 @@ const char *next_name(enum next_function function)
 
 void *next_resolve(enum next_function function)
 {
-    return next_functions[function] = dlsym(RTLD_NEXT, next_name(function));
+    return next_functions[function] = symbols_next(next_name(function));
 }
 
 void next_resolve_all(void)

@@ -12,7 +12,6 @@
 
 #include "base.h"
 
-/* glibc has had every one since 2.34, so looking them up never fails and never allocates. */
 #define NEXT_FUNCTIONS(X)                                                                          \
     X(_Fork)                                                                                       \
     X(brk)                                                                                         \
@@ -48,7 +47,7 @@ const char *next_name(enum next_function function);
 /* For a call that comes before the constructor. */
 void *next_resolve(enum next_function function);
 
-/* At start-up: dlsym takes a lock, so it cannot wait until a vfork or a signal handler. */
+/* At start-up: it spares every forked child the search. */
 void next_resolve_all(void);
 
 #define NEXT(name) ((__typeof__(&(name)))(next_functions[NEXT_##name] ?: next_resolve(NEXT_##name)))

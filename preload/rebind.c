@@ -4,9 +4,11 @@
  */
 #include "rebind.h"
 
-#include <dlfcn.h>
 #include <string.h>
 #include <sys/mman.h>
+
+#include "libc/bound.h"
+#include "symbols.h"
 
 struct job {
     const struct link_map *owner;
@@ -16,67 +18,16 @@ struct job {
     bool complete;
 };
 
-static uintptr_t dynamic_value(const Elf64_Dyn *dynamic, Elf64_Sxword tag)
-{
-    for (; dynamic && dynamic->d_tag != DT_NULL; dynamic++)
-        if (dynamic->d_tag == tag)
-            return dynamic->d_un.d_val;
-    return 0;
-}
-
-/* The loader adds the bias to these entries, unless the section is read-only, as in the vdso. */
-static void *dynamic_table(const Elf64_Dyn *dynamic, uintptr_t bias, Elf64_Sxword tag)
-{
-    uintptr_t value = dynamic_value(dynamic, tag);
-    return (void *)(value && value < bias ? value + bias : value);
-}
-
-static bool defines(const Elf64_Sym *symbol, const char *strings, const char *name)
-{
-    return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
-           !strcmp(strings + symbol->st_name, name);
-}
-
-/* A function has a symbol for each of its versions. `after` is the one found before, or NULL. */
-static Elf64_Sym *find_symbol(const struct link_map *object, const char *name,
-                              const Elf64_Sym *after)
-{
-    Elf64_Sym *symbols = dynamic_table(object->l_ld, object->l_addr, DT_SYMTAB);
-    const char *strings = dynamic_table(object->l_ld, object->l_addr, DT_STRTAB);
-    const uint32_t *table = dynamic_table(object->l_ld, object->l_addr, DT_GNU_HASH);
-    if (!table) {
-        /* The older hash table's second word is the number of symbols. */
-        table = dynamic_table(object->l_ld, object->l_addr, DT_HASH);
-        for (uint32_t i = 0; table && i < table[1]; i++)
-            if (&symbols[i] > after && defines(&symbols[i], strings, name))
-                return &symbols[i];
-        return NULL;
-    }
-    /* Bucket count, first hashed symbol, 64-bit filter words, shift, filter, buckets, chains. */
-    const uint32_t *buckets = table + 4 + 2 * (size_t)table[2], *chains = buckets + table[0];
-    uint32_t hash = 5381;
-    for (const char *letter = name; *letter; letter++)
-        hash = hash * 33 + (uint8_t)*letter;
-    for (uint32_t i = table[0] ? buckets[hash % table[0]] : 0; i && i >= table[1]; i++) {
-        if (&symbols[i] > after && defines(&symbols[i], strings, name))
-            return &symbols[i];
-        if (chains[i - table[1]] & 1)
-            break;
-    }
-    return NULL;
-}
-
 uintptr_t rebind_find(const struct link_map *object, const char *name)
 {
-    const Elf64_Sym *symbol = find_symbol(object, name, NULL);
-    return symbol ? object->l_addr + symbol->st_value : 0;
+    const Elf64_Sym *symbol = symbols_find(object, name, NULL);
+    bool is_plain = symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
+    return is_plain ? object->l_addr + symbol->st_value : 0;
 }
 
 uintptr_t rebind_find_first(const char *name)
 {
-    const struct link_map *object = rebind_object_at(rebind_find_first);
-    while (object->l_prev)
-        object = object->l_prev;
+    const struct link_map *object = _r_debug.r_map;
     uintptr_t function = 0;
     for (; object && !function; object = object->l_next)
         function = rebind_find(object, name);
@@ -85,8 +36,8 @@ uintptr_t rebind_find_first(const char *name)
 
 const struct link_map *rebind_object_at(const void *address)
 {
-    struct dl_find_object found;
-    return _dl_find_object((void *)address, &found) == 0 ? found.dlfo_link_map : NULL;
+    struct bound_object found;
+    return bound_object_at((void *)address, &found) == 0 ? found.map : NULL;
 }
 
 static int protection_of(const struct dl_phdr_info *object, uintptr_t address)
@@ -136,8 +87,8 @@ static bool is_overridden(const struct job *job, const struct rebinding *change)
 static void patch_references(struct job *job, const struct dl_phdr_info *object,
                              const Elf64_Dyn *dynamic, const Elf64_Rela *first, size_t bytes)
 {
-    const Elf64_Sym *symbols = dynamic_table(dynamic, object->dlpi_addr, DT_SYMTAB);
-    const char *strings = dynamic_table(dynamic, object->dlpi_addr, DT_STRTAB);
+    const Elf64_Sym *symbols = symbols_dynamic_table(dynamic, object->dlpi_addr, DT_SYMTAB);
+    const char *strings = symbols_dynamic_table(dynamic, object->dlpi_addr, DT_STRTAB);
     bool is_owner = dynamic == job->owner->l_ld;
     for (const Elf64_Rela *entry = first; first && entry < first + bytes / sizeof *first; entry++) {
         uint64_t type = ELF64_R_TYPE(entry->r_info);
@@ -170,13 +121,13 @@ static void patch_object(struct job *job, const struct dl_phdr_info *object)
     uintptr_t bias = object->dlpi_addr;
     const Elf64_Dyn *dynamic = dynamic_of(object);
     /* Relative relocations come first, and in a large program they are nearly all. */
-    const Elf64_Rela *data = dynamic_table(dynamic, bias, DT_RELA);
-    size_t relative = dynamic_value(dynamic, DT_RELACOUNT);
+    const Elf64_Rela *data = symbols_dynamic_table(dynamic, bias, DT_RELA);
+    size_t relative = symbols_dynamic_value(dynamic, DT_RELACOUNT);
     if (data)
         patch_references(job, object, dynamic, data + relative,
-                         dynamic_value(dynamic, DT_RELASZ) - relative * sizeof *data);
-    patch_references(job, object, dynamic, dynamic_table(dynamic, bias, DT_JMPREL),
-                     dynamic_value(dynamic, DT_PLTRELSZ));
+                         symbols_dynamic_value(dynamic, DT_RELASZ) - relative * sizeof *data);
+    patch_references(job, object, dynamic, symbols_dynamic_table(dynamic, bias, DT_JMPREL),
+                     symbols_dynamic_value(dynamic, DT_PLTRELSZ));
 }
 
 static void patch_symbols(struct job *job, const struct dl_phdr_info *owner)
@@ -184,7 +135,7 @@ static void patch_symbols(struct job *job, const struct dl_phdr_info *owner)
     for (const struct rebinding *change = job->changes; change < job->changes + job->count;
          change++)
         for (Elf64_Sym *symbol = NULL;
-             change->wrapper && (symbol = find_symbol(job->owner, change->name, symbol));)
+             change->wrapper && (symbol = symbols_find(job->owner, change->name, symbol));)
             if (owner->dlpi_addr + symbol->st_value == change->real)
                 patch(job, owner, &symbol->st_value, change->wrapper - owner->dlpi_addr);
 }
@@ -222,9 +173,8 @@ bool rebind(const struct link_map *object, const struct rebinding *changes, size
     for (size_t i = 0; i < objects.room; i++)
         if (dynamic_of(&all[i]) == object->l_ld)
             patch_symbols(&job, &all[i]);
-    const Elf64_Dyn *own = rebind_object_at(rebind)->l_ld;
     for (size_t i = 0; i < objects.room; i++)
-        if (dynamic_of(&all[i]) != own)
+        if (dynamic_of(&all[i]) != _DYNAMIC)
             patch_object(&job, &all[i]);
     return job.complete;
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -14,6 +13,7 @@
 #include "environment.h"
 #include "ghc/runtime.h"
 #include "heaptrend/attach.h"
+#include "libc/bound.h"
 #include "next.h"
 #include "outflow.h"
 #include "rebind.h"
@@ -290,7 +290,7 @@ static bool *prepare(void)
     char *deleted = strstr(program, " (deleted)");
     if (deleted && !deleted[strlen(" (deleted)")])
         *deleted = '\0';
-    pthread_atfork(NULL, NULL, after_fork);
+    bound_at_fork(NULL, NULL, after_fork, NULL);
     return page;
 }
 
@@ -302,14 +302,20 @@ __attribute__((constructor)) static void start(void)
 {
     if (detours_are_needed())
         return;
-    UNNOTICED;
+    bound_find_all();
     next_resolve_all();
-    bool *page = environment_read() ? prepare() : NULL;
-    if (page) {
-        blind = allocator_take_over();
-        session_unforked = page;
-        session_renew();
-    }
+    allocator_entry(ENTRY_malloc);
+    if (!environment_read())
+        return;
+    UNNOTICED;
+    bool *page = prepare();
+    blind = !bound_libc_suffices() ? SEGMENT_BLIND_OLD_LIBC
+            : !page                ? SEGMENT_BLIND_KERNEL
+                                   : allocator_take_over();
+    /* One that is never tracked need not know when it forks. */
+    static bool always = true;
+    session_unforked = page ?: &always;
+    session_renew();
 }
 
 /* One that is merely stopped or slow still has its socket. */
@@ -388,6 +394,8 @@ uint64_t session_attach(const struct attach_request *request)
 {
     if (request->segment_bytes != sizeof *segment)
         return ATTACH_OTHER_RELEASE;
+    if (!bound_libc_suffices())
+        return ATTACH_NO_CHECK_IN;
     UNNOTICED;
     session_is_current();
     if (atomic_exchange(&changing, true))

@@ -11,7 +11,7 @@
 #include "walk.h"
 
 /*
- * Small, because a library that is loaded late draws on a scarce surplus of static TLS. Aligned so
+ * Small, because a library that is loaded late draws on a scarce surplus of static TLS. Padded so
  * that all of the library's comes to one cache line: moving jemalloc's by 56 bytes slows it by
  * half.
  */
@@ -22,6 +22,7 @@ struct tracker_thread {
     uint32_t incarnation;
     int32_t tid;
     bool busy; /* a signal handler that allocates must not come in a second time */
+    char padding[20];
 };
 
 extern HIDDEN __thread struct tracker_thread tracker_thread

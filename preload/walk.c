@@ -1,28 +1,13 @@
 /*
- * libgcc, linked in privately, reads the DWARF unwind tables. Each return address is looked up
- * there once, and its rule is cached in one table that all threads share. docs/architecture.md
- * says why this is not libunwind.
+ * Each return address is looked up in the unwind tables once, and its rule is cached in one table
+ * that all threads share. docs/architecture.md says why this is neither libunwind nor libgcc.
  */
 #include "walk.h"
 
+#include "cfi.h"
 #include "ghc/stg.h"
+#include "libc/bound.h"
 #include "modules.h"
-
-enum { LIBGCC_UNSAVED, LIBGCC_SAVED_AT_OFFSET };
-
-/* libgcc has no header for these two. Their layout is frozen as part of its ABI. */
-struct libgcc_frame_state {
-    void *cfa, *eh_ptr;
-    long cfa_offset, args_size, saved_at[DWARF_COLUMNS];
-    unsigned short cfa_register, return_column;
-    char saved[DWARF_COLUMNS];
-};
-struct libgcc_bases {
-    void *text, *data, *function;
-};
-struct libgcc_frame_state *
-libgcc_frame_state(void *pc, struct libgcc_frame_state *state) __asm__("__frame_state_for");
-const void *libgcc_find_fde(void *pc, struct libgcc_bases *bases) __asm__("_Unwind_Find_FDE");
 
 /*
  * A rule says where the caller's frame begins (the CFA), and where its registers were saved. From
@@ -47,34 +32,28 @@ enum {
 static _Atomic uint64_t cache[1 << CACHE_BITS];
 
 /* In words below the CFA; 0 if the register is untouched, and -1 if it is anywhere else. */
-static long slot_of(const struct libgcc_frame_state *state, int column)
+static long slot_of(int32_t where)
 {
-    long offset = state->saved_at[column];
-    if (state->saved[column] == LIBGCC_UNSAVED)
-        return 0;
-    return state->saved[column] == LIBGCC_SAVED_AT_OFFSET && offset < 0 && offset % 8 == 0
-               ? -offset / 8
-               : -1;
+    return where == CFI_UNTOUCHED ? 0 : where < 0 && where % 8 == 0 ? -where / 8 : -1;
 }
 
 static COLD uint32_t read_rule(uintptr_t return_address)
 {
-    void *pc = (void *)(return_address - 1);
-    struct libgcc_bases bases;
-    struct libgcc_frame_state state;
-    /* Without an FDE, libgcc would go on to guess by reading code and stack. */
-    if (!libgcc_find_fde(pc, &bases) || !libgcc_frame_state(pc, &state))
+    uintptr_t pc = return_address - 1;
+    struct bound_object object;
+    struct cfi_row row;
+    if (bound_object_at((void *)pc, &object) != 0 || !cfi_find(object.eh_frame_header, pc, &row))
         return 0;
-    long cfa_words = state.cfa_offset / 8;
-    bool cfa_known = (state.cfa_register == DWARF_SP || state.cfa_register == DWARF_FP) &&
-                     state.cfa_offset % 8 == 0 && cfa_words > 0 && cfa_words < RULE_CFA_WORDS;
-    struct slots slots = {slot_of(&state, DWARF_RETURN), slot_of(&state, DWARF_FP)};
+    long cfa_words = row.cfa_offset / 8;
+    bool cfa_known = (row.cfa_register == DWARF_SP || row.cfa_register == DWARF_FP) &&
+                     row.cfa_offset % 8 == 0 && cfa_words > 0 && cfa_words < RULE_CFA_WORDS;
+    struct slots slots = {slot_of(row.pc_at), slot_of(row.fp_at)};
     int packed =
         cfa_known && slots.pc > 0 && slots.fp >= 0 ? machine_pack_slots(slots, cfa_words) : -1;
     if (packed < 0)
         return 0;
     return (uint32_t)(cfa_words << RULE_CFA_SHIFT | packed) |
-           (state.cfa_register == DWARF_FP ? RULE_FROM_FP : 0);
+           (row.cfa_register == DWARF_FP ? RULE_FROM_FP : 0);
 }
 
 static inline uint32_t rule_for(uint64_t frame, uintptr_t return_address)

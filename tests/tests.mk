@@ -41,9 +41,9 @@ $(BUILD)/programs/libfirst.so $(BUILD)/programs/libsecond.so: $(BUILD)/programs/
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -DNAME=$*_plugin -DFRAME=$(if $(filter first,$*),4000,200) $< -o $@
 
 $(BUILD)/bench/unwinders: $(call objects,tests/bench/unwinders.c preload/walk.c preload/modules.c \
-		preload/ghc/stg.c)
+		preload/cfi.c preload/ghc/stg.c)
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -static-libgcc $^ -lgcc_eh -lunwind -o $@
+	$(CC) $(LDFLAGS) $^ -lunwind -o $@
 
 $(BUILD)/bench/stacks $(BUILD)/bench/naming: $(BUILD)/bench/%: $(call objects,tests/bench/%.c $(ANALYZER))
 	@mkdir -p $(@D)

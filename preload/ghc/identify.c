@@ -4,9 +4,10 @@
  */
 #include "identify.h"
 
-#include <dlfcn.h>
 #include <link.h>
 #include <string.h>
+
+#include "../libc/bound.h"
 
 enum {
     RUNTIME_BYTES = 1 << 20, /* more than its code takes */
@@ -55,8 +56,8 @@ static const Elf64_Phdr *part_at(const struct dl_phdr_info *host, uintptr_t addr
 
 static bool is_in_module(uintptr_t address)
 {
-    struct dl_find_object found;
-    return _dl_find_object((void *)address, &found) == 0;
+    struct bound_object found;
+    return bound_object_at((void *)address, &found) == 0;
 }
 
 static bool is_config(const struct config *config)

@@ -79,7 +79,7 @@ ALWAYS_INLINE bool machine_lacks_bits(const uint32_t *word, const void *address)
     return !(__atomic_load_n(word, __ATOMIC_RELAXED) & (uint32_t)(uintptr_t)address);
 }
 
-enum { DWARF_FP = 29, DWARF_SP = 31, DWARF_RETURN = 30, DWARF_COLUMNS = 98 };
+enum { DWARF_FP = 29, DWARF_SP = 31 };
 
 ALWAYS_INLINE struct registers machine_registers(void)
 {

@@ -18,7 +18,7 @@
  *
  * For the stack walk:
  *
- *   DWARF_*                the columns of the unwind tables, and how many libgcc reports
+ *   DWARF_*                the unwind tables' numbers for the frame pointer and the stack pointer
  *   machine_registers      those of the function into which it is inlined
  *   machine_pack_slots     a frame's slots in MACHINE_SLOT_BITS, or -1 if they do not fit
  *   machine_unpack_slots

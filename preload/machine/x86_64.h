@@ -85,7 +85,7 @@ ALWAYS_INLINE bool machine_lacks_bits(const uint32_t *word, const void *address)
     return all_clear;
 }
 
-enum { DWARF_FP = 6, DWARF_SP = 7, DWARF_RETURN = 16, DWARF_COLUMNS = 18 };
+enum { DWARF_FP = 6, DWARF_SP = 7 };
 
 ALWAYS_INLINE struct registers machine_registers(void)
 {

@@ -1,0 +1,105 @@
+#include "bound.h"
+
+#include "../symbols.h"
+
+/* None is a cancellation point. A test fails for a call that is missing here. */
+#define BOUND_FUNCTIONS(X)                                                                         \
+    X(__errno_location)                                                                            \
+    X(__register_atfork)                                                                           \
+    X(_dl_find_object)                                                                             \
+    X(access)                                                                                      \
+    X(bcmp)                                                                                        \
+    X(clock_gettime)                                                                               \
+    X(dl_iterate_phdr)                                                                             \
+    X(fcntl)                                                                                       \
+    X(ftruncate)                                                                                   \
+    X(getauxval)                                                                                   \
+    X(getenv)                                                                                      \
+    X(geteuid)                                                                                     \
+    X(getgid)                                                                                      \
+    X(getpagesize)                                                                                 \
+    X(getsockopt)                                                                                  \
+    X(getuid)                                                                                      \
+    X(madvise)                                                                                     \
+    X(memchr)                                                                                      \
+    X(memcmp)                                                                                      \
+    X(memcpy)                                                                                      \
+    X(memfd_create)                                                                                \
+    X(memmove)                                                                                     \
+    X(mempcpy)                                                                                     \
+    X(memset)                                                                                      \
+    X(mlock2)                                                                                      \
+    X(mprotect)                                                                                    \
+    X(munlockall)                                                                                  \
+    X(pthread_attr_destroy)                                                                        \
+    X(pthread_attr_getstack)                                                                       \
+    X(pthread_attr_getstacksize)                                                                   \
+    X(pthread_attr_init)                                                                           \
+    X(pthread_getcpuclockid)                                                                       \
+    X(pthread_self)                                                                                \
+    X(readlinkat)                                                                                  \
+    X(realpath)                                                                                    \
+    X(socket)                                                                                      \
+    X(stat)                                                                                        \
+    X(stpcpy)                                                                                      \
+    X(strchr)                                                                                      \
+    X(strcmp)                                                                                      \
+    X(strcpy)                                                                                      \
+    X(strcspn)                                                                                     \
+    X(strlen)                                                                                      \
+    X(strncmp)                                                                                     \
+    X(strncpy)                                                                                     \
+    X(strnlen)                                                                                     \
+    X(strrchr)                                                                                     \
+    X(strspn)                                                                                      \
+    X(strstr)
+
+enum bound {
+#define X(name) BOUND_##name,
+    BOUND_FUNCTIONS(X)
+#undef X
+        BOUND_COUNT
+};
+
+#define ARGUMENTS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e
+typedef uintptr_t any_function(ARGUMENTS);
+
+static any_function *functions[BOUND_COUNT];
+
+static any_function *find(enum bound function)
+{
+    /* As an array of pointers, it would cost every start a relocation for each. */
+    static const char names[][sizeof "pthread_attr_getstacksize"] = {
+#define X(name) #name,
+        BOUND_FUNCTIONS(X)
+#undef X
+    };
+    if (!functions[function])
+        functions[function] = (any_function *)symbols_function(symbols_libc(), names[function]);
+    return functions[function];
+}
+
+static COLD uintptr_t find_and_call(ARGUMENTS, enum bound function)
+{
+    return find(function)(a, b, c, d, e);
+}
+
+#define DEFINE_BOUND(name)                                                                         \
+    HIDDEN any_function own_##name __asm__(#name);                                                 \
+    uintptr_t own_##name(ARGUMENTS)                                                                \
+    {                                                                                              \
+        any_function *function = functions[BOUND_##name];                                          \
+        return function ? function(a, b, c, d, e) : find_and_call(a, b, c, d, e, BOUND_##name);    \
+    }
+BOUND_FUNCTIONS(DEFINE_BOUND)
+
+void bound_find_all(void)
+{
+    for (enum bound function = 0; function < BOUND_COUNT; function++)
+        find(function);
+}
+
+bool bound_libc_suffices(void)
+{
+    return find(BOUND__dl_find_object);
+}
