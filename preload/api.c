@@ -23,9 +23,9 @@ static void pool_alloc(const void *block, size_t size)
 
 static void pool_free(const void *block)
 {
-    uint32_t slot = live_may_hold(&tracker_live, block) ? tracker_claim(pool_key(block)) : 0;
-    if (slot)
-        tracker_retire(slot);
+    uint32_t ticket = live_may_hold(&tracker_live, block) ? tracker_find(pool_key(block)) : 0;
+    if (ticket)
+        tracker_retire(ticket);
 }
 
 static void set_paused(int paused)

@@ -17,6 +17,12 @@
     X(brk, , )                                                                                     \
     X(sbrk, , )                                                                                    \
     X(pthread_create, , )                                                                          \
+    X(__sigsetjmp, , )                                                                             \
+    X(_setjmp, , )                                                                                 \
+    X(setjmp, , )                                                                                  \
+    X(getcontext, , )                                                                              \
+    X(swapcontext, , )                                                                             \
+    X(pthread_setcanceltype, , )                                                                   \
     X(_Fork, , )                                                                                   \
     X(mlockall, , )                                                                                \
     X(prctl, , )                                                                                   \

@@ -1,8 +1,10 @@
 /*
  * Follows the program through exec, even with a cleared environment, and keeps the tracker out of
  * programs that it would harm. libc's exec functions call one another unseen, so each is wrapped.
- * They may run after vfork, so their wrappers neither allocate nor change any state.
+ * They may run after vfork, so their wrappers neither call malloc nor leave anything behind.
  */
+#include "exec.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -11,17 +13,21 @@
 #include "heaptrend/program.h"
 #include "libc/bound.h"
 #include "next.h"
+#include "rebind.h"
+#include "scratch.h"
 #include "session.h"
 #include "signals.h"
+#include "symbols.h"
+#include "tracker.h"
 
-/* The most stack that a rewritten environment may take. A larger one goes through as it is. */
-enum { MAX_REWRITE_BYTES = 64 << 10 };
+typedef __typeof__(posix_spawn) spawn_function;
 
 struct launch {
     enum next_function function;
     const char *path;
     char *const *argv;
     int descriptor, flags;
+    spawn_function *spawn; /* if `function` is one of the two that spawn: the one to call */
     pid_t *child;
     const posix_spawn_file_actions_t *actions;
     const posix_spawnattr_t *attributes;
@@ -38,12 +44,8 @@ static int call(const struct launch *how, char *const envp[])
         return NEXT(fexecve)(how->descriptor, how->argv, envp);
     case NEXT_execveat:
         return NEXT(execveat)(how->descriptor, how->path, how->argv, envp, how->flags);
-    case NEXT_posix_spawn:
-        return NEXT(posix_spawn)(how->child, how->path, how->actions, how->attributes, how->argv,
-                                 envp);
     default:
-        return NEXT(posix_spawnp)(how->child, how->path, how->actions, how->attributes, how->argv,
-                                  envp);
+        return how->spawn(how->child, how->path, how->actions, how->attributes, how->argv, envp);
     }
 }
 
@@ -52,9 +54,10 @@ static bool accepts_tracker(const struct launch *how)
     if (how->function != NEXT_execvpe && how->function != NEXT_posix_spawnp)
         return !program_rejects_tracker(program_type_of(how->path));
     const char *search_path = program_search_path();
-    char found[program_path_room(how->path, search_path)];
-    return !program_rejects_tracker(
-        program_type_of(program_locate(how->path, search_path, found, sizeof found)));
+    size_t room = program_path_room(how->path, search_path);
+    SCRATCH(found, room);
+    return !found || !program_rejects_tracker(
+                         program_type_of(program_locate(how->path, search_path, found, room)));
 }
 
 static __attribute__((noinline)) bool can_follow(const struct launch *how)
@@ -71,12 +74,15 @@ static int launch(struct launch how, char *const envp[])
     if (!environment.library || !bound_libc_suffices())
         return call(&how, envp);
     bool tracked = can_follow(&how);
-    size_t text_bytes, pointers = environment_room(envp, &text_bytes);
-    if (tracked == environment_has_tracker(envp) ||
-        pointers * sizeof *envp + text_bytes > MAX_REWRITE_BYTES)
+    if (tracked == environment_has_tracker(envp))
         return call(&how, envp);
-    char *copy[pointers], text[text_bytes];
-    environment_rewrite(envp, tracked, copy, text);
+    size_t text_bytes, pointers = environment_room(envp, &text_bytes);
+    SCRATCH(copy, pointers * sizeof *envp + text_bytes);
+    if (!copy) {
+        tracker_overflow();
+        return call(&how, envp);
+    }
+    environment_rewrite(envp, tracked, copy, (char *)copy + pointers * sizeof *envp);
     return call(&how, copy);
 }
 
@@ -107,18 +113,36 @@ EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 
 EXPORT int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {
-    return launch((struct launch){NEXT_execveat, path, argv, fd, flags, NULL, NULL, NULL}, envp);
+    return launch((struct launch){NEXT_execveat, path, argv, fd, flags}, envp);
 }
 
-#define DEFINE_SPAWN(name)                                                                         \
-    EXPORT int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,       \
-                    const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])   \
+#define DEFINE_SPAWN(linkage, name, like, real)                                                    \
+    linkage int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,      \
+                     const posix_spawnattr_t *attrp, char *const argv[], char *const envp[])       \
     {                                                                                              \
-        return launch((struct launch){NEXT_##name, path, argv, -1, 0, pid, actions, attributes},   \
+        return launch((struct launch){NEXT_##like, path, argv, -1, 0, real, pid, actions, attrp},  \
                       envp);                                                                       \
     }
-DEFINE_SPAWN(posix_spawn)
-DEFINE_SPAWN(posix_spawnp)
+DEFINE_SPAWN(EXPORT, posix_spawn, posix_spawn, NEXT(posix_spawn))
+DEFINE_SPAWN(EXPORT, posix_spawnp, posix_spawnp, NEXT(posix_spawnp))
+
+/* These came with glibc 2.39. Exporting them would mislead a program that probes for them. */
+static struct rebinding newer[] = {{"pidfd_spawn"}, {"pidfd_spawnp"}};
+DEFINE_SPAWN(static, wrap_pidfd_spawn, posix_spawn, (spawn_function *)newer[0].real)
+DEFINE_SPAWN(static, wrap_pidfd_spawnp, posix_spawnp, (spawn_function *)newer[1].real)
+
+void exec_take_over(void)
+{
+    spawn_function *const wrappers[] = {wrap_pidfd_spawn, wrap_pidfd_spawnp};
+    for (size_t i = 0; i < COUNT_OF(newer); i++) {
+        newer[i].real = rebind_find(symbols_libc(), newer[i].name);
+        newer[i].wrapper = (uintptr_t)wrappers[i];
+        if (!newer[i].real)
+            return;
+    }
+    /* If this fails, the supervisor finds a child that has not checked in. */
+    rebind(symbols_libc(), newer, COUNT_OF(newer));
+}
 
 /* These two start a shell with `environ`, by a way that no wrapper sees. */
 static void spare_the_shell(void)
@@ -139,6 +163,7 @@ EXPORT FILE *popen(const char *command, const char *modes)
     return NEXT(popen)(command, modes);
 }
 
+/* The list takes the stack that it would take in libc's own, which is then not called. */
 static int launch_list(struct launch how, const char *first, va_list rest, bool ends_with_envp)
 {
     va_list counted;

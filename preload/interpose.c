@@ -73,8 +73,8 @@ static inline uintptr_t resize(struct request *request, const uintptr_t argument
                                enum entry entry, bool in_place)
 {
     uintptr_t old = arguments[0];
-    uint32_t slot = old ? tracker_claim((void *)old) : 0;
-    bool followed = slot && request->size >= FOLLOWED_BYTES;
+    uint32_t ticket = old ? tracker_find((void *)old) : 0;
+    bool followed = ticket && request->size >= FOLLOWED_BYTES;
     double chance = followed                                  ? 1
                     : request->countdown == SAMPLER_UNCHARGED ? tracker_sample(request)
                                                               : tracker_decide(request);
@@ -84,14 +84,12 @@ static inline uintptr_t resize(struct request *request, const uintptr_t argument
     bool failed = in_place ? result < request->size : !result && request->size;
     bool unchanged = false;
     if (followed && block == old) {
-        uint64_t weight = load_relaxed(&tracker_live.nodes[slot].weight);
+        uint64_t weight = live_weight(&tracker_live, ticket);
         uint64_t size = allocator_usable_size((void *)block, request->size);
         unchanged = (size > weight ? size - weight : weight - size) <= weight / FOLLOWED_STEP;
     }
     if (!failed && !unchanged)
-        record(entry, request, block, chance, slot);
-    else if (slot)
-        live_restore(&tracker_live, slot);
+        record(entry, request, block, chance, ticket);
     return result;
 }
 
@@ -108,9 +106,9 @@ SLOW_PATH(slow_expand)
 SLOW_PATH(slow_release)
 {
     (void)size;
-    uint32_t slot = a ? tracker_claim((void *)a) : 0;
-    if (slot)
-        tracker_retire(slot);
+    uint32_t ticket = a ? tracker_find((void *)a) : 0;
+    if (ticket)
+        tracker_retire(ticket);
     return allocator_entry(ENTRY_IN(both))(a, b, c, d);
 }
 

@@ -80,26 +80,30 @@ void live_init(struct live *live, struct segment *segment, uint64_t seed)
     live->adopted = !live->count;
 }
 
-uint32_t live_claim(struct live *live, const void *address)
+uint32_t live_find(struct live *live, const void *address)
 {
     uint32_t reuses;
     do {
         reuses = load_acquire(&live->reuses);
         uint32_t slot = load_acquire(&live->heads[live_bucket((uintptr_t)address)]);
         for (; slot; slot = load_acquire(&live->nodes[slot].next)) {
-            _Atomic uint64_t *held = &live->nodes[slot].address;
-            uint64_t expected = (uintptr_t)address;
-            if (load_relaxed(held) == expected &&
-                atomic_compare_exchange_strong(held, &expected, expected | CLAIMED))
-                return slot;
+            uint32_t uses = load_acquire(&live->nodes[slot].uses);
+            if (load_relaxed(&live->nodes[slot].address) == (uintptr_t)address)
+                return uses << 16 | slot;
         }
     } while (reuses != load_acquire(&live->reuses));
     return 0;
 }
 
-void live_restore(struct live *live, uint32_t slot)
+uint32_t live_claim(struct live *live, uint32_t ticket)
 {
-    atomic_fetch_and(&live->nodes[slot].address, ~CLAIMED);
+    uint32_t slot = (uint16_t)ticket;
+    struct live_node *node = &live->nodes[slot];
+    uint64_t address = load_acquire(&node->address);
+    return address && !(address & CLAIMED) && load_relaxed(&node->uses) == ticket >> 16 &&
+                   atomic_compare_exchange_strong(&node->address, &address, address | CLAIMED)
+               ? slot
+               : 0;
 }
 
 void live_retire(struct live *live, uint32_t slot)
@@ -250,7 +254,7 @@ void live_insert(struct live *live, const struct live_block *block, const struct
                  uint32_t replaced)
 {
     /* The address is in use again, so its last block went by some way that is not wrapped. */
-    retire_and_tidy(live, live_claim(live, block->address), 0);
+    retire_and_tidy(live, live_claim(live, live_find(live, block->address)), 0);
     sweep(live);
 
     uint64_t weight = (uint64_t)(int64_t)((double)block->size / block->chance + 0.5);
@@ -274,6 +278,7 @@ void live_insert(struct live *live, const struct live_block *block, const struct
     struct live_node *node = &live->nodes[slot];
     uint64_t address = (uintptr_t)block->address;
     uint32_t bucket = live_bucket(address);
+    add_alone(&node->uses, 1);
     store_relaxed(&node->weight, weight);
     node->size = (float)block->size;
     node->stack = (uint16_t)held;

@@ -2,8 +2,8 @@
  * The sampled blocks that have not been freed: a private table by address, mirrored in the segment.
  *
  * A free must never be lost, or it would read as a leak, and must never wait, since it may come
- * from a signal handler or from a collector that has stopped the other threads. So live_claim,
- * live_restore and live_retire take no lock. The functions marked "serialised" need the caller's.
+ * from a signal handler or from a collector that has stopped the other threads. So live_find,
+ * live_claim and live_retire take no lock. The functions marked "serialised" need the caller's.
  */
 #pragma once
 
@@ -23,6 +23,7 @@ struct live_node {
     uint32_t incarnation; /* an older one than the table's: inherited, and not in the segment */
     _Atomic uint16_t next;
     uint16_t stack;
+    _Atomic uint16_t uses;
 };
 
 struct live {
@@ -74,11 +75,19 @@ void live_adopt(struct live *live, uint64_t now_ns);
 void live_insert(struct live *live, const struct live_block *block, const struct call_stack *stack,
                  uint32_t replaced);
 
-/* Takes the block out of sight, before it is released. Returns its slot, or 0 if it has none. */
-uint32_t live_claim(struct live *live, const void *address);
+/*
+ * Returns a ticket for the block's sample, or 0 if it has none. A ticket holds nothing, so it may
+ * be dropped. It lapses when the sample ends, even if another block then gets the address.
+ */
+uint32_t live_find(struct live *live, const void *address);
 
-/* For a claimed block that is still there after all. */
-void live_restore(struct live *live, uint32_t slot);
+static inline uint64_t live_weight(struct live *live, uint32_t ticket)
+{
+    return load_relaxed(&live->nodes[(uint16_t)ticket].weight);
+}
+
+/* Takes the sample out of sight, and returns its slot. 0 for a ticket that is 0 or has lapsed. */
+uint32_t live_claim(struct live *live, uint32_t ticket);
 
 /* For a claimed block that is gone. Its slot is vacated by live_tidy, or by a later sweep. */
 void live_retire(struct live *live, uint32_t slot);

@@ -54,7 +54,7 @@ static bool lock_each(int flags)
 EXPORT int mlockall(int flags)
 {
     int saved_errno = errno, result = NEXT(mlockall)(flags);
-    if (result == 0 || errno != ENOMEM || !session_unforked || session_is_sandboxed() ||
+    if (result == 0 || errno != ENOMEM || !forks_none || session_is_sandboxed() ||
         !lock_each(flags))
         return result;
     errno = saved_errno;

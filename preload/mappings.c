@@ -56,9 +56,12 @@ EXPORT __typeof__(mmap) mmap64 __attribute__((alias("mmap")));
 EXPORT int munmap(void *addr, size_t len)
 {
     /* Afterwards the range may be another thread's already. */
-    if ((uintptr_t)addr % PAGE_BYTES == 0)
-        tracker_unmap((uintptr_t)addr, page_end(addr, len));
-    return NEXT(munmap)(addr, len);
+    bool was_known =
+        (uintptr_t)addr % PAGE_BYTES == 0 && tracker_unmap((uintptr_t)addr, page_end(addr, len));
+    int result = NEXT(munmap)(addr, len);
+    if (result != 0 && was_known)
+        tracker_miss();
+    return result;
 }
 
 EXPORT void *wrap_mremap(void *old, size_t old_size, size_t size, int flags,
@@ -66,9 +69,13 @@ EXPORT void *wrap_mremap(void *old, size_t old_size, size_t size, int flags,
 void *wrap_mremap(void *old, size_t old_size, size_t size, int flags, void *wanted)
 {
     void *start = NEXT(mremap)(old, old_size, size, flags, wanted);
-    if (start != MAP_FAILED)
-        tracker_remap((uintptr_t)old, page_end(old, old_size), (uintptr_t)start,
-                      page_end(start, size));
+    if (start == MAP_FAILED)
+        return start;
+    bool was_known = tracker_remap((uintptr_t)old, page_end(old, old_size), (uintptr_t)start,
+                                   page_end(start, size));
+    /* These leave two ranges, of which only one is followed. */
+    if (was_known && ((flags & MREMAP_DONTUNMAP) || !old_size))
+        tracker_miss();
     return start;
 }
 
@@ -133,6 +140,8 @@ EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
         note(&REQUEST(size, SAMPLER_UNCHARGED),
              (struct region){
                  .start = end - size, .end = end, .thread = thread, .kind = SEGMENT_THREAD_STACK});
+    } else if (!error && size) {
+        tracker_miss();
     }
     return error;
 }

@@ -13,6 +13,12 @@
 #include "base.h"
 
 #define NEXT_FUNCTIONS(X)                                                                          \
+    X(__sigsetjmp)                                                                                 \
+    X(_setjmp)                                                                                     \
+    X(setjmp)                                                                                      \
+    X(getcontext)                                                                                  \
+    X(swapcontext)                                                                                 \
+    X(pthread_setcanceltype)                                                                       \
     X(_Fork)                                                                                       \
     X(brk)                                                                                         \
     X(execve)                                                                                      \
@@ -50,4 +56,5 @@ void *next_resolve(enum next_function function);
 /* At start-up: it spares every forked child the search. */
 void next_resolve_all(void);
 
-#define NEXT(name) ((__typeof__(&(name)))(next_functions[NEXT_##name] ?: next_resolve(NEXT_##name)))
+#define NEXT_ADDRESS(name) (next_functions[NEXT_##name] ?: next_resolve(NEXT_##name))
+#define NEXT(name) ((__typeof__(&(name)))NEXT_ADDRESS(name))

@@ -34,6 +34,7 @@ static struct {
     _Atomic uint64_t unborn_bits;
     struct segment *segment;
     _Atomic bool begun;
+    bool is_inherited; /* the kernel would not clear the bits for a child */
     entry_function *real[ENTRY_COUNT];
     _Atomic uint64_t *spares;
     _Atomic size_t spares_taken;
@@ -72,7 +73,8 @@ static _Atomic uint64_t *map_leaves(size_t count)
     if (words < 0)
         return NULL;
     /* To a forked child, every block is old. */
-    raw_syscall(SYS_madvise, words, size, MADV_WIPEONFORK, 0, 0, 0);
+    if (raw_syscall(SYS_madvise, words, size, MADV_WIPEONFORK, 0, 0, 0))
+        outflow.is_inherited = true;
     return (_Atomic uint64_t *)words;
 }
 
@@ -90,6 +92,7 @@ static _Atomic uint64_t *take_spare(void)
 
 static bool fill(struct leaf *leaf, uintptr_t key)
 {
+    SHIELDED;
     /* A seccomp filter may punish the calls for a new one. */
     bool is_spare = session_is_sandboxed();
     _Atomic uint64_t *words = is_spare ? take_spare() : map_leaves(1), *vacant = NULL;
@@ -153,20 +156,27 @@ static void flip(uintptr_t block)
                                   memory_order_relaxed);
         return;
     }
-    /* The analysis falls back on the samples. */
+    /* Without the count, a cache's turnover would read as a leak. */
+    SHIELDED;
     if (tracker_segment())
         store_relaxed(&outflow.segment->counts_outflow, 0);
+    tracker_overflow();
     step_aside();
+}
+
+static void make_young(uintptr_t block)
+{
+    if (matches(block, load_relaxed(&outflow.unborn_bits)))
+        flip(block);
 }
 
 static __attribute__((noinline)) uintptr_t note_birth_slowly(uintptr_t block)
 {
     if (!block)
         return 0;
-    if (matches(block, load_relaxed(&outflow.unborn_bits)))
-        flip(block);
+    make_young(block);
     /* A pointer to free that the program stored before an attach goes past the wrappers. */
-    uint32_t stale = live_may_hold(&tracker_live, (void *)block) ? tracker_claim((void *)block) : 0;
+    uint32_t stale = live_may_hold(&tracker_live, (void *)block) ? tracker_find((void *)block) : 0;
     if (stale)
         tracker_retire(stale);
     return block;
@@ -217,7 +227,11 @@ static uintptr_t count_RESIZE(enum entry entry, ARGUMENTS)
     uint64_t old_size = is_old(a) ? countable_size(a) : 0;
     uintptr_t block = outflow.real[entry](a, b, c, d);
     count(block || !b ? old_size : 0);
-    return note_birth(block);
+    if (!block || block != a)
+        return note_birth(block);
+    /* A sample at this address is the block's own. */
+    make_young(block);
+    return block;
 }
 
 static uintptr_t count_EXPAND(enum entry entry, ARGUMENTS)
@@ -226,7 +240,7 @@ static uintptr_t count_EXPAND(enum entry entry, ARGUMENTS)
     uintptr_t size = outflow.real[entry](a, b, c, d);
     if (size >= b) {
         count(old_size);
-        note_birth(a);
+        make_young(a);
     }
     return size;
 }
@@ -276,7 +290,10 @@ void outflow_follow_pause(struct segment *segment)
 
 void outflow_begin(struct segment *segment, bool all_old)
 {
-    if (!allocator_knows_sizes() || atomic_exchange(&outflow.begun, true))
+    if (!allocator_knows_sizes() || outflow_has_begun())
+        return;
+    SHIELDED;
+    if (atomic_exchange(&outflow.begun, true))
         return;
     outflow.segment = segment;
     outflow.old_bits = all_old ? 0 : UINT64_MAX;
@@ -295,6 +312,8 @@ void outflow_after_fork(void)
     /* A store would cost most children a page. */
     if (outflow_has_begun())
         store_relaxed(&outflow.begun, false);
+    if (outflow.is_inherited)
+        wipe();
 }
 
 void outflow_reset(void)

@@ -23,7 +23,7 @@ void outflow_stock_up(void);
 /* Steps aside, gives its memory back, and lets it begin anew. */
 void outflow_reset(void);
 
-/* Lets it begin anew in a child, whose bits the kernel has cleared. */
+/* Lets it begin anew in a child, to which every block is old. */
 void outflow_after_fork(void);
 
 /* Whether it has begun since the last reset. */

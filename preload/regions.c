@@ -15,7 +15,7 @@ static struct segment_region *mirror(struct regions *regions, uint32_t rank)
 /* The rank of the first region that ends above the address. */
 static uint32_t first_above(struct regions *regions, uintptr_t address)
 {
-    uint32_t low = 0, high = regions->count;
+    uint32_t low = 0, high = __atomic_load_n(&regions->count, __ATOMIC_RELAXED);
     while (low < high) {
         uint32_t middle = (low + high) / 2;
         if (at(regions, middle)->end > address)
@@ -24,6 +24,12 @@ static uint32_t first_above(struct regions *regions, uintptr_t address)
             low = middle + 1;
     }
     return low;
+}
+
+bool regions_touch(struct regions *regions, uintptr_t start, uintptr_t end)
+{
+    uint32_t rank = first_above(regions, start);
+    return rank < regions->count && at(regions, rank)->start < end;
 }
 
 static void show_changes(struct regions *regions, uint32_t rank)
@@ -51,24 +57,42 @@ static void remove_at(struct regions *regions, uint32_t rank)
     rerank(regions, rank, --regions->count);
 }
 
+static bool are_alike(const struct region *one, const struct region *other)
+{
+    return one->stack == other->stack && one->kind == other->kind;
+}
+
+/* Returns its own rank if no other region is like it. */
+static uint32_t find_alike(struct regions *regions, uint32_t rank)
+{
+    if (load_relaxed(&regions->stacks->entries[at(regions, rank)->stack].holders) < 2)
+        return rank;
+    uint32_t other = rank;
+    do
+        other = (other + 1) % regions->count;
+    while (!are_alike(at(regions, other), at(regions, rank)));
+    return other;
+}
+
 /*
  * Merges two regions of one stack: one of them, drawn by weight, stands for both. A stack is
  * picked in proportion to its regions, so a crowded one thins itself.
  */
 static void make_room(struct regions *regions)
 {
-    uint32_t one = (uint32_t)(random_next(&regions->random) % regions->count);
-    for (uint32_t step = 1; step < regions->count; step++) {
-        uint32_t other = (one + step) % regions->count;
-        if (at(regions, other)->stack != at(regions, one)->stack ||
-            at(regions, other)->kind != at(regions, one)->kind)
-            continue;
+    uint32_t one = (uint32_t)(random_next(&regions->random) % regions->count), other = one;
+    for (uint32_t tries = 0; other == one && tries < regions->count; tries++) {
+        one = (one + 1) % regions->count;
+        other = find_alike(regions, one);
+    }
+    if (other == one) {
+        atomic_fetch_or(&regions->segment->blind, SEGMENT_BLIND_FULL);
+    } else {
         float both = at(regions, one)->multiple + at(regions, other)->multiple;
         bool keep_one = random_unit(&regions->random) * both <= at(regions, one)->multiple;
         at(regions, keep_one ? one : other)->multiple = both;
         show_changes(regions, keep_one ? one : other);
         one = keep_one ? other : one;
-        break;
     }
     if (load_relaxed(&mirror(regions, one)->seen) == at(regions, one)->serial)
         store_relaxed(&mirror(regions, one)->thinned, at(regions, one)->serial);
@@ -143,20 +167,43 @@ void regions_add(struct regions *regions, struct region region, const struct cal
     insert(regions, region);
 }
 
+/* Moves the part of a region that lies from `start` to `end`. */
+static void move_part(struct regions *regions, uint32_t rank, uintptr_t start, uintptr_t end,
+                      uintptr_t new_start, uintptr_t new_end)
+{
+    struct region part = *at(regions, rank);
+    if (part.start == start && part.end == end) {
+        uint32_t new_rank = first_above(regions, new_start);
+        new_rank -= new_rank > rank;
+        rerank(regions, rank, new_rank);
+        at(regions, new_rank)->start = new_start;
+        at(regions, new_rank)->end = new_end;
+        show_changes(regions, new_rank);
+        return;
+    }
+    part.start = new_start;
+    part.end = new_end;
+    add_relaxed(&regions->stacks->entries[part.stack].holders, 1);
+    regions_cut(regions, start, end);
+    insert(regions, part);
+}
+
 void regions_move(struct regions *regions, uintptr_t start, uintptr_t end, uintptr_t new_start,
                   uintptr_t new_end)
 {
-    regions_cut(regions, new_start == start ? end : new_start, new_end);
-    uint32_t rank = first_above(regions, start);
-    if (rank == regions->count || at(regions, rank)->start != start ||
-        at(regions, rank)->end != end) {
-        regions_cut(regions, new_start == start ? new_end : start, end);
-        return;
+    uintptr_t shift = new_start - start, kept = new_end - shift < end ? new_end - shift : end;
+    regions_cut(regions, kept, end);
+    regions_cut(regions, shift ? new_start : kept, new_end);
+    if (!shift && regions_touch(regions, kept - 1, kept)) {
+        uint32_t rank = first_above(regions, kept - 1);
+        at(regions, rank)->end = new_end;
+        show_changes(regions, rank);
     }
-    uint32_t new_rank = new_start == start ? rank : first_above(regions, new_start);
-    new_rank -= new_rank > rank;
-    rerank(regions, rank, new_rank);
-    at(regions, new_rank)->start = new_start;
-    at(regions, new_rank)->end = new_end;
-    show_changes(regions, new_rank);
+    /* The kernel merges neighbours, so one call may move several. The last gets what is added. */
+    while (shift && start < kept && regions_touch(regions, start, kept)) {
+        uint32_t rank = first_above(regions, start);
+        uintptr_t from = at(regions, rank)->start > start ? at(regions, rank)->start : start;
+        uintptr_t to = at(regions, rank)->end < kept ? at(regions, rank)->end : kept;
+        move_part(regions, rank, from, to, from + shift, to == kept ? new_end : to + shift);
+    }
 }

@@ -31,6 +31,9 @@ void regions_init(struct regions *regions, struct segment *segment, struct stack
 /* Replaces whatever the range held. The table sets the region's serial and stack slot. */
 void regions_add(struct regions *regions, struct region region, const struct call_stack *stack);
 
+/* Whether any region lies in the range. Beside a change it is safe to call, but may be wrong. */
+bool regions_touch(struct regions *regions, uintptr_t start, uintptr_t end);
+
 /* Forgets a range, trimming or splitting the regions that it touches. */
 void regions_cut(struct regions *regions, uintptr_t start, uintptr_t end);
 

@@ -6,6 +6,16 @@
 #include "session.h"
 #include "tracker.h"
 
+/* In strict mode even the clock is forbidden. */
+static void forsake(void)
+{
+    forks_ignore();
+    struct segment *segment = tracker_segment();
+    if (segment)
+        atomic_fetch_or(&segment->blind, SEGMENT_BLIND_KERNEL);
+    tracker_stop();
+}
+
 /* The filter counts from before the call, because another thread may fork at any moment. */
 static COLD long install_filter(long number, long a, long b, long c, long d, long e)
 {
@@ -16,7 +26,7 @@ static COLD long install_filter(long number, long a, long b, long c, long d, lon
     if (result < 0)
         add_relaxed(&session_filters, -1);
     else if (strict)
-        tracker_stop(); /* even the clock is forbidden now */
+        forsake();
     return result;
 }
 

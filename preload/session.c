@@ -11,6 +11,7 @@
 #include "allocator.h"
 #include "detours.h"
 #include "environment.h"
+#include "exec.h"
 #include "ghc/runtime.h"
 #include "heaptrend/attach.h"
 #include "libc/bound.h"
@@ -34,7 +35,6 @@ enum outcome { CHECKED_IN, NOT_NOW, NEVER };
 /* Until the first check-in shows how the supervisor's user looks from this user namespace. */
 #define UNKNOWN_OWNER ((uid_t)-1)
 
-volatile bool *session_unforked;
 _Atomic int session_filters;
 
 static struct segment *segment;
@@ -196,9 +196,18 @@ static bool settle(enum outcome outcome, enum segment_pause paused)
     return false;
 }
 
+static void watch_forks(void)
+{
+    if (!forks_watch())
+        blind |= SEGMENT_BLIND_KERNEL;
+}
+
 void session_renew(void)
 {
     UNNOTICED;
+    /* A signal handler may have got here first. */
+    if (forks_none && !forks_happened())
+        return;
     /* These are about to be lost with the parent's segment. */
     bool sandboxed = session_is_sandboxed();
     enum segment_pause paused = segment              ? load_relaxed(&segment->paused)
@@ -207,7 +216,10 @@ void session_renew(void)
     bool has_old = paused || outflow_has_begun() ||
                    (segment && load_relaxed(&segment->level.live) >= LEAST_INHERITED_BYTES);
     store_relaxed(&session_filters, sandboxed);
-    *session_unforked = true;
+    if (sandboxed && forks_none)
+        forks_ignore();
+    else
+        watch_forks();
     store_release(&changing, false);
     tracker_stop();
     outflow_after_fork();
@@ -273,12 +285,8 @@ static void after_fork(void)
     session_is_current();
 }
 
-/* Returns the page that tells a fork, or NULL. */
-static bool *prepare(void)
+static void prepare(void)
 {
-    bool *page = map(NULL, PAGE_BYTES, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    if (!page || madvise(page, PAGE_BYTES, MADV_WIPEONFORK) != 0)
-        return NULL;
     const char *started_as = (const char *)getauxval(AT_EXECFN) ?: "";
     const char *slash = strrchr(started_as, '/');
     strncpy(name, slash ? slash + 1 : started_as, sizeof name - 1);
@@ -291,7 +299,6 @@ static bool *prepare(void)
     if (deleted && !deleted[strlen(" (deleted)")])
         *deleted = '\0';
     bound_at_fork(NULL, NULL, after_fork, NULL);
-    return page;
 }
 
 /*
@@ -308,13 +315,9 @@ __attribute__((constructor)) static void start(void)
     if (!environment_read())
         return;
     UNNOTICED;
-    bool *page = prepare();
-    blind = !bound_libc_suffices() ? SEGMENT_BLIND_OLD_LIBC
-            : !page                ? SEGMENT_BLIND_KERNEL
-                                   : allocator_take_over();
-    /* One that is never tracked need not know when it forks. */
-    static bool always = true;
-    session_unforked = page ?: &always;
+    prepare();
+    blind = bound_libc_suffices() ? allocator_take_over() : SEGMENT_BLIND_OLD_LIBC;
+    exec_take_over();
     session_renew();
 }
 
@@ -365,15 +368,12 @@ static enum attach_result attach(const struct attach_request *request)
         rename_library(request->library);
     if (is_late && !detours_install())
         return ATTACH_UNWRITABLE;
-    if (!session_unforked) {
-        bool *page = prepare();
-        if (!page)
-            return ATTACH_NO_CHECK_IN;
+    if (!forks_none) {
+        prepare();
         blind = is_late ? 0 : allocator_take_over();
         standing = DETACHED;
-        *page = true;
-        session_unforked = page;
     }
+    watch_forks();
     if (!tracker_hold())
         return ATTACH_TRY_AGAIN;
     tracker_stop();

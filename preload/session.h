@@ -1,10 +1,7 @@
 /* A process's place in a run: its segment, its check-in, and what becomes of both at a fork. */
 #pragma once
 
-#include "base.h"
-
-/* Points at a byte that the kernel zeroes in every forked child. NULL before start-up. */
-extern HIDDEN volatile bool *session_unforked;
+#include "forks.h"
 
 /* The seccomp filters that are installed, or being installed. */
 extern HIDDEN _Atomic int session_filters;
@@ -27,9 +24,9 @@ void session_review(void);
 /* False before start-up. Afterwards it makes sure that the segment is this process's own. */
 static inline bool session_is_current(void)
 {
-    if (unlikely(!session_unforked))
+    if (unlikely(!forks_none))
         return false;
-    if (unlikely(!*session_unforked))
+    if (unlikely(!*forks_none) && forks_happened())
         session_renew();
     return true;
 }

@@ -58,8 +58,10 @@ uint32_t stacks_hold(struct stacks *stacks, struct segment *segment, const struc
         slot = stacks->entries[slot].next;
     if (!slot) {
         slot = vacate(stacks);
-        if (!slot)
+        if (!slot) {
+            atomic_fetch_or(&segment->blind, SEGMENT_BLIND_FULL);
             return stacks_hold(stacks, segment, NULL);
+        }
         stacks->entries[slot].hash = hash;
         stacks->entries[slot].next = *chain;
         *chain = (uint16_t)slot;

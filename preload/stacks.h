@@ -31,7 +31,7 @@ struct call_stack {
 
 /*
  * Returns the stack's slot with one more holder. That is SEGMENT_UNWATCHED_STACK if `stack` is
- * NULL, or if every slot is held.
+ * NULL, or if every slot is held, which the segment then says.
  */
 uint32_t stacks_hold(struct stacks *stacks, struct segment *segment,
                      const struct call_stack *stack);

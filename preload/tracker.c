@@ -1,9 +1,8 @@
 #include "tracker.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-
+#include "lock.h"
 #include "outflow.h"
+#include "scratch.h"
 #include "session.h"
 
 enum {
@@ -14,6 +13,9 @@ enum {
     LEAST_PATIENCE_NS = 1000000000,
     /* While a check-in is owed, a site looks at the clock each time it has allocated this much. */
     WAITING_BYTES = 4096,
+    OWED_CUTS = 64,
+    /* A thread's bounds are packed as the first page's number above the count of pages. */
+    BOUNDS_COUNT_BITS = 19,
 };
 
 struct segment_lane tracker_first_lane;
@@ -26,38 +28,97 @@ static struct {
     bool sampling;
     _Atomic uint32_t lanes_taken;
     /* Guards the sampler and the tables' serialised calls. No other lock is taken under it. */
-    _Alignas(64) _Atomic uint32_t lock;
+    _Alignas(64) struct lock lock;
     uint64_t overdue_ns; /* when the supervisor will have been silent for too long */
     struct sampler sampler;
     _Atomic uintptr_t lane_owners[SEGMENT_LANES];
+    /* Ranges that were unmapped while the lock was not to be had. An `end` of 0 is not yet there.
+     */
+    struct {
+        _Atomic uintptr_t start, end;
+    } owed_cuts[OWED_CUTS];
+    _Atomic bool owes_cuts;
+    _Atomic uint32_t region_changes; /* odd during one */
     struct regions regions;
 } tracker;
 
-static bool try_lock(void)
+uint64_t tracker_shield(void)
 {
-    return !load_relaxed(&tracker.lock) &&
-           !atomic_exchange_explicit(&tracker.lock, 1, memory_order_acquire);
+    return unlikely(tracker_thread.may_jump) && tracker.sampling ? signals_block()
+                                                                 : SIGNALS_UNCHANGED;
 }
 
-/* Gives up after some 20 ms, since the holder may have been stopped by the thread that waits. */
+void tracker_miss(void)
+{
+    if (tracker_segment())
+        add_relaxed(&tracker.segment->samples_lost, 1);
+}
+
+void tracker_overflow(void)
+{
+    if (tracker_segment())
+        atomic_fetch_or(&tracker.segment->blind, SEGMENT_BLIND_FULL);
+}
+
+static bool try_lock(void)
+{
+    return lock_try(&tracker.lock);
+}
+
 static bool lock(void)
 {
-    for (int tries = 0; tries < 300; tries++) {
-        if (likely(try_lock()))
-            return true;
-        struct timespec nap = {.tv_nsec = 50000};
-        if (tries < 100)
-            machine_relax();
-        else
-            raw_syscall(SYS_futex, (long)&tracker.lock, FUTEX_WAIT_PRIVATE, 1, (long)&nap, 0, 0);
-    }
-    add_relaxed(&tracker.segment->samples_lost, 1);
+    if (likely(try_lock()) || lock_wait(&tracker.lock))
+        return true;
+    if (lock_is_abandoned(&tracker.lock))
+        tracker_overflow();
     return false;
 }
 
 static void unlock(void)
 {
-    store_release(&tracker.lock, 0);
+    lock_release(&tracker.lock);
+}
+
+/* A region that outlived its mapping would be charged with whatever is mapped there next. */
+static void owe_cut(uintptr_t start, uintptr_t end)
+{
+    for (size_t i = 0; i < OWED_CUTS; i++) {
+        if (atomic_compare_exchange_strong(&tracker.owed_cuts[i].start, &(uintptr_t){0},
+                                           start | 1)) {
+            atomic_store(&tracker.owed_cuts[i].end, end);
+            atomic_store(&tracker.owes_cuts, true);
+            return;
+        }
+    }
+    tracker_overflow();
+}
+
+/* Under the lock. */
+static void open_regions(void)
+{
+    add_alone(&tracker.region_changes, 1);
+    atomic_thread_fence(memory_order_release);
+    if (likely(!load_relaxed(&tracker.owes_cuts)) || !atomic_exchange(&tracker.owes_cuts, false))
+        return;
+    for (size_t i = 0; i < OWED_CUTS; i++) {
+        uintptr_t end = atomic_exchange(&tracker.owed_cuts[i].end, 0);
+        if (end)
+            regions_cut(&tracker.regions, atomic_exchange(&tracker.owed_cuts[i].start, 0) - 1, end);
+    }
+}
+
+static void close_regions(void)
+{
+    store_release(&tracker.region_changes, load_relaxed(&tracker.region_changes) + 1);
+}
+
+/* Most ranges hold none, and are let through without the lock. */
+static bool may_hold_region(uintptr_t start, uintptr_t end)
+{
+    uint32_t changes = load_acquire(&tracker.region_changes);
+    bool touches = regions_touch(&tracker.regions, start, end);
+    atomic_thread_fence(memory_order_acquire);
+    return touches || changes % 2 || changes != load_relaxed(&tracker.region_changes);
 }
 
 /*
@@ -81,18 +142,20 @@ static COLD void welcome_thread(struct tracker_thread *self)
     /* The request in hand was charged to another lane. This also renews one that is reused. */
     self->lane->generation = 0;
     self->incarnation = tracker_live.incarnation;
-    self->tid = (int32_t)raw_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0);
+    /* Sampling may have stopped for seccomp's strict mode. */
+    self->tid = tracker.sampling ? (int32_t)raw_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0) : 0;
     self->random = hash_mix(tracker.sampler.random, (uint64_t)self->tid);
 }
 
-/* Returns the floating-point state for `leave`, or 0 if there is nothing to be done here. */
+/*
+ * Returns the floating-point state for `leave`, or 0 if there is nothing to be done here. It holds
+ * nothing: a signal handler may come in a second time, and starts with a state of its own.
+ */
 static inline uint64_t enter(void)
 {
     struct tracker_thread *self = &tracker_thread;
-    if (self->busy || !tracker_segment())
+    if (!tracker_segment())
         return 0;
-    self->busy = true;
-    atomic_signal_fence(memory_order_seq_cst);
     uint32_t state = machine_float_enter();
     if (unlikely(self->incarnation != tracker_live.incarnation))
         welcome_thread(self);
@@ -102,8 +165,6 @@ static inline uint64_t enter(void)
 static inline void leave(uint64_t state)
 {
     machine_float_leave((uint32_t)state);
-    atomic_signal_fence(memory_order_seq_cst);
-    tracker_thread.busy = false;
 }
 
 /* A supervisor ticks 128 times as the run's age doubles, and at least every ten seconds. */
@@ -132,7 +193,10 @@ static void start_on(struct segment *segment, bool shared)
 
 void tracker_start(struct segment *segment, bool shared)
 {
-    store_relaxed(&tracker.lock, 0);
+    /* A fork may have come while another thread was at work. */
+    unlock();
+    if (load_relaxed(&tracker.region_changes) % 2)
+        close_regions();
     store_relaxed(&tracker.lanes_taken, 0);
     start_on(segment, shared);
 }
@@ -152,9 +216,8 @@ void tracker_restart(struct segment *segment, bool shared)
     live_init(&tracker_live, segment, 0);
     for (uint32_t slot = 1; slot <= tracker_live.used; slot++) {
         uint64_t address = load_acquire(&tracker_live.nodes[slot].address);
-        /* The top two bits mark a node that some thread is ending. */
-        uint32_t claimed =
-            address && !(address >> 62) ? live_claim(&tracker_live, (void *)address) : 0;
+        /* A node that some thread is ending has marks in its address, and cannot be claimed. */
+        uint32_t claimed = live_claim(&tracker_live, live_find(&tracker_live, (void *)address));
         if (claimed)
             live_retire(&tracker_live, claimed);
         live_tidy(&tracker_live, claimed ?: slot);
@@ -197,6 +260,24 @@ static void advance(uint64_t now_ns)
     sampler_advance(&tracker.sampler, now_ns, load_relaxed(&tracker.segment->budget_ppm));
 }
 
+static COLD void answer_poke(struct segment_lane *lane)
+{
+    SHIELDED;
+    if (!try_lock())
+        return;
+    store_relaxed(&lane->poked, 0);
+    uint64_t now_ns = clock_now_ns();
+    advance(now_ns);
+    expect_supervisor(now_ns);
+    /* By the first poke it is clear that this child is not just about to exec. */
+    live_adopt(&tracker_live, now_ns);
+    open_regions();
+    close_regions();
+    unlock();
+    if (!session_is_sandboxed())
+        scratch_sweep();
+}
+
 double tracker_decide(const struct request *request)
 {
     uint64_t state = enter();
@@ -207,15 +288,8 @@ double tracker_decide(const struct request *request)
     }
     struct segment_lane *lane = tracker_thread.lane;
     double chance = sampler_decide(&tracker.sampler, lane, &tracker_thread.random, request);
-    if (load_relaxed(&lane->poked) && try_lock()) {
-        store_relaxed(&lane->poked, 0);
-        uint64_t now_ns = clock_now_ns();
-        advance(now_ns);
-        expect_supervisor(now_ns);
-        /* By the first poke it is clear that this child is not just about to exec. */
-        live_adopt(&tracker_live, now_ns);
-        unlock();
-    }
+    if (load_relaxed(&lane->poked))
+        answer_poke(lane);
     sampler_refresh(&tracker.sampler, lane, &tracker_thread.random);
     leave(state);
     outflow_follow_pause(tracker.segment);
@@ -230,53 +304,87 @@ static const struct call_stack *capture(const struct request *request, enum segm
     if (!request || load_relaxed(&tracker.segment->paused))
         return NULL;
     stack->kind = kind;
-    walk_stack(tracker.segment, &tracker_thread.bounds,
-               request->first_frame ?: request->return_address, stack);
+    uint64_t packed = load_relaxed(&tracker_thread.bounds), limit = 1 << BOUNDS_COUNT_BITS;
+    struct walk_bounds bounds = {packed / limit * PAGE_BYTES,
+                                 (packed / limit + packed % limit) * PAGE_BYTES};
+    walk_stack(tracker.segment, &bounds, request->first_frame ?: request->return_address, stack);
+    store_relaxed(&tracker_thread.bounds, bounds.low / PAGE_BYTES * limit +
+                                              (bounds.high - bounds.low) / PAGE_BYTES % limit);
     return stack;
 }
 
 /* A stack that was captured before an attach started afresh refers to modules that are gone. */
 static bool lock_current(void)
 {
-    if (!lock())
+    if (!lock()) {
+        tracker_miss();
         return false;
+    }
     if (likely(tracker_thread.incarnation == tracker_live.incarnation))
         return true;
     unlock();
     return false;
 }
 
-/* Under the lock. */
-static void pay(const struct request *request, double chance, uint64_t began_ns)
+/* The work of taking one sample. */
+struct errand {
+    uint64_t float_state, signals, began_ns;
+    uint64_t untimed_ns;
+};
+
+static inline bool begin_errand(struct errand *errand)
 {
-    uint64_t now_ns = clock_now_ns(), timed_ns = now_ns - began_ns;
+    errand->float_state = enter();
+    if (!errand->float_state)
+        return false;
+    errand->began_ns = clock_now_ns();
+    errand->signals = tracker_shield();
+    errand->untimed_ns = UNTIMED_NS;
+    if (unlikely(errand->signals != SIGNALS_UNCHANGED)) {
+        /* Three more such calls are to come: one at the end, and two at the free. */
+        uint64_t call_ns = clock_now_ns() - errand->began_ns;
+        errand->untimed_ns += 3 * (call_ns < MAX_TIMED_NS ? call_ns : MAX_TIMED_NS);
+    }
+    return true;
+}
+
+static inline void end_errand(const struct errand *errand)
+{
+    leave(errand->float_state);
+    signals_restore(&errand->signals);
+}
+
+/* Under the lock. */
+static void pay(const struct request *request, double chance, const struct errand *errand)
+{
+    uint64_t now_ns = clock_now_ns(), timed_ns = now_ns - errand->began_ns;
     add_alone(&tracker.segment->samples_taken, 1);
-    add_alone(&tracker.segment->spent_ns, timed_ns + UNTIMED_NS);
+    add_alone(&tracker.segment->spent_ns, timed_ns + errand->untimed_ns);
     sampler_charge(&tracker.sampler, request, chance,
-                   (timed_ns < MAX_TIMED_NS ? timed_ns : MAX_TIMED_NS) + UNTIMED_NS);
+                   (timed_ns < MAX_TIMED_NS ? timed_ns : MAX_TIMED_NS) + errand->untimed_ns);
     advance(now_ns);
 }
 
 void tracker_record(const struct request *request, enum segment_kind kind, struct live_block block,
                     uint32_t replaced)
 {
-    uint64_t state = enter();
-    if (state) {
+    struct errand errand;
+    if (begin_errand(&errand)) {
         struct call_stack buffer;
-        block.birth_ns = clock_now_ns();
+        block.birth_ns = errand.began_ns;
         block.tid = tracker_thread.tid;
         const struct call_stack *stack = capture(request, kind, &buffer);
         bool overdue = false;
         if (lock_current()) {
-            live_insert(&tracker_live, &block, stack, replaced);
+            live_insert(&tracker_live, &block, stack, live_claim(&tracker_live, replaced));
             replaced = 0;
-            pay(request, block.chance, block.birth_ns);
+            pay(request, block.chance, &errand);
             overdue = block.birth_ns > tracker.overdue_ns;
             if (unlikely(overdue))
                 expect_supervisor(block.birth_ns);
             unlock();
         }
-        leave(state);
+        end_errand(&errand);
         if (unlikely(overdue))
             session_review();
     }
@@ -284,19 +392,21 @@ void tracker_record(const struct request *request, enum segment_kind kind, struc
         tracker_retire(replaced);
 }
 
-uint32_t tracker_claim(const void *address)
+uint32_t tracker_find(const void *address)
 {
-    uint32_t slot = live_claim(&tracker_live, address);
-    /* In a child that no fork handler saw, the segment is still the parent's until this call. */
-    if (slot)
-        session_is_current();
-    return slot;
+    return live_find(&tracker_live, address);
 }
 
-void tracker_retire(uint32_t slot)
+void tracker_retire(uint32_t ticket)
 {
+    /* In a child that no fork handler saw, the segment is still the parent's until this call. */
+    session_is_current();
+    SHIELDED;
+    uint32_t slot = live_claim(&tracker_live, ticket);
+    if (!slot)
+        return;
     live_retire(&tracker_live, slot);
-    if (!tracker_thread.busy && try_lock()) {
+    if (try_lock()) {
         live_tidy(&tracker_live, slot);
         unlock();
     }
@@ -304,39 +414,50 @@ void tracker_retire(uint32_t slot)
 
 void tracker_map(const struct request *request, struct region region, double chance)
 {
-    uint64_t state = enter();
-    if (!state)
+    struct errand errand;
+    if (!begin_errand(&errand))
         return;
     struct call_stack buffer;
-    region.birth_ns = clock_now_ns();
+    region.birth_ns = errand.began_ns;
     region.tid = tracker_thread.tid;
     region.multiple = (float)(1 / chance);
     const struct call_stack *stack = capture(request, region.kind, &buffer);
     if (lock_current()) {
+        open_regions();
         regions_add(&tracker.regions, region, stack);
+        close_regions();
         if (request)
-            pay(request, chance, region.birth_ns);
+            pay(request, chance, &errand);
         unlock();
     }
-    leave(state);
+    end_errand(&errand);
 }
 
-void tracker_remap(uintptr_t start, uintptr_t end, uintptr_t new_start, uintptr_t new_end)
+bool tracker_remap(uintptr_t start, uintptr_t end, uintptr_t new_start, uintptr_t new_end)
 {
-    uint64_t state = tracker.regions.count ? enter() : 0;
+    bool is_known = may_hold_region(start, end) || (new_end && may_hold_region(new_start, new_end));
+    uint64_t state = is_known ? enter() : 0;
     if (!state)
-        return;
+        return false;
+    SHIELDED;
     if (lock()) {
+        open_regions();
         if (new_end)
             regions_move(&tracker.regions, start, end, new_start, new_end);
         else
             regions_cut(&tracker.regions, start, end);
+        close_regions();
         unlock();
+    } else if (start < end) {
+        owe_cut(start, end);
+        if (new_end)
+            tracker_miss();
     }
     leave(state);
+    return true;
 }
 
-void tracker_unmap(uintptr_t start, uintptr_t end)
+bool tracker_unmap(uintptr_t start, uintptr_t end)
 {
-    tracker_remap(start, end, 0, 0);
+    return tracker_remap(start, end, 0, 0);
 }

@@ -8,6 +8,7 @@
 #include "live.h"
 #include "regions.h"
 #include "sampler.h"
+#include "signals.h"
 #include "walk.h"
 
 /*
@@ -18,11 +19,11 @@
 struct tracker_thread {
     _Alignas(16) struct segment_lane *lane;
     uint64_t random;
-    struct walk_bounds bounds;
+    _Atomic uint64_t bounds; /* in one word, because a signal handler may walk another stack */
     uint32_t incarnation;
     int32_t tid;
-    bool busy; /* a signal handler that allocates must not come in a second time */
-    char padding[20];
+    bool may_jump; /* see jumps.c */
+    char padding[31];
 };
 
 extern HIDDEN __thread struct tracker_thread tracker_thread
@@ -35,6 +36,13 @@ extern HIDDEN struct segment_lane tracker_first_lane;
 /* For the function that the program called, or one that it has jumped to. */
 #define REQUEST(size, countdown)                                                                   \
     ((struct request){__builtin_return_address(0), __builtin_dwarf_cfa(), size, countdown})
+
+/* As signals_block, if the calling thread could otherwise be taken away from its work for good. */
+uint64_t tracker_shield(void);
+
+/* To the end of the scope. */
+#define SHIELDED                                                                                   \
+    __attribute__((cleanup(signals_restore), unused)) uint64_t signals_before = tracker_shield()
 
 /* Starts afresh on this segment. With `shared` false nobody reads it, so nothing is sampled. */
 void tracker_start(struct segment *segment, bool shared);
@@ -52,6 +60,10 @@ void tracker_stop(void);
 /* The process's own segment, or NULL if it is not tracked. */
 struct segment *tracker_segment(void);
 
+/* Tell the supervisor that one sample was lost, or that an unknown amount was. */
+void tracker_miss(void);
+void tracker_overflow(void);
+
 /* Returns the chance with which the request was sampled, or 0. */
 double tracker_decide(const struct request *request);
 
@@ -61,16 +73,17 @@ static inline double tracker_sample(struct request *request)
     return sampler_pass_request(tracker_thread.lane, request) ? 0 : tracker_decide(request);
 }
 
-/* `replaced` is a slot from tracker_claim, or 0. */
+/* `replaced` is a ticket from tracker_find, or 0. */
 void tracker_record(const struct request *request, enum segment_kind kind, struct live_block block,
                     uint32_t replaced);
 
-/* Call before the block is released, and settle a slot other than 0 by retire, restore or record.
- */
-uint32_t tracker_claim(const void *address);
-void tracker_retire(uint32_t slot);
+/* As live_find. Call before the block is released, and give the ticket to retire or record. */
+uint32_t tracker_find(const void *address);
+void tracker_retire(uint32_t ticket);
 
 /* A NULL request records the region without a stack. */
 void tracker_map(const struct request *request, struct region region, double chance);
-void tracker_unmap(uintptr_t start, uintptr_t end);
-void tracker_remap(uintptr_t start, uintptr_t end, uintptr_t new_start, uintptr_t new_end);
+
+/* These return whether either range may have held a region. */
+bool tracker_unmap(uintptr_t start, uintptr_t end);
+bool tracker_remap(uintptr_t start, uintptr_t end, uintptr_t new_start, uintptr_t new_end);

@@ -19,7 +19,8 @@ $(BUILD)/bench/%: tests/bench/%.c Makefile | $(AFTER_SETUP)
 
 PROGRAM_FLAGS := -D_GNU_SOURCE -Wall -Wextra $(if $(WERROR),-Werror) -O2 -g -fno-builtin -pthread -Iinclude
 PROGRAMS := $(addprefix $(BUILD)/programs/,daemon shapes memory processes insides entries running \
-	own_allocator hardships families shapes-static libfirst.so libsecond.so libunwinding.so)
+	own_allocator hardships families depths refuse_advice shapes-static libfirst.so libsecond.so \
+	libunwinding.so libpatient.so)
 $(PROGRAMS): tests/programs/pace.h include/heaptrend/heaptrend.h | $(BUILD)/programs
 
 $(BUILD)/programs: | $(AFTER_SETUP)
@@ -36,6 +37,9 @@ $(BUILD)/programs/%: tests/programs/%.cpp
 
 $(BUILD)/programs/libunwinding.so: tests/programs/unwinding.cpp
 	$(CXX) $(PROGRAM_FLAGS) -shared -fPIC $< -o $@
+
+$(BUILD)/programs/libpatient.so: tests/programs/patient.c
+	$(CC) $(PROGRAM_FLAGS) -shared -fPIC $< -o $@
 
 $(BUILD)/programs/libfirst.so $(BUILD)/programs/libsecond.so: $(BUILD)/programs/lib%.so: tests/programs/plugin.c
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -DNAME=$*_plugin -DFRAME=$(if $(filter first,$*),4000,200) $< -o $@
@@ -68,6 +72,8 @@ $(BUILD)/fuzz/obj/%.o: %.c Makefile | $(AFTER_SETUP)
 $(FUZZERS): $(BUILD)/fuzz/%: $(addprefix $(BUILD)/fuzz/obj/,tests/fuzz/%.o $(ANALYZER:.c=.o) \
 		$(patsubst %.c,%.o,$(wildcard src/views/*.c src/views/*/*.c)))
 	clang $(SANITIZE) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
+
+$(BUILD)/fuzz/unwinding: $(BUILD)/fuzz/obj/preload/cfi.o
 
 .PHONY: programs demo test quick repeat lint lint-flags bench simulate fuzz soak
 .SECONDARY:

@@ -35,6 +35,8 @@ bool ghc_share_module(uintptr_t address)
         if (address - span->start < span->end - span->start)
             return true;
     struct segment *segment = tracker_segment();
+    if (self.span_count == SEGMENT_GHC_SPANS)
+        tracker_overflow();
     if (!segment || self.span_count == SEGMENT_GHC_SPANS ||
         !modules_find(segment, address, &self.spans[self.span_count]))
         return false;
@@ -90,6 +92,7 @@ static int share_loaded(struct dl_phdr_info *module, size_t size, void *context)
 
 static COLD void recognise(uintptr_t reserved_end)
 {
+    SHIELDED;
     self.reserved_end = reserved_end;
     ghc_runtime.is = ghc_identify();
     if (ghc_runtime.is.hook) {

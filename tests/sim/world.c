@@ -121,7 +121,9 @@ void actor_allocate(struct actor *actor, uint64_t block, uint32_t stack, uint64_
 void actor_free(struct actor *actor, uint64_t block)
 {
     const void *address = address_of(block);
-    uint32_t slot = live_may_hold(actor->live, address) ? live_claim(actor->live, address) : 0;
+    uint32_t slot = live_may_hold(actor->live, address)
+                        ? live_claim(actor->live, live_find(actor->live, address))
+                        : 0;
     if (slot) {
         live_retire(actor->live, slot);
         live_tidy(actor->live, slot);

@@ -24,7 +24,7 @@ static void *insert_and_free(void *context)
     for (uint64_t step = 1; step <= 100000 + HELD; step++) {
         uint64_t *address = &held[step <= 100000 ? random_next(&random) % HELD : step % HELD];
         uint32_t slot = live_may_hold(race->live, (void *)*address)
-                            ? live_claim(race->live, (void *)*address)
+                            ? live_claim(race->live, live_find(race->live, (void *)*address))
                             : 0;
         race->lost += *address && !slot;
         if (slot)
@@ -107,6 +107,7 @@ TEST(regions_cover_exactly_what_is_mapped)
         } else {
             struct region old =
                 regions->slots[regions->order[random_next(&random) % regions->count]];
+            old.start += random_next(&random) % 2 * (random_next(&random) % (old.end - old.start));
             /* The kernel resizes in place, or moves to a range that does not overlap. */
             if (start < old.end && old.start < end) {
                 end = old.start + (end - start) < PAGES ? old.start + (end - start) : old.end;
@@ -136,10 +137,27 @@ TEST(a_full_region_table_keeps_each_stacks_total)
         totals[actor->segment->regions[i].stack] += actor->segment->regions[i].multiple;
     assert_near(totals[1], 29000, 0);
     assert_near(totals[2], 1000, 1);
+    assert_int_equal(actor->segment->blind, 0);
+    world_free(world);
+}
+
+TEST(a_region_is_dropped_only_if_none_can_be_merged_and_that_is_said)
+{
+    struct world *world = world_new(1);
+    struct actor *actor = world_spawn(world);
+    AUTO_FREE struct regions *regions = xcalloc(1, sizeof *regions);
+    regions_init(regions, actor->segment, &actor->live->stacks, 1);
+    for (uint64_t i = 0; i < SEGMENT_REGIONS + 2; i++) {
+        assert_int_equal(actor->segment->blind, 0);
+        regions_add(regions, (struct region){.start = 2 * i + 1, .end = 2 * i + 2, .multiple = 1},
+                    &(struct call_stack){.depth = 1, .hash = i ?: 1});
+    }
+    assert_int_equal(actor->segment->blind, SEGMENT_BLIND_FULL);
     world_free(world);
 }
 
 RUN_TESTS(CASE(no_free_is_lost_while_other_threads_reuse_the_nodes),
           CASE(under_two_percent_of_frees_pass_the_filter_of_a_full_table),
           CASE(regions_cover_exactly_what_is_mapped),
-          CASE(a_full_region_table_keeps_each_stacks_total))
+          CASE(a_full_region_table_keeps_each_stacks_total),
+          CASE(a_region_is_dropped_only_if_none_can_be_merged_and_that_is_said))

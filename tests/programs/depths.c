@@ -1,0 +1,158 @@
+/*
+ * Prints how many bytes of stack each wrapped function takes, on its first call in a new thread.
+ * Blocks are large enough to be sampled, and programs start with a long PATH and many variables.
+ */
+#include <fcntl.h>
+#include <limits.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "pace.h"
+
+enum { STACK_BYTES = 256 << 10, PAINT = 0xa5, LARGE = 8 << 20, VARIABLES = 5000 };
+
+void *libc_malloc(size_t) __asm__("__libc_malloc");
+void libc_free(void *) __asm__("__libc_free");
+void *libc_calloc(size_t, size_t) __asm__("__libc_calloc");
+void *libc_realloc(void *, size_t) __asm__("__libc_realloc");
+void *libc_memalign(size_t, size_t) __asm__("__libc_memalign");
+void *libc_valloc(size_t) __asm__("__libc_valloc");
+void *libc_pvalloc(size_t) __asm__("__libc_pvalloc");
+
+#define TRUE "/bin/true"
+#define ANONYMOUS PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0
+
+static char *words[] = {"true", NULL};
+static void *block, *mapping;
+static pid_t child;
+static jmp_buf target;
+static ucontext_t context;
+
+static void *idle(void *unused)
+{
+    return unused;
+}
+
+static void swap_back(void)
+{
+    static volatile bool is_back;
+    getcontext(&context);
+    if (!is_back) {
+        is_back = true;
+        swapcontext(&(ucontext_t){0}, &context);
+    }
+}
+
+#define CALLS(X)                                                                                   \
+    X(malloc, block = malloc(LARGE))                                                               \
+    X(free, free(block))                                                                           \
+    X(calloc, block = calloc(1, LARGE))                                                            \
+    X(realloc, block = realloc(block, 2L * LARGE))                                                 \
+    X(posix_memalign, child = posix_memalign(&block, 64, LARGE))                                   \
+    X(aligned_alloc, block = aligned_alloc(64, LARGE))                                             \
+    X(memalign, block = memalign(64, LARGE))                                                       \
+    X(valloc, block = valloc(LARGE))                                                               \
+    X(pvalloc, block = pvalloc(LARGE))                                                             \
+    X(__libc_malloc, libc_malloc(LARGE))                                                           \
+    X(__libc_free, libc_free(block))                                                               \
+    X(__libc_calloc, libc_calloc(1, LARGE))                                                        \
+    X(__libc_realloc, libc_realloc(block, 2L * LARGE))                                             \
+    X(__libc_memalign, libc_memalign(64, LARGE))                                                   \
+    X(__libc_valloc, libc_valloc(LARGE))                                                           \
+    X(__libc_pvalloc, libc_pvalloc(LARGE))                                                         \
+    X(mmap, mapping = mmap(NULL, LARGE, ANONYMOUS))                                                \
+    X(mmap64, mapping = mmap64(NULL, LARGE, ANONYMOUS))                                            \
+    X(mremap, mapping = mremap(mapping, LARGE / 2, LARGE, MREMAP_MAYMOVE))                         \
+    X(munmap, munmap(mapping, LARGE))                                                              \
+    X(sbrk, block = sbrk(LARGE))                                                                   \
+    X(brk, child = brk((char *)sbrk(0) + LARGE))                                                   \
+    X(pthread_create, pthread_create(&(pthread_t){0}, NULL, idle, NULL))                           \
+    X(pthread_setcanceltype, pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL))                 \
+    X(setjmp, (setjmp)(target))                                                                    \
+    X(_setjmp, _setjmp(target))                                                                    \
+    X(__sigsetjmp, sigsetjmp(target, 1))                                                           \
+    X(getcontext, getcontext(&context))                                                            \
+    X(swapcontext, swap_back())                                                \
+    X(sigprocmask, sigprocmask(SIG_BLOCK, NULL, NULL))                                             \
+    X(prctl, prctl(PR_SET_SECCOMP, -1))                                                            \
+    X(syscall, syscall(SYS_seccomp, 1, 0, NULL))                                                   \
+    X(mlockall, mlockall(MCL_CURRENT | MCL_ONFAULT))                                               \
+    X(_Fork, if (_Fork() == 0) _exit(0))                                                           \
+    X(execve, execve(TRUE, words, environ))                                                        \
+    X(execv, execv(TRUE, words))                                                                   \
+    X(execvp, execvp("true", words))                                                               \
+    X(execvpe, execvpe("true", words, environ))                                                    \
+    X(execl, execl(TRUE, "true", NULL))                                                            \
+    X(execlp, execlp("true", "true", NULL))                                                        \
+    X(execle, execle(TRUE, "true", NULL, environ))                                                 \
+    X(execveat, execveat(AT_FDCWD, TRUE, words, environ, 0))                                       \
+    X(fexecve, fexecve(open(TRUE, O_RDONLY), words, environ))                                      \
+    X(posix_spawn, posix_spawn(&child, TRUE, NULL, NULL, words, environ))                          \
+    X(posix_spawnp, posix_spawnp(&child, "true", NULL, NULL, words, environ))                      \
+    X(system, child = system(":"))                                                                 \
+    X(popen, pclose(popen(":", "r")))
+
+/* It leaves by _exit, since a thread's end takes stack too. */
+#define X(name, call)                                                                              \
+    static void *call_##name(void *unused)                                                         \
+    {                                                                                              \
+        (void)unused;                                                                              \
+        call;                                                                                      \
+        while (wait(NULL) > 0) {                                                                   \
+        }                                                                                          \
+        _exit(0);                                                                                  \
+    }
+CALLS(X) /* NOLINT(cert-env33-c,bugprone-unused-return-value) */
+#undef X
+
+/* The stack is shared, so that it can be read after an exec. */
+static void measure(const char *name, void *(*call)(void *))
+{
+    unsigned char *stack =
+        mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(stack != MAP_FAILED, "mmap");
+    memset(stack, PAINT, STACK_BYTES);
+    if (fork() == 0) {
+        block = malloc(LARGE);
+        mapping = mmap(NULL, LARGE, ANONYMOUS);
+        if (strcmp(name, "mlockall") == 0) {
+            /* So that the first try fails. Root has no limit. */
+            setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){1 << 20, 1 << 20});
+            require(getuid() || setuid(65534) == 0, "setuid");
+        }
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        pthread_attr_setstack(&attributes, stack, STACK_BYTES);
+        require(pthread_create(&(pthread_t){0}, &attributes, call, NULL) == 0, "pthread_create");
+        for (;;)
+            pause();
+    }
+    int status;
+    require(wait(&status) > 0 && status == 0, name);
+    size_t untouched = 0;
+    while (stack[untouched] == PAINT)
+        untouched++;
+    dprintf(STDOUT_FILENO, "%s %zu\n", name, STACK_BYTES - untouched);
+    munmap(stack, STACK_BYTES);
+}
+
+int main(void)
+{
+    static char *variables[VARIABLES + 1], path[PATH_MAX];
+    snprintf(path, sizeof path, "PATH=/bin:/%0*d", PATH_MAX - 100, 0);
+    for (size_t i = 0; i < VARIABLES; i++)
+        variables[i] = i ? "A=1" : path;
+    environ = variables;
+#define X(name, call) measure(#name, call_##name);
+    CALLS(X)
+}
