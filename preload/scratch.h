@@ -8,7 +8,7 @@
 
 #include "base.h"
 
-enum { SCRATCH_STACK_BYTES = 2048 };
+enum { SCRATCH_STACK_BYTES = 1536 };
 
 /* Returns a mapping, or NULL. It leaves errno alone, as do the others. */
 void *scratch_take(size_t bytes);

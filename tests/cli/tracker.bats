@@ -98,9 +98,12 @@ sent_no_segment() {
 
 @test "no wrapper takes more than 4 KiB of stack beyond the call's own" {
     export LD_BIND_NOW=1
-    runs_well depths depths
-    join <(depths | sort) <(sort depths.out) | awk '{ print $1, $3 - $2 }' | tee extra
-    awk '$2 > 4096 { exit 1 }' extra
+    # The first is about the most that is kept on the stack.
+    for bytes in 1400 4000; do
+        runs_well depths depths $bytes
+        join <(depths $bytes | sort) <(sort depths.out) | awk '{ print $1, $3 - $2 }' | tee extra
+        awk '$2 > 4096 { exit 1 }' extra
+    done
     diff <(cut -d ' ' -f 1 extra) \
         <(nm -D --defined-only "$TRACKER" | awk '$3 !~ /^(heaptrend|__asan)_/ { print $3 }' | sort)
 }

@@ -1,6 +1,7 @@
 /*
  * Prints how many bytes of stack each wrapped function takes, on its first call in a new thread.
- * Blocks are large enough to be sampled, and programs start with a long PATH and many variables.
+ * Blocks are large enough to be sampled. `depths BYTES` starts programs with a PATH of that length,
+ * and with as many bytes of pointers to variables.
  */
 #include <fcntl.h>
 #include <limits.h>
@@ -19,7 +20,7 @@
 
 #include "pace.h"
 
-enum { STACK_BYTES = 256 << 10, PAINT = 0xa5, LARGE = 8 << 20, VARIABLES = 5000 };
+enum { STACK_BYTES = 256 << 10, PAINT = 0xa5, LARGE = 8 << 20 };
 
 void *libc_malloc(size_t) __asm__("__libc_malloc");
 void libc_free(void *) __asm__("__libc_free");
@@ -146,11 +147,13 @@ static void measure(const char *name, void *(*call)(void *))
     munmap(stack, STACK_BYTES);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    static char *variables[VARIABLES + 1], path[PATH_MAX];
-    snprintf(path, sizeof path, "PATH=/bin:/%0*d", PATH_MAX - 100, 0);
-    for (size_t i = 0; i < VARIABLES; i++)
+    static char *variables[PATH_MAX], path[PATH_MAX];
+    require(argc == 2, "usage");
+    size_t bytes = strtoul(argv[1], NULL, 10) % PATH_MAX;
+    snprintf(path, sizeof path, "PATH=/bin:/%0*d", (int)bytes, 0);
+    for (size_t i = 0; i < bytes / sizeof *variables; i++)
         variables[i] = i ? "A=1" : path;
     environ = variables;
 #define X(name, call) measure(#name, call_##name);
