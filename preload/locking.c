@@ -23,7 +23,7 @@ static bool lock_mapping(const char *line, int flags)
 
 static bool lock_listed(int maps, int flags)
 {
-    char chunk[512], line[128];
+    char chunk[512], line[128] = "";
     size_t length = 0;
     ssize_t size;
     for (off_t at = 0; (size = pread(maps, chunk, sizeof chunk, at)) > 0; at += size) {

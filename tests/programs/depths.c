@@ -83,7 +83,7 @@ static void swap_back(void)
     X(_setjmp, _setjmp(target))                                                                    \
     X(__sigsetjmp, sigsetjmp(target, 1))                                                           \
     X(getcontext, getcontext(&context))                                                            \
-    X(swapcontext, swap_back())                                                \
+    X(swapcontext, swap_back())                                                                    \
     X(sigprocmask, sigprocmask(SIG_BLOCK, NULL, NULL))                                             \
     X(prctl, prctl(PR_SET_SECCOMP, -1))                                                            \
     X(syscall, syscall(SYS_seccomp, 1, 0, NULL))                                                   \

@@ -11,7 +11,7 @@
         sigset_t all, before;                                                                      \
         sigfillset(&all);                                                                          \
         pthread_sigmask(SIG_BLOCK, &all, &before);                                                 \
-        real = real ?: dlsym(RTLD_NEXT, #name);                                                    \
+        real = real ?: (__typeof__(real))dlsym(RTLD_NEXT, #name);                                  \
         uintptr_t result = real(a, b);                                                             \
         pthread_sigmask(SIG_SETMASK, &before, NULL);                                               \
         return result;                                                                             \
