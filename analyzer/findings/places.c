@@ -53,10 +53,11 @@ static const char *const entry_names[] = {"main",
                                           "__libc_start_main",
                                           "__libc_start_call_main",
                                           NULL};
+/* Most of CPython 3.14's loop has no symbol once it is stripped, so its caller counts too. */
 static const char *const interpreter_names[] = {
-    "_PyEval_EvalFrame",    "luaV_execute",      "lj_BC_",  "vm_exec_core", "rb_vm_exec",
-    "execute_ex",           "Perl_runops_",      "jq_next", "TEBCresume",   "JS_CallInternal",
-    "Builtins_Interpreter", "process_main_loop", NULL};
+    "_PyEval_EvalFrame", "PyEval_EvalCode",      "luaV_execute",      "lj_BC_",  "vm_exec_core",
+    "rb_vm_exec",        "execute_ex",           "Perl_runops_",      "jq_next", "TEBCresume",
+    "JS_CallInternal",   "Builtins_Interpreter", "process_main_loop", NULL};
 
 /* xmalloc, g_malloc0, PyMem_RawRealloc, ztrymalloc_usable, and their like. */
 static bool is_allocator_name(const char *function)

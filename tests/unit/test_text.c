@@ -97,6 +97,10 @@ TEST(names_are_demangled)
         {"_ZN4shop4Cart3addEi.cold", "shop::Cart::add"},
         {"_ZN4shop4cart3add17h0123456789abcdefE", "shop::cart::add"},
         {"_RNvNtCs1234_4shop4cart3add", "shop::cart::add"},
+        {"_RNvMCs1234_4shopNtB2_4Cart3add", "shop::Cart::add"},
+        {"_RNvMCs1234_4shopINtB2_4CartFEhE3add", "shop::Cart<fn() -> u8>::add"},
+        {"_RNvXCs1234_4shopNtB2_4CartNtB2_4Bill3add", "<shop::Cart as shop::Bill>::add"},
+        {"_RNvMCs1234_4shope3add", "<str>::add"},
         {"parse.constprop.0", "parse"},
         {"memcpy@@GLIBC_2.14", "memcpy"},
         {"_Zbroken", "_Zbroken"}};
