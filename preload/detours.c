@@ -15,6 +15,8 @@
     X(munmap, , )                                                                                  \
     X(mremap, , )                                                                                  \
     X(brk, , )                                                                                     \
+    X(shmat, , )                                                                                   \
+    X(shmdt, , )                                                                                   \
     X(sbrk, , )                                                                                    \
     X(pthread_create, , )                                                                          \
     X(__sigsetjmp, , )                                                                             \

@@ -6,6 +6,7 @@
 #include "allocator.h"
 #include "ghc/runtime.h"
 #include "next.h"
+#include "session.h"
 #include "tracker.h"
 
 static uintptr_t page_end(const void *start, size_t size)
@@ -16,7 +17,7 @@ static uintptr_t page_end(const void *start, size_t size)
 /* The stack starts at the wrapper, whose name says by which call the memory came. */
 static __attribute__((noinline)) void note(struct request *request, struct region region)
 {
-    if (ghc_takes_mapping(region.start, region.end))
+    if (!region.shared && ghc_takes_mapping(region.start, region.end))
         return;
     bool is_arena = allocator_contains(request->return_address);
     /* Mappings are few and may grow, so they are sampled as if they were far larger. */
@@ -33,10 +34,11 @@ static __attribute__((noinline)) void note(struct request *request, struct regio
     }
 }
 
-static inline __attribute__((always_inline)) void note_range(struct request *request,
-                                                             uintptr_t start, uintptr_t end)
+static inline __attribute__((always_inline)) void
+note_range(struct request *request, uintptr_t start, uintptr_t end, bool shared)
 {
-    note(request, (struct region){.start = start, .end = end, .kind = SEGMENT_MMAP});
+    note(request,
+         (struct region){.start = start, .end = end, .kind = SEGMENT_MMAP, .shared = shared});
 }
 
 EXPORT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
@@ -44,8 +46,10 @@ EXPORT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t off
     void *start = NEXT(mmap)(addr, len, prot, flags, fd, offset);
     if (start == MAP_FAILED)
         return start;
-    if (flags & MAP_ANONYMOUS)
-        note_range(&REQUEST(len, SAMPLER_UNCHARGED), (uintptr_t)start, page_end(start, len));
+    /* MAP_SHARED_VALIDATE has the bit of MAP_SHARED too. */
+    if (flags & (MAP_ANONYMOUS | MAP_SHARED | MAP_HUGETLB))
+        note_range(&REQUEST(len, SAMPLER_UNCHARGED), (uintptr_t)start, page_end(start, len),
+                   !(flags & MAP_ANONYMOUS));
     else
         tracker_unmap((uintptr_t)start, page_end(start, len));
     return start;
@@ -79,6 +83,31 @@ void *wrap_mremap(void *old, size_t old_size, size_t size, int flags, void *want
     return start;
 }
 
+EXPORT void *shmat(int shmid, const void *shmaddr, int shmflg)
+{
+    void *start = NEXT(shmat)(shmid, shmaddr, shmflg);
+    if (start == MAP_FAILED || !tracker_segment())
+        return start;
+    struct shmid_ds status = {0};
+    if (!session_is_sandboxed() &&
+        raw_syscall(SYS_shmctl, shmid, IPC_STAT, (long)&status, 0, 0, 0) == 0)
+        note_range(&REQUEST(status.shm_segsz, SAMPLER_UNCHARGED), (uintptr_t)start,
+                   page_end(start, status.shm_segsz), true);
+    else
+        tracker_miss();
+    return start;
+}
+
+EXPORT int shmdt(const void *shmaddr)
+{
+    bool was_known =
+        (uintptr_t)shmaddr % PAGE_BYTES == 0 && tracker_unmap((uintptr_t)shmaddr, REGIONS_OWN_END);
+    int result = NEXT(shmdt)(shmaddr);
+    if (result != 0 && was_known)
+        tracker_miss();
+    return result;
+}
+
 /* A page counts for the call that first reaches into it. */
 static inline __attribute__((always_inline)) void note_break(struct request request,
                                                              const void *before, const void *after)
@@ -86,7 +115,7 @@ static inline __attribute__((always_inline)) void note_break(struct request requ
     uintptr_t old_end = page_end(before, 0), new_end = page_end(after, 0);
     request.size = new_end - old_end;
     if (new_end > old_end)
-        note_range(&request, old_end, new_end);
+        note_range(&request, old_end, new_end, false);
     else
         tracker_unmap(new_end, old_end);
 }

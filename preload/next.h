@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 #include "base.h"
@@ -36,6 +37,8 @@
     X(prctl)                                                                                       \
     X(pthread_create)                                                                              \
     X(sigprocmask)                                                                                 \
+    X(shmat)                                                                                       \
+    X(shmdt)                                                                                       \
     X(sbrk)                                                                                        \
     X(syscall)
 

@@ -59,7 +59,7 @@ static void remove_at(struct regions *regions, uint32_t rank)
 
 static bool are_alike(const struct region *one, const struct region *other)
 {
-    return one->stack == other->stack && one->kind == other->kind;
+    return one->stack == other->stack && one->kind == other->kind && one->shared == other->shared;
 }
 
 /* Returns its own rank if no other region is like it. */
@@ -119,6 +119,7 @@ static void insert(struct regions *regions, struct region region)
     shared->stack = region.stack;
     shared->kind = region.kind;
     shared->tid = region.tid;
+    shared->shared = region.shared;
     shared->thread = region.thread;
     store_release(&shared->serial, region.serial);
 }
@@ -135,6 +136,11 @@ void regions_init(struct regions *regions, struct segment *segment, struct stack
 void regions_cut(struct regions *regions, uintptr_t start, uintptr_t end)
 {
     uint32_t rank = first_above(regions, start);
+    if (end == REGIONS_OWN_END)
+        end =
+            rank < regions->count && at(regions, rank)->start == start && at(regions, rank)->shared
+                ? at(regions, rank)->end
+                : start;
     while (start < end && rank < regions->count && at(regions, rank)->start < end) {
         struct region *region = at(regions, rank), tail = *region;
         if (region->start >= start && region->end <= end) {

@@ -13,6 +13,7 @@ struct region {
     float multiple;
     int32_t tid;
     uint16_t kind, stack;
+    bool shared;
 };
 
 struct regions {
@@ -33,6 +34,9 @@ void regions_add(struct regions *regions, struct region region, const struct cal
 
 /* Whether any region lies in the range. Beside a change it is safe to call, but may be wrong. */
 bool regions_touch(struct regions *regions, uintptr_t start, uintptr_t end);
+
+/* As the end of a cut: that of the shared region which has the cut's start, if there is one. */
+#define REGIONS_OWN_END UINTPTR_MAX
 
 /* Forgets a range, trimming or splitting the regions that it touches. */
 void regions_cut(struct regions *regions, uintptr_t start, uintptr_t end);

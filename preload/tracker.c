@@ -435,7 +435,8 @@ void tracker_map(const struct request *request, struct region region, double cha
 
 bool tracker_remap(uintptr_t start, uintptr_t end, uintptr_t new_start, uintptr_t new_end)
 {
-    bool is_known = may_hold_region(start, end) || (new_end && may_hold_region(new_start, new_end));
+    bool is_known = may_hold_region(start, end == REGIONS_OWN_END ? start + 1 : end) ||
+                    (new_end && may_hold_region(new_start, new_end));
     uint64_t state = is_known ? enter() : 0;
     if (!state)
         return false;

@@ -99,7 +99,7 @@ struct segment_sample {
     _Atomic uint32_t fate;
 };
 
-/* A range of anonymous memory. The supervisor finds out how much of it is resident. */
+/* A range of mapped memory. The supervisor finds out how much of it is resident. */
 struct segment_region {
     _Atomic uint64_t serial;
     _Atomic uint64_t start, end;
@@ -111,6 +111,7 @@ struct segment_region {
     uint32_t stack;
     uint32_t kind;
     int32_t tid;
+    uint32_t shared; /* of a descriptor, or from shmat; it may be an ordinary file */
     uint64_t thread; /* for a thread's stack, its pthread_t, which points to itself */
 };
 

@@ -140,7 +140,8 @@ static void follow_slot(struct residency *residency, struct shadow *shadow,
     atomic_thread_fence(memory_order_acquire);
     bool plausible = region.start < region.end && region.multiple >= 1 && region.multiple < 1e9F &&
                      region.kind <= SEGMENT_ARENA;
-    if (!plausible || atomic_load(&shared->serial) != serial || region.gone == serial)
+    if (!plausible || region.shared || atomic_load(&shared->serial) != serial ||
+        region.gone == serial)
         serial = 0;
     if (shadow->serial && serial != shadow->serial) {
         if (region.thinned == shadow->serial)

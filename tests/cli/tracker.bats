@@ -154,6 +154,12 @@ undisturbed() {
     only_finding remap_parts remap_parts 393216000 mmap
 }
 
+@test "shared mappings are in the segment, and marked" {
+    runs_well shared hardships shared_mappings 0
+    printf '%s\n' 'shmat: 2 MiB, shared' 'MAP_SHARED: 2 MiB, shared' 'MAP_PRIVATE: none' \
+        'MAP_ANONYMOUS: 2 MiB, anonymous' 'shmdt: none' 'munmap: none' | diff - shared.out
+}
+
 @test "the tracker does not turn shadow stacks off" {
     local -A markers=([x86_64]=SHSTK [aarch64]=BTI)
     readelf -n "$TRACKER" | grep "feature: .*${markers[$(uname -m)]}"

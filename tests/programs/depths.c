@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -34,7 +35,8 @@ void *libc_pvalloc(size_t) __asm__("__libc_pvalloc");
 #define ANONYMOUS PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0
 
 static char *words[] = {"true", NULL};
-static void *block, *mapping;
+static void *block, *mapping, *attached;
+static int shared_id;
 static pid_t child;
 static jmp_buf target;
 static ucontext_t context;
@@ -75,6 +77,8 @@ static void swap_back(void)
     X(mmap64, mapping = mmap64(NULL, LARGE, ANONYMOUS))                                            \
     X(mremap, mapping = mremap(mapping, LARGE / 2, LARGE, MREMAP_MAYMOVE))                         \
     X(munmap, munmap(mapping, LARGE))                                                              \
+    X(shmat, shmat(shared_id, NULL, 0))                                                            \
+    X(shmdt, shmdt(attached))                                                                      \
     X(sbrk, block = sbrk(LARGE))                                                                   \
     X(brk, child = brk((char *)sbrk(0) + LARGE))                                                   \
     X(pthread_create, pthread_create(&(pthread_t){0}, NULL, idle, NULL))                           \
@@ -126,6 +130,9 @@ static void measure(const char *name, void *(*call)(void *))
     if (fork() == 0) {
         block = malloc(LARGE);
         mapping = mmap(NULL, LARGE, ANONYMOUS);
+        shared_id = shmget(IPC_PRIVATE, LARGE, 0600);
+        attached = shmat(shared_id, NULL, 0);
+        require(shmctl(shared_id, IPC_RMID, NULL) == 0, "shmget");
         if (strcmp(name, "mlockall") == 0) {
             /* So that the first try fails. Root has no limit. */
             setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){1 << 20, 1 << 20});

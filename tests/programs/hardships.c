@@ -12,11 +12,13 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "heaptrend/segment.h"
 #include "pace.h"
 
 static void leak(double seconds)
@@ -31,15 +33,16 @@ static void reap(pid_t child)
     require(child > 0 && waitpid(child, &status, 0) == child && status == 0, "child");
 }
 
-static bool is_tracked(void)
+/* NULL if the process is not tracked. */
+static const struct segment *own_segment(void)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
     require(maps, "maps");
-    bool found = false;
+    uintptr_t start = 0;
     for (char line[512]; fgets(line, sizeof line, maps);)
-        found |= strstr(line, "memfd:heaptrend") != NULL;
+        start = strstr(line, "memfd:heaptrend") ? strtoul(line, NULL, 16) : start;
     fclose(maps);
-    return found;
+    return (const struct segment *)start;
 }
 
 static void *churn(void *unused)
@@ -53,7 +56,7 @@ static void await_check_in(void)
 {
     PACED(step, 60) {
         free(filled(malloc(5000), 5000));
-        if (is_tracked())
+        if (own_segment())
             return;
     }
     require(false, "no check-in");
@@ -82,11 +85,11 @@ static void no_descriptors(double seconds)
 static void full_queue(double seconds)
 {
     pid_t supervisor = getppid();
-    require(is_tracked() && kill(supervisor, SIGSTOP) == 0, "stop");
+    require(own_segment() && kill(supervisor, SIGSTOP) == 0, "stop");
     int status = 0;
     for (int children = 0; !status && children < 100000; children++) {
         if (fork() == 0) {
-            if (is_tracked())
+            if (own_segment())
                 _exit(0);
             kill(supervisor, SIGCONT);
             await_check_in();
@@ -105,7 +108,7 @@ static void count_variables(double expected)
     size_t count = 0;
     while (environ[count])
         count++;
-    _exit(!is_tracked() || count != (size_t)expected);
+    _exit(!own_segment() || count != (size_t)expected);
 }
 
 static char **variables(size_t count)
@@ -331,6 +334,38 @@ static NOINLINE void remap_parts(double seconds)
     }
 }
 
-MODES(MODE(leak), MODE(no_descriptors), MODE(full_queue), MODE(count_variables),
-      MODE(large_environment), MODE(pidfd_spawns), MODE(time_outs), MODE(unseen_jumps),
-      MODE(cancellations), MODE(fork_inside_loader), MODE(strict_sandbox), MODE(remap_parts))
+static void show_region(const char *what, const void *start)
+{
+    const struct segment *segment = own_segment();
+    const struct segment_region *found = NULL;
+    for (uint32_t i = 0; i < segment->regions_used; i++)
+        if (segment->regions[i].serial && segment->regions[i].start == (uintptr_t)start)
+            found = &segment->regions[i];
+    if (found)
+        printf("%s: %d MiB, %s\n", what, (int)((found->end - found->start) >> 20),
+               found->shared ? "shared" : "anonymous");
+    else
+        printf("%s: none\n", what);
+}
+
+static void shared_mappings(double unused)
+{
+    (void)unused;
+    enum { SIZE = 2 << 20 };
+    int file = memfd_create("shared", 0), id = shmget(IPC_PRIVATE, SIZE, 0600);
+    void *attached = shmat(id, NULL, 0), *mapped = mmap(NULL, SIZE, PROT_READ, MAP_SHARED, file, 0);
+    require(shmctl(id, IPC_RMID, NULL) == 0 && mapped != MAP_FAILED, "mapping");
+    show_region("shmat", attached);
+    show_region("MAP_SHARED", mapped);
+    show_region("MAP_PRIVATE", mmap(NULL, SIZE, PROT_READ, MAP_PRIVATE, file, 0));
+    show_region("MAP_ANONYMOUS", mmap(NULL, SIZE, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+    shmdt(attached);
+    munmap(mapped, SIZE);
+    show_region("shmdt", attached);
+    show_region("munmap", mapped);
+}
+
+MODES(MODE(shared_mappings), MODE(leak), MODE(no_descriptors), MODE(full_queue),
+      MODE(count_variables), MODE(large_environment), MODE(pidfd_spawns), MODE(time_outs),
+      MODE(unseen_jumps), MODE(cancellations), MODE(fork_inside_loader), MODE(strict_sandbox),
+      MODE(remap_parts))
