@@ -4,6 +4,7 @@
 #include "libc/bound.h"
 #include "rebind.h"
 #include "symbols.h"
+#include "unwrapped.h"
 
 entry_function *allocator_entries[ENTRY_COUNT];
 bool allocator_owns[ENTRY_COUNT];
@@ -24,12 +25,6 @@ entry_function *allocator_resolve(enum entry entry)
     return allocator_entries[entry];
 }
 
-/* glibc's own forms of the others call malloc and realloc through the PLT. */
-static bool is_libc_door(enum entry entry)
-{
-    return entry == ENTRY_free_sized || entry == ENTRY_free_aligned_sized;
-}
-
 const struct link_map *allocator_survey(void)
 {
     struct bound_object found;
@@ -43,7 +38,11 @@ const struct link_map *allocator_survey(void)
     }
     usable_size = (size_t(*)(void *))rebind_find(allocator, "malloc_usable_size");
     for (enum entry entry = 0; entry < ENTRY_COUNT; entry++) {
-        if (entry >= ENTRY_FIRST_DOOR && (!is_libc || is_libc_door(entry)))
+        /*
+         * glibc has no doors. So that a program can replace malloc, all its other forms must call
+         * the entries through the PLT, and wrapping one would count its block twice.
+         */
+        if (entry >= ENTRY_FIRST_DOOR && !is_libc)
             allocator_entries[entry] = (entry_function *)rebind_find(allocator, names[entry]);
         allocator_owns[entry] = allocator_entries[entry] &&
                                 rebind_object_at((void *)allocator_entries[entry]) == allocator;
@@ -51,12 +50,31 @@ const struct link_map *allocator_survey(void)
     return allocator;
 }
 
+static entry_function *probed;
+static bool probe_arrived;
+
+static uintptr_t note_probe(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)
+{
+    probe_arrived = true;
+    return probed(a, b, c, d);
+}
+
+/* valgrind runs its own code in place of any function that is exported under an entry's name. */
+static bool is_redirected(void)
+{
+    probed = allocator_entries[ENTRY_free];
+    __atomic_store_n(&allocator_entries[ENTRY_free], note_probe, __ATOMIC_RELEASE);
+    interpose_wrappers[ENTRY_free](0, 0, 0, 0);
+    __atomic_store_n(&allocator_entries[ENTRY_free], probed, __ATOMIC_RELEASE);
+    return !probe_arrived;
+}
+
 uint32_t allocator_take_over(void)
 {
     const struct link_map *allocator = allocator_survey();
     if (!allocator)
         return SEGMENT_BLIND_OWN_ALLOCATOR;
-    struct rebinding changes[ENTRY_COUNT];
+    static struct rebinding changes[ENTRY_COUNT];
     size_t count = 0;
     for (enum entry entry = 0; entry < ENTRY_COUNT; entry++) {
         bool is_door = entry >= ENTRY_FIRST_DOOR;
@@ -66,12 +84,15 @@ uint32_t allocator_take_over(void)
                 (struct rebinding){names[entry], (uintptr_t)allocator_entries[entry],
                                    is_door ? (uintptr_t)interpose_wrappers[entry] : 0, true};
     }
-    uint32_t blind = count && !rebind(allocator, changes, count) ? SEGMENT_BLIND_SIDE_DOORS : 0;
+    bool reached = !count || (rebind(allocator, changes, count) && unwrapped_watch(allocator));
+    uint32_t blind =
+        (reached ? 0 : SEGMENT_BLIND_SIDE_DOORS) | (is_redirected() ? SEGMENT_BLIND_REDIRECTED : 0);
 
+    /* The first object is the executable, and any other was preloaded ahead of the tracker. */
     const struct link_map *earlier = symbols_tracker();
     while ((earlier = earlier->l_prev))
         if (rebind_find(earlier, "malloc"))
-            blind |= SEGMENT_BLIND_OWN_ALLOCATOR;
+            blind |= earlier->l_prev ? SEGMENT_BLIND_REDIRECTED : SEGMENT_BLIND_OWN_ALLOCATOR;
     return blind;
 }
 

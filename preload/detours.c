@@ -7,6 +7,7 @@
 #include "rebind.h"
 #include "symbols.h"
 #include "tracker.h"
+#include "unwrapped.h"
 
 /* An attach does not follow an exec, so those wrappers are left out. */
 #define OTHER_FUNCTIONS(X)                                                                         \
@@ -98,7 +99,7 @@ static void find_functions(void)
 static bool rebind_object(size_t first, bool *done)
 {
     const struct link_map *owner = rebind_object_at((void *)reals[first]);
-    struct rebinding changes[DETOUR_COUNT];
+    static struct rebinding changes[DETOUR_COUNT];
     size_t count = 0;
     for (size_t i = first; i < DETOUR_COUNT; i++) {
         if (!reals[i] || rebind_object_at((void *)reals[i]) != owner)
@@ -122,6 +123,8 @@ bool detours_install(void)
     for (size_t i = 0; !installed && i < DETOUR_COUNT; i++)
         if (reals[i] && !done[i])
             complete &= rebind_object(i, done);
+    if (!installed && complete && allocator_contains((void *)reals[ENTRY_malloc]))
+        complete = unwrapped_watch(rebind_object_at((void *)reals[ENTRY_malloc]));
     return installed = complete;
 }
 

@@ -17,6 +17,7 @@ enum {
     FOLLOWED_BYTES = 32 << 10,
     /* It is sampled anew when it moves, or when it has changed by this fraction. */
     FOLLOWED_STEP = 64,
+    GUESSED_TEXT_BYTES = 64,
 };
 
 /*
@@ -34,6 +35,14 @@ static inline uint64_t array_size(uint64_t count, uint64_t each)
 {
     uint64_t size;
     return __builtin_mul_overflow(count, each, &size) ? UINT64_MAX / 4 : size;
+}
+
+static inline uint64_t text_size(uintptr_t text, size_t longest)
+{
+    return text ? (longest == SIZE_MAX ? strlen((const char *)text)
+                                       : strnlen((const char *)text, longest)) +
+                      1
+                : 0;
 }
 
 static void record(enum entry entry, const struct request *request, uintptr_t address,
@@ -69,16 +78,16 @@ SLOW_PATH(slow_align)
 }
 
 /* Whether the old block was sampled is known beforehand, so choosing by it biases nothing. */
-static inline uintptr_t resize(struct request *request, const uintptr_t arguments[4],
+static inline uintptr_t resize(struct request *request, const uintptr_t arguments[4], uintptr_t old,
                                enum entry entry, bool in_place)
 {
-    uintptr_t old = arguments[0];
     uint32_t ticket = old ? tracker_find((void *)old) : 0;
     bool followed = ticket && request->size >= FOLLOWED_BYTES;
     double chance = followed                                  ? 1
                     : request->countdown == SAMPLER_UNCHARGED ? tracker_sample(request)
                                                               : tracker_decide(request);
-    uintptr_t result = allocator_entry(entry)(old, arguments[1], arguments[2], arguments[3]);
+    uintptr_t result =
+        allocator_entry(entry)(arguments[0], arguments[1], arguments[2], arguments[3]);
     uintptr_t block = in_place ? old : result;
 
     bool failed = in_place ? result < request->size : !result && request->size;
@@ -95,12 +104,17 @@ static inline uintptr_t resize(struct request *request, const uintptr_t argument
 
 SLOW_PATH(slow_resize)
 {
-    return resize(&REQUEST_IN(both), (uintptr_t[]){a, b, c, d}, ENTRY_IN(both), false);
+    return resize(&REQUEST_IN(both), (uintptr_t[]){a, b, c, d}, a, ENTRY_IN(both), false);
+}
+
+SLOW_PATH(slow_resize_b)
+{
+    return resize(&REQUEST_IN(both), (uintptr_t[]){a, b, c, d}, b, ENTRY_IN(both), false);
 }
 
 SLOW_PATH(slow_expand)
 {
-    return resize(&REQUEST_IN(both), (uintptr_t[]){a, b, c, d}, ENTRY_IN(both), true);
+    return resize(&REQUEST_IN(both), (uintptr_t[]){a, b, c, d}, a, ENTRY_IN(both), true);
 }
 
 SLOW_PATH(slow_release)
@@ -126,11 +140,13 @@ ALWAYS_INLINE bool passes(uint64_t size, size_t *countdown)
 #define ALLOCATE_IS_FAST(size) PASSES(size)
 #define ALIGN_IS_FAST(size) PASSES(size)
 #define RESIZE_IS_FAST(size) ((UNSAMPLED(a) || !a) && PASSES(size))
+#define RESIZE_B_IS_FAST(size) ((UNSAMPLED(b) || !b) && PASSES(size))
 #define EXPAND_IS_FAST(size) (UNSAMPLED(a) && PASSES(size))
 #define RELEASE_IS_FAST(size) UNSAMPLED(a)
 #define ALLOCATE_SLOWLY slow_allocate
 #define ALIGN_SLOWLY slow_align
 #define RESIZE_SLOWLY slow_resize
+#define RESIZE_B_SLOWLY slow_resize_b
 #define EXPAND_SLOWLY slow_expand
 #define RELEASE_SLOWLY slow_release
 

@@ -222,17 +222,20 @@ static uintptr_t count_ALIGN(enum entry entry, ARGUMENTS)
     return error;
 }
 
-static uintptr_t count_RESIZE(enum entry entry, ARGUMENTS)
+static inline uintptr_t count_resize(enum entry entry, ARGUMENTS, uintptr_t old, bool to_nothing)
 {
-    uint64_t old_size = is_old(a) ? countable_size(a) : 0;
+    uint64_t old_size = is_old(old) ? countable_size(old) : 0;
     uintptr_t block = outflow.real[entry](a, b, c, d);
-    count(block || !b ? old_size : 0);
-    if (!block || block != a)
+    count(block || to_nothing ? old_size : 0);
+    if (!block || block != old)
         return note_birth(block);
     /* A sample at this address is the block's own. */
     make_young(block);
     return block;
 }
+
+#define count_RESIZE(entry, a, b, c, d) count_resize(entry, a, b, c, d, a, !(b))
+#define count_RESIZE_B(entry, a, b, c, d) count_resize(entry, a, b, c, d, b, !(c))
 
 static uintptr_t count_EXPAND(enum entry entry, ARGUMENTS)
 {

@@ -69,6 +69,21 @@ Elf64_Sym *symbols_find(const struct link_map *object, const char *name, const E
     return NULL;
 }
 
+size_t symbols_count(const struct link_map *object)
+{
+    const uint32_t *table = table_of(object, DT_GNU_HASH);
+    if (!table)
+        return (table = table_of(object, DT_HASH)) ? table[1] : 0;
+    /* The table ends with the chain that starts last. */
+    const uint32_t *buckets = table + 4 + 2 * (size_t)table[2], *chains = buckets + table[0];
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < table[0]; i++)
+        last = buckets[i] > last ? buckets[i] : last;
+    while (last >= table[1] && !(chains[last - table[1]] & 1))
+        last++;
+    return last + 1;
+}
+
 const struct link_map *symbols_tracker(void)
 {
     const struct link_map *object = _r_debug.r_map;

@@ -4,7 +4,7 @@ setup_file() {
     record glibc entries every_entry 8
     LD_PRELOAD=libjemalloc.so.2 record jemalloc entries every_entry 8
     LD_PRELOAD=libtcmalloc_minimal.so.4 record tcmalloc entries every_entry 8
-    LD_PRELOAD=libmimalloc.so.2 record mimalloc entries every_entry 8
+    LD_PRELOAD=libmimalloc.so record mimalloc entries every_entry 8
     record scripted sh -c 'LD_PRELOAD=libjemalloc.so.2 exec entries every_entry 8'
     record static shapes-static clean 9
     record wrapped_static sh -c 'exec shapes-static plain 10'
