@@ -131,7 +131,7 @@ undisturbed() {
 
 @test "jumps that libc does not see never hide a leak" {
     ended_well unseen_jumps
-    holds 'any(.findings[]; .site.function == "planted_leak") or .processes[0].samples_lost > 0' report unseen_jumps.ht
+    holds 'any(.findings[]; .site.function == "planted_leak") or .processes[0].untracked == "full"' report unseen_jumps.ht
 }
 
 @test "a thread that cannot jump has no signal blocked" {

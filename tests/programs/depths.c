@@ -37,6 +37,7 @@ void *libc_pvalloc(size_t) __asm__("__libc_pvalloc");
 static char *words[] = {"true", NULL};
 static void *block, *mapping, *attached;
 static int shared_id;
+static unsigned char *stack, private_stack[STACK_BYTES];
 static pid_t child;
 static jmp_buf target;
 static ucontext_t context;
@@ -53,6 +54,15 @@ static void swap_back(void)
     if (!is_back) {
         is_back = true;
         swapcontext(&(ucontext_t){0}, &context);
+    }
+}
+
+/* Two processes cannot run on one stack, so this is on the private one, and the child copies it. */
+static void fork_barely(void)
+{
+    if (_Fork() == 0) {
+        memcpy(stack, private_stack, STACK_BYTES);
+        _exit(0);
     }
 }
 
@@ -92,7 +102,7 @@ static void swap_back(void)
     X(prctl, prctl(PR_SET_SECCOMP, -1))                                                            \
     X(syscall, syscall(SYS_seccomp, 1, 0, NULL))                                                   \
     X(mlockall, mlockall(MCL_CURRENT | MCL_ONFAULT))                                               \
-    X(_Fork, if (_Fork() == 0) _exit(0))                                                           \
+    X(_Fork, fork_barely())                                                                        \
     X(execve, execve(TRUE, words, environ))                                                        \
     X(execv, execv(TRUE, words))                                                                   \
     X(execvp, execvp("true", words))                                                               \
@@ -107,26 +117,32 @@ static void swap_back(void)
     X(system, child = system(":"))                                                                 \
     X(popen, pclose(popen(":", "r")))
 
-/* It leaves by _exit, since a thread's end takes stack too. */
 #define X(name, call)                                                                              \
-    static void *call_##name(void *unused)                                                         \
+    static void call_##name(void)                                                                  \
     {                                                                                              \
-        (void)unused;                                                                              \
         call;                                                                                      \
-        while (wait(NULL) > 0) {                                                                   \
-        }                                                                                          \
-        _exit(0);                                                                                  \
     }
 CALLS(X) /* NOLINT(cert-env33-c,bugprone-unused-return-value) */
 #undef X
 
-/* The stack is shared, so that it can be read after an exec. */
-static void measure(const char *name, void *(*call)(void *))
+/* The call starts below all that the thread's own start has touched. */
+static void *call_deep_down(void *call)
 {
-    unsigned char *stack =
-        mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    char gap[32 << 10];
+    KEEP(gap);
+    ((void (*)(void))call)();
+    while (wait(NULL) > 0) {
+    }
+    _exit(0);
+}
+
+/* The stack is shared, so that it can be read after an exec. */
+static void measure(const char *name, void (*call)(void))
+{
+    stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     require(stack != MAP_FAILED, "mmap");
     memset(stack, PAINT, STACK_BYTES);
+    memset(private_stack, PAINT, STACK_BYTES);
     if (fork() == 0) {
         block = malloc(LARGE);
         mapping = mmap(NULL, LARGE, ANONYMOUS);
@@ -140,8 +156,9 @@ static void measure(const char *name, void *(*call)(void *))
         }
         pthread_attr_t attributes;
         pthread_attr_init(&attributes);
-        pthread_attr_setstack(&attributes, stack, STACK_BYTES);
-        require(pthread_create(&(pthread_t){0}, &attributes, call, NULL) == 0, "pthread_create");
+        pthread_attr_setstack(&attributes, call == call__Fork ? private_stack : stack, STACK_BYTES);
+        require(pthread_create(&(pthread_t){0}, &attributes, call_deep_down, (void *)call) == 0,
+                "pthread_create");
         for (;;)
             pause();
     }
