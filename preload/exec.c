@@ -147,8 +147,11 @@ void exec_take_over(void)
 /* These two start a shell with `environ`, by a way that no wrapper sees. */
 static void spare_the_shell(void)
 {
-    if (environment.library && environment_has_tracker(environ) && !can_follow(&(struct launch){0}))
-        environment_hide();
+    if (!environment.library || !environment_has_tracker(environ) ||
+        can_follow(&(struct launch){0}))
+        return;
+    SHIELDED;
+    environment_hide();
 }
 
 EXPORT int system(const char *command)

@@ -127,6 +127,7 @@ static bool may_hold_region(uintptr_t start, uintptr_t end)
  */
 static COLD void welcome_thread(struct tracker_thread *self)
 {
+    SHIELDED;
     uint32_t taken = load_relaxed(&tracker.lanes_taken), lane = 0;
     while (lane < taken && lane < SEGMENT_LANES &&
            load_relaxed(&tracker.lane_owners[lane]) != (uintptr_t)self)
