@@ -119,7 +119,6 @@ static void insert(struct regions *regions, struct region region)
     shared->stack = region.stack;
     shared->kind = region.kind;
     shared->tid = region.tid;
-    shared->shared = region.shared;
     shared->thread = region.thread;
     store_release(&shared->serial, region.serial);
 }

@@ -111,7 +111,6 @@ struct segment_region {
     uint32_t stack;
     uint32_t kind;
     int32_t tid;
-    uint32_t shared; /* of a descriptor, or from shmat; it may be an ordinary file */
     uint64_t thread; /* for a thread's stack, its pthread_t, which points to itself */
 };
 

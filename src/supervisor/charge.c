@@ -13,6 +13,7 @@ static int by_file(const void *one, const void *other)
 static void list_files(struct charge *charge, const struct mappings *mappings)
 {
     charge->files.count = 0;
+    charge->file_bytes = 0;
     FOR_EACH(mapping, mappings->all)
         if (mapping->is_memory_file && mapping->used_bytes &&
             !starts_with(mapping->path, "/memfd:" CHANNEL_PREFIX))
@@ -21,6 +22,7 @@ static void list_files(struct charge *charge, const struct mappings *mappings)
     SORT(charge->files, by_file);
     uint32_t kept = 0;
     FOR_EACH(file, charge->files) {
+        charge->file_bytes += file->bytes;
         if (kept && !by_file(&charge->files.items[kept - 1], file))
             charge->files.items[kept - 1].bytes += file->bytes;
         else
@@ -47,6 +49,7 @@ void charge_count(struct charge *charge, const struct mappings *mappings,
     charge->lazy_share = fmin(lazy / fmax(anonymous, 1), 1);
     charge->inherited = common;
     charge->anonymous = anonymous;
+    charge->shared_then = (double)status->shared_bytes;
     list_files(charge, mappings);
 }
 
@@ -55,8 +58,10 @@ static struct reading level_at(double bytes)
     return (struct reading){bytes, bytes, bytes};
 }
 
-void charge_fill(const struct charge *charge, struct gauge *gauge)
+void charge_fill(struct charge *charge, const struct status *status, struct gauge *gauge)
 {
+    if (status->has_memory)
+        charge->shared_now = (double)status->shared_bytes;
     double resident = gauge->meters[METER_RESIDENT].last, lazy = resident * charge->lazy_share;
     double charged = fmax(resident - lazy - charge->inherited, 0);
     gauge->meters[METER_CHARGED] = level_at(charged);
@@ -67,13 +72,16 @@ void charge_fill(const struct charge *charge, struct gauge *gauge)
 
 void file_charges_add(struct file_charges *files, const struct charge *charge, struct gauge *gauge)
 {
+    /* The files have their share of what has come or gone since. The rest is the segment's. */
+    double factor = 1 + (charge->shared_now - charge->shared_then) /
+                            fmax(fmax(charge->shared_then, charge->file_bytes), 1);
     FOR_EACH(file, charge->files) {
         uint64_t key[] = {file->device, file->inode};
         uint32_t number = intern_number(&files->keys, key, sizeof key);
         if (number == files->all.count)
             PUSH(files->all, (struct file_charge){gauge, 0});
         struct file_charge *known = &files->all.items[number];
-        double more = fmax(file->bytes - known->bytes, 0);
+        double more = fmax(round(file->bytes * factor) - known->bytes, 0);
         struct reading *meters = known->payer->meters;
         meters[METER_SHARED] = level_at(meters[METER_SHARED].last + more);
         meters[METER_CHARGED] = level_at(meters[METER_CHARGED].last + more);

@@ -18,13 +18,15 @@ struct charge {
                           alike */
     double anonymous, inherited, copied; /* bytes; inherited ones are still shared */
     ARRAY(struct memory_file) files;
+    /* The process's shared memory in all, at the count and now; and the part of that in `files`. */
+    double shared_then, shared_now, file_bytes;
 };
 
 void charge_count(struct charge *charge, const struct mappings *mappings,
                   const struct status *status);
 
 /* Fills in the meters from the gauge's own METER_RESIDENT, but for the files. */
-void charge_fill(const struct charge *charge, struct gauge *gauge);
+void charge_fill(struct charge *charge, const struct status *status, struct gauge *gauge);
 
 struct file_charge {
     struct gauge *payer;

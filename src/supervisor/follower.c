@@ -317,7 +317,7 @@ void follower_tick(struct follower *follower, double spare_share)
     count_pages(follower, &status, spare_share);
     if (follower->residency)
         residency_fill(follower->residency, &gauge);
-    charge_fill(&follower->charge, &gauge);
+    charge_fill(&follower->charge, &status, &gauge);
     modules_review(&follower->modules, follower->run->symbols, follower->thread, *now_ms);
     measure_cpu(follower, now_ms[0] - now_ms[-1]);
     if (follower->segment && follower->collector)

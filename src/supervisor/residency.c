@@ -17,9 +17,15 @@ struct shadow {
     double multiple, born_ms;
     uint32_t kind, stack;
     int32_t tid;
-    bool measured;
+    bool measured, has_size;      /* it may have a size by estimate before it is measured */
     double resident;              /* bytes, of this one region */
     ARRAY(struct holding) pieces; /* oldest first; their bytes are resident times multiple */
+};
+
+/* Of the regions of one stack that the last count was the first to see. */
+struct fill {
+    double resident, mapped; /* bytes */
+    uint32_t count;          /* the number of that count */
 };
 
 struct residency {
@@ -28,13 +34,15 @@ struct residency {
     struct segment *segment;
     ARRAY(struct shadow) shadows;
     double arena_bytes;
+    uint32_t counts;
+    ARRAY(struct fill) fills; /* by stack */
 };
 
 struct residency *residency_new(struct profile *profile, struct collector *collector,
                                 struct segment *segment)
 {
     struct residency *residency = xcalloc(1, sizeof *residency);
-    *residency = (struct residency){profile, collector, segment, {0}, 0};
+    *residency = (struct residency){profile, collector, segment};
     return residency;
 }
 
@@ -45,6 +53,7 @@ void residency_free(struct residency *residency)
     FOR_EACH(shadow, residency->shadows)
         free(shadow->pieces.items);
     free(residency->shadows.items);
+    free(residency->fills.items);
     free(residency);
 }
 
@@ -80,7 +89,7 @@ static void grow(struct residency *residency, struct shadow *shadow, double byte
     if (!track)
         return;
     /* What is found at the first look came with the mapping, however late that look is. */
-    uint64_t birth_ms = shadow->measured ? LAST(profile->ticks) : (uint64_t)shadow->born_ms + 1;
+    uint64_t birth_ms = shadow->has_size ? LAST(profile->ticks) : (uint64_t)shadow->born_ms + 1;
     struct mass mass = {bytes, bytes * bytes, shadow->pieces.count ? 0 : shadow->multiple, 1};
     if (shadow->pieces.count == shadow->pieces.room)
         merge_pieces(profile, shadow);
@@ -114,7 +123,31 @@ static void set_resident(struct residency *residency, struct shadow *shadow, dou
     else if (change < 0)
         shrink(residency, shadow, resident > 0 ? -change : INFINITY);
     shadow->resident = resident;
-    shadow->measured = true;
+    shadow->has_size = true;
+}
+
+static void learn_fill(struct residency *residency, const struct shadow *shadow, double resident)
+{
+    EXTEND(residency->fills, shadow->stack + 1);
+    struct fill *fill = &residency->fills.items[shadow->stack];
+    if (fill->count != residency->counts)
+        *fill = (struct fill){.count = residency->counts};
+    fill->resident += resident;
+    fill->mapped += (double)(shadow->end - shadow->start);
+}
+
+/*
+ * Counts become rare once there are thousands of mappings, and a leak of those would seem to stop
+ * after each. So until it is counted, a region is taken to be as full as the last of its stack's
+ * were.
+ */
+static void estimate(struct residency *residency, struct shadow *shadow)
+{
+    const struct fill *fill =
+        shadow->stack < residency->fills.count ? &residency->fills.items[shadow->stack] : NULL;
+    if (fill && fill->resident > 0 && shadow->kind == SEGMENT_MMAP)
+        set_resident(residency, shadow,
+                     round((double)(shadow->end - shadow->start) * fill->resident / fill->mapped));
 }
 
 /* Thinning holds for the past as well. */
@@ -139,9 +172,8 @@ static void follow_slot(struct residency *residency, struct shadow *shadow,
     memcpy(&region, shared, sizeof region);
     atomic_thread_fence(memory_order_acquire);
     bool plausible = region.start < region.end && region.multiple >= 1 && region.multiple < 1e9F &&
-                     region.kind <= SEGMENT_ARENA;
-    if (!plausible || region.shared || atomic_load(&shared->serial) != serial ||
-        region.gone == serial)
+                     region.kind <= SEGMENT_ARENA && region.stack < SEGMENT_STACKS;
+    if (!plausible || atomic_load(&shared->serial) != serial || region.gone == serial)
         serial = 0;
     if (shadow->serial && serial != shadow->serial) {
         if (region.thinned == shadow->serial)
@@ -229,8 +261,14 @@ void residency_measure(struct residency *residency, const struct page_count *cou
     if (!procfs_status(thread).has_memory)
         return;
     residency->arena_bytes = arena_bytes;
-    for (uint32_t i = 0; i < found.count; i++)
-        set_resident(residency, order.items[i], found.items[i]);
+    residency->counts++;
+    for (uint32_t i = 0; i < found.count; i++) {
+        struct shadow *shadow = order.items[i];
+        if (!shadow->measured)
+            learn_fill(residency, shadow, found.items[i]);
+        shadow->measured = true;
+        set_resident(residency, shadow, found.items[i]);
+    }
 }
 
 void residency_follow(struct residency *residency)
@@ -249,8 +287,11 @@ bool residency_has_sites(const struct residency *residency)
     return false;
 }
 
-void residency_fill(const struct residency *residency, struct gauge *gauge)
+void residency_fill(struct residency *residency, struct gauge *gauge)
 {
+    FOR_EACH(shadow, residency->shadows)
+        if (shadow->serial && !shadow->has_size)
+            estimate(residency, shadow);
     float mapped = 0, arenas = (float)residency->arena_bytes;
     FOR_EACH(shadow, residency->shadows)
         mapped += shadow->kind == SEGMENT_ARENA ? 0 : (float)(shadow->resident * shadow->multiple);

@@ -21,8 +21,8 @@ void residency_follow(struct residency *residency);
 /* Takes the regions' sizes from a count of the pages. `thread` is one that lives. */
 void residency_measure(struct residency *residency, const struct page_count *count, pid_t thread);
 
-/* Fills in the gauge's meters for mappings and arenas. */
-void residency_fill(const struct residency *residency, struct gauge *gauge);
+/* Ends each tick. It fills in the gauge's meters for mappings and arenas. */
+void residency_fill(struct residency *residency, struct gauge *gauge);
 
 /* Whether it has a region whose size only a count of the pages can tell. */
 bool residency_has_sites(const struct residency *residency);

@@ -6,7 +6,7 @@ MADV_WIPEONFORK=18
 FORKS=(threaded_fork raw_clone by_vfork)
 
 setup_file() {
-    for mode in no_descriptors full_queue cancellations unseen_jumps fork_inside_loader remap_parts; do
+    for mode in no_descriptors full_queue cancellations unseen_jumps fork_inside_loader remap_parts shared_mappings; do
         record "$mode" hardships "$mode" 12
     done
     LD_PRELOAD=$BUILD/programs/libpatient.so record time_outs hardships time_outs 12
@@ -154,10 +154,11 @@ undisturbed() {
     only_finding remap_parts remap_parts 393216000 mmap
 }
 
-@test "shared mappings are in the segment, and marked" {
-    runs_well shared hardships shared_mappings 0
-    printf '%s\n' 'shmat: 2 MiB, shared' 'MAP_SHARED: 2 MiB, shared' 'MAP_PRIVATE: none' \
-        'MAP_ANONYMOUS: 2 MiB, anonymous' 'shmdt: none' 'munmap: none' | diff - shared.out
+@test "shared memory is charged to the line that mapped it, and a file on disk is not" {
+    holds '[.findings[] | select(.kind == "mmap") | .stacks[] | select(.bytes_per_minute | near(98304000; 0.25))
+        | .frames[].function | select(startswith("keep_"))] | sort == ["keep_memfd", "keep_on_tmpfs", "keep_segment"]' \
+        report shared_mappings.ht
+    holds '[.findings[].bytes_per_minute] | add | near(3 * 98304000; 0.15)' report shared_mappings.ht
 }
 
 @test "the tracker does not turn shadow stacks off" {

@@ -334,35 +334,57 @@ static NOINLINE void remap_parts(double seconds)
     }
 }
 
-static void show_region(const char *what, const void *start)
+enum { SHARED_BYTES = 16 << 10 };
+
+static inline __attribute__((always_inline)) void *map_file(int file)
 {
-    const struct segment *segment = own_segment();
-    const struct segment_region *found = NULL;
-    for (uint32_t i = 0; i < segment->regions_used; i++)
-        if (segment->regions[i].serial && segment->regions[i].start == (uintptr_t)start)
-            found = &segment->regions[i];
-    if (found)
-        printf("%s: %d MiB, %s\n", what, (int)((found->end - found->start) >> 20),
-               found->shared ? "shared" : "anonymous");
-    else
-        printf("%s: none\n", what);
+    require(file >= 0 && ftruncate(file, SHARED_BYTES) == 0, "file");
+    void *start = mmap(NULL, SHARED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    require(start != MAP_FAILED && close(file) == 0, "mmap");
+    return filled(start, SHARED_BYTES);
 }
 
-static void shared_mappings(double unused)
+static inline __attribute__((always_inline)) void *attach_segment(void)
 {
-    (void)unused;
-    enum { SIZE = 2 << 20 };
-    int file = memfd_create("shared", 0), id = shmget(IPC_PRIVATE, SIZE, 0600);
-    void *attached = shmat(id, NULL, 0), *mapped = mmap(NULL, SIZE, PROT_READ, MAP_SHARED, file, 0);
-    require(shmctl(id, IPC_RMID, NULL) == 0 && mapped != MAP_FAILED, "mapping");
-    show_region("shmat", attached);
-    show_region("MAP_SHARED", mapped);
-    show_region("MAP_PRIVATE", mmap(NULL, SIZE, PROT_READ, MAP_PRIVATE, file, 0));
-    show_region("MAP_ANONYMOUS", mmap(NULL, SIZE, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-    shmdt(attached);
-    munmap(mapped, SIZE);
-    show_region("shmdt", attached);
-    show_region("munmap", mapped);
+    int id = shmget(IPC_PRIVATE, SHARED_BYTES, 0600);
+    void *start = shmat(id, NULL, 0);
+    require(start != MAP_FAILED && shmctl(id, IPC_RMID, NULL) == 0, "shmat");
+    return filled(start, SHARED_BYTES);
+}
+
+static NOINLINE void keep_memfd(void)
+{
+    map_file(memfd_create("kept", 0));
+}
+
+static NOINLINE void keep_on_tmpfs(void)
+{
+    map_file(open("/dev/shm", O_TMPFILE | O_RDWR, 0600));
+}
+
+static NOINLINE void keep_segment(void)
+{
+    attach_segment();
+}
+
+/* The kernel can drop these pages, and read them again. */
+static NOINLINE void keep_on_disk(void)
+{
+    int file = open("/bin/sh", O_RDONLY);
+    const char *start = mmap(NULL, SHARED_BYTES, PROT_READ, MAP_SHARED, file, 0);
+    require(start != MAP_FAILED && close(file) == 0 && *start, "mmap");
+}
+
+static void shared_mappings(double seconds)
+{
+    PACED(step, seconds) {
+        keep_memfd();
+        keep_on_tmpfs();
+        keep_segment();
+        keep_on_disk();
+        munmap(map_file(memfd_create("passing", 0)), SHARED_BYTES);
+        shmdt(attach_segment());
+    }
 }
 
 MODES(MODE(shared_mappings), MODE(leak), MODE(no_descriptors), MODE(full_queue),
