@@ -6,14 +6,14 @@
 #include <time.h>
 #include <unistd.h>
 
-static volatile sig_atomic_t faults;
+static volatile sig_atomic_t guards, faults;
 
 static void fill_page(int number, siginfo_t *info, void *context)
 {
     (void)context;
     int cause = errno;
     uintptr_t size = (uintptr_t)getpagesize();
-    if (info->si_code == BUS_ADRERR &&
+    if (guards && info->si_code == BUS_ADRERR &&
         mmap((void *)((uintptr_t)info->si_addr & -size), size, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED) {
         faults++;
@@ -24,22 +24,31 @@ static void fill_page(int number, siginfo_t *info, void *context)
     errno = cause;
 }
 
-struct mapped_guard mapped_guard_begin(void)
+/* For good, since doing and undoing it would take as long as naming a frame does. */
+static void catch_faults(void)
 {
-    struct mapped_guard guard = {.faults = faults};
-    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = fill_page, .sa_flags = SA_SIGINFO},
-              &guard.outside);
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = fill_page, .sa_flags = SA_SIGINFO}, NULL);
     /* The kernel kills for a fault that is blocked, and a mask is inherited. */
     sigset_t only;
     sigemptyset(&only);
     sigaddset(&only, SIGBUS);
     pthread_sigmask(SIG_UNBLOCK, &only, NULL);
-    return guard;
+}
+
+struct mapped_guard mapped_guard_begin(void)
+{
+    static __thread bool catching;
+    if (!catching)
+        catch_faults();
+    catching = true;
+    guards++;
+    return (struct mapped_guard){faults};
 }
 
 void mapped_guard_end(const struct mapped_guard *guard)
 {
-    sigaction(SIGBUS, &guard->outside, NULL);
+    (void)guard;
+    guards--;
 }
 
 bool mapped_guard_has_tripped(const struct mapped_guard *guard)

@@ -10,13 +10,12 @@
 #include "base/base.h"
 
 struct mapped_guard {
-    struct sigaction outside;
     sig_atomic_t faults;
 };
 
 /*
  * Until the guard ends, a page that its file no longer has reads as zeros instead of raising
- * SIGBUS. Only one thread may have guards.
+ * SIGBUS. Only one thread at a time may have guards.
  */
 struct mapped_guard mapped_guard_begin(void);
 void mapped_guard_end(const struct mapped_guard *guard);
