@@ -30,11 +30,13 @@ teardown() {
 
 # begin COMMAND...: under heaptrend, with its stdin on descriptor 5
 begin() {
+    rm -f orders
     mkfifo orders
+    orders=0
     (
         ulimit -n "${DESCRIPTORS:-1024}"
         exec heaptrend run -o run.ht "$@"
-    ) <orders >said 2>err 3>&- &
+    ) >said 2>err <orders 3>&- &
     supervisor=$!
     exec 5>orders
 }
@@ -42,7 +44,7 @@ begin() {
 tell() {
     for order in "$@"; do
         echo "$order" >&5
-        orders=$((${orders:-0} + 1))
+        orders=$((orders + 1))
         eventually has_lines said "$orders"
     done
 }
@@ -57,6 +59,7 @@ tick() {
 }
 
 end() {
+    tick
     exec 5>&-
     wait "$supervisor"
     grep -q '^Recording: run.ht' err
@@ -116,7 +119,9 @@ overwritten() {
     mkdir debug
     objcopy --only-keep-debug right.so right.debug
     objcopy --only-keep-debug wrong.so wrong.debug
-    printf '%s\n' 'load ./loaded.so' 'call early' 'call late' | heaptrend run -o run.ht ./host 2>err
+    begin ./host
+    tell 'load ./loaded.so' 'call early' 'call late'
+    end
     python3 -c '
 import itertools, os
 builds, file = [open(name + ".debug", "rb").read() for name in ("right", "wrong")], os.open("debug/any", os.O_RDWR | os.O_CREAT)
@@ -145,7 +150,7 @@ for build in itertools.takewhile(lambda _: os.path.exists("run.ht"), itertools.c
     eventually grep -q ended said
     eventually holds_no doomed
     echo >never
-    end
+    wait "$supervisor"
     recorded late
 }
 
@@ -186,9 +191,11 @@ for build in itertools.takewhile(lambda _: os.path.exists("run.ht"), itertools.c
     objcopy --only-keep-debug --compress-debug-sections=zstd host linked.debug
     objcopy --strip-all --add-gnu-debuglink=linked.debug host linked
     for program in packed linked; do
-        heaptrend run -o "$program.ht" "./$program" <<<'call late' 2>err
+        begin "./$program"
+        tell 'call late'
+        end
         holds "any(.sites[].site; .function == \"late\" and .line == $(grep -n '^ALLOCATES(late)' "$SOURCE" | cut -d: -f1))" \
-            report "$program.ht"
+            report run.ht
     done
 }
 
