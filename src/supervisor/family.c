@@ -93,7 +93,8 @@ void family_let_go(struct family *family)
 
 bool family_add(struct family *family, struct check_in check_in, uint64_t now_ms)
 {
-    struct follower *follower = follower_new(&family->run, check_in, now_ms);
+    struct follower *follower =
+        follower_new(&family->run, check_in, check_in.pid == family->root, now_ms);
     if (!follower)
         return false;
     struct follower *earlier = find_living(family, check_in.pid);

@@ -28,10 +28,11 @@ enum {
 #define TRACE_CPU_SHARE 0.003
 #define BUSY_SHARE 0.1
 
-struct follower *follower_new(struct run_context *run, struct check_in check_in, uint64_t now_ms)
+struct follower *follower_new(struct run_context *run, struct check_in check_in, bool is_root,
+                              uint64_t now_ms)
 {
     AUTO_CLOSE int pidfd = pidfd_for(check_in.pid);
-    if (pidfd < 0 && errno == ESRCH) {
+    if (pidfd < 0 && errno == ESRCH && !is_root) {
         segment_unmap(check_in.segment);
         return NULL;
     }

@@ -49,8 +49,9 @@ struct follower {
     uint64_t measure_after_ms, measured_bytes, limit_after_ms;
 };
 
-/* Takes the check-in's segment. NULL if the process is gone. */
-struct follower *follower_new(struct run_context *run, struct check_in check_in, uint64_t now_ms);
+/* Takes the check-in's segment. NULL if the process is gone, unless it is the root. */
+struct follower *follower_new(struct run_context *run, struct check_in check_in, bool is_root,
+                              uint64_t now_ms);
 void follower_free(struct follower *follower);
 
 /* Adds the process to the profile. `program` stands in if its own cannot be read. */

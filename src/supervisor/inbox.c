@@ -17,6 +17,7 @@ enum {
 
 struct inbox {
     const struct listener *listener;
+    pid_t root;
     int epoll; /* of the sockets, the silent connections and `stop` */
     int ready, stop;
     _Atomic bool stopping, overflowed;
@@ -37,12 +38,12 @@ static bool knows_token(const struct listener *listener, const struct channel_me
 }
 
 /* A tracker that gives no reason did send a segment, and the kernel had no descriptor for it. */
-static struct check_in take_check_in(pid_t pid, int file, uint32_t flags)
+static struct check_in take_check_in(const struct inbox *inbox, pid_t pid, int file, uint32_t flags)
 {
     struct check_in check_in = {pid};
     if (file < 0)
         check_in.blind = segment_blindness(flags) ?: BLIND_NO_ROOM;
-    else if (kill(pid, 0) == 0 || errno != ESRCH)
+    else if (pid == inbox->root || kill(pid, 0) == 0 || errno != ESRCH)
         check_in.segment = segment_map(file, &check_in.blind);
     return check_in;
 }
@@ -75,7 +76,7 @@ static bool hear(struct inbox *inbox, int connection)
     }
     close(connection);
     if (valid && message.request == CHANNEL_CHECK_IN && knows_token(inbox->listener, &message)) {
-        visit.check_in = take_check_in(peer.pid, attached, message.blind);
+        visit.check_in = take_check_in(inbox, peer.pid, attached, message.blind);
         PUSH(inbox->visits, visit);
     }
     return true;
@@ -147,10 +148,11 @@ static void *serve(void *context)
     return NULL;
 }
 
-struct inbox *inbox_open(const struct listener *listener)
+struct inbox *inbox_open(const struct listener *listener, pid_t root)
 {
     struct inbox *inbox = xcalloc(1, sizeof *inbox);
     *inbox = (struct inbox){.listener = listener,
+                            .root = root,
                             .epoll = epoll_create1(EPOLL_CLOEXEC),
                             .ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                             .stop = eventfd(0, EFD_CLOEXEC),

@@ -24,7 +24,8 @@ struct visit {
 
 struct inbox;
 
-struct inbox *inbox_open(const struct listener *listener);
+/* The root's segment is mapped even if it has ended, since it names the run. */
+struct inbox *inbox_open(const struct listener *listener, pid_t root);
 void inbox_close(struct inbox *inbox);
 
 /* Readable when there may be visits. */

@@ -263,7 +263,7 @@ struct profile *supervise(const struct supervision *supervision, bool *saved)
     struct supervisor supervisor = {
         .setup = supervision,
         .profile = profile,
-        .inbox = inbox_open(supervision->listener),
+        .inbox = inbox_open(supervision->listener, supervision->pid),
         .copy = -1,
         .alarms = {.confirmed = notice_confirmed, .withdrawn = notice_withdrawn},
         .tick_after_ms = supervisor_period_ms(0),

@@ -228,3 +228,9 @@ limit_is() {
     limit_is 200000000 memory.max 300000000 memory.high 200000000
     limit_is null memory.max max memory.high max
 }
+
+@test "a program that has ended before the supervisor first looks is still tracked" {
+    # The supervisor's main thread is held up just after it has started the relay.
+    run -7 strace -o /dev/null -e inject=flock:delay_enter=500000:when=1 heaptrend run -o brief.ht families reaper 0
+    holds '[.processes[] | [.name, .untracked]] == [["families", null]]' report brief.ht
+}
