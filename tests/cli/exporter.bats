@@ -166,8 +166,10 @@ teardown_file() {
     heaptrend run -o fd.ht ls /proc/self/fd >alone 2>/dev/null
     heaptrend run -o fd.ht --listen 0 ls /proc/self/fd 2>/dev/null | cmp - alone
     # shellcheck disable=SC2016
-    heaptrend run -o fd.ht sh -c 'ls /proc/$PPID/task' 2>errors >threads
-    [[ $(wc -l <threads) == 1 ]]
+    local count='readlink /proc/$PPID/fd/* | sed -n "s/^socket:.//p" | tr -d ] >inodes
+        cat /proc/net/tcp* | awk "{ print \$10 }" | grep -cxFf inodes; true'
+    [[ $(heaptrend run -o fd.ht --listen 0 sh -c "$count" 2>/dev/null) == 1 ]]
+    [[ $(heaptrend run -o fd.ht sh -c "$count" 2>errors) == 0 ]]
     run ! grep serving errors
 }
 

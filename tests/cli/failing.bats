@@ -30,7 +30,8 @@ outcome() {
     echo "with $1"
     cat "$1.log"
     grep -qx 'done' "$1.said"
-    holds '(["planted_leak", "planted_mapping"] - [.findings[].site.function] == []) or
+    # While no file can be looked at, a site is an offset in its module.
+    holds '([.findings[] | .site.function // .kind] | sort | IN(["planted_leak", "planted_mapping"], ["malloc", "mmap"])) or
         (.detection_limit_bytes_per_minute == null and (.lapses != [] or any(.processes[]; .untracked)))' report "$1.ht"
 }
 

@@ -24,8 +24,10 @@ static void ready(double seconds)
 {
     alarm((unsigned)seconds);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = stop, .sa_flags = SA_RESTART}, NULL);
-    printf("ready %d\n", getpid());
-    fflush(stdout);
+    /* A child that another thread forks just now would flush its copy of a stream's buffer. */
+    char line[32];
+    int length = snprintf(line, sizeof line, "ready %d\n", getpid());
+    require(write(STDOUT_FILENO, line, (size_t)length) == length, "write");
 }
 
 static void await_stop(void)
