@@ -137,7 +137,8 @@ static void drain(struct inbox *inbox)
 static void *serve(void *context)
 {
     struct inbox *inbox = context;
-    while (poll(&(struct pollfd){inbox->epoll, POLLIN}, 1, -1), !inbox->stopping) {
+    struct pollfd awaited[] = {{inbox->epoll, POLLIN}, {inbox->stop, POLLIN}};
+    while (poll(awaited, COUNT_OF(awaited), -1), !inbox->stopping) {
         pthread_mutex_lock(&inbox->lock);
         drain(inbox);
         if (inbox->visits.count)
@@ -159,7 +160,6 @@ struct inbox *inbox_open(const struct listener *listener, pid_t root)
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t way = 0; way < LISTENER_SOCKETS; way++)
         watch(inbox, listener->sockets[way]);
-    watch(inbox, inbox->stop);
     /* Without the thread, visits wait for the next tick. */
     inbox->has_thread =
         inbox->epoll >= 0 && inbox->stop >= 0 && thread_start(&inbox->thread, serve, inbox);

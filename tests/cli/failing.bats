@@ -69,7 +69,7 @@ wait_for_status() {
         grep -vE "^($INFALLIBLE|[-+]{3}.*) " >moments
     (($(wc -l <moments) >= 40))
     while read -r call number; do
-        run timeout 60 strace -o /dev/null -e "$(injection "$call" ":when=$number")" heaptrend run -o start.ht "${program[@]}" </dev/null
+        run timeout -s KILL 60 strace -o /dev/null -e "$(injection "$call" ":when=$number")" heaptrend run -o start.ht "${program[@]}" </dev/null
         echo "with $call number $number: $output"
         [[ ($status == 7 && $output == *ran*) || ($status == @(2|126) && $output == 'heaptrend: '* && $output != *ran*) ]]
     done <moments
