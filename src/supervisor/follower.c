@@ -354,8 +354,9 @@ bool follower_has_left(struct follower *follower)
         return false;
     /* The file may only have been renamed. */
     AUTO_FREE char *maps = procfs_read(follower->thread, "maps");
+    /* The list stops short if the process exits meanwhile. */
     if (maps && *maps && !contains(maps, follower->run->channel_name))
-        return true;
+        return procfs_status(follower->thread).has_memory;
     free(follower->image);
     follower->image = xstrdup(image);
     return false;
