@@ -20,8 +20,8 @@ injection() {
 trouble() {
     start "$1" heaptrend run -o "$1.ht" families two_leaks 10
     eventually heaptrend report "$1.ht"
-    strace -qf -b execve -o "$1.calls" "${@:2}" -p "$(<"$1.job")" 2>/dev/null 3>&- &
-    eventually grep -q 'TracerPid:.[1-9]' "/proc/$(<"$1.job")/status"
+    strace -f -b execve -o "$1.calls" "${@:2}" -p "$(<"$1.job")" 2>"$1.tracer" 3>&- &
+    eventually grep -q attached "$1.tracer"
     kill -USR1 "$(<"$1.pid")"
 }
 

@@ -103,8 +103,8 @@ teardown() {
     start starved heaptrend run -o starved.ht families two_leaks 1
     eventually lasts starved 0.1
     # Its heap may no longer grow, and the program's children will need it to.
-    strace -qf -b execve -o /dev/null -e inject=brk:retval=0 -e inject=mmap:error=ENOMEM -p "$(<starved.job)" 3>&- &
-    eventually grep -q 'TracerPid:.[1-9]' "/proc/$(<starved.job)/status"
+    strace -f -b execve -o /dev/null -e inject=brk:retval=0 -e inject=mmap:error=ENOMEM -p "$(<starved.job)" 2>tracer 3>&- &
+    eventually grep -q attached tracer
     until grep -q 'failed (out of memory)' starved.log; do
         heaptrend mark "$(<starved.pid)" "$RANDOM" || eventually grep -q 'failed (out of memory)' starved.log
     done
