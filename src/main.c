@@ -18,7 +18,7 @@ static const struct command {
 } commands[] = {
     {"run", FOR_RUN, command_run, "[OPTION...] [--] COMMAND...",
      "run a program, and name what leaks in it",
-     "Says on stderr when a leak is confirmed, and reports there when COMMAND and all that it\n"
+     "Says on stderr when memory keeps growing, and reports there when COMMAND and all that it\n"
      "started have ended. Exits with COMMAND's status.\n",
      "run -o soak.ht ./daemon --port 8080"},
     {"attach", FOR_ATTACH, command_attach, "[OPTION...] PID",

@@ -62,6 +62,8 @@ static const struct spec {
     {"total", 0, NULL, FOR_VIEWERS, FIELD(total), "list functions, each with all that it calls"},
     {"limit", 0, "N", FOR_VIEWERS, FIELD(limit), "rows to show (20, or 1000 in JSON; 0 for all)"},
     {"stacks", 0, NULL, FOR_READERS, FIELD(stacks), "show every stack of each finding, whole"},
+    {"explain", 0, NULL, FOR_VIEWERS, FIELD(explain),
+     "show each site's evidence, and why it was decided"},
     {"full-names", 0, NULL, FOR_STUDIES, FIELD(full_names), "show templates and paths whole"},
     {"context", 0, "N", FOR_VIEWERS, FIELD(context),
      "source lines around a finding (2; 0 for none)"},

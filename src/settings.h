@@ -26,7 +26,7 @@ struct settings {
     const char *max_rate, *baseline;
     const char *duration, *listen, *textfile, *force_gc;
     word_list suppressions, debug_folders;
-    bool detach, paused, total, full_names, stacks, debuginfod, help;
+    bool detach, paused, total, full_names, stacks, explain, debuginfod, help;
     char **operands; /* ends with NULL */
     size_t operand_count;
 };

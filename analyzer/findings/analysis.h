@@ -1,9 +1,8 @@
 /* From a profile to the one list of findings that every command and view uses. */
 #pragma once
 
-#include "findings/places.h"
+#include "findings/decide.h"
 #include "findings/suppressions.h"
-#include "trend/trend.h"
 
 /* What to look at. All zero is everything. */
 struct selection {
@@ -13,13 +12,16 @@ struct selection {
     const char *module;   /* part of the path of some frame's module */
     const char *function; /* part of the name of some frame's function */
     const struct suppressions *suppressions;
-    bool findings_only; /* skips the work that only a report needs */
+    bool findings_only; /* skips the small sites, and other work that only a report needs */
     bool brief;         /* other sites have only their largest share in each process */
     bool inclusive;     /* other sites are functions, each with all that it calls */
 };
 
-enum { SERIES_POINTS = 8 };
-enum { NO_PLACE = UINT32_MAX };
+struct trend {
+    enum verdict verdict;
+    struct growth growth; /* a finding's; for any other site, a past leak if its rate is above 0 */
+    double ceiling; /* bytes a minute that a leak throughout the window cannot have exceeded */
+};
 
 struct share {
     const struct track *track;
@@ -38,30 +40,26 @@ struct host_share {
 
 /* A finding, or any other place that allocates. Times are the run's. */
 struct site {
-    uint32_t place; /* NO_PLACE for blocks that were inherited or born in a pause */
+    uint32_t place; /* NO_PLACE for blocks that were inherited or born in a pause, or for a part */
     enum kind kind;
     struct trend trend;
     const struct process *process; /* the one with the largest part */
+    const struct reason *reason;   /* in that process, as is the evidence */
+    struct evidence evidence;
     uint32_t process_count;
     double held, peak,
         allocated; /* bytes; for a finding, `peak` includes its stacks' other blocks */
     double drift;  /* bytes a minute by which its floor moved */
     double change; /* in live bytes, from the window's start to its end */
-    double series[SERIES_POINTS];   /* its floor, through the window */
-    bool replaces;                  /* it grows only as older blocks elsewhere are freed */
-    bool in_doubt;                  /* it is no finding, but stands in the way of "no leak" */
-    bool script_hidden;             /* an interpreter's loop stands where the script's line would */
-    ARRAY(struct share) shares;     /* largest first */
+    double series[SERIES_POINTS]; /* its floor, through the window */
+    bool script_hidden;           /* an interpreter's loop stands where the script's line would */
+    const struct track *pin;      /* of free space: what probably pins it, or NULL */
+    uint32_t pin_place;
+    ARRAY(struct share) shares;     /* largest first; none for a part of the ledger */
     ARRAY(struct host_share) hosts; /* for a fleet's finding; fastest first */
 };
 
-/* The one block that is large enough to explain a rise in resident memory by being filled. */
-struct filling {
-    uint32_t place;
-    double bytes; /* 0 if there is none */
-};
-
-/* How one process's resident memory moved. Rates are bytes a minute. */
+/* One process's memory as a whole. */
 struct balance {
     const struct process *process;
     struct timeline timeline;
@@ -69,25 +67,19 @@ struct balance {
     bool judged;
     bool stayed; /* to the end, give or take the order in which the processes shut down */
     double resident, heap, peak; /* bytes */
-    double resident_rate, heap_rate, mapped_rate, held_free_rate, unexplained_rate;
-    double late_rise;   /* bytes, of resident memory's floor from the third quarter to the fourth */
-    bool grows_outside; /* resident memory grows, and the tracked memory does not account for it */
-    double outside_rate;   /* by how much, if so */
-    bool mostly_held_free; /* what the allocator holds free is the likelier cause */
-    bool unsettled;        /* it rises steadily, and neither that nor a finding says why */
-    struct filling filling;
-    double lasting_rate; /* the growth that is established, and goes on */
-    double minutes_left; /* until the memory limit, at that rate; 0 if unknown */
+    struct split bytes, rates;   /* as in its ledger */
+    bool grows_outside;          /* some part of its ledger is a finding */
+    double minutes_left;         /* the run's, if it has a part in a finding; otherwise 0 */
+};
+
+/* When the run's growth reaches its memory limit. All zero if it does not, or that is unknown. */
+struct forecast {
+    double rate;        /* bytes a minute that the kernel charges, at the end */
+    double limit, peak; /* bytes; the peak recurs on top of the floor */
+    double minutes_left;
 };
 
 enum outcome { OUTCOME_LEAK, OUTCOME_GROWING, OUTCOME_STEADY, OUTCOME_TOO_EARLY };
-
-/* After an attach: a site that keeps its blocks as a leak does, while resident memory stays flat.
- */
-struct suspect {
-    uint32_t place;
-    double rate;
-};
 
 /* One of the runs that a fleet sums. */
 struct host {
@@ -111,8 +103,10 @@ struct analysis {
     site_list findings; /* fastest first */
     site_list sites;    /* all others, most held first */
     ARRAY(struct balance) balances;
-    ARRAY(struct suspect) suspects; /* fastest first within each process */
-    ARRAY(struct host) hosts;       /* empty, unless it is a fleet's sum */
+    struct split bytes, rates; /* the sum of the ledgers of the processes that stayed */
+    bool unsettled;            /* the total rises, and the findings do not account for it */
+    struct forecast forecast;
+    ARRAY(struct host) hosts; /* empty, unless it is a fleet's sum */
     uint32_t suppressed;
     uint32_t selected_tracks;
 };
@@ -123,9 +117,31 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
 void analysis_release(struct analysis *analysis);
 #define AUTO_ANALYSIS __attribute__((cleanup(analysis_release)))
 
+/* From its findings, and whether it is conclusive. */
+enum outcome analysis_outcome(const struct analysis *analysis);
+
+/* Whether it has piled up for long enough to be called a leak while the run goes on. */
+static inline bool site_is_proven_leak(const struct analysis *analysis, const struct site *site)
+{
+    return site->trend.verdict == VERDICT_LEAK &&
+           (double)analysis->until_ms - site->trend.growth.began_ms >= PROVEN_LEAK_MS;
+}
+
+/* It is no finding, but stands in the way of "no leak". */
+static inline bool site_in_doubt(const struct site *site)
+{
+    return site->reason->standing == STANDING_IN_DOUBT;
+}
+
+/* It grows only as older blocks elsewhere are freed, or may do. */
+static inline bool site_replaces(const struct site *site)
+{
+    return site->reason->offset == OFFSET_OLDER_BLOCKS || site->reason->offset == OFFSET_FLAT_TOTAL;
+}
+
 static inline bool site_is_cleared(const struct analysis *analysis, const struct site *site)
 {
-    return site->trend.ceiling <= analysis->limit;
+    return site->trend.ceiling <= analysis->limit && !site_in_doubt(site);
 }
 
 static inline bool lapse_is_in_window(const struct analysis *analysis, const struct lapse *lapse)
@@ -142,12 +158,8 @@ static inline const struct lapse *analysis_lapse(const struct analysis *analysis
     return NULL;
 }
 
-/* NULL for NO_PLACE. */
-static inline const struct place *site_place(const struct analysis *analysis,
-                                             const struct site *site)
-{
-    return site->place == NO_PLACE ? NULL : &analysis->places.all.items[site->place];
-}
+/* A part of the ledger has a place of its own, which is in no path. Otherwise NULL for NO_PLACE. */
+const struct place *site_place(const struct analysis *analysis, const struct site *site);
 
 /* Where the site's function lies in one of its paths, or the path's length. */
 static inline uint32_t site_position(const struct analysis *analysis, const struct site *site,

@@ -1,7 +1,7 @@
 /* Suppressions in LeakSanitizer's format: one "leak:PATTERN" a line. */
 #pragma once
 
-#include "findings/places.h"
+#include "causes/places.h"
 
 struct suppressions {
     ARRAY(char *) globs;

@@ -1,5 +1,5 @@
 /*
- * The books have two sides for each size of block. The gain is what was born in the middle of the
+ * There are two sides for each size of block. The gain is what was born in the middle of the
  * window and is still alive at its end. The loss is what was alive at its start and died in the
  * middle. Each mirrors the other in time, so in a steady state they are equal, whatever the
  * lifetimes. A group is a leak if it explains an excess of gain over loss that is beyond chance.
@@ -10,15 +10,14 @@
 
 enum { SIZES = 128, QUARTERS = 4, MIXED = -1 };
 
-/* The excess must be this many standard errors, and this share of the loss beyond them. */
-#define ERRORS 2.5
+/* The excess must also be this share of the loss. */
 #define LOSS_SHARE 0.05
 
 struct gain {
     double bytes, variance;
 };
 
-struct books {
+struct turnover {
     struct timeline window;
     double loss[SIZES], total_loss;
     struct gain gain[SIZES], mixed;
@@ -26,7 +25,7 @@ struct books {
 
 /* A track of a group that has not been shown to be a leak. */
 struct entry {
-    const struct group *group;
+    const struct candidate *group;
     int size;
     struct gain gain;
 };
@@ -41,11 +40,6 @@ static int size_of(double bytes)
     return 4 * exponent + (int)(fraction * 8) - 8;
 }
 
-static double width_of(const struct timeline *window)
-{
-    return timeline_end(window) - timeline_start(window);
-}
-
 /* Shares out what died in one of the profile's epochs. */
 static void add_loss(const struct timeline *window, uint32_t epoch, double bytes,
                      double quarters[QUARTERS])
@@ -54,24 +48,24 @@ static void add_loss(const struct timeline *window, uint32_t epoch, double bytes
     if (epoch <= window->origin || tick > window->last || window->ms[tick] <= window->ms[tick - 1])
         return;
     double from = window->ms[tick - 1], until = window->ms[tick];
-    double length = width_of(window) * OUTLINE_RECENT_SHARE / QUARTERS;
-    double start = timeline_start(window) + width_of(window) * (1 - OUTLINE_RECENT_SHARE) / 2;
+    double length = timeline_width(window) * OUTLINE_RECENT_SHARE / QUARTERS;
+    double start = timeline_start(window) + timeline_width(window) * (1 - OUTLINE_RECENT_SHARE) / 2;
     for (int i = 0; i < QUARTERS; i++) {
         double overlap = fmin(until, start + (i + 1) * length) - fmax(from, start + i * length);
         quarters[i] += bytes * fmax(overlap, 0) / (until - from);
     }
 }
 
-/* With `watched`, the blocks that sites allocated before the window count as old too. */
-static void count_losses(struct books *books, const struct process *process, bool watched)
+/* The blocks that sites allocated before the window count as old too. */
+static void count_losses(struct turnover *turnover, const struct process *process)
 {
-    const struct timeline *window = &books->window;
+    const struct timeline *window = &turnover->window;
     double quarters[SIZES][QUARTERS] = {{0}}, totals[QUARTERS] = {0};
     FOR_EACH(outflow, process->outflows)
         add_loss(window, outflow->epoch, outflow->bytes, quarters[size_of(outflow->size)]);
     FOR_EACH_TRACK(track, process)
         FOR_EACH(cohort, track->dead)
-            if (watched && track->depth && track->kind == KIND_MALLOC && cohort->mass.blocks > 0 &&
+            if (track->depth && track->kind == KIND_MALLOC && cohort->mass.blocks > 0 &&
                 cohort->birth <= window->origin + window->first)
                 add_loss(window, cohort->death, cohort->mass.bytes,
                          quarters[size_of(cohort->mass.bytes / cohort->mass.blocks)]);
@@ -82,8 +76,8 @@ static void count_losses(struct books *books, const struct process *process, boo
     qsort(totals, QUARTERS, sizeof *totals, compare_doubles);
     for (int size = 0; size < SIZES; size++) {
         for (int i = 0; i < QUARTERS; i++)
-            books->loss[size] += fmin(quarters[size][i], 4 * totals[1]);
-        books->total_loss += books->loss[size];
+            turnover->loss[size] += fmin(quarters[size][i], 4 * totals[1]);
+        turnover->total_loss += turnover->loss[size];
     }
 }
 
@@ -99,9 +93,9 @@ static int uniform_size(const struct track *track, struct mass kept)
     return kept.blocks > 0 ? size_of(mean) : MIXED;
 }
 
-static struct entry entry_of(const struct books *books, const struct track *track)
+static struct entry entry_of(const struct turnover *turnover, const struct track *track)
 {
-    struct outline outline = track_outline(&books->window, track, NULL, NULL);
+    struct outline outline = track_outline(&turnover->window, track, NULL, NULL);
     struct mass kept = outline.kept;
     if (outline.recent.bytes <= 0 || kept.blocks <= 0)
         return (struct entry){.size = MIXED};
@@ -111,9 +105,9 @@ static struct entry entry_of(const struct books *books, const struct track *trac
     return (struct entry){NULL, uniform_size(track, kept), {outline.recent.bytes, variance}};
 }
 
-static void book(struct books *books, const struct entry *entry, double sign)
+static void count_gain(struct turnover *turnover, const struct entry *entry, double sign)
 {
-    struct gain *gain = entry->size == MIXED ? &books->mixed : &books->gain[entry->size];
+    struct gain *gain = entry->size == MIXED ? &turnover->mixed : &turnover->gain[entry->size];
     gain->bytes += sign * entry->gain.bytes;
     gain->variance += sign * entry->gain.variance;
 }
@@ -122,22 +116,23 @@ struct excess {
     double bytes, margin;
 };
 
-static struct excess excess_of(const struct books *books, int first, int last, struct gain gain)
+static struct excess excess_of(const struct turnover *turnover, int first, int last,
+                               struct gain gain)
 {
     double loss = 0;
     for (int size = first > 0 ? first : 0; size <= last && size < SIZES; size++) {
-        loss += books->loss[size];
-        gain.bytes += books->gain[size].bytes;
-        gain.variance += books->gain[size].variance;
+        loss += turnover->loss[size];
+        gain.bytes += turnover->gain[size].bytes;
+        gain.variance += turnover->gain[size].variance;
     }
     return (struct excess){gain.bytes - loss,
-                           ERRORS * sqrt(fmax(gain.variance, 0)) + LOSS_SHARE * loss};
+                           OFFSET_ERRORS * sqrt(fmax(gain.variance, 0)) + LOSS_SHARE * loss};
 }
 
 /* Rounding may put a track one size off. */
-static struct excess excess_near(const struct books *books, int size)
+static struct excess excess_near(const struct turnover *turnover, int size)
 {
-    return excess_of(books, size - 1, size + 1, (struct gain){0});
+    return excess_of(turnover, size - 1, size + 1, (struct gain){0});
 }
 
 static int compare_tracks(const void *one, const void *other)
@@ -146,57 +141,57 @@ static int compare_tracks(const void *one, const void *other)
 }
 
 /* Stacks that are no finding use up loss too, but their own growth is no evidence for a group. */
-static void book_bystanders(struct books *books, const struct process *process,
-                            const group_list *groups)
+static void count_other_gains(struct turnover *turnover, const struct process *process,
+                              const candidate_list *groups)
 {
     AUTO_FREE ARRAY(const struct track *) grouped = {0};
     FOR_EACH(group, *groups)
-        FOR_EACH(member, group->members)
-            PUSH(grouped, (*member)->track);
+        FOR_EACH(stack, group->stacks)
+            PUSH(grouped, (*stack)->track);
     SORT(grouped, compare_tracks);
     FOR_EACH_TRACK(track, process) {
         if (!track->depth || track->kind != KIND_MALLOC ||
             (grouped.count &&
              bsearch(&track, grouped.items, grouped.count, ITEM_SIZE(grouped), compare_tracks)))
             continue;
-        struct entry entry = entry_of(books, track);
+        struct entry entry = entry_of(turnover, track);
         if (entry.size != MIXED) {
-            double share = fmin(-excess_near(books, entry.size).bytes / entry.gain.bytes, 1);
+            double share = fmin(-excess_near(turnover, entry.size).bytes / entry.gain.bytes, 1);
             entry.gain = share > 0 ? (struct gain){entry.gain.bytes * share,
                                                    entry.gain.variance * share * share}
                                    : (struct gain){0};
         }
-        book(books, &entry, 1);
+        count_gain(turnover, &entry, 1);
     }
 }
 
-static entry_list book_groups(struct books *books, const group_list *groups)
+static entry_list count_group_gains(struct turnover *turnover, const candidate_list *groups)
 {
     entry_list entries = {0};
     FOR_EACH(group, *groups) {
-        if (group->members.items[0]->kind != KIND_MALLOC)
+        if (group->stacks.items[0]->kind != KIND_MALLOC)
             continue;
-        double expected =
-            group->trend.growth.rate * width_of(&books->window) * OUTLINE_RECENT_SHARE / MINUTE_MS;
-        FOR_EACH(member, group->members) {
-            struct entry entry = entry_of(books, (*member)->track);
+        double expected = group->growth.rate * timeline_width(&turnover->window) *
+                          OUTLINE_RECENT_SHARE / MINUTE_MS;
+        FOR_EACH(stack, group->stacks) {
+            struct entry entry = entry_of(turnover, (*stack)->track);
             entry.group = group;
             expected -= entry.gain.bytes;
             PUSH(entries, entry);
-            book(books, &entry, 1);
+            count_gain(turnover, &entry, 1);
         }
         /* Blocks that are replaced as they grow leave no survivors to count. */
-        if (group->trend.verdict == VERDICT_GROWING && expected > 0) {
+        if (group->growth.rule == RULE_FLOOR && expected > 0) {
             PUSH(entries, (struct entry){group, MIXED, {expected, pow(expected / 8, 2)}});
-            book(books, &LAST(entries), 1);
+            count_gain(turnover, &LAST(entries), 1);
         }
     }
     return entries;
 }
 
 /* How badly the group fits the excess as its cause: 0 is best, and INFINITY is not at all. */
-static double misfit(const struct books *books, const entry_list *entries,
-                     const struct group *group)
+static double misfit(const struct turnover *turnover, const entry_list *entries,
+                     const struct candidate *group)
 {
     double bytes = 0, mixed = 0, shown = 0, near = 0;
     FOR_EACH(entry, *entries) {
@@ -205,97 +200,52 @@ static double misfit(const struct books *books, const entry_list *entries,
         bytes += entry->gain.bytes;
         mixed += entry->size == MIXED ? entry->gain.bytes : 0;
         struct excess excess =
-            entry->size == MIXED ? (struct excess){0} : excess_near(books, entry->size);
+            entry->size == MIXED ? (struct excess){0} : excess_near(turnover, entry->size);
         if (excess.bytes > excess.margin) {
             shown += fmin(excess.bytes, entry->gain.bytes);
             near = fmax(near, excess.bytes);
         }
     }
-    struct excess total = excess_of(books, 0, SIZES, books->mixed);
-    if (books->total_loss <= 0.6 * bytes)
+    struct excess total = excess_of(turnover, 0, SIZES, turnover->mixed);
+    if (turnover->total_loss <= OFFSET_SHARE * bytes)
         return 0;
     /* Its own sizes show growth more sharply than the total can, which must only allow it. */
     if (shown >= bytes / 2 && total.bytes + total.margin >= bytes / 2)
         return fmin(fabs(log(fmax(near, shown) / bytes)), 8);
     /* Blocks of mixed sizes may be what the loss at this group's sizes belongs to. */
-    bool is_unsettled = mixed >= bytes / 2 || books->mixed.bytes >= bytes;
+    bool is_unsettled = mixed >= bytes / 2 || turnover->mixed.bytes >= bytes;
     if (is_unsettled && total.bytes >= fmax(bytes / 2, total.margin))
         return 8 + (mixed < bytes / 2) + fabs(log(total.bytes / bytes));
     return INFINITY;
 }
 
-static void offset_blocks(const struct subject *subject, group_list *groups)
+void turnover_find(const struct survey *survey, const candidate_list *groups, bool *replaces)
 {
-    struct books books = {.window = subject->timeline};
-    uint32_t onset = timeline_tick(&books.window, groups->items[0].trend.growth.began_ms);
-    books.window.first = onset > books.window.first ? onset : books.window.first;
-    count_losses(&books, subject->process, true);
-    if (books.total_loss <= 0)
+    struct turnover turnover = {.window = survey->timeline};
+    uint32_t onset = timeline_tick(&turnover.window, groups->items[0].growth.began_ms);
+    turnover.window.first = onset > turnover.window.first ? onset : turnover.window.first;
+    count_losses(&turnover, survey->process);
+    if (turnover.total_loss <= 0)
         return;
-    book_bystanders(&books, subject->process, groups);
-    AUTO_FREE entry_list entries = book_groups(&books, groups);
+    count_other_gains(&turnover, survey->process, groups);
+    AUTO_FREE entry_list entries = count_group_gains(&turnover, groups);
     FOR_EACH(group, *groups)
-        group->replaces = group->members.items[0]->kind == KIND_MALLOC;
+        replaces[group - groups->items] = group->stacks.items[0]->kind == KIND_MALLOC;
     for (;;) {
-        struct group *best = NULL;
+        struct candidate *best = NULL;
         double least = INFINITY;
         FOR_EACH(group, *groups) {
-            double score =
-                group->replaces && least > 0 ? misfit(&books, &entries, group) : INFINITY;
+            double score = replaces[group - groups->items] && least > 0
+                               ? misfit(&turnover, &entries, group)
+                               : INFINITY;
             best = score < least ? group : best;
             least = fmin(score, least);
         }
         if (!best)
             return;
-        best->replaces = false;
+        replaces[best - groups->items] = false;
         FOR_EACH(entry, entries)
             if (entry->group == best)
-                book(&books, entry, -1);
+                count_gain(&turnover, entry, -1);
     }
-}
-
-/*
- * Old mappings and stacks are in no table, but their resident pages go with them. After an attach
- * the outflow is incomplete too, since a pointer to free that was stored earlier goes past it.
- */
-static void offset_by_residency(const struct subject *subject, group_list *groups)
-{
-    const struct process *process = subject->process;
-    double resident = meters_drift(subject, (double[METER_COUNT]){[METER_RESIDENT] = 1});
-    double unseen = meters_drift(
-        subject,
-        (double[METER_COUNT]){[METER_RESIDENT] = 1, [METER_MAPPED] = -1, [METER_ARENAS] = -1});
-    FOR_EACH(group, *groups) {
-        enum kind kind = group->members.items[0]->kind;
-        double rate = group->trend.growth.rate;
-        if (kind == KIND_MMAP || kind == KIND_THREAD_STACK)
-            group->replaces = resident < rate / 2 && unseen < -rate / 2;
-        else if (kind == KIND_MALLOC && process->attached && !group->replaces)
-            group->replaces = group->unborne = resident < rate / 2;
-    }
-}
-
-/* A meter that was never read is flat, but says nothing against growth. */
-static bool has_residency(const struct process *process)
-{
-    FOR_EACH(gauge, process->gauges)
-        if (gauge->meters[METER_RESIDENT].last > 0)
-            return true;
-    return false;
-}
-
-void turnover_offset(const struct subject *subject, group_list *groups)
-{
-    if (subject->process->counts_outflow)
-        offset_blocks(subject, groups);
-    if ((subject->process->counts_outflow || subject->process->attached) &&
-        has_residency(subject->process))
-        offset_by_residency(subject, groups);
-}
-
-double turnover_rate(const struct subject *subject)
-{
-    struct books books = {.window = subject->timeline};
-    count_losses(&books, subject->process, false);
-    return books.total_loss / fmax(width_of(&books.window) * OUTLINE_RECENT_SHARE, 1) * MINUTE_MS;
 }

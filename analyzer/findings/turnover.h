@@ -4,10 +4,7 @@
  */
 #pragma once
 
-#include "findings/survey.h"
+#include "causes/survey.h"
 
-/* Marks the groups whose growth is not net. The fastest group comes first. */
-void turnover_offset(const struct subject *subject, group_list *groups);
-
-/* Bytes a minute of old blocks that were freed steadily through the window. */
-double turnover_rate(const struct subject *subject);
+/* Sets `replaces` for each group whose growth is not net. The fastest group comes first. */
+void turnover_find(const struct survey *survey, const candidate_list *groups, bool *replaces);

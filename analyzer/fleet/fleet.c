@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "findings/tally.h"
+#include "findings/present.h"
 #include "fleet/translate.h"
 
 enum { NO_SITE = UINT32_MAX, ANY_MODULE = UINT32_MAX };
@@ -169,16 +169,17 @@ static void add_figures(struct site *sum, const struct site *site, struct proces
     bool leads = verdict_is_finding(site->trend.verdict)
                      ? site->trend.verdict < sum->trend.verdict
                      : site->held > sum->held / fmax(sum->process_count, 1);
-    if (!sum->process || leads) {
+    if (!sum->process || (ORDER(site->reason->standing, sum->reason->standing) ?: leads) > 0) {
+        sum->reason = site->reason;
         sum->trend = site->trend;
         sum->process = process;
-        sum->replaces = site->replaces;
+        sum->evidence = site->evidence;
     }
     growth_add(&growth, &site->trend.growth);
     sum->trend.growth = growth;
     sum->trend.ceiling = ceiling;
     sum->process_count += site->process_count;
-    sum->in_doubt |= site->in_doubt;
+
     sum->held += site->held;
     sum->peak += site->peak;
     sum->allocated += site->allocated;
@@ -214,7 +215,7 @@ static void add_site(struct fleet *fleet, struct roster *roster, struct translat
 {
     uint32_t host = fleet->sum.hosts.count - 1;
     struct anchor anchor = {.frame = NO_PLACE, .last_host = host};
-    if (place) {
+    if (site->place != NO_PLACE) {
         anchor.frame = translate_frame(translation, place->module, place->offset);
         anchor.symbol = (struct symbol){profile_text(fleet->profile, place->symbol.function), NULL,
                                         place->symbol.line};
@@ -302,7 +303,7 @@ static uint32_t place_of(const struct places *places, const struct anchor *ancho
     if (anchor->frame == NO_PLACE)
         return NO_PLACE;
     const struct route *route = &places->routes[anchor->frame];
-    const uint32_t *step = route_places(places, route), *last = step + route->count - 1;
+    const uint32_t *step = places->steps.items + route->first, *last = step + route->count - 1;
     while (step < last && places->all.items[*step].symbol.function != anchor->symbol.function)
         step++;
     return *step;
@@ -340,6 +341,6 @@ const struct analysis *fleet_finish(struct fleet *fleet)
     settle(&fleet->findings, &sum->places);
     settle(&fleet->others, &sum->places);
     sum->peak_epoch = 1;
-    sum->outcome = outcome_of(sum);
+    sum->outcome = analysis_outcome(sum);
     return sum;
 }

@@ -22,7 +22,18 @@ enum {
 };
 
 /* The values of these enums are stored in recordings. */
-enum kind { KIND_MALLOC, KIND_MMAP, KIND_THREAD_STACK, KIND_POOL, KIND_GHC_HEAP, KIND_COUNT };
+enum kind {
+    KIND_MALLOC,
+    KIND_MMAP,
+    KIND_THREAD_STACK,
+    KIND_POOL,
+    KIND_GHC_HEAP,
+    KIND_COUNT,
+    /* No code allocates these, so only a finding has them, and never a track. */
+    KIND_ALLOCATOR_FREE = KIND_COUNT,
+    KIND_COPY_ON_WRITE,
+    KIND_UNEXPLAINED,
+};
 
 /* Why a process's heap is out of sight. */
 enum blind {

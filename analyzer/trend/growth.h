@@ -1,19 +1,40 @@
 /* A measured rate of growth, and the least that matters. */
 #pragma once
 
-#define MINUTE_MS 60e3
+#include "trend/timeline.h"
 
-/* Growth over a span of a timeline. Rates are per minute. */
+/* What established it. */
+enum rule {
+    RULE_NONE,
+    RULE_AGES,       /* old blocks pile up */
+    RULE_FLOOR,      /* the least that is held rises steadily */
+    RULE_COUNTS,     /* a collected heap's counts lie on a rising line */
+    RULE_WEAK_COUNTS /* likewise, but only well enough to be a part of a finding */
+};
+
+/* Growth over a span of a timeline. Rates are per minute. All zero is none. */
 struct growth {
+    enum rule rule;
     double rate, low, high; /* bytes; the last two bound a 95% interval for the span's mean */
+    double end_rate;        /* bytes, at the window's end */
     double blocks;
     double from_ms, until_ms; /* the span measured */
     double began_ms;
+    double changed_ms; /* since when it has gone at `end_rate`; 0 if that is no change */
     double stopped_ms; /* 0 if it goes on */
 };
 
-/* Adds the rates. The times are those of the faster. */
+/* Growth that goes on evenly, with the half-width of its interval. */
+struct growth growth_of(enum rule rule, double rate, double margin, double from_ms,
+                        double until_ms);
+
+/* Adds the rates. The rule and the times are those of the faster. */
 void growth_add(struct growth *sum, const struct growth *part);
 
+struct growth growth_scaled(struct growth growth, double factor);
+
+/* What it comes to within the window. */
+double growth_bytes(const struct growth *growth, const struct timeline *timeline);
+
 /* Growth below this many bytes in a window is not worth a finding, however certain. */
-double trend_least_bytes(double window_ms);
+double growth_least_bytes(double window_ms);

@@ -24,16 +24,7 @@ void history_clear(struct history *history)
     history->deaths.count = 0;
     history->forgotten = 0;
     history->nature = NATURE_BLOCKS;
-    history->only_ages = false;
 }
-
-/* The alive cohorts and then the dead ones, of the chosen threads. */
-#define FOR_EACH_COHORT(cohort, track, threads)                                                    \
-    for (uint32_t i_ = 0; i_ < (track)->alive.count + (track)->dead.count; i_++)                   \
-        for (const struct cohort *cohort = i_ < (track)->alive.count                               \
-                                               ? &(track)->alive.items[i_]                         \
-                                               : &(track)->dead.items[i_ - (track)->alive.count];  \
-             cohort && (!(threads) || (threads)[cohort->thread]); cohort = NULL)
 
 /* Whether what it freed around an epoch made way for as much again, as when a vector doubles. */
 static bool is_replacement(const struct timeline *timeline, const struct track *track,
@@ -129,46 +120,13 @@ static void add_levels(struct history *history, const struct track *track, uint3
         add_level(history, &levels[next], live, teardown, threads);
 }
 
-/* Returns the epoch in which the cohort counts as freed, or EPOCH_NEVER. */
-static inline uint32_t add_age(struct history *history, const struct cohort *cohort,
-                               uint32_t teardown)
-{
-    const struct timeline *timeline = history->timeline;
-    if (is_kept(timeline, cohort, teardown)) {
-        mass_add(&history->epochs[timeline_own(timeline, cohort->birth)].kept, cohort->mass, 1);
-        return EPOCH_NEVER;
-    }
-    uint32_t death = timeline_own(timeline, cohort->death);
-    PUSH(history->deaths, (struct death){death, cohort->lifetime_ms, cohort->mass});
-    return death;
-}
-
-static inline void note_nature(struct history *history, const struct track *track)
-{
-    if (timeline_own(history->timeline, track->forgotten) > history->forgotten)
-        history->forgotten = timeline_own(history->timeline, track->forgotten);
-    if (track->ageless || track->kind == KIND_MMAP)
-        history->nature = track->ageless ? NATURE_COUNTS : NATURE_PAGES;
-}
-
-void history_add_ages(struct history *history, const struct track *track, const bool *threads)
-{
-    uint32_t teardown = teardown_of(history->timeline, track);
-    history->only_ages = true;
-    FOR_EACH_COHORT(cohort, track, threads) {
-        history->epochs[timeline_own(history->timeline, cohort->birth)].live += cohort->mass.bytes;
-        uint32_t death = add_age(history, cohort, teardown);
-        if (death != EPOCH_NEVER)
-            history->epochs[death].live -= cohort->mass.bytes;
-    }
-    note_nature(history, track);
-}
-
 /* Until history_close, `live` is an epoch's change, and the extremes are distances from it. */
 void history_add(struct history *history, const struct track *track, const bool *threads)
 {
     const struct timeline *timeline = history->timeline;
-    note_nature(history, track);
+    if (timeline_own(timeline, track->forgotten) > history->forgotten)
+        history->forgotten = timeline_own(timeline, track->forgotten);
+    history->nature = timeline_nature(timeline, track) ?: history->nature;
     /* Most tracks free each block before a tick sees it. */
     if (!(track->alive.count | track->dead.count)) {
         FOR_EACH(level, track->levels)
@@ -177,10 +135,15 @@ void history_add(struct history *history, const struct track *track, const bool 
     }
     uint32_t teardown = teardown_of(timeline, track);
     FOR_EACH_COHORT(cohort, track, threads) {
-        note_change(history, timeline_own(timeline, cohort->birth), cohort->mass.bytes);
-        uint32_t death = add_age(history, cohort, teardown);
-        if (death != EPOCH_NEVER)
-            note_change(history, death, -cohort->mass.bytes);
+        uint32_t birth = timeline_own(timeline, cohort->birth),
+                 death = timeline_own(timeline, cohort->death);
+        note_change(history, birth, cohort->mass.bytes);
+        if (is_kept(timeline, cohort, teardown)) {
+            mass_add(&history->epochs[birth].kept, cohort->mass, 1);
+            continue;
+        }
+        PUSH(history->deaths, (struct death){death, cohort->lifetime_ms, cohort->mass});
+        note_change(history, death, -cohort->mass.bytes);
     }
     add_levels(history, track, teardown, threads);
 }
@@ -223,9 +186,14 @@ uint32_t history_settled_end(const struct history *history)
          epoch < last && history->epochs[epoch].live >= 0.99 * history->epochs[top].live; epoch++)
         top = history->epochs[epoch].samples > 0 ? epoch : top;
     bool torn_down = history->epochs[last].live < history->epochs[top].live / 2;
-    /* A runtime touches fresh pages even as it shuts down. */
+    /*
+     * Later blocks show that the fall was no teardown, unless they are the buffer itself: a tick
+     * may catch it between realloc's free and its allocation. A runtime touches fresh pages even
+     * as it shuts down.
+     */
     for (uint32_t epoch = top + 2; epoch <= last && history->nature == NATURE_BLOCKS; epoch++)
-        torn_down &= history->epochs[epoch].samples <= 0;
+        torn_down &= history->epochs[epoch].samples <= 0 ||
+                     history->epochs[epoch].high >= history->epochs[top].live;
     return torn_down ? top : last;
 }
 
@@ -250,6 +218,16 @@ static void hide_teardown(struct history *history)
     }
 }
 
+void history_set_series(struct history *history, const double *bytes)
+{
+    history_clear(history);
+    history->nature = NATURE_CHARGED;
+    for (uint32_t tick = 0; tick <= history->timeline->last; tick++)
+        history->epochs[tick] =
+            (struct moment){.live = bytes[tick], .low = bytes[tick], .high = bytes[tick]};
+    hide_teardown(history);
+}
+
 void history_set_meters(struct history *history, const struct process *process,
                         const double factors[METER_COUNT])
 {
@@ -264,6 +242,37 @@ void history_set_meters(struct history *history, const struct process *process,
         }
     }
     hide_teardown(history);
+}
+
+double *history_piled(const struct history *history, const struct growth *growth,
+                      const double *clock)
+{
+    const struct timeline *timeline = history->timeline;
+    double *bytes = xcalloc(timeline->last + 1, sizeof *bytes);
+    if (growth->rule != RULE_AGES) {
+        uint32_t end = history_settled_end(history);
+        double least = history->epochs[end].live;
+        for (uint32_t tick = timeline->last + 1; tick--;) {
+            bytes[tick] = least = tick <= end ? lesser(least, history->epochs[tick].live) : least;
+            least = tick <= end ? lesser(least, history->epochs[tick].low) : least;
+        }
+        return bytes;
+    }
+    double kept = 0, most = 0;
+    for (uint32_t tick = 1; tick <= timeline->last; tick++) {
+        double born = history->epochs[tick].kept.bytes;
+        double pace = clock[tick] > growth->until_ms
+                          ? growth->high * greater(growth->end_rate / growth->rate, 1)
+                          : growth->high;
+        if (clock[tick] > growth->from_ms && clock[tick - 1] < growth->until_ms)
+            kept = most = bytes[tick - 1] + born;
+        else if (clock[tick] >= growth->began_ms) {
+            kept += born;
+            most += pace * (timeline->ms[tick] - timeline->ms[tick - 1]) / MINUTE_MS;
+        }
+        bytes[tick] = lesser(kept, most);
+    }
+    return bytes;
 }
 
 /* `seen` is the cohorts that were born within the window. */

@@ -1,7 +1,16 @@
 /* Tracks of one process, summed into the dense series that the rules read. */
 #pragma once
 
+#include "trend/growth.h"
 #include "trend/timeline.h"
+
+/* The alive cohorts and then the dead ones, of the chosen threads. */
+#define FOR_EACH_COHORT(cohort, track, threads)                                                    \
+    for (uint32_t i_ = 0; i_ < (track)->alive.count + (track)->dead.count; i_++)                   \
+        for (const struct cohort *cohort = i_ < (track)->alive.count                               \
+                                               ? &(track)->alive.items[i_]                         \
+                                               : &(track)->dead.items[i_ - (track)->alive.count];  \
+             cohort && (!(threads) || (threads)[cohort->thread]); cohort = NULL)
 
 struct death {
     uint32_t epoch;
@@ -16,20 +25,12 @@ struct moment {
     double allocated_bytes, allocated_blocks, samples;
 };
 
-/* What a history is made of, which decides how it is judged. */
-enum nature {
-    NATURE_BLOCKS, /* samples of blocks, with ages */
-    NATURE_PAGES,  /* the resident pages of mappings */
-    NATURE_COUNTS, /* totals at some ticks, without ages */
-};
-
 struct history {
     const struct timeline *timeline;
     struct moment *epochs; /* 0 to timeline->last */
     ARRAY(struct death) deaths;
     uint32_t forgotten; /* up to this epoch the series lacks the blocks that died */
     enum nature nature;
-    bool only_ages; /* it was summed by history_add_ages, and so is not for the floor rule */
     /* Of the track being added, by epoch: the change in its live bytes, and a bit for each. */
     double *changes;
     uint64_t *changed;
@@ -37,6 +38,7 @@ struct history {
 
 void history_init(struct history *history, const struct timeline *timeline);
 void history_release(struct history *history);
+#define AUTO_HISTORY __attribute__((cleanup(history_release)))
 void history_clear(struct history *history);
 
 /*
@@ -44,8 +46,6 @@ void history_clear(struct history *history);
  * process's threads to count, by index; NULL picks all. The sum is not whole until it is closed.
  */
 void history_add(struct history *history, const struct track *track, const bool *threads);
-/* For a track with ages, and faster: leaves out its traffic, and its extremes between ticks. */
-void history_add_ages(struct history *history, const struct track *track, const bool *threads);
 void history_close(struct history *history);
 
 /* Makes it the closed history of one track. */
@@ -57,9 +57,20 @@ void history_set(struct history *history, const struct track *track, const bool 
  */
 uint32_t history_settled_end(const struct history *history);
 
-/* Fills the history with a series that has no ages: a sum of meters, each times its factor. */
+/* Fills the history with exact bytes at each tick. */
+void history_set_series(struct history *history, const double *bytes);
+
+/* Likewise, with a sum of meters, each times its factor. */
 void history_set_meters(struct history *history, const struct process *process,
                         const double factors[METER_COUNT]);
+
+/*
+ * At each tick, the bytes that have piled up: the survivors, at no more than the growth's rate
+ * outside the span that was measured; or for growth without ages, the least held from then on.
+ * The growth's times are on `clock`, one of the timeline's two. The caller frees the result.
+ */
+double *history_piled(const struct history *history, const struct growth *growth,
+                      const double *clock);
 
 /* The middle of a window, as a share of it. */
 #define OUTLINE_RECENT_SHARE 0.75
@@ -82,9 +93,8 @@ struct outline {
     struct mass recent; /* of those, born mid-window; its squares are of whole cohorts */
     double old_freed;   /* bytes that were freed after a long life */
     double old_freed_blocks;
-    double late_bytes;       /* kept, or freed while the process was closing */
-    struct bytes_at at_peak; /* of the whole heap; left for the caller to fill in */
-    bool warms_up;           /* it kept more from before the middle than from it */
+    double late_bytes; /* kept, or freed while the process was closing */
+    bool warms_up;     /* it kept more from before the middle than from it */
 };
 
 /* At a cost that does not depend on the number of ticks. `traffic` may be NULL. */

@@ -1,11 +1,7 @@
 #include "trend/timeline.h"
 
 #include <math.h>
-
-/* Service managers allow 90 seconds for a shutdown. */
-#define MAX_SHUTDOWN_MS 120e3
-#define MAX_SHUTDOWN_SHARE 0.25
-#define MAX_IDLE_SHARE 0.3
+#include <signal.h>
 
 /* What all of a process's tracks did. Samples are counted, so that one large buffer does not
  * decide. */
@@ -15,13 +11,22 @@ struct activity {
     double old_kept;   /* samples */
 };
 
+enum nature timeline_nature(const struct timeline *timeline, const struct track *track)
+{
+    if (!track->ageless)
+        return track->kind == KIND_MMAP ? NATURE_PAGES : NATURE_BLOCKS;
+    return timeline->imported         ? NATURE_DUMPS
+           : track->kind == KIND_POOL ? NATURE_SPARE
+                                      : NATURE_CLOSURES;
+}
+
 static void observe(struct timeline *timeline, const struct track *track, struct activity *activity)
 {
-    bool is_sparse = track->ageless && !timeline->imported;
-    if (is_sparse && track->kind == KIND_POOL)
+    enum nature nature = timeline_nature(timeline, track);
+    if (nature == NATURE_SPARE)
         timeline->spare = track;
     FOR_EACH(level, track->levels) {
-        if (is_sparse)
+        if (nature == NATURE_CLOSURES || nature == NATURE_SPARE)
             timeline->counted[timeline_own(timeline, level->epoch)] = true;
         else
             activity->blocks[timeline_own(timeline, level->epoch)] += level->blocks;
@@ -44,8 +49,8 @@ static void observe(struct timeline *timeline, const struct track *track, struct
 static void find_idle_tail(struct timeline *timeline, const double *blocks)
 {
     double start = timeline_start(timeline), end = timeline_end(timeline), middle = 0, tail = 0;
-    uint32_t from = timeline_tick(timeline, start + (end - start) / 8);
-    uint32_t until = timeline_tick(timeline, end - (end - start) * MAX_IDLE_SHARE);
+    uint32_t from = timeline_tick(timeline, start + (end - start) * WARM_UP_SHARE);
+    uint32_t until = timeline_tick(timeline, end - (end - start) * IDLE_TAIL_SHARE);
     for (uint32_t epoch = from + 1; epoch <= until; epoch++)
         middle += blocks[epoch];
     double usual = middle / (timeline->ms[until] - timeline->ms[from] + 1);
@@ -53,7 +58,7 @@ static void find_idle_tail(struct timeline *timeline, const double *blocks)
     /* The last epoch may hold a burst of work for the shutdown. */
     for (uint32_t tick = timeline->last; tick-- > until;) {
         tail += tick + 1 < timeline->last ? blocks[tick + 1] : 0;
-        if (tail > usual * (end - timeline->ms[tick]) / 16)
+        if (tail > usual * (end - timeline->ms[tick]) * IDLE_PACE)
             break;
         timeline->busy_ms = tick > until ? timeline->ms[tick] : end;
     }
@@ -73,7 +78,7 @@ static void find_clearance(struct timeline *timeline, const struct process *proc
            freed[timeline->clearance + 1] >= 0.95 * freed[first])
         timeline->clearance++;
     /* A cache frees old blocks as it works, but the heap does not fall. */
-    for (uint32_t i = 1; i + 1 < process->gauges.count; i++) {
+    for (uint32_t i = 1; i < process->gauges.count; i++) {
         const struct gauge *gauge = &process->gauges.items[i];
         if (gauge->epoch == timeline->origin + timeline->clearance &&
             gauge->meters[METER_HEAP].last >= 0.95 * gauge[-1].meters[METER_HEAP].last)
@@ -100,22 +105,35 @@ static void set_times(struct timeline *timeline, const struct profile *profile,
     }
 }
 
-/* Never falls as the time rises. */
-static uint32_t slice_of(const struct timeline *timeline, double ms)
+/* Counts the ticks from a moment on. Returns the first epoch that is a gap in that time, or 0. */
+static uint32_t find_gap(const struct timeline *timeline, double start_ms, bool *has_enough)
 {
-    return (uint32_t)greater(lesser(ms * timeline->slices_per_ms, timeline->slice_count - 1), 0);
+    uint32_t before = timeline_tick(timeline, start_ms), ticks = 0, gap = 0;
+    for (uint32_t tick = before + 1; tick <= timeline->last; tick++) {
+        if (timeline->ms[tick] - timeline->ms[before] >
+            (timeline_end(timeline) - start_ms) * GAP_SHARE)
+            gap = gap ?: tick;
+        if (!timeline->imported || timeline->counted[tick]) {
+            before = tick;
+            ticks++;
+        }
+    }
+    *has_enough = ticks >= (timeline->imported ? LEAST_DUMPS : LEAST_TICKS);
+    return gap;
 }
 
-static void cut_slices(struct timeline *timeline)
+bool timeline_is_fine(const struct timeline *timeline, double start_ms)
 {
-    timeline->slice_count = 4 * (timeline->last + 1);
-    timeline->slices_per_ms = timeline->slice_count / (timeline_end(timeline) + 1);
-    timeline->slices = xcalloc(timeline->slice_count + 1, sizeof *timeline->slices);
-    for (uint32_t slice = 0, tick = 0; slice <= timeline->slice_count; slice++) {
-        while (tick < timeline->last && slice_of(timeline, timeline->ms[tick + 1]) < slice)
-            tick++;
-        timeline->slices[slice] = (uint16_t)tick;
-    }
+    bool has_enough;
+    return !find_gap(timeline, start_ms, &has_enough) && has_enough;
+}
+
+/* A program may raise any other signal again once it has cleaned up. */
+static bool was_killed(const struct ending *ending)
+{
+    return ending->oom_killed || (ending->how == ENDING_SIGNAL &&
+                                  (ending->number == SIGKILL || ending->number == SIGABRT ||
+                                   ending->number == SIGSEGV || ending->number == SIGBUS));
 }
 
 void timeline_init(struct timeline *timeline, const struct profile *profile,
@@ -128,14 +146,20 @@ void timeline_init(struct timeline *timeline, const struct profile *profile,
                                   .ms = xcalloc(last + 1, sizeof *timeline->ms),
                                   .run_ms = xcalloc(last + 1, sizeof *timeline->run_ms),
                                   .counted = xcalloc(last + 1, sizeof *timeline->counted),
+                                  .killed = was_killed(&process->ending),
                                   .imported = profile->source};
     set_times(timeline, profile, process);
-    cut_slices(timeline);
     timeline->first = timeline_own(timeline, profile_nearest_tick(profile, from_ms));
     double end = timeline_end(timeline);
-    timeline->teardown_age_ms = fmin(end * MAX_SHUTDOWN_SHARE, MAX_SHUTDOWN_MS);
-    timeline->closing =
-        (process->end_ms ? timeline_tick(timeline, end - timeline->teardown_age_ms) : last) + 1;
+    timeline->teardown_age_ms = fmin(end * SHUTDOWN_SHARE, SHUTDOWN_MS);
+    timeline->closing = (process->end_ms && !timeline->killed
+                             ? timeline_tick(timeline, end - timeline->teardown_age_ms)
+                             : last) +
+                        1;
+    timeline->gap = find_gap(timeline, timeline_start(timeline), &timeline->can_judge);
+    /* Ages reach across a gap. Whoever profiles a short job with another tool wants an answer. */
+    timeline->can_judge &=
+        timeline->imported ? !timeline->gap : timeline_width(timeline) >= LEAST_FINDING_MS;
 
     AUTO_FREE double *blocks = xcalloc(last + 1, sizeof *blocks);
     AUTO_FREE double *old_freed = xcalloc(last + 2, sizeof *old_freed);
@@ -151,14 +175,13 @@ void timeline_release(struct timeline *timeline)
     free(timeline->ms);
     free(timeline->run_ms);
     free(timeline->counted);
-    free(timeline->slices);
 }
 
 uint32_t timeline_tick(const struct timeline *timeline, double ms)
 {
-    uint32_t slice = slice_of(timeline, ms), low = timeline->slices[slice];
+    uint32_t low = 0;
     /* Bisects without a branch, which would be mispredicted half the time. */
-    for (uint32_t left = timeline->slices[slice + 1] - low + 1; left > 1; left -= left / 2)
+    for (uint32_t left = timeline->last + 1; left > 1; left -= left / 2)
         low += timeline->ms[low + left / 2] <= ms ? left / 2 : 0;
     return low;
 }

@@ -7,22 +7,17 @@
 #include "views/names.h"
 #include "views/notices.h"
 
-static double outside_rate(const struct analysis *analysis)
-{
-    double rate = 0;
-    FOR_EACH(balance, analysis->balances)
-        rate += balance->grows_outside ? balance->outside_rate : 0;
-    return rate;
-}
-
 /* Bytes a minute of established growth, less what the baseline has too. */
 static double excess_of(const struct analysis *analysis, const struct analysis *baseline)
 {
     AUTO_FREE pairing_list pairings = compare_findings(baseline, analysis);
-    double outside = outside_rate(analysis), known = outside_rate(baseline);
-    double excess = outside > 1.5 * known ? outside - known : 0;
+    double excess = 0;
+    /* One that has sped up counts as it goes now. */
     FOR_EACH(pairing, pairings)
-        excess += pairing->change <= CHANGE_FASTER ? pairing->difference : 0;
+        if (pairing->change <= CHANGE_FASTER)
+            excess +=
+                pairing->difference +
+                fmax(pairing->after->trend.growth.end_rate - pairing->after->trend.growth.rate, 0);
     return excess;
 }
 
@@ -31,7 +26,7 @@ static double doubt_of(const struct analysis *analysis)
 {
     double doubt = analysis->limit;
     FOR_EACH(site, analysis->sites)
-        if (!site->replaces && site->place != NO_PLACE)
+        if (!site_replaces(site) && site->place != NO_PLACE)
             doubt = fmax(doubt, fmin(site->drift, site->trend.ceiling));
     return doubt;
 }

@@ -22,8 +22,7 @@ struct outlook {
     int32_t pid;
     double resident_rate; /* bytes a second */
     double seconds_left;  /* 0 if unknown */
-    bool grows_outside;
-    bool confirmed; /* it has a part in a confirmed finding */
+    bool confirmed;       /* its program has a confirmed finding */
 };
 
 enum program_figure {
@@ -129,7 +128,7 @@ static bool goes_on(const struct site *site)
     FOR_EACH(share, site->shares)
         if (!share->track->process->end_ms)
             return !site->trend.growth.stopped_ms;
-    return false;
+    return !site->shares.count && !site->process->end_ms;
 }
 
 /* An alarm outlasts a look or two that miss its finding, and then so should the series. */
@@ -153,8 +152,8 @@ static void look_at_processes(struct metrics *metrics, const struct analysis *an
     FOR_EACH(balance, analysis->balances)
         if (balance->judged && !balance->process->end_ms)
             PUSH(metrics->outlooks,
-                 (struct outlook){balance->process->pid, balance->resident_rate / 60,
-                                  balance->minutes_left * 60, balance->grows_outside, false});
+                 (struct outlook){balance->process->pid, balance->rates.total / 60,
+                                  balance->minutes_left * 60, false});
     SORT(metrics->outlooks, by_pid);
 }
 
@@ -167,11 +166,12 @@ static struct outlook *outlook_of(const struct metrics *metrics, const struct pr
                    metrics->outlooks.count, sizeof(struct outlook), by_pid);
 }
 
-static void confirm_processes(const struct metrics *metrics, const struct site *site)
+static void confirm_processes(const struct metrics *metrics, const struct analysis *analysis,
+                              const struct site *site)
 {
-    FOR_EACH(share, site->shares) {
-        struct outlook *outlook = outlook_of(metrics, share->track->process);
-        if (outlook)
+    FOR_EACH(balance, analysis->balances) {
+        struct outlook *outlook = outlook_of(metrics, balance->process);
+        if (outlook && balance->process->program == site->process->program)
             outlook->confirmed = true;
     }
 }
@@ -186,16 +186,18 @@ void metrics_look(struct metrics *metrics, const struct analysis *analysis,
         if (!goes_on(site))
             continue;
         const struct alarm *alarm = alarms_confirmed(alarms, analysis, site);
-        const struct growth *growth = &site->trend.growth;
+        /* As it goes now, with the mean's relative error. */
+        struct growth now = growth_scaled(site->trend.growth,
+                                          site->trend.growth.end_rate / site->trend.growth.rate);
         metrics->unconfirmed += !alarm;
         if (!alarm)
             continue;
-        add_site(metrics, (struct confirmed_site){labels_of(analysis, site),
-                                                  xstrdup(alarm->key),
-                                                  site->trend.verdict,
-                                                  {growth->rate / 60, growth->low / 60,
-                                                   growth->high / 60, site->held}});
-        confirm_processes(metrics, site);
+        add_site(metrics, (struct confirmed_site){
+                              labels_of(analysis, site),
+                              xstrdup(alarm->key),
+                              site_is_proven_leak(analysis, site) ? VERDICT_LEAK : VERDICT_GROWING,
+                              {now.rate / 60, now.low / 60, now.high / 60, site->held}});
+        confirm_processes(metrics, analysis, site);
     }
     FOR_EACH(site, before.sites) {
         if (is_only_missed(site, alarms, analysis))
@@ -270,15 +272,12 @@ static program_list sum_programs(const struct metrics *metrics, const struct pro
 /* As in a report, but from confirmed findings alone. */
 static enum outcome outcome_of(const struct metrics *metrics)
 {
-    bool doubts = metrics->unconfirmed;
     FOR_EACH(site, metrics->sites)
         if (site->verdict == VERDICT_LEAK)
             return OUTCOME_LEAK;
-    FOR_EACH(outlook, metrics->outlooks)
-        doubts |= outlook->grows_outside;
-    return metrics->sites.count             ? OUTCOME_GROWING
-           : metrics->conclusive && !doubts ? OUTCOME_STEADY
-                                            : OUTCOME_TOO_EARLY;
+    return metrics->sites.count                           ? OUTCOME_GROWING
+           : metrics->conclusive && !metrics->unconfirmed ? OUTCOME_STEADY
+                                                          : OUTCOME_TOO_EARLY;
 }
 
 struct page {

@@ -69,13 +69,15 @@ bool outlet_init(struct outlet *outlet, const struct settings *settings, struct 
     if (!choose_view(outlet, settings, error) || !check_path(outlet->path, settings, error))
         return false;
     struct view_options *options = &outlet->options;
-    *options = (struct view_options){.has_ranking = settings->sort,
-                                     .lists_sites = settings->sort || settings->total,
-                                     .inclusive = settings->total,
-                                     .full_names = settings->full_names,
-                                     .all_stacks = settings->stacks,
-                                     .limit = outlet->view->rows,
-                                     .context = 2};
+    *options =
+        (struct view_options){.has_ranking = settings->sort,
+                              .lists_sites = settings->sort || settings->total || settings->explain,
+                              .explains = settings->explain,
+                              .inclusive = settings->total,
+                              .full_names = settings->full_names,
+                              .all_stacks = settings->stacks,
+                              .limit = outlet->view->rows,
+                              .context = 2};
     return choose_ranking(&options->ranking, settings->sort, error) &&
            parse_count(settings->limit, "--limit", &options->limit, error) &&
            parse_count(settings->context, "--context", &options->context, error);

@@ -1,6 +1,7 @@
 /*
  * Decides what to say of findings while the run goes on. Looking again and again would raise false
  * alarms, so a finding is provisional, and unspoken, until it has held for half as long again.
+ * A cache that fills looks just like a leak, so that word waits for ten minutes of piling up.
  */
 #pragma once
 
@@ -10,7 +11,9 @@ struct alarm {
     char *key, *label;
     uint64_t stack; /* a hash of its heaviest stack, which stays when the grouping changes */
     double confirm_ms, seen_ms, patience_ms;
-    bool confirmed;
+    bool confirmed, proven; /* it has been spoken of; as a leak */
+    /* When it was last known to grow, what that stack then held, and its bytes a minute. */
+    double grew_ms, held, rate;
 };
 
 struct alarms {

@@ -267,7 +267,7 @@ struct profile *supervise(const struct supervision *supervision, bool *saved)
         .copy = -1,
         .alarms = {.confirmed = notice_confirmed, .withdrawn = notice_withdrawn},
         .tick_after_ms = supervisor_period_ms(0),
-        .look_after_ms = (uint64_t)TREND_LEAST_MS,
+        .look_after_ms = (uint64_t)LEAST_FINDING_MS,
     };
     enum relay_mode mode = supervision->relay->mode;
     supervisor.family = (struct family){

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "findings/closures.h"
 #include "symbols/haskell.h"
 #include "views/names.h"
 
@@ -10,13 +9,14 @@ enum { PARTS_SHOWN = 4 };
 
 enum region { REGION_HEAP, REGION_PINNED, REGION_NATIVE, REGION_SPARE, REGIONS };
 
-bool haskell_holds_free(const struct balance *balance)
+bool haskell_holds_free(const struct analysis *analysis, const struct site *site)
 {
-    const struct track *spare = balance->timeline.spare;
-    const struct timeline *timeline = &balance->timeline;
-    double minutes = (timeline_end(timeline) - timeline_start(timeline)) / MINUTE_MS;
-    return spare && balance->mostly_held_free &&
-           track_live_bytes(spare) >= balance->held_free_rate * minutes / 2;
+    FOR_EACH(balance, analysis->balances)
+        if (site->kind == KIND_ALLOCATOR_FREE && balance->process == site->process &&
+            balance->timeline.spare)
+            return track_live_bytes(balance->timeline.spare) >=
+                   growth_bytes(&site->trend.growth, &balance->timeline) / 2;
+    return false;
 }
 
 static void add_rates(const struct analysis *analysis, const struct balance *balance,
@@ -30,9 +30,9 @@ static void add_rates(const struct analysis *analysis, const struct balance *bal
                       : label                 ? REGION_HEAP
                                               : REGION_NATIVE] += share->rate;
         }
+        if (site->process == balance->process && haskell_holds_free(analysis, site))
+            rates[REGION_SPARE] += site->trend.growth.rate;
     }
-    if (balance->grows_outside && haskell_holds_free(balance))
-        rates[REGION_SPARE] += balance->held_free_rate;
 }
 
 static void write_regions(FILE *out, const struct profile *profile, double rates[REGIONS])
@@ -59,7 +59,7 @@ const struct balance *haskell_uncounted(const struct analysis *analysis)
 {
     FOR_EACH(balance, analysis->balances)
         if (balance->judged && !balance->process->blind &&
-            closures_uncounted(&balance->timeline, balance->process))
+            heap_is_uncounted(&balance->timeline, balance->process))
             return balance;
     return NULL;
 }
@@ -71,8 +71,8 @@ static void write_waiting(FILE *out, const struct analysis *analysis)
         const struct track *track = site->shares.items[0].track;
         waiting |=
             haskell_label_of(analysis->profile, track) == HASKELL_DEAD_WEAK && site->held > 0;
-        doubted |= !track->ageless && site->trend.verdict == VERDICT_TOO_EARLY &&
-                   !site_is_cleared(analysis, site);
+        doubted |= !nature_is_counted(site->evidence.nature) &&
+                   site->trend.verdict == VERDICT_TOO_EARLY && !site_is_cleared(analysis, site);
     }
     if (waiting && doubted)
         fputs("C memory has risen while finalizers wait for a major collection. --force-gc shows "
@@ -94,7 +94,7 @@ void haskell_write_opening(FILE *out, const struct analysis *analysis)
         fprintf(out,
                 "The Haskell heap grows by %s with its garbage, and was counted too seldom to tell "
                 "what is live.\nRun it for longer, or with --force-gc.\n",
-                name_rate(analysis->profile, uncounted->heap_rate).text);
+                name_rate(analysis->profile, uncounted->rates.parts[PART_HEAP]).text);
 }
 
 /* The code that says most about a track's closures, or NULL if their sort is all there is. */
@@ -111,7 +111,7 @@ bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struc
                          bool full_names)
 {
     const struct profile *profile = analysis->profile;
-    if (!haskell_label_of(profile, site->shares.items[0].track))
+    if (!site->shares.count || !haskell_label_of(profile, site->shares.items[0].track))
         return false;
     AUTO_INTERN struct intern numbers = {0};
     struct line {

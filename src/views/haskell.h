@@ -14,4 +14,4 @@ bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struc
                          bool full_names);
 
 /* Whether what grows beside the process's heap is mostly memory that GHC's runtime holds free. */
-bool haskell_holds_free(const struct balance *balance);
+bool haskell_holds_free(const struct analysis *analysis, const struct site *site);

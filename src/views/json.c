@@ -37,17 +37,20 @@ static json_t *seconds(double ms)
     return json_real(round(ms) / 1000);
 }
 
+static json_t *place_object(const struct place *place)
+{
+    return json_pack("{so so sI so so}", "function", text(place->symbol.function), "module",
+                     text(place->module->path), "offset", (json_int_t)(place->offset & INT64_MAX),
+                     "file", text(place->symbol.file), "line",
+                     place->symbol.line ? json_integer(place->symbol.line) : json_null());
+}
+
 static json_t *frame(struct writer *writer, uint32_t number)
 {
     if (number == NO_PLACE)
         return json_null();
-    const struct place *place = &writer->analysis->places.all.items[number];
     if (!writer->frames[number])
-        writer->frames[number] =
-            json_pack("{so so sI so so}", "function", text(place->symbol.function), "module",
-                      text(place->module->path), "offset", (json_int_t)(place->offset & INT64_MAX),
-                      "file", text(place->symbol.file), "line",
-                      place->symbol.line ? json_integer(place->symbol.line) : json_null());
+        writer->frames[number] = place_object(&writer->analysis->places.all.items[number]);
     return json_incref(writer->frames[number]);
 }
 
@@ -56,7 +59,11 @@ static json_t *stacks(struct writer *writer, const struct site *site, size_t mos
 {
     AUTO_INTERN struct intern numbers = {0};
     json_t *list = json_array();
-    FOR_EACH(share, site->shares) {
+    __auto_type shares = site->shares;
+    struct share pin = {site->pin};
+    if (site->pin)
+        shares = (__typeof__(shares)){&pin, 1, 1};
+    FOR_EACH(share, shares) {
         struct path path;
         places_path(&writer->analysis->places, share->track, &path);
         uint32_t number = intern_number(&numbers, path.places, path.length * sizeof *path.places);
@@ -81,8 +88,10 @@ static json_t *stacks(struct writer *writer, const struct site *site, size_t mos
 
 static json_t *growth(const struct growth *growth)
 {
-    return json_pack("{so s[oo] sf s[oo] so so sb}", "bytes_per_minute", whole(growth->rate),
-                     "interval", whole(growth->low), whole(growth->high), "blocks_per_minute",
+    return json_pack("{so so so s[oo] sf s[oo] so so sb}", "bytes_per_minute", whole(growth->rate),
+                     "end_bytes_per_minute", whole(growth->end_rate), "changed_seconds",
+                     growth->changed_ms ? seconds(growth->changed_ms) : json_null(), "interval",
+                     whole(growth->low), whole(growth->high), "blocks_per_minute",
                      round(growth->blocks * 100) / 100, "span_seconds", seconds(growth->from_ms),
                      seconds(growth->until_ms), "began_seconds", seconds(growth->began_ms),
                      "stopped_seconds",
@@ -93,38 +102,56 @@ static json_t *growth(const struct growth *growth)
 static json_t *site_object(struct writer *writer, const struct site *site, bool with_growth)
 {
     bool is_finding = verdict_is_finding(site->trend.verdict);
-    json_t *object = json_pack("{ss ss si so si}", "verdict", name_verdict(site->trend.verdict),
-                               "kind", name_kind(site->kind), "pid", site->process->pid, "process",
-                               text(site->process->name), "processes", site->process_count);
+    json_t *object =
+        json_pack("{ss ss ss si so si}", "verdict", name_verdict(site->trend.verdict), "reason",
+                  site->reason->name, "kind", name_kind(site->kind), "pid", site->process->pid,
+                  "process", text(site->process->name), "processes", site->process_count);
     json_object_update_new(
         object, with_growth
                     ? growth(&site->trend.growth)
                     : json_pack("{so so sb sb sb}", "drift_bytes_per_minute", whole(site->drift),
                                 "at_most_bytes_per_minute", whole(site->trend.ceiling), "cleared",
-                                site_is_cleared(writer->analysis, site), "in_doubt", site->in_doubt,
-                                "replaces_older", site->replaces));
+                                site_is_cleared(writer->analysis, site), "in_doubt",
+                                site_in_doubt(site), "replaces_older", site_replaces(site)));
     json_object_update_new(
-        object, json_pack("{so so so so sb so so}", "live_bytes", whole(site->held), "peak_bytes",
-                          whole(site->peak), "allocated_bytes", whole(site->allocated),
-                          "change_bytes", whole(site->change), "script_hidden", site->script_hidden,
-                          "site", frame(writer, site->place), "stacks",
-                          stacks(writer, site, is_finding ? SIZE_MAX : STACKS_PER_OTHER_SITE)));
+        object,
+        json_pack("{so so so so sb so so}", "live_bytes", whole(site->held), "peak_bytes",
+                  whole(site->peak), "allocated_bytes", whole(site->allocated), "change_bytes",
+                  whole(site->change), "script_hidden", site->script_hidden, "site",
+                  site->shares.count ? frame(writer, site->place)
+                                     : place_object(site_place(writer->analysis, site)),
+                  "stacks", stacks(writer, site, is_finding ? SIZE_MAX : STACKS_PER_OTHER_SITE)));
     return object;
+}
+
+static json_t *split_object(const struct split *split)
+{
+    const double *parts = split->parts;
+    return json_pack("{so so so so so so}", "total", whole(split->total), "heap",
+                     whole(parts[PART_HEAP]), "mappings", whole(parts[PART_MAPPED]),
+                     "allocator_free", whole(parts[PART_FREE]), "copy_on_write",
+                     whole(parts[PART_COPIED]), "unexplained", whole(parts[PART_UNEXPLAINED]));
+}
+
+static json_t *ending_object(const struct ending *ending)
+{
+    if (ending->how == ENDING_UNKNOWN)
+        return json_null();
+    return ending->how == ENDING_EXIT
+               ? json_pack("{si}", "status", ending->number)
+               : json_pack("{ss}", "signal", name_signal(ending->number).text);
 }
 
 static json_t *process_object(const struct balance *balance)
 {
     const struct process *process = balance->process;
-    json_t *rates = json_null();
-    if (balance->judged)
-        rates = json_pack("{so so so so so}", "total", whole(balance->resident_rate), "heap",
-                          whole(balance->heap_rate), "mappings", whole(balance->mapped_rate),
-                          "allocator_free", whole(balance->held_free_rate), "unexplained",
-                          whole(balance->unexplained_rate));
+    json_t *rates = balance->judged ? split_object(&balance->rates) : json_null();
     return json_pack(
-        "{si sb so so so so ss? so so so so sb so so so so so}", "pid", process->pid, "attached",
-        process->attached, "name", text(process->name), "program", text(process->program),
-        "start_seconds", seconds((double)process->start_ms), "end_seconds",
+        "{si so sb so sb so so so so ss? so so so so sb so so so so so}", "pid", process->pid,
+        "ended", ending_object(&process->ending), "oom_killed", process->ending.oom_killed,
+        "charged_bytes", split_object(&balance->bytes), "attached", process->attached, "name",
+        text(process->name), "program", text(process->program), "start_seconds",
+        seconds((double)process->start_ms), "end_seconds",
         process->end_ms ? seconds((double)process->end_ms) : json_null(), "untracked",
         name_blindness(process->blind)->key, "live_bytes", whole(balance->heap), "peak_bytes",
         whole(balance->peak), "rss_bytes", whole(balance->resident), "rss_bytes_per_minute", rates,
@@ -257,9 +284,14 @@ void json_write(FILE *out, const struct analysis *analysis, const struct view_op
     if (!report)
         out_of_memory();
     json_t *suspects = json_array();
-    FOR_EACH(suspect, analysis->suspects)
-        json_array_append_new(suspects, json_pack("{so so}", "site", frame(&writer, suspect->place),
-                                                  "bytes_per_minute", whole(suspect->rate)));
+    FOR_EACH(site, analysis->sites)
+        if (site->reason->offset == OFFSET_FLAT_TOTAL)
+            json_array_append_new(suspects,
+                                  json_pack("{so so}", "site", frame(&writer, site->place),
+                                            "bytes_per_minute", whole(site->evidence.growth.rate)));
+    json_object_update_new(report,
+                           json_pack("{so so}", "charged_bytes", split_object(&analysis->bytes),
+                                     "charged_bytes_per_minute", split_object(&analysis->rates)));
     json_object_set_new(report, "suspects", suspects);
     json_t *lapses = json_array();
     FOR_EACH(lapse, analysis->profile->lapses)

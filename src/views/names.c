@@ -141,10 +141,22 @@ char *name_mark(const struct profile *profile, const struct mark *mark)
     return xasprintf("Mark at %s: %s", name_time(profile, (double)mark->time_ms).text, text);
 }
 
+struct phrase name_signal(int number)
+{
+    struct phrase phrase;
+    const char *name = sigabbrev_np(number);
+    if (name)
+        snprintf(phrase.text, sizeof phrase.text, "SIG%s", name);
+    else
+        snprintf(phrase.text, sizeof phrase.text, "signal %d", number);
+    return phrase;
+}
+
 const char *name_kind(enum kind kind)
 {
-    static const char *const names[KIND_COUNT] = {"malloc", "mmap", "thread-stack", "pool",
-                                                  "ghc-heap"};
+    static const char *const names[] = {"malloc",        "mmap",       "thread-stack",
+                                        "pool",          "ghc-heap",   "allocator-free",
+                                        "copy-on-write", "unexplained"};
     return names[kind];
 }
 

@@ -28,6 +28,9 @@ struct phrase name_sparkline(const struct site *site);
 /* "Mark at 5 min: deploy", as safe text. The caller frees it. */
 char *name_mark(const struct profile *profile, const struct mark *mark);
 
+/* "SIGKILL". */
+struct phrase name_signal(int number);
+
 const char *name_kind(enum kind kind);
 const char *name_verdict(enum verdict verdict);
 const char *name_outcome(enum outcome outcome);

@@ -68,14 +68,19 @@ void notice_confirmed(void *context, const struct analysis *analysis, const stru
 {
     (void)context;
     AUTO_FREE char *place = name_place(site_place(analysis, site), false);
-    notice("%s confirmed in %s (pid %d) after %s: %s at %s",
-           site->trend.verdict == VERDICT_LEAK ? "leak" : "growth", site->process->name,
-           site->process->pid, say_duration((double)analysis->until_ms).text,
-           say_rate(site->trend.growth.rate).text, place);
+    const struct growth *growth = &site->trend.growth;
+    double now = (double)analysis->until_ms;
+    if (site_is_proven_leak(analysis, site))
+        notice("leak confirmed in %s (pid %d) after %s: %s at %s", site->process->name,
+               site->process->pid, say_duration(now).text, say_rate(growth->end_rate).text, place);
+    else
+        notice("growing by %s for %s at %s, in %s (pid %d)", say_rate(growth->end_rate).text,
+               say_duration(now - greater(growth->began_ms, growth->changed_ms)).text, place,
+               site->process->name, site->process->pid);
 }
 
 void notice_withdrawn(void *context, const char *label)
 {
     (void)context;
-    notice("alarm withdrawn: %s has levelled off", label);
+    notice("alarm withdrawn: %s no longer grows", label);
 }

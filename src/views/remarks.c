@@ -1,5 +1,6 @@
 #include "views/remarks.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "base/units.h"
@@ -19,33 +20,53 @@ static bool any_blind(const struct analysis *analysis)
     return false;
 }
 
+/* Whether some site is in doubt because its frees may go unseen. */
+static bool any_unseen(const struct analysis *analysis)
+{
+    FOR_EACH(site, analysis->sites)
+        if (site_in_doubt(site) && site->reason->offset)
+            return true;
+    return false;
+}
+
 const struct process *remarks_main_process(const struct analysis *analysis)
 {
     if (analysis->findings.count)
         return analysis->findings.items[0].process;
     const struct balance *best = analysis->balances.items;
     FOR_EACH(balance, analysis->balances)
-        if ((ORDER(balance->grows_outside, best->grows_outside) ?: ORDER(balance->judged, best->judged)
-             ?: ORDER(balance->peak, best->peak)) > 0)
+        if ((ORDER(balance->judged, best->judged) ?: ORDER(balance->peak, best->peak)) > 0)
             best = balance;
     return best ? best->process : NULL;
 }
 
 void remarks_verdict(FILE *out, const struct analysis *analysis)
 {
-    unsigned leaks = 0;
-    FOR_EACH(site, analysis->findings)
-        leaks += site->trend.verdict == VERDICT_LEAK;
-    unsigned growing = analysis->findings.count - leaks;
-    if (leaks)
-        fprintf(out, "%u leak%s%s", leaks, leaks == 1 ? "" : "s", growing ? " and " : "");
-    if (growing)
-        fprintf(out, "%u growing site%s", growing, growing == 1 ? "" : "s");
+    static const char *const parts[] = {[PART_FREE] = "fragmentation",
+                                        [PART_COPIED] = "copy-on-write growth",
+                                        [PART_UNEXPLAINED] = "untracked growth"};
+    /* Leaks, growing sites and then the ledger's parts, each named once and the fastest first. */
+    enum { LEAKS, SITES };
+    unsigned counts[PART_COUNT] = {0}, order[PART_COUNT], sorts = 0;
+    FOR_EACH(site, analysis->findings) {
+        unsigned sort = !site->shares.count                   ? part_of_kind(site->kind)
+                        : site->trend.verdict == VERDICT_LEAK ? LEAKS
+                                                              : SITES;
+        if (!counts[sort]++)
+            order[sorts++] = sort;
+    }
+    for (unsigned i = 0; i < sorts; i++) {
+        fputs(!i ? "" : i + 1 < sorts ? ", " : " and ", out);
+        if (order[i] > SITES)
+            fputs(parts[order[i]], out);
+        else
+            fprintf(out, "%u %s%s", counts[order[i]], order[i] == LEAKS ? "leak" : "growing site",
+                    counts[order[i]] == 1 ? "" : "s");
+    }
     if (!analysis->findings.count)
-        fputs(analysis->outcome == OUTCOME_GROWING  ? "RSS grows but the heap does not"
-              : analysis->outcome == OUTCOME_STEADY ? "no leak"
+        fputs(analysis->outcome == OUTCOME_STEADY ? "no leak"
               : any_blind(analysis) || analysis_lapse(analysis) || analysis->profile->source ||
-                      analysis->suspects.count
+                      any_unseen(analysis)
                   ? "no verdict"
                   : "too early to say",
               out);
@@ -92,10 +113,10 @@ static void write_course(FILE *out, const struct analysis *analysis, const struc
 {
     const struct growth *growth = &site->trend.growth;
     fprintf(out, "%s ",
-            site->trend.verdict == VERDICT_LEAK    ? "Leaking"
-            : site->trend.by_witness               ? "Growing, to judge by RSS,"
-            : site->shares.items[0].track->ageless ? "Growing"
-                                                   : "Growing, though its blocks are replaced,");
+            site->trend.verdict == VERDICT_LEAK ? "Leaking"
+            : site->evidence.growth.rule == RULE_FLOOR && !nature_is_counted(site->evidence.nature)
+                ? "Growing, though its blocks are replaced,"
+                : "Growing");
     if (growth->began_ms <= (double)site->process->start_ms)
         fputs("from the start", out);
     else
@@ -113,14 +134,56 @@ static void write_course(FILE *out, const struct analysis *analysis, const struc
         fprintf(out, ", over %u stacks", site->shares.count);
 }
 
+/* What to try for a part of the ledger. */
+static void write_cure(FILE *out, const struct analysis *analysis, const struct site *site)
+{
+    if (site->process->blind && site->kind == KIND_UNEXPLAINED)
+        fputs("     Its heap is not tracked, so no site can be named.\n", out);
+    else if (site->kind == KIND_UNEXPLAINED)
+        fputs("     It comes from neither malloc nor a tracked mapping. Look for raw system calls, "
+              "a static\n"
+              "     table or an old block that is slowly being filled, or a deepening stack.\n",
+              out);
+    else if (site->kind == KIND_COPY_ON_WRITE)
+        fputs("     Forked processes write to pages that they shared, and each gets a copy. It "
+              "stops once all\n"
+              "     are copied. Keep counts and marks apart from the shared data (in Python, "
+              "gc.freeze).\n",
+              out);
+    else if (haskell_holds_free(analysis, site))
+        fputs("     GHC's runtime holds it free, as room to copy the heap into. +RTS -c or -F1.5 "
+              "needs less,\n"
+              "     and --disable-delayed-os-memory-return shows what it has given back.\n",
+              out);
+    else
+        fputs("     The allocator holds freed memory that it cannot return. Try "
+              "MALLOC_ARENA_MAX=2, a periodic\n"
+              "     malloc_trim(0), or jemalloc.\n",
+              out);
+    if (site->pin) {
+        AUTO_FREE char *name = name_place(&analysis->places.all.items[site->pin_place], false);
+        fprintf(out, "     It may be pinned by the small blocks that last from %s.\n", name);
+    }
+}
+
 void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct site *site)
 {
     fputs("     ", out);
     (site->hosts.count ? remarks_on_spread : write_course)(out, analysis, site);
     fputc('.', out);
-    if (site->peak > 3 * site->held)
+    const struct growth *growth = &site->trend.growth;
+    if (growth->changed_ms && !site->hosts.count)
+        fprintf(out, " It has %s to %s since %s.",
+                growth->end_rate > growth->rate ? "sped up" : "slowed",
+                name_rate(analysis->profile, growth->end_rate).text,
+                name_time(analysis->profile, growth->changed_ms).text);
+    if (site->shares.count && site->peak > 3 * site->held)
         fprintf(out, " The same code peaks at %s, which it frees.", say_bytes(site->peak).text);
     fputc('\n', out);
+    if (!site->shares.count && !equals(site->reason->name, "shared-fills"))
+        write_cure(out, analysis, site);
+    else if (!site->evidence.growth.rule)
+        fprintf(out, "     %c%s.\n", toupper(*site->reason->text), site->reason->text + 1);
     if (site->kind == KIND_MMAP && site->trend.verdict == VERDICT_LEAK &&
         site->trend.growth.blocks <= 0)
         fputs("     It maps nothing new, and fills what it has. A ring or a pool stops when it is "
@@ -128,20 +191,6 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
               out);
     if (site->script_hidden)
         fputs("     It runs under an interpreter, so the script's own line is not visible.\n", out);
-}
-
-static bool is_filling(const struct balance *balance)
-{
-    return balance->filling.bytes > 0 &&
-           (balance->unsettled || (balance->grows_outside && !balance->mostly_held_free));
-}
-
-static bool may_be_filling(const struct analysis *analysis, const struct site *site)
-{
-    FOR_EACH(balance, analysis->balances)
-        if (is_filling(balance) && balance->filling.place == site->place)
-            return true;
-    return false;
 }
 
 static void write_large(FILE *out, const struct analysis *analysis, bool full_names)
@@ -153,8 +202,7 @@ static void write_large(FILE *out, const struct analysis *analysis, bool full_na
         if (lines == MOST_LINES || site->peak < fmax(analysis->peak_bytes / 8, 1e6))
             break;
         if (site->trend.verdict == VERDICT_TOO_EARLY || site->trend.growth.rate > 0 ||
-            (site->replaces && analysis->suspects.count) || site->place == NO_PLACE ||
-            site->in_doubt || may_be_filling(analysis, site))
+            site->place == NO_PLACE || site_in_doubt(site) || site->evidence.uneven.rule)
             continue;
         AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
         fprintf(out, "Large but not growing: %s (", name);
@@ -162,7 +210,7 @@ static void write_large(FILE *out, const struct analysis *analysis, bool full_na
             fprintf(out, "peaks at %s, always freed)\n", say_bytes(site->peak).text);
         else
             fprintf(out, "holds %s, %s)\n", say_bytes(site->held).text,
-                    site->replaces                           ? "in place of older blocks"
+                    site_replaces(site)                      ? "in place of older blocks"
                     : site->trend.verdict == VERDICT_PLATEAU ? "on a plateau"
                                                              : "levelling off");
         lines++;
@@ -221,71 +269,71 @@ static void write_unjudged(FILE *out, const struct analysis *analysis)
                 count == 1 ? "" : "es");
 }
 
-/* What to try when resident memory grows and the tracked memory does not. */
-static const char *outside_cure(const struct balance *balance)
+/* A figure for each part of the ledger that has one. */
+static void write_parts(FILE *out, const struct split *split, struct phrase (*say)(double))
 {
-    if (balance->process->blind)
-        return "Its heap is not tracked, so no site can be named.";
-    if (haskell_holds_free(balance))
-        return "GHC's runtime holds it free, as room to copy the heap into. +RTS -c or -F1.5 needs "
-               "less, and --disable-delayed-os-memory-return shows what it has given back.";
-    if (balance->mostly_held_free)
-        return "The allocator holds freed memory that it cannot return (fragmentation). Try "
-               "MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";
-    return "It comes from neither malloc nor a tracked mapping. Look for raw system calls, a "
-           "static table or an old block that is slowly being filled, or a deepening stack.";
-}
-
-static void write_balance(FILE *out, const struct analysis *analysis, const struct balance *balance,
-                          bool named, bool full_names)
-{
-    AUTO_FREE char *name = safe_text(balance->process->name, false);
-    fputs("RSS", out);
-    if (named)
-        fprintf(out, " of %s (pid %d)", name, balance->process->pid);
-    fprintf(out, " is %s, and its floor moved by %s", say_bytes(balance->resident).text,
-            say_rate(balance->resident_rate).text);
-    if (!balance->process->blind && !balance->timeline.imported &&
-        fabs(balance->resident_rate) >= 1)
-        fprintf(out, ":\n  heap %s, mappings %s, free in the allocator %s, unexplained %s",
-                say_rate(balance->heap_rate).text, say_rate(balance->mapped_rate).text,
-                say_rate(balance->held_free_rate).text, say_rate(balance->unexplained_rate).text);
-    fputs(".\n", out);
-    if (is_filling(balance)) {
-        AUTO_FREE char *site =
-            name_place(&analysis->places.all.items[balance->filling.place], full_names);
-        fprintf(out,
-                "RSS grows as if the block of %s from %s were being filled. A ring stops when it "
-                "is full, and a vector goes on.\n",
-                say_bytes(balance->filling.bytes).text, site);
-    } else if (balance->grows_outside) {
-        fprintf(out, "RSS grows, and the tracked heap does not account for it. %s\n",
-                outside_cure(balance));
+    static const char *const names[PART_COUNT] = {"heap", "mappings", "free in the allocator",
+                                                  "copied on write", "unexplained"};
+    const char *before = ":\n  ";
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        if (fabs(split->parts[part]) >= 1) {
+            fprintf(out, "%s%s %s", before, names[part], say(split->parts[part]).text);
+            before = ", ";
+        }
     }
-    if (balance->minutes_left > 0)
-        fprintf(out, "At %s, the memory limit of %s is %s away.\n",
-                say_rate(balance->lasting_rate).text,
-                say_bytes((double)balance->process->memory_limit).text,
-                say_duration(balance->minutes_left * MINUTE_MS).text);
 }
 
-static int most_pressing_first(const void *one, const void *other)
+static void write_ledger(FILE *out, const struct analysis *analysis)
 {
-    const struct balance *a = one, *b = other;
-    return ORDER(b->grows_outside, a->grows_outside) ?: ORDER(b->minutes_left > 0, a->minutes_left > 0)
-        ?: ORDER(b->resident_rate, a->resident_rate) ?: ORDER(b->resident, a->resident);
+    const struct forecast *forecast = &analysis->forecast;
+    unsigned count = 0;
+    bool judged = false;
+    FOR_EACH(balance, analysis->balances) {
+        count += balance->stayed;
+        judged |= balance->stayed && balance->judged;
+    }
+    if (!judged || analysis->bytes.total <= 0 || analysis->profile->source)
+        return;
+    fputs("RSS", out);
+    if (count > 1)
+        fprintf(out, " of %u processes", count);
+    fprintf(out, " is %s, and its floor moved by %s", say_bytes(analysis->bytes.total).text,
+            say_rate(analysis->rates.total).text);
+    if (!any_blind(analysis) && fabs(analysis->rates.total) >= 1)
+        write_parts(out, &analysis->rates, say_rate);
+    fputs(".\n", out);
+    if (forecast->minutes_left <= 0)
+        return;
+    fprintf(out, "At %s, ", say_rate(forecast->rate).text);
+    if (forecast->peak > forecast->limit * TOTAL_RISE_SHARE)
+        fprintf(out, "with peaks of %s on top, ", say_bytes(forecast->peak).text);
+    fprintf(out, "the memory limit of %s is %s away.\n", say_bytes(forecast->limit).text,
+            say_duration(forecast->minutes_left * MINUTE_MS).text);
 }
 
-static void write_balances(FILE *out, const struct analysis *analysis, bool full_names)
+/* Of the processes that a signal ended: those that were killed, and the one that is named. */
+static void write_endings(FILE *out, const struct analysis *analysis)
 {
-    AUTO_FREE ARRAY(struct balance) judged = {0};
-    FOR_EACH(balance, analysis->balances)
-        if (balance->judged && balance->resident > 0)
-            PUSH(judged, *balance);
-    SORT(judged, most_pressing_first);
-    for (uint32_t i = 0; i < judged.count && i < MOST_LINES; i++)
-        if (!i || judged.items[i].grows_outside || judged.items[i].process->blind)
-            write_balance(out, analysis, &judged.items[i], judged.count > 1, full_names);
+    const struct process *named = remarks_main_process(analysis);
+    unsigned lines = 0;
+    FOR_EACH(balance, analysis->balances) {
+        const struct process *process = balance->process;
+        if (!(balance->timeline.killed ||
+              (process == named && process->ending.how == ENDING_SIGNAL)) ||
+            lines++ >= MOST_LINES)
+            continue;
+        AUTO_FREE char *name = safe_text(process->name, false);
+        fprintf(out, "%s (pid %d) was %s by %s at %s, holding %s", name, process->pid,
+                balance->timeline.killed ? "killed" : "ended",
+                process->ending.oom_killed ? "the kernel for want of memory"
+                                           : name_signal(process->ending.number).text,
+                say_duration((double)process->end_ms).text, say_bytes(balance->bytes.total).text);
+        if (balance->timeline.killed && !process->blind)
+            write_parts(out, &balance->bytes, say_bytes);
+        fputs(".\n", out);
+    }
+    if (lines > MOST_LINES)
+        fprintf(out, "Signals ended %u more.\n", lines - MOST_LINES);
 }
 
 static void write_gaps(FILE *out, const struct analysis *analysis)
@@ -303,6 +351,13 @@ static void write_gaps(FILE *out, const struct analysis *analysis)
         lost += (double)process->samples_lost;
         taken += (double)process->samples_taken;
     }
+    FOR_EACH(balance, analysis->balances) {
+        const double *gap = &balance->timeline.run_ms[balance->timeline.gap];
+        if (balance->judged && balance->timeline.gap &&
+            balance->process == remarks_main_process(analysis))
+            fprintf(out, "Nothing was recorded from %s to %s, as if heaptrend had been stopped.\n",
+                    say_duration(gap[-1]).text, say_duration(gap[0]).text);
+    }
     FOR_EACH(lapse, analysis->profile->lapses) {
         AUTO_FREE char *text = safe_text(lapse->text, false);
         if (lapse_is_in_window(analysis, lapse))
@@ -317,23 +372,8 @@ static void write_gaps(FILE *out, const struct analysis *analysis)
                 analysis->suppressed == 1 ? "" : "s");
 }
 
-static void write_suspects(FILE *out, const struct analysis *analysis, bool full_names)
-{
-    for (uint32_t i = 0; i < analysis->suspects.count && i < MOST_LINES; i++) {
-        const struct suspect *suspect = &analysis->suspects.items[i];
-        AUTO_FREE char *name = name_place(&analysis->places.all.items[suspect->place], full_names);
-        fprintf(out, "May be leaking: %s (keeps %s, but RSS does not follow)\n", name,
-                say_rate(suspect->rate).text);
-    }
-    fputs("  It leaks into the allocator's free space, or older blocks go by a way that an attach "
-          "cannot\n"
-          "  see. Stay attached for longer, or start the program under heaptrend run.\n",
-          out);
-}
-
 static void write_needs(FILE *out, const struct analysis *analysis)
 {
-    const struct profile *profile = analysis->profile;
     double paused_ms = 0;
     FOR_EACH(balance, analysis->balances) {
         const struct timeline *timeline = &balance->timeline;
@@ -344,55 +384,66 @@ static void write_needs(FILE *out, const struct analysis *analysis)
     if (paused_ms >= 1000)
         fprintf(out, "Collection was paused for %s, which does not count.\n",
                 say_duration(paused_ms).text);
-    bool judged = false, unsettled = false, counted = profile->source && profile->tracks.count;
+    bool judged = false, gap = false, counted = analysis->sites.count;
     FOR_EACH(balance, analysis->balances) {
         judged |= balance->judged;
-        unsettled |= balance->unsettled;
+        gap |= balance->judged && balance->timeline.gap;
     }
-    for (uint32_t i = 0; counted && i < profile->tracks.count; i++)
-        counted = profile->tracks.items[i]->ageless;
+    FOR_EACH(site, analysis->sites)
+        counted &= site->evidence.nature == NATURE_DUMPS;
+    if (gap)
+        return;
     if (counted && !judged)
         fprintf(out,
                 "A verdict needs %d dumps or snapshots, spread over the run: a difference may only "
                 "be a peak.\n",
-                TREND_LEAST_DUMPS);
-    else if (unsettled)
-        fputs("RSS rises steadily, and no one site accounts for it. A longer run may tell why.\n",
+                LEAST_DUMPS);
+    else if (analysis->unsettled)
+        fputs("RSS is rising at the end, and no one site accounts for it. A longer run may tell "
+              "why.\n",
               out);
     else if (judged &&
-             (double)(analysis->until_ms - analysis->from_ms) - paused_ms >= TREND_LEAST_CLEAN_MS)
+             (double)(analysis->until_ms - analysis->from_ms) - paused_ms >= LEAST_CLEAN_MS)
         fprintf(out, "Some sites have risen, but too unevenly to tell why. %s would.\n",
                 counted ? "More dumps or snapshots" : "A longer run");
     else
         fprintf(
             out,
             "A verdict needs a process that runs for %s, and for a quarter of the time shown.\n",
-            say_duration(TREND_LEAST_CLEAN_MS).text);
+            say_duration(LEAST_CLEAN_MS).text);
 }
 
 static void write_doubts(FILE *out, const struct analysis *analysis, bool full_names)
 {
     unsigned lines = 0;
     FOR_EACH(site, analysis->sites) {
-        if (!site->in_doubt || lines++ >= MOST_LINES)
+        if (!site_in_doubt(site) || lines++ >= MOST_LINES)
             continue;
         AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
-        fprintf(out, "In doubt: %s (holds %s, and its floor moved by %s)\n", name,
-                say_bytes(site->held).text, name_rate(analysis->profile, site->drift).text);
+        if (site->reason->offset == OFFSET_FLAT_TOTAL)
+            fprintf(out,
+                    "May be leaking: %s (keeps %s, but RSS does not follow)\n"
+                    "  It leaks into the allocator's free space, or older blocks go by a way that "
+                    "an attach cannot\n"
+                    "  see. Stay attached for longer, or start the program under heaptrend run.\n",
+                    name, say_rate(site->evidence.growth.rate).text);
+        else
+            fprintf(out, "In doubt: %s (holds %s, and its floor moved by %s):\n  %s.\n", name,
+                    say_bytes(site->held).text, name_rate(analysis->profile, site->drift).text,
+                    site->reason->text);
     }
 }
 
 void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
 {
+    write_endings(out, analysis);
     write_stopped(out, analysis, full_names);
     write_large(out, analysis, full_names);
     if (analysis->conclusive) {
         write_limit(out, analysis, full_names);
         write_unjudged(out, analysis);
-    } else if (analysis->suspects.count)
-        write_suspects(out, analysis, full_names);
-    else if (analysis->outcome == OUTCOME_TOO_EARLY && !any_blind(analysis) &&
-             !analysis_lapse(analysis) && !haskell_uncounted(analysis))
+    } else if (analysis->outcome == OUTCOME_TOO_EARLY && !any_unseen(analysis) &&
+               !any_blind(analysis) && !analysis_lapse(analysis) && !haskell_uncounted(analysis))
         write_needs(out, analysis);
     write_doubts(out, analysis, full_names);
     if (analysis->profile->timebase.unit)
@@ -401,7 +452,7 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
     if (analysis->hosts.count)
         remarks_on_hosts(out, analysis);
     else
-        write_balances(out, analysis, full_names);
+        write_ledger(out, analysis);
     write_gaps(out, analysis);
     const struct mark *first = analysis->profile->marks.items;
     FOR_EACH(mark, analysis->profile->marks) {

@@ -1,7 +1,7 @@
 /* The lines of source around a place. */
 #pragma once
 
-#include "findings/places.h"
+#include "causes/places.h"
 
 enum source_state {
     SOURCE_MISSING,

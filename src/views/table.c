@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "views/explain.h"
 #include "views/haskell.h"
 #include "views/names.h"
 #include "views/remarks.h"
@@ -27,7 +28,7 @@ static void write_site_name(const struct table *table, const struct analysis *an
     if (table->options->inclusive && !verdict_is_finding(site->trend.verdict))
         position = "";
     fprintf(table->out, "%s%s%s", function, *position ? " " : "", position);
-    if (site->kind != KIND_MALLOC)
+    if (site->kind != KIND_MALLOC && site->shares.count)
         fprintf(table->out, "  [%s]", name_kind(site->kind));
     fputc('\n', table->out);
 }
@@ -64,7 +65,8 @@ static void write_details(const struct table *table, const struct site *site)
             places_path(&analysis->places, share->track, &path);
             write_chain(table, &path, 0, PATH_MAX_PLACES, true);
         }
-    } else if (!haskell_write_parts(table->out, analysis, site, table->options->full_names)) {
+    } else if (site->shares.count &&
+               !haskell_write_parts(table->out, analysis, site, table->options->full_names)) {
         places_path(&analysis->places, site->shares.items[0].track, &path);
         uint32_t at = site_position(analysis, site, &path);
         if (!(site_place(analysis, site)->roles & ROLE_ENTRY))
@@ -72,6 +74,8 @@ static void write_details(const struct table *table, const struct site *site)
         remarks_on_callers(table->out, analysis, site, table->options->full_names);
     }
     remarks_on_finding(table->out, analysis, site);
+    if (table->options->explains)
+        explain_site(table->out, analysis, site);
     source_write(table->out, site_place(analysis, site), table->options->context,
                  analysis->profile->start_unix_ms);
 }
@@ -121,6 +125,8 @@ static void write_sites(const struct table *table)
         fputs(name_sparkline(site).text, table->out);
         fputs("  ", table->out);
         write_site_name(table, table->analysis, site);
+        if (options->explains && !verdict_is_finding(site->trend.verdict))
+            explain_site(table->out, table->analysis, site);
     }
     if (view_rows(options, order.count) < order.count)
         fprintf(table->out, "and %u more; --limit 0 shows all\n", order.count - options->limit);

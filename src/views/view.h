@@ -12,6 +12,7 @@ struct view_options {
     bool inclusive;   /* the sites are functions with all that they call */
     bool full_names;
     bool all_stacks;
+    bool explains;                   /* each site's evidence and reason */
     bool is_difference;              /* the window is what two snapshots differ by */
     unsigned limit;                  /* of rows; 0 for all */
     unsigned context;                /* source lines on each side of a finding's; 0 for none */

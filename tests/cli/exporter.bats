@@ -89,19 +89,19 @@ teardown_file() {
     eventually query 'heaptrend_verdict{job="runs", verdict="steady"} == 1' 'length == 2'
     query 'up{job="runs"} == 1' 'length == 3'
     query 'count_over_time(ALERTS{job="runs", alertname=~".*Leak|.*Growth"}[1h])' "length == 1 and (.[0].metric |
-        .alertname == \"HeaptrendLeak\" and .instance == \"$(address leak)\" and .function == \"remember_client\")"
+        .alertname == \"HeaptrendGrowth\" and .instance == \"$(address leak)\" and .function == \"remember_client\")"
     query 'heaptrend_growth_bytes_per_second{job="runs"}' '.[0].value[1] | tonumber | . > 200e3 and . < 300e3'
     get prometheus /api/v1/alerts | jq -r '.data.alerts[].annotations.summary' |
-        grep -E '^daemon leaks [0-9.]+MB/min at remember_client daemon.c:[0-9]+$'
+        grep -E '^daemon grows by [0-9.]+MB/min at remember_client daemon.c:[0-9]+$'
 }
 
 @test "nothing is exported before it is confirmed" {
     serve young heaptrend run -o young.ht --listen 0 daemon 600
     eventually address young
     eventually serves young '^heaptrend_growth_bytes|^heaptrend_unconfirmed_findings 1'
-    serves young '^heaptrend_unconfirmed_findings 1' || grep confirmed young.err
+    serves young '^heaptrend_unconfirmed_findings 1' || grep 'growing by' young.err
     eventually serves young '^heaptrend_growth_bytes'
-    grep 'leak confirmed' young.err
+    grep 'growing by' young.err
     # Another process, at other addresses, has the same labels.
     eventually serves leak '^heaptrend_growth_bytes'
     [[ $(serves young '^heaptrend_growth_bytes' | sed 's/}.*//') == "$(serves leak '^heaptrend_growth_bytes' | sed 's/}.*//')" ]]
@@ -153,13 +153,13 @@ teardown_file() {
 }
 
 @test "node_exporter joins two textfiles, and a run that has ended stops alerting" {
-    eventually query 'ALERTS{job="node", alertname="HeaptrendLeak"}' 'length == 1 and .[0].metric.textfile == "leak.prom"'
+    eventually query 'ALERTS{job="node", alertname="HeaptrendGrowth"}' 'length == 1 and .[0].metric.textfile == "leak.prom"'
     query 'heaptrend_running{job="node"}' 'length == 2'
     serves node '^node_textfile_scrape_error 0'
     stop leak
     grep -x 'heaptrend_running{textfile="leak.prom"} 0' collected/leak.prom
     [[ $(ls collected/leak*) == collected/leak.prom ]]
-    eventually query 'ALERTS{job="node", alertname="HeaptrendLeak"}' 'length == 0'
+    eventually query 'ALERTS{job="node", alertname="HeaptrendGrowth"}' 'length == 0'
 }
 
 @test "the program gets no socket, and none is opened unless asked for" {

@@ -1,42 +1,29 @@
 # shellcheck disable=SC2016 # the dollars in single quotes are those of jq
 load common
 
+# The recordings are those of tests/corpus/cases, and the answers here are model-labelled.
 setup_file() {
-    for mode in clean two_leaks one_object recursion cache refreshed_cache inherited_cache paused_cache \
-        idle_tail slow_teardown chunks buffer workers pool needle_by_size needle_by_depth \
-        uneven_buffer large_vector reserved last_moments rebuilt recycled reserved_under_peaks among_expiring \
-        lump displacing reloads among_random_lives dwindling mixed_sizes; do
-        record "$mode" shapes "$mode" 14
-    done
-    record late shapes late 20
-    record slow_fill shapes slow_fill 20
-    record daemon daemon 20
-    record fixed daemon 20 fixed
-    record short shapes plain 1
-    finish
+    cp "$BATS_TEST_DIRNAME"/../corpus/*.ht .
+}
+
+# says NAME PATTERN
+says() {
+    heaptrend report "$1.ht" | tee /dev/stderr | grep -E -- "$2" >/dev/null
 }
 
 @test "5 MB is found under 60 MB peaks, at its line" {
     only_finding daemon remember_client 14880000
-    line=$(grep -n 'last_client = calloc' "$BATS_TEST_DIRNAME/../programs/daemon.c" | cut -d: -f1)
-    holds ".findings[0].site.line == $line and (.peak_bytes | near(64e6; 0.2))
+    holds ".findings[0].site.line == 27 and (.peak_bytes | near(64e6; 0.2))
         and (.findings[0] | .interval[0] < .bytes_per_minute and .bytes_per_minute < .interval[1]
              and (.blocks_per_minute | near(60000; 0.2)))" report daemon.ht
-    grep -q '^heaptrend: 1 leak in daemon (pid [0-9]*), 2[0-9] s' daemon.err
-    grep -q '< accept_client daemon.c:[0-9]* < main daemon.c:' daemon.err
-    grep -q '^Large but not growing: render_report daemon.c:[0-9]* (peaks at .* MB, always freed)' daemon.err
-    [[ $(tail -1 daemon.err) == 'Recording: daemon.ht' ]]
+    says daemon '^heaptrend: 1 leak in daemon \(pid [0-9]*\), 2[0-9] s'
+    says daemon '< accept_client daemon.c:[0-9]* < main daemon.c:'
+    says daemon '^Large but not growing: render_report daemon.c:[0-9]* \(peaks at .* MB, always freed\)'
 }
 
-@test "the leak is confirmed once, before the report" {
-    head -1 daemon.err | grep -q '^heaptrend: leak confirmed in daemon .* at remember_client daemon.c:'
-    [[ $(grep -c confirmed daemon.err) == 1 ]]
-}
-
-@test "with the leak fixed, the peaks raise no alarm, and the report says what it rules out" {
+@test "with the leak fixed, the peaks are no finding, and the report says what it rules out" {
     steady fixed
-    run ! grep confirmed fixed.err
-    grep -q '^Nothing leaked faster than .*B/min' fixed.err
+    says fixed '^Nothing leaked faster than .*B/min'
     holds '.sites[] | select(.site.function == "render_report") | .verdict == "transient"' report fixed.ht
 }
 
@@ -80,8 +67,7 @@ setup_file() {
     steady paused_cache
 }
 
-@test "a cache that levels off has its alarm withdrawn, and is shown with its span" {
-    grep -A1 'leak confirmed.*cache_entry' slow_fill.err | grep -q 'alarm withdrawn: cache_entry'
+@test "a cache that levels off is shown with its span" {
     steady slow_fill
     holds '.stopped[0] | .site.function == "cache_entry" and (.stopped_seconds | near(11; 0.1))
         and (.bytes_per_minute | near(12e6; 0.2))' report slow_fill.ht
@@ -115,20 +101,18 @@ setup_file() {
 
 @test "a vector that doubles too seldom for its own floor is found by the pages that it fills" {
     only_finding large_vector double_journal 6000000
-    holds '.findings[0].live_bytes | near(4e6; 0.05)' report large_vector.ht
+    holds '.findings[0] | (.live_bytes | near(1.4e6; 0.1)) and .peak_bytes >= 4e6' report large_vector.ht
     holds '.findings == []' report --suppressions <(echo leak:double_journal) large_vector.ht
 }
 
-@test "RSS that rises steadily with no site to blame leaves no verdict" {
-    holds '.verdict == "too-early" and .findings == []' report reserved.ht
-    grep -q '^RSS rises steadily' reserved.err
+@test "RSS that creeps as a large block fills leaves that block in doubt" {
+    holds '.verdict == "too-early" and .findings == [] and [.sites[] | select(.in_doubt).reason] == ["block-may-fill"]' report reserved.ht
+    says reserved '^In doubt: reserved shapes.c'
 }
 
-@test "a large block that fills is named, even where the allocator keeps the pages of peaks" {
-    for name in reserved reserved_under_peaks; do
-        holds '.verdict != "steady" and .findings == []' report "$name.ht"
-        grep -q "^RSS grows as if the block of 64 MB from $name shapes.c:[0-9]* were being filled" "$name.err"
-    done
+@test "a large block that fills is found, even where the allocator keeps the pages of peaks" {
+    only_finding reserved_under_peaks reserved_under_peaks 24000000
+    holds '.findings[0].reason == "block-fills"' report reserved_under_peaks.ht
 }
 
 @test "a leak is found among blocks of its own stack that live for a quarter of the run" {
@@ -153,7 +137,7 @@ setup_file() {
 
 @test "a leak that long lives may hide is found or named as in doubt, and never cleared" {
     holds '.verdict != "steady"' report among_random_lives.ht
-    grep -qE '^(In doubt:|1 .*) open_session' among_random_lives.err
+    says among_random_lives '^(In doubt:|1 .*) open_session'
 }
 
 @test "one lump does not become the leak's whole life, wherever the window ends" {
@@ -172,20 +156,133 @@ setup_file() {
 }
 
 @test "a clean verdict says which processes it leaves out" {
-    grep -q '^That leaves out 7 processes' recycled.err
+    says recycled '^That leaves out 7 processes'
 }
 
-@test "a program's own pool is trended, and the header does nothing without heaptrend" {
+@test "a program's own pool is trended" {
     only_finding pool take_slot 6000000 pool
-    shapes pool 0.1
-    shapes paused_cache 0.1
 }
 
-@test "the time left is the headroom over the rate" {
-    holds '.processes[0] as $process | $process.minutes_to_limit > 0 and
-        $process.minutes_to_limit * .findings[0].bytes_per_minute < $process.memory_limit_bytes' report daemon.ht
+# reaches_limit NAME BYTES_PER_MINUTE: the machine's limit, of which little was in use
+reaches_limit() {
+    holds "[.processes[] | select(.minutes_to_limit) | .minutes_to_limit * $2 / .memory_limit_bytes] |
+        length > 0 and all(near(0.9; 0.2))" report "$1.ht"
+}
+
+@test "the time to the limit goes by what the kernel charges all workers, at the end" {
+    reaches_limit workers 18e6
+    reaches_limit untouched 24.6e6
+    reaches_limit speeds_up 60e6
+}
+
+@test "a leak that speeds up says so, holds all that piled up, and is checked as it goes now" {
+    holds '.findings[0] | (.end_bytes_per_minute | near(60e6; 0.2)) and (.changed_seconds | near(12; 0.05))
+        and (.live_bytes | near(5.2e6; 0.1))' report speeds_up.ht
+    says speeds_up 'It has sped up to .* since 12 s'
+    run -1 heaptrend check --max-rate 40MB/min speeds_up.ht
+    holds '.findings[0] | .end_bytes_per_minute == .bytes_per_minute and .changed_seconds == null' report daemon.ht
 }
 
 @test "a few chunks from changing stacks are one leak, though the exit frees them" {
     only_finding chunks add_chunk 800000
+}
+
+@test "memory outside malloc counts by what is resident" {
+    for name in mappings partial_unmap remap commit; do
+        only_finding "$name" map 98304000 mmap
+    done
+    only_finding program_break program_break 98304000 mmap
+    holds '.findings[0] | .kind == "thread-stack" and .site.function == "start_helper"' report unjoined.ht
+    for name in reservations given_back joined; do
+        steady "$name"
+    done
+}
+
+@test "memory that no code allocates is a finding, with its cure, and fails a check" {
+    only_finding raw_mappings '(not tracked)' 98304000 unexplained
+    says raw_mappings 'raw system calls'
+    only_finding fragmentation '(free in the allocator)' 1e8 allocator-free
+    says fragmentation MALLOC_ARENA_MAX
+    only_finding copied_pages '(copied on write)' 98304000 copy-on-write
+    says copied_pages '^heaptrend: copy-on-write growth in'
+    for name in raw_mappings fragmentation copied_pages; do
+        run -1 heaptrend check "$name.ht"
+    done
+}
+
+@test "uneven fragmentation comes before the small leak that pins it, and names it" {
+    holds '[.findings[].kind] == ["allocator-free", "malloc"] and .findings[0].stacks[0].frames[0].function == "keep_summary"' report holes.ht
+    says holes '^heaptrend: fragmentation and 1 leak'
+}
+
+@test "a rise to the peaks' high-water mark is no growth, nor are pages that are lazily freed" {
+    steady high_water
+    steady lazily_freed
+}
+
+@test "shared memory is found by its site" {
+    only_finding shared_frames share_frame 98304000 mmap
+}
+
+@test "workers that pile up are not cleared, though each is level" {
+    holds '.verdict == "too-early"' report idle_workers.ht
+    says idle_workers '^RSS is rising at the end'
+}
+
+@test "a surge is a finding if the process is killed in it, and in doubt if it is not" {
+    only_finding killed_in_surge expand_entity 4.8e9
+    holds '.findings[0].reason == "runaway" and .processes[0].ended == {signal: "SIGKILL"}' report killed_in_surge.ht
+    says killed_in_surge 'was killed by SIGKILL at 16 s, holding 1[12][0-9] MB'
+    holds '.verdict == "too-early" and .processes[0].ended == {status: 0}' report surge.ht
+    steady killed_at_rest
+}
+
+@test "growth that slows but goes on is a finding" {
+    holds '[.findings[] | .site.function, .reason] == ["widen_line", "rises-with-total"]' report longest_lines.ht
+}
+
+@test "blocks that outgrow the process are freed unseen, unless they are only untouched" {
+    holds '.verdict == "too-early" and [.sites[] | select(.in_doubt).reason] == ["freed-unseen"]' report freed_unseen.ht
+    only_finding untouched open_buffer 3e9
+}
+
+@test "--explain gives each site's evidence and reason" {
+    heaptrend report --explain daemon.ht >explained
+    grep -A1 'Reason: blocks-pile-up' explained | grep -q 'survivors: 15 MB/min'
+    grep -A1 ' render_report ' explained | grep -q 'Reason: frees-its-peaks'
+}
+
+@test "in every recording the parts add up, now is at most the peak, and a site at most its heap" {
+    for file in *.ht; do
+        holds 'def adds_up: . as $split | [.[]] | add - 2 * $split.total | fabs <= 5;
+            .peak_bytes as $peak | .live_bytes <= $peak
+            and all((., .processes[]) | .charged_bytes; adds_up and all(.[]; . >= 0))
+            and all(.charged_bytes_per_minute, .processes[].rss_bytes_per_minute // empty; adds_up)
+            and all(.processes[]; .live_bytes <= .peak_bytes)
+            and all(.findings[], .sites[]; .live_bytes <= .peak_bytes and .reason)
+            and all((.findings[], .sites[]) | select(.kind == "malloc" and .processes == 1); .peak_bytes <= 1.01 * $peak)
+            and all(.findings[]; .interval[0] <= .bytes_per_minute and .bytes_per_minute <= .interval[1])' \
+            report --limit 0 "$file"
+    done
+}
+
+@test "every view shows a finding that no code allocates, alone and in a fleet" {
+    for format in table json markdown csv html svg pprof folded callgrind massif dot; do
+        heaptrend report --format "$format" -o "holes.$format" holes.ht
+        heaptrend report --format "$format" -o "fleet.$format" holes.ht fragmentation.ht copied_pages.ht
+    done
+    grep -l 'free in the allocator' {holes,fleet}.{table,json,markdown,csv,html} | wc -l | grep -qx 10
+    heaptrend check --baseline fragmentation.ht fragmentation.ht
+}
+
+@test "real servers under steady load have no leak" {
+    while read -r name _; do
+        steady "$name"
+    done < <(grep ' server$' "$BATS_TEST_DIRNAME/../corpus/cases" | grep -Ev '^(haproxy|mariadb) ')
+}
+
+@test "the pools of haproxy and MariaDB, which still fill after ten minutes, are what the kernel's count bears out" {
+    for name in haproxy mariadb; do
+        holds '(.findings | length) == 1 and .findings[0].bytes_per_minute < 1.25 * .charged_bytes_per_minute.total' report "$name.ht"
+    done
 }

@@ -52,7 +52,8 @@ static double judge(const struct profile *profile)
     analysis_run(&analysis, profile, &(struct selection){.findings_only = true});
     double error = INFINITY, others = 0;
     FOR_EACH(site, analysis.findings) {
-        if (world_stack_of(profile, site->shares.items[0].track) == LEAK_STACK)
+        if (site->shares.count &&
+            world_stack_of(profile, site->shares.items[0].track) == LEAK_STACK)
             error = 100 * fabs(site->trend.growth.rate / LEAK_BYTES_PER_MINUTE - 1);
         else
             others++;

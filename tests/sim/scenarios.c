@@ -189,18 +189,18 @@ static double among_expiring(struct script *script, double count)
 }
 
 const struct scenario leaks[LEAK_COUNT] = {
-    {"steady", steady, false},
-    {"under 12x bursts", under_12x, false},
-    {"under 100x bursts", under_100x, false},
-    {"under overlapping peaks", under_overlaps, false},
-    {"staircase", staircase, false},
-    {"doubling vector", doubling, false},
-    {"onset at 0.3-0.6 T", late_onset, false},
-    {"diurnal rate", diurnal, true},
-    {"over 50 stacks", scattered, false},
-    {"blocks replaced", replaced, false},
-    {"among heavy tails", among_heavy_tails, false},
-    {"among lives of up to 0.4 T", among_expiring, false},
+    {"steady", steady, false, 99},
+    {"under 12x bursts", under_12x, false, 99},
+    {"under 100x bursts", under_100x, false, 80},
+    {"under overlapping peaks", under_overlaps, false, 95},
+    {"staircase", staircase, false, 99},
+    {"doubling vector", doubling, false, 99},
+    {"onset at 0.3-0.6 T", late_onset, false, 99},
+    {"diurnal rate", diurnal, true, 90},
+    {"over 50 stacks", scattered, false, 75},
+    {"blocks replaced", replaced, false, 70},
+    {"among heavy tails", among_heavy_tails, false, 5},
+    {"among lives of up to 0.4 T", among_expiring, false, 95},
 };
 
 double write_headline_leak(struct script *script, double count)
@@ -404,6 +404,10 @@ struct world *script_play(struct script *script, uint64_t run_ms, uint64_t fine_
     SORT(script->events, by_time);
     struct world *world = world_new(random_next(&script->random));
     struct actor *actor = world_spawn(world);
+    /* Half of the allocators give freed pages back at once, and the others never do. */
+    bool keeps_pages = random_next(&script->random) & 1;
+    AUTO_FREE double *sizes = xcalloc(script->blocks + 1, sizeof *sizes);
+    double live = 0, most = 0;
     uint32_t next = 0;
     for (uint64_t now_ms = 0; now_ms < run_ms;) {
         now_ms += world_period_ms(now_ms, fine_from_ms);
@@ -414,11 +418,19 @@ struct world *script_play(struct script *script, uint64_t run_ms, uint64_t fine_
             if (time_ns >= now_ms * 1000000)
                 break;
             world->now_ns = time_ns > world->now_ns ? time_ns : world->now_ns;
-            if (event->size == EVENT_FREE)
+            if (event->size == EVENT_FREE) {
                 actor_free(actor, event->block);
-            else
+                live -= sizes[event->block];
+            } else {
                 actor_allocate(actor, event->block, event->stack, event->size);
+                live += sizes[event->block] = (double)event->size;
+                most = greater(most, live);
+            }
         }
+        double done = (double)now_ms / (double)run_ms;
+        actor->arena_bytes = 1 + (keeps_pages ? most : live) + script->part_bytes[0] * done;
+        actor->copied_bytes = script->part_bytes[1] * done;
+        actor->raw_bytes = script->part_bytes[2] * done;
         world->now_ns = now_ms * 1000000;
         world_tick(world);
         if (look)

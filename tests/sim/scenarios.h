@@ -19,6 +19,9 @@ struct script {
     uint32_t stack;
     double size;
     bool mixed; /* sizes vary by a factor of four either way */
+    /* Bytes that the run adds evenly: free in the allocator, copied on write, by raw system calls.
+     */
+    double part_bytes[3];
 };
 
 struct scenario {
@@ -27,6 +30,7 @@ struct scenario {
     double (*write)(struct script *script, double count);
     /* Its rate varies, so its truth is what did leak in the span that a finding names. */
     bool uneven;
+    double least_recall; /* percent, for a leak of 100 blocks */
 };
 
 enum { SCORED_LEAKS = 8, LEAK_COUNT = 12, INNOCENT_COUNT = 16 };

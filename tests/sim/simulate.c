@@ -10,8 +10,10 @@
 #include "findings/analysis.h"
 #include "scenarios.h"
 #include "supervisor/alarms.h"
+#include "views/names.h"
 
 #define DAY_MS UINT64_C(86400000)
+#define PART_BYTES 100e6
 #define LEAST_BASELINE_BYTES (8 * 50e3)
 
 enum { METHODS = 1 + BASELINE_COUNT, NEIGHBOURS = WORLD_STACKS_PER_CALLER / 2 };
@@ -31,6 +33,13 @@ static void target(const char *what, double value, const char *relation, double 
     printf("%s %s: %.1f (target %s %g)\n", good ? "ok  " : "MISS", what, value, relation, bound);
     met += good;
     missed += !good;
+}
+
+/* A recall must not lie three standard errors below its target. */
+static void target_recall(const char *name, double percent, double least)
+{
+    AUTO_FREE char *what = xasprintf("recall, %s, %%", name);
+    target(what, percent, ">=", fmax(floor(least - 3 * sqrt(least * (100 - least) / runs)), 0));
 }
 
 static void tally(struct score *score, struct estimate estimate, double truth)
@@ -135,19 +144,49 @@ static void measure_leaks(void)
         printf("  %6s %6s %6s", "recall", "error", "cover");
     putchar('\n');
     struct score pool[METHODS] = {0}, thinner[METHODS] = {0};
+    double recalls[LEAK_COUNT];
     for (size_t i = 0; i < LEAK_COUNT; i++)
-        measure_leak(&leaks[i], 100, i < SCORED_LEAKS ? pool : NULL, true);
+        recalls[i] = measure_leak(&leaks[i], 100, i < SCORED_LEAKS ? pool : NULL, true);
     write_row("the first eight", pool);
     for (size_t i = 0; i < SCORED_LEAKS; i++)
         measure_leak(&leaks[i], 30, thinner, false);
     write_row("the same, of 30 blocks", thinner);
     struct scenario headline = {"5 MB under 60 MB peaks", write_headline_leak, false};
     target("5 MB under 60 MB peaks found, %", measure_leak(&headline, 1250, NULL, true), ">=", 99);
+    for (size_t i = 0; i < LEAK_COUNT; i++)
+        target_recall(leaks[i].name, recalls[i], leaks[i].least_recall);
+    target_recall("of 30 blocks", 100. * thinner[0].found / thinner[0].trials, 65);
     target("recall at 100 samples, %", 100. * pool[0].found / pool[0].trials, ">=", 95);
     target("median rate error, %", median_error(pool), "<=", 10);
     target("coverage of the 95% interval, %", 100. * pool[0].covered / pool[0].found, ">=", 93);
     release_scores(pool);
     release_scores(thinner);
+}
+
+/* One part of the ledger grows by 100 MB, beside 50 innocent stacks. */
+static void measure_parts(void)
+{
+    for (enum kind kind = KIND_ALLOCATOR_FREE; kind <= KIND_UNEXPLAINED; kind++) {
+        struct score score = {0};
+        for (uint64_t seed = first_seed; seed < first_seed + runs; seed++) {
+            struct script script = {.random = hash_mix(seed, kind)};
+            script_add_innocents(&script, 0, NEIGHBOURS);
+            script.part_bytes[kind - KIND_ALLOCATOR_FREE] = PART_BYTES;
+            uint64_t run_ms = lengths_ms[seed % COUNT_OF(lengths_ms)];
+            struct world *world = script_play(&script, run_ms, run_ms, NULL, NULL);
+            AUTO_ANALYSIS struct analysis analysis;
+            analysis_run(&analysis, world->profile, &(struct selection){.findings_only = true});
+            struct estimate estimate = {0};
+            if (analysis.findings.count == 1 && analysis.findings.items[0].kind == kind)
+                estimate = (struct estimate){true, analysis.findings.items[0].trend.growth.rate};
+            tally(&score, estimate, PART_BYTES / (double)run_ms * MINUTE_MS);
+            world_free(world);
+            free(script.events.items);
+        }
+        target_recall(name_kind(kind), 100. * score.found / runs, 90);
+        target("its median rate error, %", median_error(&score), "<=", 10);
+        free(score.errors.items);
+    }
 }
 
 static void measure_nulls(uint32_t stacks, double most_percent)
@@ -163,13 +202,15 @@ static void measure_nulls(uint32_t stacks, double most_percent)
         bool alarmed[METHODS] = {analysis.findings.count > 0};
         FOR_EACH(site, analysis.findings)
             if (getenv("SIMULATE_VERBOSE"))
-                printf("  false alarm: seed %llu, %s, verdict %d, %u stacks, %.0f blocks held, "
+                printf("  false alarm: seed %llu, %s, %s, %u stacks, %.0f blocks held, "
                        "began %.2f\n",
                        (unsigned long long)seed,
-                       innocents[world_stack_of(world->profile, site->shares.items[0].track) %
-                                 INNOCENT_COUNT]
-                           .name,
-                       site->trend.verdict, site->shares.count, site->held / 50e3,
+                       site->shares.count
+                           ? innocents[world_stack_of(world->profile, site->shares.items[0].track) %
+                                       INNOCENT_COUNT]
+                                 .name
+                           : "no site",
+                       site->reason->name, site->shares.count, site->held / 50e3,
                        site->trend.growth.began_ms / (double)run_ms);
         for (uint32_t i = 0; i < world->profile->tracks.count && !(alarmed[1] && alarmed[2]); i++) {
             struct estimate estimates[BASELINE_COUNT];
@@ -197,7 +238,8 @@ struct watch {
 static void on_confirmed(void *context, const struct analysis *analysis, const struct site *site)
 {
     struct watch *watch = context;
-    if (!watch->confirmed_ms && world_stack_of(analysis->profile, site->shares.items[0].track) == 0)
+    if (!watch->confirmed_ms && site->shares.count &&
+        world_stack_of(analysis->profile, site->shares.items[0].track) == 0)
         watch->confirmed_ms = analysis->until_ms;
 }
 
@@ -249,8 +291,10 @@ int main(int argc, char **argv)
         return 2;
     }
     first_seed = strtoull(argv[1], NULL, 10);
-    if (argc == 3 || equals(argv[3], "leaks"))
+    if (argc == 3 || equals(argv[3], "leaks")) {
         measure_leaks();
+        measure_parts();
+    }
     if (argc == 3 || equals(argv[3], "nulls")) {
         measure_nulls(200, 1);
         measure_nulls(2000, 5);

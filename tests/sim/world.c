@@ -144,6 +144,21 @@ static void name_frames(struct profile *profile)
     }
 }
 
+static struct reading exactly(double bytes)
+{
+    return (struct reading){bytes, bytes, bytes};
+}
+
+static void read_kernel(const struct actor *actor, struct gauge *gauge)
+{
+    enum { BASE_BYTES = 2000000 };
+    gauge->meters[METER_ARENAS] = exactly(actor->arena_bytes);
+    gauge->meters[METER_RESIDENT] = exactly(BASE_BYTES + actor->arena_bytes + actor->raw_bytes);
+    gauge->meters[METER_COPIED] = exactly(actor->copied_bytes);
+    gauge->meters[METER_CHARGED] =
+        exactly(gauge->meters[METER_RESIDENT].last + actor->copied_bytes);
+}
+
 void world_tick(struct world *world)
 {
     struct profile *profile = world->profile;
@@ -162,6 +177,8 @@ void world_tick(struct world *world)
         actor->process->end_ms = actor->end_ms;
         if (!collector_tick(actor->collector, &gauge))
             abort();
+        if (actor->arena_bytes > 0)
+            read_kernel(actor, &gauge);
         PUSH(actor->process->gauges, gauge);
         collector_steer(actor->collector,
                         world->budget_ppm ?: budget_sampling_ppm(now_ms, 0, count));

@@ -19,6 +19,8 @@ struct actor {
     struct sampler sampler;
     uint64_t random;
     uint64_t end_ms; /* the profile hears of it at the next tick */
+    /* Bytes that the kernel charges it, beside a fixed base. With no arenas, RSS is not read. */
+    double arena_bytes, raw_bytes, copied_bytes;
 };
 
 struct world {

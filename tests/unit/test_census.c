@@ -98,8 +98,8 @@ TEST(a_recording_gives_back_the_last_count)
 
 TEST(eight_dumps_give_a_verdict_and_fewer_do_not)
 {
-    assert_near(found_rate(plain_leak, TREND_LEAST_DUMPS, 1, 1), 6e5, 1);
-    assert_near(found_rate(plain_leak, TREND_LEAST_DUMPS - 1, 1, 1), 0, 0);
+    assert_near(found_rate(plain_leak, LEAST_DUMPS, 1, 1), 6e5, 1);
+    assert_near(found_rate(plain_leak, LEAST_DUMPS - 1, 1, 1), 0, 0);
 }
 
 TEST(ticks_between_the_counts_change_nothing)

@@ -18,10 +18,10 @@ enum { TICKS = 200, TICK_MS = 100, RUNS = 400 };
 #define SPAN_MS ((double)TICKS * TICK_MS)
 #define FULL_BYTES 5e6
 
-enum shape { LINE, SAWTOOTH, QUEUE, CACHE, FILLED, STEP, FLAT };
+enum scene_shape { LINE, SAWTOOTH, QUEUE, CACHE, FILLED, STEP, FLAT };
 
 struct scene {
-    enum shape shape;
+    enum scene_shape shape;
     double counts;   /* on average; 0 for one at each doubling, as a bare leak brings */
     double sampling; /* the bytes that a sampled block stands for, or 0 */
     bool pauses;     /* for a fifth of the run */
@@ -33,7 +33,7 @@ static double normal(unsigned short seed[3])
 }
 
 /* In units of FULL_BYTES. `time` runs from 0 to 1, and `trait`, fixed for a run, lies between. */
-static double level_of(enum shape shape, double time, double trait, double before,
+static double level_of(enum scene_shape shape, double time, double trait, double before,
                        unsigned short seed[3])
 {
     switch (shape) {
@@ -142,7 +142,7 @@ TEST(peaks_queues_and_caches_are_not)
 {
     static const double counts[] = {0, 5, 8, 24};
     double worst = 0;
-    for (enum shape shape = SAWTOOTH; shape <= FLAT; shape++)
+    for (enum scene_shape shape = SAWTOOTH; shape <= FLAT; shape++)
         for (size_t i = 0; i < COUNT_OF(counts); i++)
             for (int sampled = 0; sampled < 2; sampled++)
                 worst = fmax(worst,

@@ -1,7 +1,7 @@
 /* The fast ways to a path and to a tick, against plain ones. */
 #include "unit.h"
 
-#include "findings/places.h"
+#include "causes/places.h"
 #include "trend/timeline.h"
 
 enum { FRAMES = 600, LONGEST_CYCLE = 8 };
@@ -29,7 +29,7 @@ static void fold_plainly(const struct places *places, const struct track *track,
     for (uint32_t i = 0; i < track->depth; i++) {
         const struct route *route = &places->routes[track->frames[i]];
         for (uint32_t step = 0; step < route->count && path->length < PATH_MAX_PLACES; step++) {
-            path->places[path->length++] = route_places(places, route)[step];
+            path->places[path->length++] = places->steps.items[route->first + step];
             const uint32_t *end = path->places + path->length;
             for (size_t cycle = 1; cycle <= LONGEST_CYCLE && 2 * cycle <= path->length; cycle++) {
                 if (!memcmp(end - cycle, end - 2 * cycle, cycle * sizeof *end)) {

@@ -46,7 +46,7 @@ static void write_stacks(FILE *out, const struct document *document, const struc
 {
     const struct analysis *analysis = document->analysis;
     bool all = document->options->all_stacks;
-    for (uint32_t i = 0; i < (all ? site->shares.count : 1); i++) {
+    for (uint32_t i = 0; i < site->shares.count && (all || !i); i++) {
         struct path path;
         places_path(&analysis->places, site->shares.items[i].track, &path);
         if (all)

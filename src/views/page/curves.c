@@ -82,56 +82,30 @@ static void set_pauses(struct curves *curves, const struct grid *grid,
     }
 }
 
-/* Blocks still in use when the run ends were never freed either, but are no part of the leak. */
-static void trace_leak(double *bytes, const struct history *history, const struct growth *growth)
-{
-    const struct timeline *timeline = history->timeline;
-    double kept = 0, most = INFINITY;
-    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
-        kept += history->epochs[epoch].kept.bytes;
-        if (!epoch || timeline->run_ms[epoch - 1] <= growth->until_ms)
-            most = kept;
-        else
-            most += growth->high * (timeline->ms[epoch] - timeline->ms[epoch - 1]) / MINUTE_MS;
-        bytes[epoch] = fmin(kept, most);
-    }
-}
-
-/* The least that it holds from each moment on, until its teardown. */
-static void trace_growth(double *bytes, const struct history *history)
-{
-    uint32_t end = history_settled_end(history);
-    double least = history->epochs[end].live;
-    for (uint32_t epoch = history->timeline->last + 1; epoch--;) {
-        least = epoch <= end ? fmin(least, history->epochs[epoch].live) : least;
-        bytes[epoch] = least;
-        least = epoch <= end ? fmin(least, history->epochs[epoch].low) : least;
-    }
-}
-
 /* One process's part of a finding. False if it has none. */
 static bool set_finding(struct curves *curves, const struct grid *grid, const struct site *site,
                         const struct balance *balance)
 {
     const struct timeline *timeline = &balance->timeline;
-    __attribute__((cleanup(history_release))) struct history history = {0};
+    AUTO_HISTORY struct history history;
+    history_init(&history, timeline);
+    bool has_part = !site->shares.count && site->process == balance->process;
     FOR_EACH(share, site->shares) {
-        if (share->track->process != balance->process)
-            continue;
-        if (!history.epochs)
-            history_init(&history, timeline);
-        history_add(&history, share->track, balance->threads);
+        if (share->track->process == balance->process)
+            history_add(&history, share->track, balance->threads);
+        has_part |= share->track->process == balance->process;
     }
-    if (!history.epochs)
+    if (!has_part)
         return false;
     history_close(&history);
+    if (!site->shares.count) {
+        AUTO_LEDGER struct memory_ledger ledger =
+            memory_ledger_of(timeline, balance->process, balance->peak);
+        history_set_series(&history, ledger.parts[part_of_kind(site->kind)]);
+    }
     clear(curves);
     set_extremes(curves, grid, &history, CURVE_PEAK);
-    AUTO_FREE double *bytes = xcalloc(timeline->last + 1, sizeof *bytes);
-    if (site->trend.verdict == VERDICT_LEAK)
-        trace_leak(bytes, &history, &site->trend.growth);
-    else
-        trace_growth(bytes, &history);
+    AUTO_FREE double *bytes = history_piled(&history, &site->trend.growth, timeline->run_ms);
     for (uint32_t epoch = first_epoch(grid, timeline); epoch <= timeline->last; epoch++)
         curves->at[CURVE_GROWN][point_of(grid, timeline->origin + epoch)] = bytes[epoch];
     return true;
@@ -197,7 +171,7 @@ static void set_process(struct curves *curves, const struct grid *grid,
                         const struct balance *balance)
 {
     const struct process *process = balance->process;
-    __attribute__((cleanup(history_release))) struct history history;
+    AUTO_HISTORY struct history history;
     history_init(&history, &balance->timeline);
     clear(curves);
     history_set_meters(
@@ -216,7 +190,7 @@ static void set_process(struct curves *curves, const struct grid *grid,
     struct stretch stretch = stretch_of(grid, history.timeline);
     struct curves part;
     FOR_EACH(site, grid->analysis->findings)
-        if (set_finding(&part, grid, site, balance))
+        if (site->shares.count && set_finding(&part, grid, site, balance))
             for (uint32_t point = stretch.first; point < stretch.end; point++)
                 add(&curves->at[CURVE_GROWN][point], part.at[CURVE_GROWN][point]);
     settle_floor(curves, grid, stretch);

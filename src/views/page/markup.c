@@ -42,7 +42,7 @@ const char **markup_tones(const struct analysis *analysis, const struct stack_se
                                                     : "own";
     }
     FOR_EACH(site, analysis->findings)
-        if (stack_set_label_of(stacks, site->place) != NO_LABEL)
+        if (site->shares.count && stack_set_label_of(stacks, site->place) != NO_LABEL)
             tones[stack_set_label_of(stacks, site->place)] = "culprit";
     return tones;
 }

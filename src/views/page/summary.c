@@ -71,13 +71,12 @@ static json_t *place_object(const struct place *place, bool full_names)
                      markup_is_minor(place));
 }
 
-static json_t *place_number(struct summary *summary, uint32_t place)
+static json_t *place_number(struct summary *summary, const struct place *place)
 {
-    uint32_t ours = intern_number(&summary->place_numbers, &place, sizeof place);
+    uint32_t ours =
+        intern_number(&summary->place_numbers, &(uintptr_t){(uintptr_t)place}, sizeof(uintptr_t));
     if (ours == json_array_size(summary->places))
-        json_array_append_new(summary->places,
-                              place_object(&summary->analysis->places.all.items[place],
-                                           summary->options->full_names));
+        json_array_append_new(summary->places, place_object(place, summary->options->full_names));
     return json_integer(ours);
 }
 
@@ -88,7 +87,8 @@ static json_t *stack_object(struct summary *summary, const struct site *site,
     json_t *frames = json_array();
     places_path(&summary->analysis->places, stack->share->track, &path);
     for (uint32_t at = 0; at < path.length; at++)
-        json_array_append_new(frames, place_number(summary, path.places[at]));
+        json_array_append_new(
+            frames, place_number(summary, place_at(&summary->analysis->places, &path, at)));
     return json_pack("{so si so}", "rate", number(stack->weights.now[RANK_GROWTH]), "site",
                      site_position(summary->analysis, site, &path), "frames", frames);
 }
@@ -145,7 +145,7 @@ static json_t *finding_object(struct summary *summary, const struct site *site)
     json_t *finding = json_pack(
         "{ss ss so so so so so so so so so so so so so so si}", "verdict",
         name_verdict(site->trend.verdict), "kind", name_kind(site->kind), "place",
-        place_number(summary, site->place), "rate", number(growth->rate), "low",
+        place_number(summary, site_place(analysis, site)), "rate", number(growth->rate), "low",
         number(growth->low), "high", number(growth->high), "blocks", number(growth->blocks), "held",
         number(site->held), "fromMs", number(growth->from_ms), "untilMs", number(growth->until_ms),
         "remarks", dictated(&remarks), "source", source_object(summary, site_place(analysis, site)),
@@ -180,7 +180,7 @@ static int most_telling_first(const void *one, const void *other)
 {
     const struct balance *a = *(const struct balance *const *)one,
                          *b = *(const struct balance *const *)other;
-    return ORDER(b->lasting_rate, a->lasting_rate) ?: ORDER(b->judged, a->judged)
+    return ORDER(b->minutes_left > 0, a->minutes_left > 0) ?: ORDER(b->judged, a->judged)
            ?: ORDER(b->peak, a->peak) ?: ORDER(a, b);
 }
 

@@ -1,0 +1,93 @@
+#include "causes/candidates.h"
+
+#include "causes/closures.h"
+#include "causes/groups.h"
+#include "causes/tables.h"
+
+/* Adds the stack to the candidate of this key and kind. `numbers` counts from `first`. */
+static void enter(candidate_list *candidates, uint32_t first, struct intern *numbers, uint32_t key,
+                  uint32_t place, struct alloc_stack *stack)
+{
+    uint32_t number =
+        first + intern_number(numbers, (uint32_t[]){key, stack->kind}, 2 * sizeof key);
+    while (number >= candidates->count)
+        PUSH(*candidates, (struct candidate){.place = place});
+    stack_list *stacks = &candidates->items[number].stacks;
+    if (!stacks->count || LAST(*stacks) != stack)
+        PUSH(*stacks, stack);
+}
+
+/*
+ * A runtime maps its next arena from whichever stack has filled the last one, so those stacks say
+ * nothing of a leak. Its arenas are measured in one sum for each function that maps them.
+ */
+static void add_arenas(const struct places *places, const struct survey *survey,
+                       candidate_list *growing)
+{
+    AUTO_INTERN struct intern numbers = {0};
+    AUTO_CANDIDATES candidate_list sums = {0};
+    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + survey->stack_count;
+         stack++)
+        if (stack_is_arena(places, stack))
+            enter(&sums, 0, &numbers, places->all.items[stack->site].function, stack->site, stack);
+    AUTO_HISTORY struct history history;
+    history_init(&history, &survey->timeline);
+    FOR_EACH(sum, sums) {
+        stacks_sum(&history, survey, &sum->stacks);
+        sum->growth = evidence_growth(&history, PICKED_ALONE);
+        if (sum->growth.rule) {
+            PUSH(*growing, *sum);
+            sum->stacks.items = NULL;
+        }
+    }
+}
+
+static int fastest_first(const void *one, const void *other)
+{
+    return ORDER(((const struct candidate *)other)->growth.rate,
+                 ((const struct candidate *)one)->growth.rate);
+}
+
+candidate_list candidates_growing(const struct places *places, const struct survey *survey)
+{
+    if (!survey->judged)
+        return (candidate_list){0};
+    candidate_list growing = groups_find(places, survey);
+    groups_add_tables(places, survey, &growing);
+    add_arenas(places, survey, &growing);
+    groups_add_closures(places, survey, &growing);
+    FOR_EACH(candidate, growing)
+        FOR_EACH(stack, candidate->stacks)
+            (*stack)->claimed = true;
+    SORT(growing, fastest_first);
+    return growing;
+}
+
+void candidates_add_sites(const struct places *places, const struct survey *survey, bool inclusive,
+                          candidate_list *candidates)
+{
+    AUTO_INTERN struct intern numbers = {0};
+    uint32_t first = candidates->count;
+    /* A function goes by the first of its places, in every process. */
+    AUTO_FREE uint32_t *first_place =
+        xcalloc(inclusive ? places->function_count : 0, sizeof(uint32_t));
+    for (uint32_t i = places->all.count; inclusive && i--;)
+        first_place[places->all.items[i].function] = i;
+    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + survey->stack_count;
+         stack++) {
+        if (!inclusive && !stack->claimed)
+            enter(candidates, first, &numbers, stack->site, stack->site, stack);
+        for (uint32_t at = stack->position; inclusive && at < stack->path->length; at++) {
+            uint32_t place = first_place[place_at(places, stack->path, at)->function];
+            if (at == stack->position || !(places->all.items[place].roles & ROLE_PLUMBING))
+                enter(candidates, first, &numbers, place, place, stack);
+        }
+    }
+}
+
+void candidates_release(candidate_list *candidates)
+{
+    FOR_EACH(candidate, *candidates)
+        free(candidate->stacks.items);
+    free(candidates->items);
+}

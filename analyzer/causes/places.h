@@ -1,0 +1,85 @@
+/*
+ * Stacks as a reader sees them: inlined frames opened out, each a line of some function, and each
+ * known for what sort of code it is.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+enum role {
+    ROLE_PLUMBING = 1 << 0,    /* an allocator, its wrapper by name, a runtime or a container */
+    ROLE_SYSTEM = 1 << 1,      /* installed with the system, and so probably not the user's */
+    ROLE_ENTRY = 1 << 2,       /* main, or what starts a thread */
+    ROLE_INTERPRETER = 1 << 3, /* the loop that runs a script */
+    ROLE_START = 1 << 4,       /* _start, which says nothing */
+};
+
+struct place {
+    const struct module *module;
+    uint64_t offset;
+    struct symbol symbol;
+    uint32_t function; /* equal for the places of one function */
+    uint32_t roles;
+    bool several_calls; /* its line has more than one */
+};
+
+/* The places of one frame, innermost first, as a range of `steps`. */
+struct route {
+    uint32_t first, count;
+};
+
+/* Refers to the profile, which must not change meanwhile. */
+struct places {
+    ARRAY(struct place) all;
+    uint32_t function_count;
+    bool any_own; /* some place is the user's, as none is in a program that came with the system */
+    struct route *routes; /* by frame */
+    ARRAY(uint32_t) steps;
+};
+
+enum { PATH_MAX_PLACES = 192, NO_PLACE = UINT32_MAX };
+
+/* Innermost first, with recursion folded. */
+struct path {
+    uint32_t length;
+    uint32_t places[PATH_MAX_PLACES];
+};
+
+void places_init(struct places *places, const struct profile *profile);
+void places_release(struct places *places);
+void places_path(const struct places *places, const struct track *track, struct path *path);
+
+/* Keeps many paths, each in only the room that its length needs. All zero is empty. */
+struct paths {
+    ARRAY(uint32_t *) pages;
+    uint32_t used; /* of the last page */
+};
+
+const struct path *paths_add(struct paths *paths, const struct places *places,
+                             const struct track *track);
+void paths_release(struct paths *paths);
+
+static inline const struct place *place_at(const struct places *places, const struct path *path,
+                                           uint32_t position)
+{
+    return &places->all.items[path->places[position]];
+}
+
+/* Across a fleet's builds too. Names are interned. */
+static inline bool places_share_function(const struct place *one, const struct place *other)
+{
+    return one->function == other->function ||
+           (one->symbol.function && one->symbol.function == other->symbol.function);
+}
+
+/* The first position from this one whose place has none of the roles, or the path's length. */
+static inline uint32_t path_skip(const struct places *places, const struct path *path,
+                                 uint32_t position, uint32_t roles)
+{
+    while (position < path->length && (place_at(places, path, position)->roles & roles))
+        position++;
+    return position;
+}
+
+/* Names a place across builds, in which lines and offsets move. The caller frees it. */
+char *place_key(const struct place *place);

@@ -1,0 +1,70 @@
+/* One process's window and stacks, and the sets of those stacks that may each be one cause. */
+#pragma once
+
+#include "causes/places.h"
+#include "trend/evidence.h"
+
+/* A track, with what was measured of it alone. */
+struct alloc_stack {
+    const struct track *track;
+    const struct path *path;
+    const struct growth *growth;   /* most stacks share one that is all zero */
+    const struct outline *outline; /* likewise */
+    struct traffic traffic;
+    uint32_t site;    /* a place, or NO_PLACE */
+    uint8_t position; /* of its site in its path */
+    uint8_t kind, nature;
+    bool keeps : 1;   /* its blocks, as a leak would */
+    bool thin : 1;    /* it keeps them, but has too few for any rule */
+    bool claimed : 1; /* by a candidate that grows */
+};
+
+_Static_assert(PATH_MAX_PLACES < 1 << 8, "a position fits a byte");
+
+typedef ARRAY(struct alloc_stack *) stack_list;
+
+struct survey {
+    const struct process *process;
+    struct timeline timeline;
+    bool *threads; /* those selected; NULL for all */
+    bool lived_enough, judged;
+    double least_bytes; /* of growth that matters in its window */
+    struct alloc_stack *stacks;
+    uint32_t stack_count;
+};
+
+/* Stacks of one kind that may have one cause. */
+struct candidate {
+    stack_list stacks;
+    uint32_t place;
+    struct growth growth; /* that a rule has established, if any */
+};
+
+typedef ARRAY(struct candidate) candidate_list;
+
+/* Measures one track of the survey's. The history is only room to work in. */
+struct alloc_stack stack_of(const struct survey *survey, const struct track *track,
+                            struct history *history);
+void stack_release(struct alloc_stack *stack);
+
+/* Clears the history, and sums these stacks into it. */
+void stacks_sum(struct history *history, const struct survey *survey, const stack_list *stacks);
+
+/* The parts of a collected heap are gathered in a way of their own. */
+static inline bool stack_grows(const struct alloc_stack *stack)
+{
+    return stack->thin || (stack->growth->rule && stack->nature != NATURE_CLOSURES);
+}
+
+/* Whether it is a mapping made by a runtime or library, which hands it out in pieces of its own. */
+static inline bool stack_is_arena(const struct places *places, const struct alloc_stack *stack)
+{
+    return stack->kind == KIND_MMAP && stack->site != NO_PLACE &&
+           (places->all.items[stack->site].roles & ROLE_SYSTEM);
+}
+
+/* The parts of one object leak in equal numbers, or in a whole ratio of up to `most`. */
+bool in_step(double blocks, double other_blocks, double most);
+
+/* Whether a collected heap has grown, and was counted too seldom to tell a leak from garbage. */
+bool heap_is_uncounted(const struct timeline *timeline, const struct process *process);

@@ -1,0 +1,49 @@
+/* What the kernel charges a process or a whole run, split into parts that add up. */
+#pragma once
+
+#include "trend/history.h"
+
+enum part {
+    PART_HEAP,   /* live blocks, as far as they are resident */
+    PART_MAPPED, /* tracked mappings and thread stacks */
+    PART_FREE,   /* in the allocator or a runtime */
+    PART_COPIED, /* on write, since a fork */
+    PART_UNEXPLAINED,
+    PART_COUNT,
+};
+
+/* The last three are the kinds of finding that no code allocates, in their order. */
+static inline enum part part_of_kind(enum kind kind)
+{
+    return (enum part)(PART_FREE + kind - KIND_ALLOCATOR_FREE);
+}
+
+struct split {
+    double total, parts[PART_COUNT];
+};
+
+struct memory_ledger {
+    double *total, *beyond_arenas, *parts[PART_COUNT]; /* bytes at each of the timeline's ticks */
+    struct split bytes;                                /* at the end; no part is negative */
+    double most; /* bytes: the highest that the total, or RSS with what a fork shares, has been */
+    struct split rates; /* bytes a minute by which the floors moved */
+    struct growth rise; /* of the total, if that is more than a creep */
+    bool uneven;        /* that rise is floor_uneven_rise's */
+    bool hidden; /* that rise is of what lies beyond the arenas, whose steps hide it in the total */
+    bool within_peaks;   /* the allocator's room is no more than the heap's peaks have needed */
+    double shared_rate;  /* bytes a minute, of shared memory in any part */
+    double late_rate;    /* bytes a minute, of the floor in the second half */
+    double late_step;    /* bytes by which it ends, rising, above all before its last quarter */
+    struct growth surge; /* a rise at the very end, far beyond all that went before */
+    uint32_t surge_tick;
+};
+
+/* `peak` is the bytes of its heap's. Another profiler's own tables grow too, so its heap stands in.
+ */
+struct memory_ledger memory_ledger_of(const struct timeline *timeline,
+                                      const struct process *process, double peak);
+void memory_ledger_release(struct memory_ledger *ledger);
+#define AUTO_LEDGER __attribute__((cleanup(memory_ledger_release)))
+
+/* The growth of an exact total, if that is more than a creep. */
+struct growth ledger_rise(const struct history *total, bool *uneven);

@@ -1,0 +1,36 @@
+/* Sets one process's measured candidates against its ledger. */
+#pragma once
+
+#include "findings/offsets.h"
+
+/* Why a part of the total's rise is put down to a candidate. */
+enum claim {
+    CLAIM_NONE,
+    CLAIM_PART,     /* it is a part of the ledger that no code allocates, and rose */
+    CLAIM_SHARED,   /* likewise, and it is shared memory that other processes fill */
+    CLAIM_RISE,     /* its floor rose too */
+    CLAIM_FILLS,    /* it has the only block large enough to be filling at that rate */
+    CLAIM_MAY_FILL, /* likewise, but the block is old and the rise is small */
+    CLAIM_SURGE,    /* it took much of the surge in which the process was killed */
+};
+
+/* All that a decision rests on. */
+struct measured {
+    stack_list stacks; /* the candidate's own; none for a part of the ledger */
+    uint32_t place;
+    enum kind kind;
+    struct evidence evidence;
+    enum offset offset;
+    enum claim claim;
+    struct growth claimed;
+    const struct alloc_stack *pin; /* of free space: the stack whose blocks probably pin it */
+};
+
+typedef ARRAY(struct measured) measured_list;
+
+/*
+ * Sets the claims, and if `with_parts` adds the ledger's parts that have one. Returns whether the
+ * total is level at the end, but for what the candidates account for.
+ */
+bool reconcile(const struct survey *survey, const struct memory_ledger *ledger, bool with_parts,
+               measured_list *all);

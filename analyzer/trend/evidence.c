@@ -1,0 +1,211 @@
+#include "trend/evidence.h"
+
+#include <math.h>
+
+#include "trend/ages.h"
+
+struct growth evidence_growth(const struct history *history, enum picked picked)
+{
+    const struct timeline *timeline = history->timeline;
+    struct growth growth = {0};
+    if (!timeline->can_judge)
+        return growth;
+    AUTO_SURVIVORS struct survivors survivors;
+    survivors_init(&survivors, history);
+    bool has_ages = history->nature == NATURE_BLOCKS || history->nature == NATURE_PAGES;
+    /* A job that runs for minutes is no leak in a daemon that has run for weeks. */
+    double now = timeline_end(timeline);
+    double shortest = fmin(fmax(now / 16, SHORTEST_TRAILING_MS), ENOUGH_TRAILING_MS);
+    /* The age rule finds a late start by itself. The others need the last half and the last
+     * quarter. */
+    if (!has_ages)
+        shortest = fmin(shortest, now / 5);
+    struct window window = {timeline_start(timeline), false, picked == PICKED_POOLED};
+    do {
+        if (has_ages)
+            growth = age_rule(&survivors, window);
+        if (!growth.rule && (picked == PICKED_ALONE || !has_ages))
+            growth = floor_rule(history, window);
+        window.start_ms = (window.start_ms + now) / 2;
+        window.trailing = true;
+    } while (!growth.rule && now - window.start_ms >= shortest &&
+             timeline_is_fine(timeline, window.start_ms));
+    return growth;
+}
+
+static bool never_falls(const struct history *history, uint32_t from, uint32_t until)
+{
+    for (uint32_t epoch = from + 1; epoch <= until; epoch++)
+        if (history->epochs[epoch].low < 0.98 * history->epochs[epoch - 1].live)
+            return false;
+    return true;
+}
+
+/* Also gives the bytes by which the floor rose in the second half. */
+static enum shape shape_of(const struct history *history, double noise, double *rise)
+{
+    enum { HALF = FLOOR_STEPS / 2, TOP = FLOOR_STEPS - 1 };
+    const struct timeline *timeline = history->timeline;
+    double start = timeline_start(timeline), now = timeline_end(timeline), most = 0;
+    for (uint32_t epoch = timeline->first + 1; epoch <= timeline->last; epoch++)
+        most = greater(most, history->epochs[epoch].high);
+    /* What it held for the last quarter is no peak, though the exit has freed it. */
+    uint32_t end = history_settled_end(history);
+    for (uint32_t epoch = timeline_tick(timeline, timeline->ms[end] - (now - start) / 4) + 1;
+         epoch <= end && end < timeline->last; epoch++)
+        end = history->epochs[epoch].low > most / 4 ? end : timeline->last;
+    now = timeline->ms[end];
+    struct floors floors = floors_of(history, start, now);
+    const double *low = floors.low;
+    double tolerance = fmax(fmax(2 * noise, low[TOP] / 50), growth_least_bytes(now - start) / 4);
+    double least = low[TOP];
+    for (int j = HALF; j < TOP; j++) {
+        tolerance = fmax(tolerance, 2 * (low[j] - low[j + 1]));
+        least = fmin(least, low[j]);
+    }
+    double late = low[TOP] - low[HALF], early = low[HALF] - low[2];
+    *rise = late;
+    if (late <= tolerance)
+        return least <= most / 4 ? SHAPE_TRANSIENT : SHAPE_PLATEAU;
+    /* A few samples come unevenly, whatever they are samples of. */
+    bool is_coarse = nature_is_counted(history->nature) && fmax(late, early) < 16 * noise;
+    /* Floors hide the latest rise, which on a stack without peaks is no peak either. */
+    double top = never_falls(history, timeline->first, end) ? history->epochs[end].live : low[TOP];
+    if (!is_coarse && top - low[TOP - 3] < fmax(late, early) / 4 &&
+        (late < early || low[TOP] == low[TOP - 2]))
+        return SHAPE_LEVELLING;
+    return SHAPE_RISING;
+}
+
+static bool is_big_block(struct mass mass, double held)
+{
+    /* Its weight dominates the squares. A sample that stands for many blocks does not count. */
+    return mass.squares >= 0.64 * held * held && mass.blocks < mass.samples + 0.5;
+}
+
+static struct big_block big_block_of(const struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    uint32_t end = history_settled_end(history), birth = end;
+    double held = history->epochs[end].live;
+    while (birth && history->epochs[birth - 1].live >= 0.8 * held)
+        birth--;
+    bool found = is_big_block(history->epochs[birth].kept, held);
+    /* The exit may have freed it too young for that to count as teardown. */
+    FOR_EACH(death, history->deaths)
+        found |= death->epoch > end && is_big_block(death->mass, held);
+    if (!found || history->nature != NATURE_BLOCKS)
+        return (struct big_block){0};
+    bool is_new =
+        timeline->ms[birth] > settled_ms(timeline_start(timeline), timeline_end(timeline));
+    return (struct big_block){held, is_new, is_new && history->epochs[birth - 1].low >= held / 3};
+}
+
+/* A leak that ran throughout left survivors in the emptiest quarter, and in the middle three. */
+static void bound_by_survivors(struct evidence *evidence, const struct survivors *survivors,
+                               double noise)
+{
+    static const double spans[][2] = {
+        {0, 0.25}, {0.25, 0.5}, {0.5, 0.75}, {0.75, 1}, {0.125, 0.875}};
+    const struct history *history = survivors->history;
+    double start = timeline_start(history->timeline), width = timeline_width(history->timeline);
+    double kept_rate = INFINITY, born_bytes[COUNT_OF(spans)];
+    for (size_t i = 0; i < COUNT_OF(spans); i++) {
+        struct mass born =
+            survivors_between(survivors, start + width * spans[i][0], start + width * spans[i][1]);
+        double most = born.bytes + Z_99 * sqrt(fmax(born.squares, 0)) + UNSAMPLED_99 * noise;
+        double minutes = width / MINUTE_MS * (spans[i][1] - spans[i][0]);
+        born_bytes[i] = born.bytes;
+        evidence->ceiling = fmin(evidence->ceiling, most / minutes);
+        kept_rate = fmin(kept_rate, born.samples >= LEAST_SAMPLES ? born.bytes / minutes : 0);
+    }
+    /* A cache that fills ever more slowly has fewer in each quarter than in the one before. */
+    bool slows = born_bytes[3] < born_bytes[1] / 2;
+    if (kept_rate > 0 && !slows && history->nature == NATURE_BLOCKS &&
+        !floor_is_capped(history, start, start + width, kept_rate))
+        evidence->kept_rate = kept_rate;
+}
+
+static void describe(struct evidence *evidence, const struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    AUTO_SURVIVORS struct survivors survivors;
+    survivors_init(&survivors, history);
+    double noise =
+        history_noise(history, settled_ms(timeline_start(timeline), timeline_end(timeline)));
+    double rise, minutes = timeline_width(timeline) / MINUTE_MS;
+    evidence->shape = shape_of(history, noise, &rise);
+    evidence->block = big_block_of(history);
+    bound_by_survivors(evidence, &survivors, noise);
+    /* Survivors bound neither reused pages, nor counts, nor a buffer that is replaced as it grows.
+     */
+    if (history->nature != NATURE_BLOCKS || evidence->shape == SHAPE_RISING)
+        evidence->ceiling = fmax(evidence->ceiling, 2 * evidence->drift);
+    if (evidence->shape == SHAPE_RISING)
+        evidence->ceiling = fmax(evidence->ceiling, rise / minutes);
+    if (evidence->block.is_new && evidence->shape != SHAPE_TRANSIENT)
+        evidence->ceiling = fmax(evidence->ceiling, evidence->block.bytes / minutes);
+    if (evidence->growth.rule || evidence->live + evidence->drift <= 0)
+        return;
+    if (!nature_is_counted(history->nature))
+        evidence->past = age_rule_past(&survivors);
+    if (!evidence->past.rule)
+        evidence->uneven = floor_uneven_rise(history);
+}
+
+static void trace(struct evidence *evidence, const struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    AUTO_FREE double *piled = history_piled(history, &evidence->growth, timeline->ms);
+    uint32_t epoch = timeline->first + 1, settled = history_settled_end(history);
+    for (int point = 0; point < SERIES_POINTS; point++) {
+        uint32_t end = point + 1 == SERIES_POINTS
+                           ? timeline->last
+                           : timeline_tick(timeline, timeline_start(timeline) +
+                                                         timeline_width(timeline) * (point + 1) /
+                                                             SERIES_POINTS);
+        double low = history->epochs[end < settled ? end : settled].live;
+        for (; epoch <= end; epoch++) {
+            const struct moment *moment = &history->epochs[epoch];
+            low = epoch <= settled ? lesser(low, moment->low) : low;
+            evidence->peak = greater(evidence->peak, moment->high);
+            evidence->allocated += moment->allocated_bytes;
+            evidence->touched += lesser(moment->kept.bytes, moment->kept.blocks * SMALL_PAGE_BYTES);
+        }
+        evidence->floors[point] = low;
+        evidence->piled[point] = piled[end];
+    }
+}
+
+/* Too few dumps for a verdict still differ from one another. */
+static double plain_slope(const struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    uint32_t first = timeline->first ?: 1;
+    if (!timeline->imported || first >= timeline->last ||
+        timeline->ms[first] >= timeline_end(timeline))
+        return 0;
+    return (history->epochs[timeline->last].live - history->epochs[first].live) /
+           (timeline_end(timeline) - timeline->ms[first]) * MINUTE_MS;
+}
+
+struct evidence evidence_of(const struct history *history, struct growth growth,
+                            uint32_t surge_tick)
+{
+    const struct timeline *timeline = history->timeline;
+    double live = history->epochs[timeline->last].live;
+    struct evidence evidence = {
+        .nature = history->nature,
+        .growth = growth,
+        .drift = timeline->can_judge ? floor_drift(history).rate : plain_slope(history),
+        .ceiling = INFINITY,
+        .lost_share = NAN,
+        .live = live,
+        .change = live - (timeline->first ? history->epochs[timeline->first].live : 0),
+        .surge = live - history->epochs[surge_tick].live,
+    };
+    trace(&evidence, history);
+    if (timeline->can_judge)
+        describe(&evidence, history);
+    return evidence;
+}
