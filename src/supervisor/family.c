@@ -184,11 +184,12 @@ static void enrol_when_due(struct family *family, struct follower *follower, uin
 {
     bool is_root = follower->pid == family->root;
     bool has_spoken = follower->segment || (follower->said && follower->said != BLIND_BUSY);
+    if (follower->process)
+        return;
     /* One that has ended unheard was too brief to matter, unless it names the run. */
-    bool is_due = follower->end_ms ? is_root
-                                   : now_ms >= follower->start_ms + PATIENCE_MS ||
-                                         (is_root && family->root_is_blind);
-    if (follower->process || !(has_spoken || is_due))
+    bool is_due = has_spoken || (is_root && (follower->end_ms || family->root_is_blind));
+    if (!is_due && (follower->end_ms || now_ms < follower->start_ms + PATIENCE_MS ||
+                    follower_is_starting(follower)))
         return;
     follower_enrol(follower, is_root ? family->root_program : "");
     follower->charge.is_forked =

@@ -17,6 +17,8 @@
 
 enum {
     LIMIT_PERIOD_MS = 60000,
+    /* Enough for the loader to reach the tracker. */
+    START_CPU_NS = 100000000,
     /* GHC's runtime has shown itself by now, if it is going to. */
     RUNTIME_PATIENCE_MS = 1000,
     /* Tracing a Haskell heap gets this many times the share for asking the kernel. */
@@ -196,10 +198,20 @@ void follower_enrol(struct follower *follower, const char *program)
     follower->residency = residency_new(run->profile, follower->collector, segment);
 }
 
-static void measure_cpu(struct follower *follower, uint64_t epoch_ms)
+static uint64_t cpu_ns_of(const struct follower *follower)
 {
     clockid_t clock;
-    uint64_t cpu_ns = clock_getcpuclockid(follower->pid, &clock) == 0 ? clock_ns(clock) : 0;
+    return clock_getcpuclockid(follower->pid, &clock) == 0 ? clock_ns(clock) : 0;
+}
+
+bool follower_is_starting(const struct follower *follower)
+{
+    return procfs_status(follower->pid).is_working && cpu_ns_of(follower) < START_CPU_NS;
+}
+
+static void measure_cpu(struct follower *follower, uint64_t epoch_ms)
+{
+    uint64_t cpu_ns = cpu_ns_of(follower);
     follower->cpu_share = cpu_ns > follower->cpu_ns
                               ? (double)(cpu_ns - follower->cpu_ns) / 1e6 / (double)epoch_ms
                               : 0;

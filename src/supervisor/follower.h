@@ -60,6 +60,9 @@ void follower_enrol(struct follower *follower, const char *program);
 /* Accounts for the profile's latest epoch. `spare_share` of a core may go on asking the kernel. */
 void follower_tick(struct follower *follower, double spare_share);
 
+/* Whether it has not yet had the time on a core to check in, as on a busy machine. */
+bool follower_is_starting(const struct follower *follower);
+
 /* Stores how it ended, from a status as wait gives it. */
 void follower_set_ending(struct follower *follower, int wait_status);
 

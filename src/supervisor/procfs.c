@@ -83,6 +83,7 @@ struct status procfs_status(pid_t pid)
     struct status status = {
         /* A main thread that has called pthread_exit reads as a zombie too. */
         .alive = !contains(text, "\nState:\tZ") || procfs_field(text, "Threads:") > 1,
+        .is_working = contains(text, "\nState:\tR") || contains(text, "\nState:\tD"),
         .parent = (pid_t)procfs_field(text, "PPid:"),
         .has_memory = contains(text, "\nRssAnon:"),
         .anonymous_bytes = (procfs_field(text, "RssAnon:") + procfs_field(text, "VmSwap:")) * 1024,

@@ -10,7 +10,8 @@
 #include "base/base.h"
 
 struct status {
-    bool alive; /* neither a zombie nor gone */
+    bool alive;      /* neither a zombie nor gone */
+    bool is_working; /* running, or waiting for a core or a disk */
     pid_t parent;
     char name[16];
     bool has_memory;          /* false once it is exiting */
