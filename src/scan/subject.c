@@ -1,0 +1,62 @@
+#include "scan/subject.h"
+
+#include <unistd.h>
+
+const struct mapping *subject_mapping(const struct subject *subject, uint64_t address)
+{
+    uint32_t low = 0, high = subject->mappings.all.count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        const struct mapping *mapping = &subject->mappings.all.items[middle];
+        if (address < mapping->start)
+            high = middle;
+        else if (address >= mapping->end)
+            low = middle + 1;
+        else
+            return mapping;
+    }
+    return NULL;
+}
+
+/* A fork does not copy the page tables of a shared mapping, so the copy seems not to use it. */
+static const struct subject_files *files_for(const struct subject *subject, uint64_t address)
+{
+    FOR_EACH(unforked, subject->unforked)
+        if (address >= unforked->start && address < unforked->end)
+            return &subject->live;
+    const struct mapping *mapping = subject_mapping(subject, address);
+    return mapping && mapping->shared ? &subject->live : &subject->files;
+}
+
+bool subject_read(const struct subject *subject, uint64_t address, void *into, size_t size)
+{
+    return pread(files_for(subject, address)->memory, into, size, (off_t)address) == (ssize_t)size;
+}
+
+uint64_t subject_word(const struct subject *subject, uint64_t address)
+{
+    uint64_t word;
+    return subject_read(subject, address, &word, sizeof word) ? word : 0;
+}
+
+bool subject_written(const struct subject *subject, uint64_t address, size_t count, bool *written)
+{
+    enum { GUARD = 58, OF_FILE = 61, SWAPPED = 62, PRESENT = 63 }; /* bits of a pagemap entry */
+    const struct mapping *mapping = subject_mapping(subject, address);
+    if (!mapping)
+        return false;
+    int pagemap = files_for(subject, address)->pagemap;
+    uint64_t entries[1024];
+    for (size_t done = 0; done < count; done += COUNT_OF(entries)) {
+        size_t now = count - done < COUNT_OF(entries) ? count - done : COUNT_OF(entries);
+        off_t offset = (off_t)((address / SUBJECT_PAGE + done) * sizeof *entries);
+        if (pread(pagemap, entries, now * sizeof *entries, offset) !=
+            (ssize_t)(now * sizeof *entries))
+            return false;
+        for (size_t i = 0; i < now; i++)
+            written[done + i] = (entries[i] >> PRESENT & 1 || entries[i] >> SWAPPED & 1) &&
+                                !(entries[i] >> GUARD & 1) &&
+                                (mapping->shared || !(entries[i] >> OF_FILE & 1));
+    }
+    return true;
+}

@@ -1,0 +1,65 @@
+/* What a scan is given, and the reader of the target's memory. The caller owns all of it. */
+#pragma once
+
+#include "supervisor/procfs.h"
+
+enum { SUBJECT_PAGE = 4096, SUBJECT_REGISTERS = 33, SUBJECT_VECTOR_WORDS = 256 };
+
+struct stretch {
+    uint64_t start, end;
+};
+
+typedef ARRAY(struct stretch) stretch_list;
+
+/* /proc/PID/mem and /proc/PID/pagemap. process_vm_readv would unshare a copy's pages. */
+struct subject_files {
+    int memory, pagemap;
+};
+
+struct subject_thread {
+    pid_t tid;
+    uint64_t stack_pointer; /* 0 if unknown; its whole stack is then a mapping like any other */
+    uint64_t thread_pointer;
+    uint64_t registers[SUBJECT_REGISTERS];  /* by DWARF's numbers; on x86-64, 16 is the pc */
+    uint64_t vectors[SUBJECT_VECTOR_WORDS]; /* in any order; a copy may be passing through them */
+};
+
+/* A block from malloc or its like: neither a mapping nor a piece of a pool. */
+struct subject_sample {
+    uint64_t address;
+    uint64_t size; /* usable, exactly */
+};
+
+struct subject {
+    struct subject_files files; /* of the copy if it is frozen, or else the same as `live` */
+    struct subject_files live;  /* serves shared mappings and `unforked` */
+    bool frozen;
+    struct mappings mappings; /* of the live process, as of the copy; "maps" is enough */
+    ARRAY(struct subject_thread) threads;
+    ARRAY(struct subject_sample) samples; /* in any order */
+    ARRAY(uint64_t) kernel_words;         /* what the kernel keeps for it, such as epoll's data */
+    stretch_list left_out;                /* the tracker's own memory; in any order */
+    stretch_list unforked;                /* MADV_DONTFORK and MADV_WIPEONFORK; whole mappings */
+    uint64_t most_bytes;                  /* that the scan may allocate */
+    /* Asked every few milliseconds of work, on the scan's thread. It may be NULL. */
+    bool (*must_stop)(void *context);
+    void *context;
+};
+
+/* The mapping that has this address, or NULL. */
+const struct mapping *subject_mapping(const struct subject *subject, uint64_t address);
+
+/* All of it or false. It must not run from a mapping that the copy has into one that it lacks. */
+MUST_CHECK bool subject_read(const struct subject *subject, uint64_t address, void *into,
+                             size_t size);
+
+/* 0 if it cannot be read. */
+uint64_t subject_word(const struct subject *subject, uint64_t address);
+
+/*
+ * Sets one flag for each of `count` pages of one mapping: whether the process may have written to
+ * it. The others hold zeros or a file's bytes, and reading them could cost memory or wait for a
+ * disk.
+ */
+MUST_CHECK bool subject_written(const struct subject *subject, uint64_t address, size_t count,
+                                bool *written);
