@@ -1,4 +1,7 @@
-/* Notices a seccomp filter being installed, so that no child checks in from behind it. */
+/*
+ * Notices a seccomp filter being installed, so that no child checks in from behind it; and a
+ * process becoming a subreaper, so that it is not handed a scan's copy.
+ */
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
@@ -30,11 +33,20 @@ static COLD long install_filter(long number, long a, long b, long c, long d, lon
     return result;
 }
 
+static COLD void note_subreaper(void)
+{
+    struct segment *segment = tracker_segment();
+    if (segment)
+        store_relaxed(&segment->adopts_orphans, 1);
+}
+
 EXPORT int wrap_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
 int wrap_prctl(int option, long a, long b, long c, long d)
 {
     if (option == PR_SET_SECCOMP)
         return (int)install_filter(SYS_prctl, option, a, b, c, d);
+    if (option == PR_SET_CHILD_SUBREAPER && a)
+        note_subreaper();
     return NEXT(prctl)(option, a, b, c, d);
 }
 

@@ -32,6 +32,8 @@ static const struct spec {
     {"duration", 0, "DURATION", FOR_ATTACH, FIELD(duration),
      "stop after this long, and not at Ctrl-C"},
     {"paused", 0, NULL, FOR_RUN, FIELD(paused), "collect nothing until heaptrend resume"},
+    {"no-scan", 0, NULL, FOR_RECORDERS, FIELD(no_scan),
+     "never pause it to find what holds its blocks"},
     {"listen", 0, "[HOST:]PORT", FOR_RECORDERS, FIELD(listen),
      "serve /metrics and /debug/pprof/heap (on loopback)"},
     {"textfile", 0, "FILE", FOR_RECORDERS, FIELD(textfile),

@@ -13,6 +13,7 @@ enum {
     FOR_ATTACH = 1 << 5,
     FOR_TOP = 1 << 6,
     FOR_CONTROL = 1 << 7,
+    FOR_WHY = 1 << 8,
 };
 
 typedef ARRAY(const char *) word_list;
@@ -26,7 +27,7 @@ struct settings {
     const char *max_rate, *baseline;
     const char *duration, *listen, *textfile, *force_gc;
     word_list suppressions, debug_folders;
-    bool detach, paused, total, full_names, stacks, debuginfod, help;
+    bool detach, paused, no_scan, total, full_names, stacks, debuginfod, help;
     char **operands; /* ends with NULL */
     size_t operand_count;
 };

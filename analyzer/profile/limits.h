@@ -22,6 +22,9 @@
     X(HISTORIES, 25000000, "25 million histories")                                                 \
     X(COHORTS, 32000000, "32 million cohorts")                                                     \
     X(MARKS, 1000000, "1 million marks")                                                           \
+    X(PATHS, 250000, "250,000 paths of holders")                                                   \
+    X(SCANS, 1000000, "1 million scans")                                                           \
+    X(PORTIONS, 8000000, "8 million portions")                                                     \
     X(PROCESS_TICKS, 112000000, "112 million for processes times ticks")                           \
     X(TRACK_TICKS, 2000000000, "2 billion for stacks times ticks")
 

@@ -29,6 +29,8 @@ void profile_free(struct profile *profile)
     free(profile->tracks.items);
     free(profile->marks.items);
     free(profile->lapses.items);
+    free(profile->paths.items);
+    intern_free(&profile->path_numbers);
     index_free(&profile->track_numbers);
     intern_free(&profile->texts);
     intern_free(&profile->module_numbers);
@@ -80,6 +82,23 @@ uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset
     if (number == profile->frames.count)
         PUSH(profile->frames, (struct frame){.module = module, .offset = offset});
     return number;
+}
+
+uint32_t profile_path(struct profile *profile, const struct holder_path *path)
+{
+    if (!path->count)
+        return 0;
+    /* A key has no padding, and nothing beyond the last step. */
+    struct holder_path key;
+    memset(&key, 0, sizeof key);
+    key.count = path->count;
+    key.is_cycle = path->is_cycle;
+    key.is_vague = path->is_vague;
+    memcpy(key.steps, path->steps, path->count * sizeof *path->steps);
+    uint32_t number = intern_number(&profile->path_numbers, &key, sizeof key);
+    if (number == profile->paths.count)
+        PUSH(profile->paths, key);
+    return number + 1;
 }
 
 struct track *profile_add_track(struct profile *profile, struct process *process, enum kind kind,
@@ -186,6 +205,7 @@ void profile_remove(struct profile *profile, bool (*drop_process)(const struct p
         free(track->alive.items);
         free(track->dead.items);
         free(track->levels.items);
+        free(track->portions.items);
         free(track);
     }
     if (kept < profile->tracks.count)
@@ -202,6 +222,9 @@ void profile_remove(struct profile *profile, bool (*drop_process)(const struct p
         free(process->threads.items);
         free(process->gauges.items);
         free(process->outflows.items);
+        FOR_EACH(scan, process->scans)
+            free(scan->heap.items);
+        free(process->scans.items);
         free(process);
     }
     profile->processes.count = kept;

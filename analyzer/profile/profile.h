@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/intern.h"
+#include "profile/holder_path.h"
 
 enum {
     PROFILE_MAX_TICKS = 60000,
@@ -138,6 +139,32 @@ struct ending {
     bool oom_killed; /* its cgroup recorded a kill for want of memory */
 };
 
+/* Sampled blocks of which one scan found the same. profile/kept.h sums them. */
+struct portion {
+    uint64_t time_ms;  /* the scan's; or of the tick that saw the free */
+    uint64_t birth_ms; /* within their epoch of birth; 0 if before tracking */
+    double bytes;
+    uint32_t samples;
+    uint32_t path; /* 1 + its number in the profile, or 0 for none */
+    /* Stored. PORTION_FREED has no blocks: it says that one which was called lost has been freed.
+     */
+    enum portion_state { PORTION_HELD, PORTION_LOST, PORTION_FREED, PORTION_STATE_COUNT } state;
+    bool certain; /* as the scan is */
+};
+
+typedef ARRAY(struct portion) portion_list;
+
+/* One search of a process's memory for the pointers to its blocks. */
+struct scan {
+    uint64_t time_ms;  /* of the tick at which its results came */
+    uint64_t began_ms; /* of the tick whose samples it examined */
+    bool examined;
+    bool certain;        /* it was of a frozen copy */
+    const char *trouble; /* a clause that says why it is not one of those, or NULL */
+    uint64_t pause_us, took_ms, peak_bytes; /* the longest pause, and the scan's own memory */
+    portion_list heap;                      /* of all blocks, sampled or not, if it was asked for */
+};
+
 struct process {
     int32_t pid, parent_pid;
     const char *name, *program;
@@ -152,10 +179,11 @@ struct process {
     bool attached;                  /* its heap meter lacks the blocks from before tracking began */
     bool counts_outflow;            /* since an attach, a fork or a pause */
     ARRAY(struct outflow) outflows; /* by epoch */
+    ARRAY(struct scan) scans;
     ARRAY(struct track *) tracks;
     uint32_t index;
     struct process_saved {
-        uint32_t threads, gauges, outflows;
+        uint32_t threads, gauges, outflows, scans;
     } saved; /* how many of each the recording holds already */
 };
 
@@ -164,9 +192,10 @@ struct track {
     ARRAY(struct cohort) alive; /* by birth, then thread */
     ARRAY(struct cohort) dead;
     ARRAY(struct level) levels; /* by epoch */
+    portion_list portions;      /* by time */
     uint32_t forgotten;         /* up to this epoch only the survivors and the lifetimes are kept */
     struct track_saved {
-        uint32_t alive, dead, levels;
+        uint32_t alive, dead, levels, portions;
     } saved;
     bool unsaved;
     bool ageless; /* made by a census: its cohorts only trace its series */
@@ -212,7 +241,8 @@ struct profile {
     ARRAY(struct track *) tracks;
     ARRAY(struct mark) marks;
     ARRAY(struct lapse) lapses; /* one for each text */
-    struct intern texts, module_numbers, frame_numbers;
+    ARRAY(struct holder_path) paths;
+    struct intern texts, module_numbers, frame_numbers, path_numbers;
     struct index track_numbers; /* may lag behind `tracks` */
 };
 
@@ -267,6 +297,9 @@ uint32_t profile_module(struct profile *profile, const char *path, const uint8_t
 uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset);
 struct track *profile_track(struct profile *profile, struct process *process, enum kind kind,
                             const uint32_t *frames, uint32_t depth);
+
+/* The same, as a portion refers to it. Its texts must be the profile's. */
+uint32_t profile_path(struct profile *profile, const struct holder_path *path);
 
 /* Does not look for it first. A profile that has one stack twice must not be saved. */
 struct track *profile_add_track(struct profile *profile, struct process *process, enum kind kind,

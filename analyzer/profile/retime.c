@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "profile/kept.h"
+
 enum {
     MAX_TICKS = 448,
     /* An epoch is at most this fraction of the run, and this fraction of its own age. */
@@ -27,7 +29,8 @@ static double bare_bytes(const struct track *track)
 static double full_bytes(const struct track *track)
 {
     return bare_bytes(track) + (double)(track->dead.room * sizeof(struct cohort) +
-                                        track->levels.room * sizeof(struct level));
+                                        track->levels.room * sizeof(struct level) +
+                                        track->portions.room * sizeof(struct portion));
 }
 
 static double total_bytes(const struct profile *profile)
@@ -69,6 +72,7 @@ static void tidy_track(struct track *track)
     SHRINK(track->alive);
     SHRINK(track->dead);
     SHRINK(track->levels);
+    SHRINK(track->portions);
     track->saved = (struct track_saved){0};
 }
 
@@ -196,7 +200,8 @@ static bool is_brief(const struct process *process, void *context)
 static bool is_empty(const struct track *track, void *context)
 {
     (void)context;
-    return !track->alive.count && !track->dead.count && !track->levels.count;
+    return !track->alive.count && !track->dead.count && !track->levels.count &&
+           !track->portions.count;
 }
 
 /* Keeps what the age rule needs: the survivors, and one cohort for each length of life. */
@@ -210,7 +215,7 @@ static void forget(struct track *track, uint32_t last, bool wholly)
     if (wholly || !track->alive.count)
         track->dead.count = 0;
     if (wholly)
-        track->alive.count = 0;
+        track->alive.count = track->portions.count = 0;
     track->forgotten = last;
     tidy_track(track);
 }
@@ -255,6 +260,7 @@ void profile_coarsen(struct profile *profile)
     AUTO_FREE double *live = xcalloc(last + 1, sizeof *live);
     double brief_ms = fmin(BRIEF_LIFETIME_MS, (double)LAST(profile->ticks) / 256);
     choose_ticks(profile, renumbered);
+    kept_thin(profile);
     FOR_EACH(process, profile->processes) {
         merge_gauges(*process, renumbered);
         merge_outflows(*process, renumbered);
@@ -301,6 +307,7 @@ void profile_cut(struct profile *profile, uint32_t last_tick)
     uint64_t now_ms = profile->ticks.items[last_tick];
     profile->finished &= last_tick == profile_last_tick(profile);
     profile->ticks.count = last_tick + 1;
+    kept_cut(profile);
     FOR_EACH(track, profile->tracks)
         cut_track(*track, last_tick);
     FOR_EACH(each, profile->processes) {

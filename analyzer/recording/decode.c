@@ -304,6 +304,78 @@ static void read_lapse(struct cursor *cursor, struct profile *profile)
     profile_add_lapse(profile, lapse);
 }
 
+static void read_path(struct cursor *cursor, struct profile *profile)
+{
+    struct holder_path path = {0};
+    path.is_cycle = get(cursor);
+    path.is_vague = get(cursor);
+    path.count = (uint32_t)get_below(cursor, HOLDER_MAX_STEPS + 1, "a path is too long");
+    for (struct holder_step *step = path.steps; step < path.steps + path.count; step++) {
+        uint64_t kind = get(cursor);
+        step->kind = kind < STEP_KIND_COUNT ? (enum step_kind)kind : STEP_OBJECT;
+        step->name = get_optional_text(cursor, profile);
+        step->function = get_optional_text(cursor, profile);
+        step->file = get_optional_text(cursor, profile);
+        step->line = (uint32_t)get(cursor);
+    }
+    uint32_t expected = profile->paths.count + 1;
+    if (profile_path(profile, &path) != expected)
+        refuse(cursor, "a path is empty, or is defined twice");
+}
+
+/* Returns their time. */
+static uint64_t get_portions(struct cursor *cursor, const struct profile *profile,
+                             portion_list *portions)
+{
+    uint64_t count = get(cursor);
+    struct portion portion = {
+        .time_ms = get_below(cursor, LAST(profile->ticks) + 1, "a scan lies in the future")};
+    for (; count && !cursor->fault; count--) {
+        portion.state = get_below(cursor, PORTION_STATE_COUNT, "a scan's result is unknown");
+        portion.certain = get(cursor);
+        portion.path =
+            (uint32_t)get_below(cursor, profile->paths.count + 1, "a path is not defined");
+        portion.birth_ms = get_below(cursor, portion.time_ms + 1, "a time is out of range");
+        portion.samples = (uint32_t)get(cursor);
+        portion.bytes = (double)get(cursor);
+        PUSH(*portions, portion);
+    }
+    return portion.time_ms;
+}
+
+static void read_scan(struct cursor *cursor, struct profile *profile)
+{
+    struct scan scan = {0};
+    scan.time_ms = get_portions(cursor, profile, &scan.heap);
+    struct process *process = get_process(cursor, profile);
+    scan.began_ms = get_below(cursor, scan.time_ms + 1, "a time is out of range");
+    uint64_t grade = get(cursor);
+    scan.examined = grade >= 1;
+    scan.certain = grade >= 2;
+    scan.trouble = get_optional_text(cursor, profile);
+    scan.pause_us = get(cursor);
+    scan.took_ms = get(cursor);
+    scan.peak_bytes = get(cursor);
+    if (process)
+        PUSH(process->scans, scan);
+    else
+        free(scan.heap.items);
+}
+
+static void read_portions(struct cursor *cursor, struct profile *profile)
+{
+    AUTO_FREE portion_list portions = {0};
+    uint64_t time_ms = get_portions(cursor, profile, &portions);
+    uint64_t number = get_below(cursor, profile->tracks.count, "a track is not defined");
+    if (cursor->fault)
+        return;
+    struct track *track = profile->tracks.items[number];
+    if (track->portions.count && LAST(track->portions).time_ms > time_ms)
+        refuse(cursor, "a scan is out of place");
+    FOR_EACH(portion, portions)
+        PUSH(track->portions, *portion);
+}
+
 static void read_end(struct cursor *cursor, struct profile *profile)
 {
     (void)cursor;
@@ -316,6 +388,7 @@ static void (*const readers[RECORD_COUNT])(struct cursor *, struct profile *) = 
     [RECORD_FRAME] = read_frame,   [RECORD_NAMES] = read_names,   [RECORD_PROCESS] = read_process,
     [RECORD_STATUS] = read_status, [RECORD_THREAD] = read_thread, [RECORD_TRACK] = read_track,
     [RECORD_MARK] = read_mark,     [RECORD_END] = read_end,       [RECORD_LAPSE] = read_lapse,
+    [RECORD_PATH] = read_path,     [RECORD_SCAN] = read_scan,     [RECORD_PORTIONS] = read_portions,
 };
 
 static void pass_over(struct cursor *cursor, uint64_t numbers)
@@ -340,6 +413,8 @@ static void count_record(uint64_t *of, uint64_t type, struct cursor *record)
     of[LIMIT_PROCESSES] += type == RECORD_PROCESS;
     of[LIMIT_THREADS] += type == RECORD_THREAD;
     of[LIMIT_MARKS] += type == RECORD_MARK || type == RECORD_LAPSE;
+    of[LIMIT_PATHS] += type == RECORD_PATH;
+    of[LIMIT_SCANS] += type == RECORD_SCAN;
     if (type == RECORD_HISTORY) {
         of[LIMIT_HISTORIES]++;
         get(record);
@@ -357,6 +432,8 @@ static void count_record(uint64_t *of, uint64_t type, struct cursor *record)
     } else if (type == RECORD_NAMES) {
         get(record);
         of[LIMIT_SYMBOLS] += get_count(record);
+    } else if (type == RECORD_SCAN || type == RECORD_PORTIONS) {
+        of[LIMIT_PORTIONS] += get_count(record);
     }
 }
 

@@ -27,7 +27,7 @@ struct encoder {
     /* The next_epoch of each track while `whole`, so that a tick need not visit them all. */
     uint32_t *due;
     /* How many of each the recording holds. */
-    uint32_t ticks, modules, frames, names, processes, tracks, marks;
+    uint32_t ticks, modules, frames, names, processes, tracks, marks, paths;
     struct amounts amounts;
     uint64_t bytes;     /* the greater of packed and unpacked, for each frame */
     const char *excess; /* the limit that has stopped it, or NULL */
@@ -214,8 +214,82 @@ static void put_cohort(struct encoder *encoder, const struct cohort *cohort, uin
         put_real(encoder, sqrt(fmax(cohort->mass.squares, 0)) * FORMAT_FRACTION);
 }
 
+static void define_paths(struct encoder *encoder, const struct portion *portions, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        for (; encoder->paths < portions[i].path; encoder->paths++) {
+            const struct holder_path *path = &encoder->profile->paths.items[encoder->paths];
+            put(encoder, path->is_cycle);
+            put(encoder, path->is_vague);
+            put(encoder, path->count);
+            for (const struct holder_step *step = path->steps; step < path->steps + path->count;
+                 step++) {
+                put(encoder, step->kind);
+                put_text(encoder, step->name);
+                put_text(encoder, step->function);
+                put_text(encoder, step->file);
+                put(encoder, step->line);
+            }
+            end_record(encoder, RECORD_PATH);
+        }
+    }
+}
+
+/* A record starts with these. They are all of one time, which is given once. */
+static void put_portions(struct encoder *encoder, const struct portion *portions, uint32_t count,
+                         uint64_t time_ms)
+{
+    define_paths(encoder, portions, count);
+    put(encoder, count);
+    put(encoder, time_ms);
+    for (uint32_t i = 0; i < count; i++) {
+        put(encoder, portions[i].state);
+        put(encoder, portions[i].certain);
+        put(encoder, portions[i].path);
+        put(encoder, portions[i].birth_ms);
+        put(encoder, portions[i].samples);
+        put_real(encoder, portions[i].bytes);
+    }
+}
+
+static void put_scans(struct encoder *encoder, struct process *process, uint32_t epoch)
+{
+    for (; process->saved.scans < process->scans.count; process->saved.scans++) {
+        const struct scan *scan = &process->scans.items[process->saved.scans];
+        if (scan->time_ms > encoder->profile->ticks.items[epoch])
+            break;
+        define_processes(encoder, process->index + 1);
+        put_portions(encoder, scan->heap.items, scan->heap.count, scan->time_ms);
+        put(encoder, process->index);
+        put(encoder, scan->began_ms);
+        put(encoder, scan->examined + scan->certain);
+        put_text(encoder, scan->trouble);
+        put(encoder, scan->pause_us);
+        put(encoder, scan->took_ms);
+        put(encoder, scan->peak_bytes);
+        end_record(encoder, RECORD_SCAN);
+    }
+}
+
+static void put_track_portions(struct encoder *encoder, uint32_t number, uint32_t epoch)
+{
+    struct track *track = encoder->profile->tracks.items[number];
+    while (track->saved.portions < track->portions.count) {
+        const struct portion *first = &track->portions.items[track->saved.portions];
+        uint32_t count = 0;
+        if (first->time_ms > encoder->profile->ticks.items[epoch])
+            break;
+        while (first + count <= &LAST(track->portions) && first[count].time_ms == first->time_ms)
+            count++;
+        put_portions(encoder, first, count, first->time_ms);
+        put(encoder, number);
+        end_record(encoder, RECORD_PORTIONS);
+        track->saved.portions += count;
+    }
+}
+
 /* In a whole recording: the epoch under which the track is next listed. */
-static uint32_t next_epoch(const struct track *track)
+static uint32_t next_epoch(const struct profile *profile, const struct track *track)
 {
     uint32_t epoch = track->saved.levels < track->levels.count
                          ? track->levels.items[track->saved.levels].epoch
@@ -225,7 +299,11 @@ static uint32_t next_epoch(const struct track *track)
         epoch = track->alive.items[track->saved.alive].birth;
     if (track->saved.dead < track->dead.count && track->dead.items[track->saved.dead].birth < epoch)
         epoch = track->dead.items[track->saved.dead].birth;
-    return epoch;
+    uint32_t scanned =
+        track->saved.portions < track->portions.count
+            ? profile_epoch_at(profile, track->portions.items[track->saved.portions].time_ms)
+            : UINT32_MAX;
+    return scanned < epoch ? scanned : epoch;
 }
 
 static void put_history(struct encoder *encoder, uint32_t number, uint32_t epoch)
@@ -287,8 +365,9 @@ static void put_histories(struct encoder *encoder, uint32_t epoch)
             unsaved_prefetch(tracks[number[PREFETCH_AHEAD]]);
         }
         put_history(encoder, *number, epoch);
+        put_track_portions(encoder, *number, epoch);
         if (due)
-            due[*number] = next_epoch(tracks[*number]);
+            due[*number] = next_epoch(encoder->profile, tracks[*number]);
     }
 }
 
@@ -298,8 +377,10 @@ static void put_tick(struct encoder *encoder, uint32_t epoch)
     put(encoder, profile->ticks.items[epoch] - profile->ticks.items[epoch - 1]);
     put(encoder, profile->brief_processes);
     end_record(encoder, RECORD_TICK);
-    FOR_EACH(process, profile->processes)
+    FOR_EACH(process, profile->processes) {
         put_status(encoder, *process, epoch);
+        put_scans(encoder, *process, epoch);
+    }
     put_histories(encoder, epoch);
     for (; encoder->marks < profile->marks.count &&
            profile->marks.items[encoder->marks].time_ms <= profile->ticks.items[epoch];
@@ -408,7 +489,7 @@ bool encoder_begin(struct encoder *encoder, struct profile *profile, encoder_sin
     end_record(encoder, RECORD_RUN);
     AUTO_FREE uint32_t *due = xcalloc(profile->tracks.count, sizeof *due);
     for (uint32_t number = 0; number < profile->tracks.count; number++)
-        due[number] = next_epoch(profile->tracks.items[number]);
+        due[number] = next_epoch(profile, profile->tracks.items[number]);
     encoder->due = due;
     bool written = sink(context, header, sizeof header) && put_news(encoder, sink, context);
     encoder->due = NULL;

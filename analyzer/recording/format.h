@@ -29,5 +29,8 @@ enum record_type {
     RECORD_MARK,
     RECORD_END,
     RECORD_LAPSE,
+    RECORD_PATH,
+    RECORD_SCAN,
+    RECORD_PORTIONS,
     RECORD_COUNT,
 };

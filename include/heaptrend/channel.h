@@ -36,6 +36,7 @@ enum channel_request {
     CHANNEL_PAUSE,
     CHANNEL_RESUME,
     CHANNEL_MARK, /* carries the text */
+    CHANNEL_SCAN, /* the text is a pid; the reply carries the recording, or says why not */
 };
 
 struct channel_message {

@@ -195,6 +195,7 @@ struct segment {
     _Atomic uint32_t marks_made;
     _Atomic uint32_t paused; /* a segment_pause; the supervisor writes it too */
     _Atomic uint32_t attached, counts_outflow;
+    _Atomic uint32_t adopts_orphans; /* it has asked to be a subreaper */
     _Atomic uint64_t samples_taken, samples_lost, spent_ns;
     struct segment_level level;
     char name[256]; /* the file name that it was started by */

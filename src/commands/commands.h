@@ -12,5 +12,6 @@ int command_mark(const struct settings *settings, struct error *error);
 int command_report(const struct settings *settings, struct error *error);
 int command_snapshot(const struct settings *settings, struct error *error);
 int command_top(const struct settings *settings, struct error *error);
+int command_why(const struct settings *settings, struct error *error);
 int command_diff(const struct settings *settings, struct error *error);
 int command_check(const struct settings *settings, struct error *error);

@@ -50,6 +50,7 @@ bool record_prepare(struct record *record, const struct settings *settings, enum
     static struct relay relay;
     relay_init(&relay, mode);
     *record = (struct record){.settings = settings, .relay = &relay, .supervision.relay = &relay};
+    record->supervision.never_scans = settings->no_scan;
     return exporter_open(&record->exporter, settings, error);
 }
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "profile/holding.h"
+#include "profile/kept.h"
 
 enum {
     /* Later threads are told apart by name only. */
@@ -25,6 +25,7 @@ struct sample_shadow {
     uint64_t birth_ns; /* 0 if the slot was empty */
     double born_ms;
     struct holding holding;
+    bool listed, lost, certainly_lost;
 };
 
 struct collector {
@@ -39,6 +40,7 @@ struct collector {
     uint32_t modules[SEGMENT_MODULES]; /* 0 until it is needed */
     ARRAY(struct stack_shadow) stacks;
     ARRAY(struct sample_shadow) samples;
+    ARRAY(bool) freed; /* by slot: the sample that was last listed there */
     struct intern tids;
     ARRAY(uint16_t) thread_of_tid;
 };
@@ -64,6 +66,7 @@ void collector_free(struct collector *collector)
         return;
     free(collector->stacks.items);
     free(collector->samples.items);
+    free(collector->freed.items);
     free(collector->thread_of_tid.items);
     intern_free(&collector->tids);
     free(collector);
@@ -217,6 +220,18 @@ static struct mass mass_of(uint64_t weight, double size)
     return (struct mass){bytes, bytes * bytes, bytes / size, 1};
 }
 
+static void collect_free(struct collector *collector, uint32_t slot, double epoch_middle_ms)
+{
+    struct sample_shadow *shadow = &collector->samples.items[slot];
+    struct holding *holding = &shadow->holding;
+    holding_release(collector->profile, holding, holding->mass.bytes,
+                    epoch_middle_ms - shadow->born_ms);
+    if (shadow->lost)
+        kept_take_back(collector->profile, holding->track, shadow->certainly_lost);
+    if (shadow->listed)
+        collector->freed.items[slot] = true;
+}
+
 static void collect_sample(struct collector *collector, uint32_t slot, double epoch_middle_ms)
 {
     struct profile *profile = collector->profile;
@@ -236,8 +251,7 @@ static void collect_sample(struct collector *collector, uint32_t slot, double ep
         if (load(&sample->fate) == SEGMENT_THINNED)
             holding_reweigh(profile, holding, (struct mass){0});
         else
-            holding_release(profile, holding, holding->mass.bytes,
-                            epoch_middle_ms - shadow->born_ms);
+            collect_free(collector, slot, epoch_middle_ms);
         shadow->birth_ns = 0;
     }
     if (!birth_ns)
@@ -342,6 +356,39 @@ void collector_poke(struct segment *segment)
         atomic_store(&lane->poked, 1);
         for (size_t i = 0; i < SEGMENT_COUNTDOWNS; i++)
             __atomic_store_n(&lane->countdown[i], SEGMENT_UNDRAWN, __ATOMIC_RELAXED);
+    }
+}
+
+void collector_list(struct collector *collector, live_sample_list *samples)
+{
+    collector->freed.count = 0;
+    EXTEND(collector->freed, collector->samples.count);
+    for (uint32_t slot = 0; slot < collector->samples.count; slot++) {
+        struct sample_shadow *shadow = &collector->samples.items[slot];
+        const struct holding *holding = &shadow->holding;
+        shadow->listed = shadow->birth_ns && holding->track->kind == KIND_MALLOC;
+        if (shadow->listed)
+            PUSH(*samples,
+                 (struct live_sample){slot, shadow->birth_ns,
+                                      (uint64_t)llround(holding->mass.bytes / holding->mass.blocks),
+                                      *holding});
+    }
+}
+
+bool collector_still_has(const struct collector *collector, const struct live_sample *sample)
+{
+    return collector->samples.items[sample->slot].birth_ns == sample->birth_ns;
+}
+
+void collector_call_lost(struct collector *collector, const struct live_sample *sample,
+                         bool certain)
+{
+    struct sample_shadow *shadow = &collector->samples.items[sample->slot];
+    if (collector_still_has(collector, sample)) {
+        shadow->lost = true;
+        shadow->certainly_lost |= certain;
+    } else if (collector->freed.items[sample->slot]) {
+        kept_take_back(collector->profile, sample->holding.track, certain);
     }
 }
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "heaptrend/segment.h"
-#include "profile/profile.h"
+#include "profile/holding.h"
 
 /* What only the caller can find out about the process. */
 struct collector_host {
@@ -38,6 +38,25 @@ void collector_poke(struct segment *segment);
 
 /* Call after coarsening, which frees tracks that have nothing alive. */
 void collector_forget_tracks(struct collector *collector);
+
+/* A sampled block from malloc that was alive at the latest tick. */
+struct live_sample {
+    uint32_t slot;
+    uint64_t birth_ns, size;
+    struct holding holding;
+};
+
+typedef ARRAY(struct live_sample) live_sample_list;
+
+/* Appends them all. Their tracks last until the profile is coarsened. */
+void collector_list(struct collector *collector, live_sample_list *samples);
+
+bool collector_still_has(const struct collector *collector, const struct live_sample *sample);
+
+/* For one of the last list. If it has been freed since, or ever is, its track's loss is taken back.
+ */
+void collector_call_lost(struct collector *collector, const struct live_sample *sample,
+                         bool certain);
 
 /* The profile's frame for one of the segment's. */
 uint32_t collector_frame(struct collector *collector, uint64_t frame);

@@ -14,7 +14,7 @@ enum {
     CENSUSES_PER_AGE = 8,
 };
 
-static struct follower *find_living(const struct family *family, pid_t pid)
+struct follower *family_find(const struct family *family, pid_t pid)
 {
     FOR_EACH(follower, family->followers)
         if ((*follower)->pid == pid && !(*follower)->end_ms)
@@ -96,7 +96,7 @@ bool family_add(struct family *family, struct check_in check_in, uint64_t now_ms
     struct follower *follower = follower_new(&family->run, check_in, now_ms);
     if (!follower)
         return false;
-    struct follower *earlier = find_living(family, check_in.pid);
+    struct follower *earlier = family_find(family, check_in.pid);
     if (earlier)
         retire(family, earlier, now_ms, false);
     PUSH(family->followers, follower);
@@ -126,6 +126,13 @@ static void part_with_leavers(struct family *family, uint64_t now_ms)
     }
 }
 
+static bool is_member(const struct family *family, pid_t pid)
+{
+    struct status status = procfs_status(pid);
+    return status.alive &&
+           !(family->scanner && (pid == family->scanner || status.tracer == family->scanner));
+}
+
 /* Finds the descendants that the tracker never reached, so that they are reported and not missed.
  */
 static void find_unreached(struct family *family, uint64_t now_ms)
@@ -145,7 +152,7 @@ static void find_unreached(struct family *family, uint64_t now_ms)
     /* Their own children are found in the same pass. */
     for (uint32_t i = 0; i < found.count; i++) {
         pid_t pid = found.items[i];
-        if (!find_living(family, pid) && procfs_status(pid).alive &&
+        if (!family_find(family, pid) && is_member(family, pid) &&
             family_add(family, (struct check_in){pid, .blind = guess}, now_ms))
             procfs_children(pid, &found);
     }
@@ -189,7 +196,7 @@ static void enrol_when_due(struct family *family, struct follower *follower, uin
         return;
     follower_enrol(follower, is_root ? family->root_program : "");
     follower->charge.is_forked =
-        find_living(family, follower->process->parent_pid) && procfs_is_forked(follower->pid);
+        family_find(family, follower->process->parent_pid) && procfs_is_forked(follower->pid);
 }
 
 void family_tick(struct family *family)

@@ -16,9 +16,13 @@ struct family {
     bool starts_paused; /* each new program does, whatever `pause` has become */
     const struct relay *relay;
     ARRAY(struct follower *) followers;
+    pid_t scanner;    /* or 0. It, and the copy that it traces, are no part of the run. */
     bool turned_away; /* check-ins have been, since the last census */
     uint64_t census_after_ms;
 };
+
+/* NULL unless that process is in the run, and has not ended. */
+struct follower *family_find(const struct family *family, pid_t pid);
 
 /* Also for a process that has not checked in. A pid that is known has called exec, or tried again.
  * False if it has gone. */

@@ -1,6 +1,7 @@
 /* Descriptors that stand for processes. glibc wraps these calls only from 2.36. */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
@@ -10,6 +11,11 @@
 static inline int pidfd_for(pid_t pid)
 {
     return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+static inline bool pidfd_kill(int pidfd)
+{
+    return syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0) == 0;
 }
 
 /* How a process ended that somebody else has reaped. Linux tells from 6.15, by PIDFD_GET_INFO. */

@@ -84,6 +84,7 @@ struct status procfs_status(pid_t pid)
         /* A main thread that has called pthread_exit reads as a zombie too. */
         .alive = !contains(text, "\nState:\tZ") || procfs_field(text, "Threads:") > 1,
         .parent = (pid_t)procfs_field(text, "PPid:"),
+        .tracer = (pid_t)procfs_field(text, "TracerPid:"),
         .has_memory = contains(text, "\nRssAnon:"),
         .anonymous_bytes = (procfs_field(text, "RssAnon:") + procfs_field(text, "VmSwap:")) * 1024,
         .file_bytes = (procfs_field(text, "RssFile:") + shared_kb) * 1024,
@@ -282,6 +283,13 @@ static void add_figure(struct smaps *smaps, const char *line)
         *figures[i].bytes += starts_with(line, figures[i].label) ? bytes : 0;
 }
 
+static void add_flags(struct mapping *mapping, const char *line)
+{
+    mapping->unforked = contains(line, " dc") || contains(line, " wf");
+    mapping->locked = contains(line, " lo");
+    mapping->user_faults = contains(line, " um") || contains(line, " uw") || contains(line, " ui");
+}
+
 struct mappings procfs_mappings(pid_t pid, const char *name)
 {
     struct mappings mappings = {.text = equals(name, "smaps") ? read_smaps(pid)
@@ -289,6 +297,8 @@ struct mappings procfs_mappings(pid_t pid, const char *name)
     for (char *rest = mappings.text, *line; (line = strsep(&rest, "\n")) && *line;) {
         if (starts_mapping(line))
             add_mapping(&mappings, parse_mapping(line));
+        else if (mappings.all.count && starts_with(line, "VmFlags:"))
+            add_flags(&LAST(mappings.all), line);
         else if (mappings.all.count)
             add_figure(&LAST(mappings.all).smaps, line);
     }

@@ -11,7 +11,7 @@
 
 struct status {
     bool alive; /* neither a zombie nor gone */
-    pid_t parent;
+    pid_t parent, tracer;
     char name[16];
     bool has_memory;          /* false once it is exiting */
     bool lacks_memory;        /* it lives, and /proc does not say how much it has */
@@ -67,6 +67,8 @@ struct mapping {
     struct smaps {
         uint64_t resident, anonymous, shared_dirty, swap, lazy, huge;
     } smaps; /* bytes; all 0 if it is from maps */
+    /* From smaps too: a fork leaves it out or wipes it; mlock; userfaultfd. */
+    bool unforked, locked, user_faults;
     /* pages_count fills these in. */
     bool is_memory_file;
     uint64_t used_bytes;   /* what the kernel cannot drop */

@@ -40,7 +40,8 @@ static bool ask(struct remote *remote, struct channel_message *message, int *att
                                                          : "");
     if (peer.uid != geteuid() && geteuid() != 0)
         return fail(error, "the run of process %d belongs to user %u", pid, peer.uid);
-    struct timeval patience = {.tv_sec = REPLY_SECONDS};
+    /* The supervisor limits a scan by the size of the heap. */
+    struct timeval patience = {.tv_sec = message->request == CHANNEL_SCAN ? 0 : REPLY_SECONDS};
     return (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
             channel_send(connection, *message, -1) &&
             channel_receive(connection, message, attached) > 0) ||
@@ -53,6 +54,17 @@ int remote_recording(struct remote *remote, enum channel_request request, struct
     if (ask(remote, &(struct channel_message){.request = request}, &recording, error) &&
         recording < 0)
         error_set(error, "the supervisor of process %d could not pass its recording", remote->pid);
+    return recording;
+}
+
+int remote_scan(struct remote *remote, struct error *error)
+{
+    struct channel_message message = {.request = CHANNEL_SCAN};
+    snprintf(message.text, sizeof message.text, "%d", remote->pid);
+    int recording;
+    if (ask(remote, &message, &recording, error) && recording < 0)
+        error_set(error, "process %d was not scanned: %.*s", remote->pid, CHANNEL_TEXT_CHARS,
+                  *message.text ? message.text : "its supervisor could not pass the recording");
     return recording;
 }
 

@@ -14,6 +14,9 @@ struct remote {
 /* `request` is CHANNEL_SNAPSHOT or CHANNEL_PEEK. Returns a descriptor of the recording, or -1. */
 int remote_recording(struct remote *remote, enum channel_request request, struct error *error);
 
+/* The same, once the process has been scanned. */
+int remote_scan(struct remote *remote, struct error *error);
+
 /* The pid of the supervisor that tracks a process, or 0. */
 pid_t remote_supervisor(pid_t pid);
 

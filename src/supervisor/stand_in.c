@@ -11,6 +11,7 @@
 #include "views/notices.h"
 
 static struct relay *kept;
+static pid_t supervisor;
 
 static _Noreturn void finish(struct relay *relay)
 {
@@ -22,6 +23,9 @@ static _Noreturn void finish(struct relay *relay)
 /* Up to the exec it makes only calls that are safe in a signal handler. */
 void stand_in_take_over(const char *cause)
 {
+    /* A process that it has forked stands for nobody. */
+    if (getpid() != supervisor)
+        _exit(STATUS_ERROR);
     int ends[2];
     close(STDOUT_FILENO);
     close(STDIN_FILENO);
@@ -64,6 +68,7 @@ void stand_in_prepare(struct relay *relay)
     static const int faults[] = {RELAY_FAULTS, SIGABRT};
     static char spare_stack[64 << 10];
     kept = relay;
+    supervisor = getpid();
     sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);
     struct sigaction action = {.sa_handler = on_fault, .sa_flags = SA_ONSTACK};
     sigfillset(&action.sa_mask);

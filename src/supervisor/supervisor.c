@@ -11,6 +11,7 @@
 #include "supervisor/family.h"
 #include "supervisor/lapses.h"
 #include "supervisor/procfs.h"
+#include "supervisor/scans.h"
 #include "views/notices.h"
 #include "views/ticker.h"
 
@@ -36,6 +37,7 @@ struct supervisor {
     struct family family;
     struct inbox *inbox;
     struct alarms alarms;
+    struct scans *scans;
     struct intern told; /* programs, with why they cannot be tracked */
     uint64_t tick_after_ms, look_after_ms, retry_after_ms;
     bool failing;
@@ -109,11 +111,24 @@ static void look(struct supervisor *supervisor)
         now + (uint64_t)fmax((double)alarms_period_ms(now), fmin((double)rest_ms, (double)now / 8));
 }
 
+static int open_recording(struct supervisor *supervisor)
+{
+    struct recorder *recorder = supervisor->setup->recorder;
+    int recording = recorder ? recorder_reopen(recorder) : -1;
+    if (recording >= 0)
+        return recording;
+    /* With no file to pass, one copy serves all who ask before the next tick. */
+    if (supervisor->copy < 0)
+        supervisor->copy = recording_in_memory(supervisor->profile);
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", supervisor->copy);
+    return open(link, O_RDONLY | O_CLOEXEC);
+}
+
 /* An urgent tick is for somebody who is waiting to read it. */
 static void tick_and_mark(struct supervisor *supervisor, bool urgent, const char *mark)
 {
     struct profile *profile = supervisor->profile;
-    bool renumbered = profile_needs_coarsening(profile);
+    bool renumbered = !scans_are_busy(supervisor->scans) && profile_needs_coarsening(profile);
     if (renumbered) {
         profile_coarsen(profile);
         family_forget_tracks(&supervisor->family);
@@ -125,12 +140,18 @@ static void tick_and_mark(struct supervisor *supervisor, bool urgent, const char
     supervisor->copy = -1;
     supervisor->family.turned_away |= inbox_overflowed(supervisor->inbox);
     family_tick(&supervisor->family);
+    AUTO_CLOSE int asker = scans_collect(supervisor->scans);
     lapses_move(profile);
     if (mark)
         PUSH(profile->marks, (struct mark){now, profile_text(profile, mark)});
     tell_of_blindness(supervisor);
     name_frames(supervisor, urgent);
     save(supervisor, renumbered, urgent);
+    if (asker >= 0) {
+        AUTO_CLOSE int recording = open_recording(supervisor);
+        channel_send(asker, (struct channel_message){.request = CHANNEL_SCAN}, recording);
+    }
+    scans_start_when_due(supervisor->scans);
     if (!urgent && now >= supervisor->look_after_ms &&
         profile->named_frames == profile->frames.count)
         look(supervisor);
@@ -143,19 +164,6 @@ static void tick_and_mark(struct supervisor *supervisor, bool urgent, const char
 static void tick(struct supervisor *supervisor, bool urgent)
 {
     tick_and_mark(supervisor, urgent, NULL);
-}
-
-static int open_recording(struct supervisor *supervisor)
-{
-    struct recorder *recorder = supervisor->setup->recorder;
-    int recording = recorder ? recorder_reopen(recorder) : -1;
-    if (recording >= 0)
-        return recording;
-    /* With no file to pass, one copy serves all who ask before the next tick. */
-    if (supervisor->copy < 0)
-        supervisor->copy = recording_in_memory(supervisor->profile);
-    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", supervisor->copy);
-    return open(link, O_RDONLY | O_CLOEXEC);
 }
 
 /* An epoch is paused as a whole or not at all, so one ends here. */
@@ -188,6 +196,11 @@ static void answer(struct supervisor *supervisor, const struct visit *visit)
             snprintf(reply.text, sizeof reply.text, "mark-%u", ++supervisor->nameless_marks);
         tick_and_mark(supervisor, true, *visit->text ? visit->text : reply.text);
         break;
+    case CHANNEL_SCAN:
+        scans_ask(supervisor->scans, (pid_t)strtol(visit->text, NULL, 10),
+                  take_descriptor(&connection));
+        tick(supervisor, true);
+        return;
     default:
         return;
     }
@@ -218,7 +231,8 @@ static bool serve_events(struct supervisor *supervisor, int timeout_ms)
 {
     struct pollfd ready[] = {{supervisor->family.epoll, POLLIN},
                              {supervisor->setup->relay->news[0], POLLIN},
-                             {inbox_descriptor(supervisor->inbox), POLLIN}};
+                             {inbox_descriptor(supervisor->inbox), POLLIN},
+                             {scans_awaited(supervisor->scans), POLLIN}};
     poll(ready, COUNT_OF(ready), timeout_ms);
     /* A process's check-in must be heard before its end is. */
     serve_visits(supervisor);
@@ -230,6 +244,8 @@ static bool serve_events(struct supervisor *supervisor, int timeout_ms)
         lapses_note("wait for processes to end");
     if (ends > 0)
         family_end(&supervisor->family, event.data.ptr, now_ms(supervisor));
+    else if (ready[3].revents)
+        tick(supervisor, true);
     return ends > 0;
 }
 
@@ -287,6 +303,7 @@ struct profile *supervise(const struct supervision *supervision, bool *saved)
         .pause = supervision->paused ? SEGMENT_STARTED_PAUSED : SEGMENT_COLLECTING,
         .relay = supervision->relay,
     };
+    supervisor.scans = scans_new(&supervisor.family, supervision->never_scans);
     profile->awaits_end = true;
     profile->start_unix_ms = clock_ns(CLOCK_REALTIME) / 1000000 - now_ms(&supervisor);
     if (getrandom(profile->run_id, sizeof profile->run_id, 0) < 0)
@@ -301,6 +318,7 @@ struct profile *supervise(const struct supervision *supervision, bool *saved)
         ticker_start();
     profile->finished = true;
     tick(&supervisor, true);
+    scans_free(supervisor.scans);
     if (mode == RELAY_ATTACHED)
         family_let_go(&supervisor.family);
     if (supervision->recorder && LAST(profile->ticks) >= COMPACTED_FROM_MS)

@@ -19,6 +19,7 @@ struct supervision {
     const char *program;
     bool blind; /* the program will not check in, and the user has been told why */
     bool paused;
+    bool never_scans;
     uint64_t duration_ms; /* 0 for no limit */
     uint64_t origin_ns;   /* CLOCK_MONOTONIC when it was started */
     uint64_t force_gc_ms;

@@ -218,17 +218,23 @@ static void fetch_thread(const struct borrower *borrower, pid_t tid)
     ptrace(PTRACE_DETACH, tid, NULL, signal_of(status));
 }
 
-/* The file says "running", or gives a call's number and arguments; -1 for a fault or a stop. */
-static bool is_worth_stopping(const char *state, bool waiters_only)
+enum call_sort borrower_call_in(const char *state)
 {
     if (starts_with(state, "running"))
-        return !waiters_only;
+        return CALL_NONE;
     char *rest;
     long number = strtol(state, &rest, 10);
     uint64_t arguments[6];
     for (size_t i = 0; i < COUNT_OF(arguments); i++)
         arguments[i] = strtoull(rest, &rest, 16);
-    enum call_sort call = machine_call_sort(number, arguments);
+    return machine_call_sort(number, arguments);
+}
+
+static bool is_worth_stopping(const char *state, bool waiters_only)
+{
+    if (starts_with(state, "running"))
+        return !waiters_only;
+    enum call_sort call = borrower_call_in(state);
     return call == CALL_WAIT || call == CALL_READ || (call == CALL_PLAIN && !waiters_only);
 }
 

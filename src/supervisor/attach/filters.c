@@ -157,8 +157,7 @@ static const char *find_forbidden(const struct sock_filter *program, size_t leng
     return NULL;
 }
 
-/* A container gives all its processes one filter, under which heaptrend makes the same calls. */
-static bool shares_our_filters(pid_t tid, unsigned filters)
+bool filters_are_ours(pid_t tid, unsigned filters)
 {
     return filters == procfs_status(getpid()).seccomp_filters &&
            procfs_shares_namespace(tid, "mnt") && procfs_shares_namespace(tid, "pid");
@@ -167,7 +166,7 @@ static bool shares_our_filters(pid_t tid, unsigned filters)
 bool filters_allow(pid_t pid, pid_t tid, bool copying, struct error *error)
 {
     unsigned filters = procfs_status(tid).seccomp_filters;
-    if (!filters || shares_our_filters(tid, filters))
+    if (!filters || filters_are_ours(tid, filters))
         return true;
     AUTO_FREE struct sock_filter *program = xcalloc(BPF_MAXINSNS, sizeof *program);
     for (uintptr_t number = 0;; number++) {

@@ -248,7 +248,8 @@ bool machine_read_stop(pid_t tid, struct stop *stop)
                           call,
                           is_interrupted(&r),
                           {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9,
-                           r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}};
+                           r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip},
+                          r.fs_base};
     return true;
 }
 

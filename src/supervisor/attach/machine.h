@@ -16,7 +16,7 @@ enum call_sort {
     CALL_OTHER,
 };
 
-enum { MACHINE_DWARF_REGISTERS = 17 };
+enum { MACHINE_DWARF_REGISTERS = 17, MACHINE_DWARF_SP = 7, MACHINE_DWARF_PC = 16 };
 
 /* A thread in a ptrace stop. */
 struct stop {
@@ -24,6 +24,7 @@ struct stop {
     enum call_sort call;
     bool interrupted; /* the call has yet to finish */
     uint64_t registers[MACHINE_DWARF_REGISTERS];
+    uint64_t thread_pointer;
 };
 
 /* False on a processor that attach has not been written for. Nothing else may be called then. */

@@ -166,10 +166,14 @@ static char *read_identity(pid_t pid, size_t *size)
 
 bool target_open(struct target *target, pid_t pid)
 {
-    *target = (struct target){.pid = pid, .memory = -1};
     AUTO_FREE char *path = xasprintf("/proc/%d/mem", pid);
-    if (!(target->identity = read_identity(pid, &target->identity_size)) ||
-        (target->memory = open(path, O_RDWR | O_CLOEXEC)) < 0)
+    return target_open_through(target, pid, open(path, O_RDWR | O_CLOEXEC));
+}
+
+bool target_open_through(struct target *target, pid_t pid, int memory)
+{
+    *target = (struct target){.pid = pid, .memory = memory};
+    if (memory < 0 || !(target->identity = read_identity(pid, &target->identity_size)))
         return false;
     /* Only code is looked at, since reading a device's mapping could have effects of its own. */
     AUTO_MAPPINGS struct mappings mappings = procfs_mappings(pid, "maps");

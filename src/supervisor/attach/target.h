@@ -30,6 +30,8 @@ struct target {
 
 /* Sets errno if it fails. The target must be released either way. */
 bool target_open(struct target *target, pid_t pid) MUST_CHECK;
+/* The same, given a descriptor of its memory, which it takes. */
+bool target_open_through(struct target *target, pid_t pid, int memory) MUST_CHECK;
 void target_release(struct target *target);
 
 /* Whether the process still runs the program that it ran at target_open. */

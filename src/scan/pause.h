@@ -1,0 +1,46 @@
+/*
+ * Stops all of a process's threads for a moment. The caller has SIGCHLD blocked. Whatever it still
+ * traces when it ends goes on by itself.
+ */
+#pragma once
+
+#include "supervisor/attach/machine.h"
+
+struct paused_thread {
+    pid_t tid;
+    bool waits; /* in a call that a signal might fail */
+    int status; /* as pause_look gives it */
+    struct stop stop;
+};
+
+struct pause {
+    pid_t pid;
+    ARRAY(struct paused_thread) threads;
+    uint64_t began_ns;
+};
+
+enum pausing { PAUSING_DONE, PAUSING_NOT_NOW, PAUSING_REFUSED };
+
+/*
+ * Gives up if they have not all stopped within `patience_ns`. The error is a clause. Call pause_end
+ * whatever the result.
+ */
+enum pausing pause_begin(struct pause *pause, pid_t pid, uint64_t patience_ns, struct error *error);
+
+/* Returns how long the first thread was stopped, or 0 if none was. */
+uint64_t pause_end(struct pause *pause);
+
+enum { PAUSE_RUNNING = 0, PAUSE_GONE = -1 };
+
+/* One of those, or the signal that a traced thread has stopped with, under its ptrace event. */
+int pause_look(pid_t tid);
+
+/* The same once it is no longer running. */
+int pause_await(pid_t tid);
+
+/* Notes a thread's status and registers, and keeps its stop from failing the call that it was in.
+ */
+void pause_note(struct paused_thread *thread, int status);
+
+/* Whether it has stopped only because it was told to. */
+bool pause_is_plain(int status);

@@ -1,0 +1,217 @@
+#include "scan/scanner.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "scan/graph.h"
+#include "scan/names.h"
+#include "supervisor/pidfd.h"
+#include "supervisor/thread.h"
+
+enum {
+    /* At 7.5 us a page, each thread can copy 5 MB on write in this time. */
+    WATCH_MS = 10,
+};
+
+struct job {
+    const struct capture_order *order;
+    struct profile *profile;
+    struct symbols *symbols;
+    struct scan_results *results;
+    int lifeline;
+    uint64_t began_ns;
+    struct capture capture;
+};
+
+/* Holding a socket open would keep its peer waiting. The files that are only read are the symbols'.
+ */
+static void close_all_but_files(const struct job *job)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        struct stat file;
+        bool is_needed = descriptor == job->lifeline || descriptor == dirfd(folder) ||
+                         descriptor == job->order->files.memory ||
+                         (fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode) &&
+                          (fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY);
+        if (!is_needed && descriptor > STDERR_FILENO)
+            close(descriptor);
+    }
+    if (folder)
+        closedir(folder);
+    dup2(STDIN_FILENO, STDERR_FILENO);
+}
+
+/* Neither a signal to the group nor `pkill heaptrend` may stop it in the middle of a pause. */
+static void stand_apart(const struct job *job)
+{
+    setpgid(0, 0);
+    prctl(PR_SET_NAME, "heap-scanner");
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    close_all_but_files(job);
+    /* The go-between makes this call. If a filter that both are under kills for it, let it be here.
+     */
+    close_range(UINT32_MAX, UINT32_MAX, 0);
+    AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    dprintf(score, "1000");
+    sigset_t watchdog;
+    sigemptyset(&watchdog);
+    sigaddset(&watchdog, SIGALRM);
+    signal(SIGALRM, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &watchdog, NULL);
+}
+
+static void *watch(void *context)
+{
+    struct job *job = context;
+    struct pollfd ends[] = {{job->lifeline, POLLIN}, {pidfd_for(job->order->pid), POLLIN}};
+    while (poll(ends, COUNT_OF(ends), WATCH_MS) == 0 && !job->results->lacked_room)
+        job->results->lacked_room =
+            !capture_room(job->order->thread) && procfs_status(job->order->thread).has_memory;
+    capture_drop_copy(&job->capture);
+    _exit(0);
+}
+
+static const struct track *site_of(void *context, uint32_t sample)
+{
+    const struct job *job = context;
+    const struct capture *capture = &job->capture;
+    return sample < capture->origins.count
+               ? job->order->samples.items[capture->origins.items[sample]].holding.track
+               : NULL;
+}
+
+/* Beyond the room for paths, blocks go without. */
+static uint32_t share_path(struct scan_results *results, const struct holder_path *path)
+{
+    for (uint32_t i = 0; i < results->path_count; i++)
+        if (holder_path_equals(&results->paths[i].path, path))
+            return i + 1;
+    if (!path->count || results->path_count == SCANNER_PATHS)
+        return 0;
+    struct scan_path *shared = &results->paths[results->path_count];
+    shared->path = *path;
+    for (uint32_t i = 0; i < path->count; i++) {
+        const char *texts[] = {path->steps[i].name, path->steps[i].function, path->steps[i].file};
+        for (size_t text = 0; text < COUNT_OF(texts); text++)
+            snprintf(shared->texts[i][text], HOLDER_MAX_NAME + 1, "%s", texts[text] ?: "");
+    }
+    return ++results->path_count;
+}
+
+uint32_t scanner_path(const struct scanner *scanner, uint32_t path, struct profile *profile)
+{
+    if (!path)
+        return 0;
+    const struct scan_path *shared = &scanner->results->paths[path - 1];
+    struct holder_path own = shared->path;
+    for (uint32_t i = 0; i < own.count; i++) {
+        const char **texts[] = {&own.steps[i].name, &own.steps[i].function, &own.steps[i].file};
+        for (size_t text = 0; text < COUNT_OF(texts); text++)
+            *texts[text] =
+                *shared->texts[i][text] ? profile_text(profile, shared->texts[i][text]) : NULL;
+    }
+    return profile_path(profile, &own);
+}
+
+static bool examine(struct job *job, struct error *error)
+{
+    struct scan_results *results = job->results;
+    const struct capture *capture = &job->capture;
+    static struct graph graph;
+    if (!graph_read(&graph, &capture->subject, job->order->at_any_size ? SCANNER_PROBES / 2 : 0,
+                    error) ||
+        !graph_mark(&graph, error))
+        return false;
+    uint32_t samples = graph.fates.count;
+    results->probe_count =
+        graph.probes.count < SCANNER_PROBES ? graph.probes.count : SCANNER_PROBES;
+    for (uint32_t i = 0; i < results->probe_count; i++)
+        PUSH(graph.fates, graph.probes.items[i].fate);
+    struct clues *clues = clues_gather(&capture->subject, &graph);
+    /* A copy that the kernel has killed reads as empty, and all would seem lost. */
+    if (poll(&(struct pollfd){capture->copy, POLLIN}, 1, 0) != 0)
+        return fail(error, "its copy was killed");
+    capture_drop_copy(capture);
+    while (job->profile->named_frames < job->profile->frames.count)
+        symbols_name_next(job->symbols, job->profile);
+    AUTO_FREE struct holder_path *paths =
+        names_of_samples(&(struct namer){job->profile, job->symbols, site_of, job}, clues, &graph);
+    for (uint32_t i = 0; i < graph.fates.count; i++) {
+        enum fate_kind fate = graph.fates.items[i].kind;
+        *(i < samples ? &results->samples[capture->origins.items[i]]
+                      : &results->probes[i - samples]) = (struct scan_answer){
+            fate != FATE_NOT_EXAMINED, fate == FATE_LOST, share_path(results, &paths[i]),
+            i < samples ? 0 : graph.probes.items[i - samples].bytes};
+    }
+    results->peak_bytes = graph.peak_bytes;
+    return true;
+}
+
+static _Noreturn void work(struct job *job)
+{
+    struct scan_results *results = job->results;
+    struct capture *capture = &job->capture;
+    stand_apart(job);
+    bool taken = capture_take(capture, job->order);
+    results->pause_ns = capture->pause_ns;
+    results->stage = STAGE_MARKING;
+    pthread_t watcher;
+    results->examined = taken &&
+                        (thread_start(&watcher, watch, job) ||
+                         fail(&capture->trouble, "heaptrend could not start a thread")) &&
+                        examine(job, &capture->trouble);
+    results->certain = results->examined && capture->subject.frozen;
+    snprintf(results->trouble, sizeof results->trouble, "%.*s", (int)sizeof results->trouble - 1,
+             results->certain ? "" : capture->trouble.message);
+    capture_drop_copy(capture);
+    results->cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    results->took_ns = clock_ns(CLOCK_MONOTONIC) - job->began_ns;
+    results->stage = STAGE_DONE;
+    _exit(0);
+}
+
+bool scanner_start(struct scanner *scanner, struct capture_order *order, struct profile *profile,
+                   struct symbols *symbols, struct error *error)
+{
+    *scanner = (struct scanner){.pidfd = -1, .lifeline = -1};
+    AUTO_FREE char *path = xasprintf("/proc/%d/mem", order->thread);
+    AUTO_CLOSE int memory = open(path, O_RDWR | O_CLOEXEC);
+    AUTO_CLOSE int pagemap = memory < 0 ? -1 : procfs_open(order->thread, "pagemap");
+    if (pagemap < 0)
+        return fail(error, "heaptrend could not open its memory (%s)", strerror(errno));
+    order->files = (struct subject_files){memory, pagemap};
+    struct scan_results *results = mmap(NULL, sizeof *results, PROT_READ | PROT_WRITE,
+                                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    int line[2] = {-1, -1};
+    scanner->results = results == MAP_FAILED ? NULL : results;
+    scanner->pid = scanner->results && pipe2(line, O_CLOEXEC) == 0 ? fork() : -1;
+    if (scanner->pid == 0)
+        work(&(struct job){order, profile, symbols, results, line[0], clock_ns(CLOCK_MONOTONIC)});
+    int cause = errno;
+    close_at(&line[0]);
+    scanner->lifeline = line[1];
+    if (scanner->pid < 0) {
+        scanner_release(scanner);
+        return fail(error, "heaptrend could not start a process (%s)", strerror(cause));
+    }
+    /* This takes the descriptor that was just closed, and fails only if it is over already. */
+    scanner->pidfd = pidfd_for(scanner->pid);
+    return true;
+}
+
+void scanner_release(struct scanner *scanner)
+{
+    close_at(&scanner->pidfd);
+    close_at(&scanner->lifeline);
+    if (scanner->results)
+        munmap(scanner->results, sizeof *scanner->results);
+    *scanner = (struct scanner){.pidfd = -1, .lifeline = -1};
+}
