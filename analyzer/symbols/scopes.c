@@ -5,13 +5,9 @@
  */
 #include "symbols/scopes.h"
 
-#include <dwarf.h>
-
-#include "symbols/demangle.h"
+#include "symbols/dies.h"
 #include "symbols/mapped.h"
 #include "symbols/ranges.h"
-
-enum { MAX_NESTING = 64 };
 
 /* libdw opens a .dwo file by itself, and keeps only a mapping. */
 struct split_file {
@@ -28,6 +24,7 @@ struct unit {
 };
 
 struct scopes {
+    Dwarf *dwarf;
     ARRAY(struct unit) units;
     ranges unit_ranges; /* valued by position in `units` */
     uint64_t shift;     /* from an address in the main file to one in the DWARF */
@@ -47,6 +44,7 @@ static bool add_ranges(ranges *table, Dwarf_Die *die, uint64_t value)
 struct scopes *scopes_new(Dwarf *dwarf, uint64_t shift)
 {
     struct scopes *scopes = xcalloc(1, sizeof *scopes);
+    scopes->dwarf = dwarf;
     scopes->shift = shift;
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
@@ -75,7 +73,7 @@ void scopes_free(struct scopes *scopes)
 static void add_blocks(struct unit *unit, Dwarf_Die *parent, int nesting)
 {
     Dwarf_Die die;
-    if (nesting > MAX_NESTING || dwarf_child(parent, &die) != 0)
+    if (nesting > DIE_MAX_NESTING || dwarf_child(parent, &die) != 0)
         return;
     do {
         if (dwarf_tag(&die) == DW_TAG_lexical_block) {
@@ -89,7 +87,7 @@ static void add_blocks(struct unit *unit, Dwarf_Die *parent, int nesting)
 static void index_children(struct unit *unit, Dwarf_Die *parent, int nesting)
 {
     Dwarf_Die die;
-    if (nesting > MAX_NESTING || dwarf_child(parent, &die) != 0)
+    if (nesting > DIE_MAX_NESTING || dwarf_child(parent, &die) != 0)
         return;
     do {
         switch (dwarf_tag(&die)) {
@@ -116,19 +114,13 @@ static void index_children(struct unit *unit, Dwarf_Die *parent, int nesting)
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static const char *text_of(Dwarf_Die *die, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-}
-
 static struct split_file *find_split_file(Dwarf_Die *unit)
 {
-    const char *name = text_of(unit, DW_AT_dwo_name) ?: text_of(unit, DW_AT_GNU_dwo_name);
+    const char *name = die_text(unit, DW_AT_dwo_name) ?: die_text(unit, DW_AT_GNU_dwo_name);
     if (!name)
         return NULL;
     struct split_file *file = xcalloc(1, sizeof *file);
-    file->path = xasprintf("%s/%s", *name == '/' ? "" : text_of(unit, DW_AT_comp_dir) ?: ".", name);
+    file->path = xasprintf("%s/%s", *name == '/' ? "" : die_text(unit, DW_AT_comp_dir) ?: ".", name);
     stat(file->path, &file->status);
     return file;
 }
@@ -151,26 +143,11 @@ static void index_unit(struct unit *unit)
     unit->indexed = true;
 }
 
-static Dwarf_Word number_of(Dwarf_Die *die, unsigned name, Dwarf_Word otherwise)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word value;
-    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : otherwise;
-}
-
-/* In C a linkage name is only an internal alias, such as glibc's __GI_ names. */
-static const char *name_of(Dwarf_Die *die)
-{
-    const char *linked = text_of(die, DW_AT_linkage_name) ?: text_of(die, DW_AT_MIPS_linkage_name);
-    const char *plain = text_of(die, DW_AT_name);
-    return linked && (!plain || demangle_applies(linked)) ? linked : plain;
-}
-
 /* Moves `die` to the inlined call within it that holds the address. */
 static bool descend(Dwarf_Die *die, uint64_t address, int nesting)
 {
     Dwarf_Die child;
-    if (nesting > MAX_NESTING || dwarf_child(die, &child) != 0)
+    if (nesting > DIE_MAX_NESTING || dwarf_child(die, &child) != 0)
         return false;
     do {
         int tag = dwarf_tag(&child);
@@ -191,49 +168,68 @@ static void set_position(struct scope *scope, struct unit *unit, const char *fil
 {
     if (!file || !line)
         return;
-    const char *folder = text_of(&unit->die, DW_AT_comp_dir);
+    const char *folder = die_text(&unit->die, DW_AT_comp_dir);
     scope->file = file;
     scope->line = (uint32_t)line;
     scope->folder = file[0] != '/' && folder && folder[0] == '/' ? folder : NULL;
 }
 
-static const char *call_file(Dwarf_Die *call)
+Dwarf *scopes_dwarf(const struct scopes *scopes)
 {
-    Dwarf_Die unit;
-    Dwarf_Files *files;
-    size_t count;
-    if (!dwarf_diecu(call, &unit, NULL, NULL) || dwarf_getsrcfiles(&unit, &files, &count) != 0)
-        return NULL;
-    return dwarf_filesrc(files, number_of(call, DW_AT_call_file, count), NULL, NULL);
+    return scopes ? scopes->dwarf : NULL;
+}
+
+uint64_t scopes_shift(const struct scopes *scopes)
+{
+    return scopes ? scopes->shift : 0;
+}
+
+static struct unit *unit_at(struct scopes *scopes, uint64_t address)
+{
+    const struct range *range =
+        scopes ? ranges_find(&scopes->unit_ranges, address + scopes->shift) : NULL;
+    struct unit *unit = range ? &scopes->units.items[range->value] : NULL;
+    if (unit && !unit->indexed)
+        index_unit(unit);
+    return unit;
+}
+
+bool scopes_function_at(struct scopes *scopes, uint64_t address, Dwarf_Die *function)
+{
+    struct unit *unit = unit_at(scopes, address);
+    const struct range *range = unit && !is_overwritten(unit->split_file)
+                                    ? ranges_find(&unit->functions, address + scopes->shift)
+                                    : NULL;
+    if (range)
+        *function = unit->dies.items[range->value];
+    return range;
 }
 
 size_t scopes_at(struct scopes *scopes, uint64_t address, struct scope *chain, size_t room)
 {
-    const struct range *range =
-        scopes ? ranges_find(&scopes->unit_ranges, address += scopes->shift) : NULL;
-    if (!range)
+    struct unit *unit = unit_at(scopes, address);
+    if (!unit)
         return 0;
-    struct unit *unit = &scopes->units.items[range->value];
-    if (!unit->indexed)
-        index_unit(unit);
+    Dwarf_Die die;
+    bool has_function = scopes_function_at(scopes, address, &die);
+    address += scopes->shift;
 
     /* Filled from the back, outermost first. */
     struct scope *inner = &chain[room - 1];
     *inner = (struct scope){0};
-    range = is_overwritten(unit->split_file) ? NULL : ranges_find(&unit->functions, address);
-    if (range) {
-        Dwarf_Die die = unit->dies.items[range->value];
-        inner->name = name_of(&die);
+    if (has_function) {
+        inner->name = die_name(&die);
         while (inner > chain && descend(&die, address, 0)) {
-            set_position(inner, unit, call_file(&die), number_of(&die, DW_AT_call_line, 0));
-            *--inner = (struct scope){.name = name_of(&die)};
+            set_position(inner, unit, die_file(&die, DW_AT_call_file),
+                         die_number(&die, DW_AT_call_line, 0));
+            *--inner = (struct scope){.name = die_name(&die)};
         }
     }
     Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
     int line = 0;
     if (row && dwarf_lineno(row, &line) == 0 && line > 0)
         set_position(inner, unit, dwarf_linesrc(row, NULL, NULL), (uint64_t)line);
-    size_t count = range || inner->line ? (size_t)(chain + room - inner) : 0;
+    size_t count = has_function || inner->line ? (size_t)(chain + room - inner) : 0;
     memmove(chain, inner, count * sizeof *chain);
     return count;
 }

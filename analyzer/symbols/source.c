@@ -194,7 +194,13 @@ void source_load(struct source *source, const struct module *module, const struc
     *context = &(struct loading){source, module, folders};
     source->scopes = wants_scopes ? read_scopes(source, reported) : NULL;
     source->functions = functions_new(reported);
+    source->reported = reported;
     *context = NULL;
+}
+
+struct variables *source_variables(struct source *source)
+{
+    return source->variables = source->variables ?: variables_new(source->reported, source->scopes);
 }
 
 static void keep_watches(struct source *source, uint32_t count)
@@ -212,11 +218,13 @@ void source_unload(struct source *source)
     if (!source->loaded)
         return;
     AUTO_MAPPED_GUARD struct mapped_guard guard = mapped_guard_begin();
+    variables_free(source->variables);
     scopes_free(source->scopes);
     functions_free(source->functions);
     unpacked_dwarf_release(&source->unpacked);
     dwfl_end(source->dwfl);
     keep_watches(source, source->has_file);
+    source->variables = NULL;
     source->scopes = NULL;
     source->functions = NULL;
     source->dwfl = NULL;

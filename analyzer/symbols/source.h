@@ -8,6 +8,7 @@
 #include "symbols/functions.h"
 #include "symbols/scopes.h"
 #include "symbols/unpacked.h"
+#include "symbols/variables.h"
 
 /* A file that libdw may have mapped, and how it was before that. */
 struct watch {
@@ -27,6 +28,8 @@ struct source {
     struct unpacked_dwarf unpacked;
     struct functions *functions; /* NULL if nothing could be read */
     struct scopes *scopes;
+    Dwfl_Module *reported;
+    struct variables *variables; /* NULL until they are asked for */
 };
 
 /* Takes the file at the path for the module's own, unless it has another build id. */
@@ -39,6 +42,9 @@ bool source_refresh(struct source *source, const struct module *module);
 void source_load(struct source *source, const struct module *module, const struct folders *folders,
                  bool wants_scopes);
 void source_unload(struct source *source);
+
+/* Of a source that has `functions`. */
+struct variables *source_variables(struct source *source);
 
 /* Lets go of every file. A later load looks for the module's own where it was. */
 void source_close(struct source *source);

@@ -147,9 +147,6 @@ static char *name_haskell(const struct source *source, uint64_t address, const c
 static struct frame read_names(const struct source *source, struct profile *profile,
                                struct frame frame)
 {
-    if (!source->functions)
-        return frame;
-
     /* A return address may lie on the next line, or in the next function. */
     uint64_t address = frame.offset - 1;
     struct scope chain[PROFILE_MAX_INLINED];
@@ -180,26 +177,47 @@ static struct frame read_names(const struct source *source, struct profile *prof
     return frame;
 }
 
-/* What was read counts only if the files were the same before and after. */
-static struct frame look_up(struct symbols *symbols, struct profile *profile, struct frame frame)
+bool symbols_read(struct symbols *symbols, const struct profile *profile, uint32_t number,
+                  void (*read)(struct source *source, void *context), void *context)
 {
     enum { TRIES = 2 };
-    frame.first_symbol = profile->symbols.count;
-    frame.symbol_count = 0;
-    if (!frame.module || !frame.offset)
-        return frame;
-    struct slot *slot = slot_of(symbols, frame.module);
-    const struct module *module = &profile->modules.items[frame.module];
+    struct slot *slot = slot_of(symbols, number);
+    const struct module *module = &profile->modules.items[number];
     source_refresh(&slot->source, module);
     for (int try = 0; try < TRIES; try++) {
         AUTO_MAPPED_GUARD struct mapped_guard guard = mapped_guard_begin();
         load(symbols, slot, module);
-        struct frame named = read_names(&slot->source, profile, frame);
+        bool has_read = slot->source.functions;
+        if (has_read)
+            read(&slot->source, context);
         if (!source_refresh(&slot->source, module) && !mapped_guard_has_tripped(&guard))
-            return named;
+            return has_read;
         source_unload(&slot->source);
-        profile->symbols.count = frame.first_symbol;
     }
+    return false;
+}
+
+struct lookup {
+    struct profile *profile;
+    struct frame frame, named;
+};
+
+static void read_frame(struct source *source, void *context)
+{
+    struct lookup *lookup = context;
+    lookup->profile->symbols.count = lookup->frame.first_symbol;
+    lookup->named = read_names(source, lookup->profile, lookup->frame);
+}
+
+static struct frame look_up(struct symbols *symbols, struct profile *profile, struct frame frame)
+{
+    frame.first_symbol = profile->symbols.count;
+    frame.symbol_count = 0;
+    struct lookup lookup = {profile, frame};
+    if (frame.module && frame.offset &&
+        symbols_read(symbols, profile, frame.module, read_frame, &lookup))
+        return lookup.named;
+    profile->symbols.count = frame.first_symbol;
     return frame;
 }
 

@@ -34,6 +34,16 @@ void symbols_tidy(struct symbols *symbols);
 /* Whether the module has a file open that no longer has a name. */
 bool symbols_is_deleted(struct symbols *symbols, uint32_t module);
 
+struct source;
+
+/*
+ * Lets `read` see the module's loaded files, a second time if they changed meanwhile. It must copy
+ * what it keeps, and leave other modules alone. What it found counts only if this returns true:
+ * the files were the same before and after.
+ */
+bool symbols_read(struct symbols *symbols, const struct profile *profile, uint32_t module,
+                  void (*read)(struct source *source, void *context), void *context);
+
 /* Names the first frame that has not been named. */
 void symbols_name_next(struct symbols *symbols, struct profile *profile);
 
