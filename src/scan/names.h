@@ -2,17 +2,17 @@
 #pragma once
 
 #include "profile/holder_path.h"
+#include "scan/graph.h"
 #include "symbols/symbols.h"
 
-struct subject;
-struct graph;
-
-/* All that naming needs of the target's memory: its modules, its frames, and pointers to vtables.
- */
+/* All that naming needs of the target's memory: its modules, its frames, and a few pointers. */
 struct clues;
 
-/* On any thread, while the subject can still be read. It opens no module's file. */
-struct clues *clues_gather(const struct subject *subject, const struct graph *graph);
+/* On any thread, before the copy is dropped: walks the stacks. `pid` is the live process's. */
+struct clues *clues_begin(const struct subject *subject, pid_t pid);
+
+/* On any thread, after graph_mark. It reads only `subject->live`. */
+void clues_finish(struct clues *clues, const struct subject *subject, const struct graph *graph);
 void clues_free(struct clues *clues);
 
 struct namer {
@@ -24,9 +24,8 @@ struct namer {
 };
 
 /*
- * One path for each of the graph's samples, on the thread that owns the profile and the symbols.
- * They are named together, since one chain may show what another's container is. The caller frees
- * the array.
+ * One path for each of the graph's samples, and then one for each of its probes. Call it on the
+ * thread that owns the profile and the symbols. The caller frees the array.
  */
 struct holder_path *names_of_samples(const struct namer *namer, const struct clues *clues,
                                      const struct graph *graph);

@@ -1,0 +1,225 @@
+/*
+ * Each chain is first named alone, as far as DWARF goes. What is left has no types, and a name that
+ * depended on the chain would differ from block to block. So it is settled by all chains together:
+ *
+ * - A container has several words, and an array many. Roots through which one site's blocks are
+ *   held count as one, with the offset of the first; or with none, if they lie far apart.
+ * - One chain passes a block that has a vtable, or whose site shows its container, and the next
+ * does not. What the chains from one root agree on is given to all of them.
+ *
+ * Such a path is vague: two containers within one object may both have it.
+ */
+#include "scan/names.h"
+
+#include <inttypes.h>
+
+#include "scan/names/drafts.h"
+
+/* The largest of the standard containers, a deque, has 80 bytes. */
+enum { CONTAINER_BYTES = 80, FEWEST_SLOTS = 3 };
+
+static const struct track *site_at(const struct namer *namer, uint32_t sample)
+{
+    return sample == GRAPH_NO_SAMPLE || !namer->site_of ? NULL
+                                                        : namer->site_of(namer->context, sample);
+}
+
+static void add_step(struct holder_path *path, struct holder_step step)
+{
+    if ((step.name || step.function) && path->count < HOLDER_MAX_STEPS)
+        path->steps[path->count++] = step;
+}
+
+static struct holder_step step_of_site(const struct namer *namer, const struct hop *hop)
+{
+    const char *function = label_site(namer->profile, site_at(namer, hop->sample)).function;
+    return (struct holder_step){
+        STEP_SITE,
+        .function = function ? profile_text(namer->profile, label_from(function).text) : NULL};
+}
+
+/* A cycle has no start, and may be of any length. So each class is given once, from the least. */
+static struct holder_path name_lost(const struct drafter *drafter, const struct fate_clue *clue)
+{
+    const struct fate *fate = clue->fate;
+    struct holder_path path = {.is_cycle = fate->hop_count};
+    uint32_t count = fate->hop_count ?: 1, least = 0;
+    AUTO_FREE const char **labels = xcalloc(count, sizeof *labels);
+    for (uint32_t i = 0; i < count; i++) {
+        labels[i] = drafter_class(drafter, clue->first_hop + i).label;
+        if (labels[i] && (!labels[least] || strcmp(labels[i], labels[least]) < 0))
+            least = i;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        const char *label = labels[(least + i) % count];
+        for (uint32_t j = 0; j < path.count; j++)
+            label = path.steps[j].name == label ? NULL : label;
+        add_step(&path, (struct holder_step){STEP_OBJECT, .name = label});
+    }
+    for (uint32_t i = 0; !path.count && i < count; i++)
+        add_step(&path,
+                 step_of_site(drafter->namer, fate->hop_count ? &fate->hops[i] : &fate->head));
+    return path;
+}
+
+struct slot {
+    uintptr_t site, name;
+    uint64_t address;
+};
+
+static int by_site(const void *one, const void *other)
+{
+    const struct slot *a = one, *b = other;
+    return ORDER(a->site, b->site) ?: ORDER(a->name, b->name) ?: ORDER(a->address, b->address);
+}
+
+static void merge_overlaps(ranges *spans)
+{
+    ranges_sort(spans);
+    uint32_t kept = 0;
+    FOR_EACH(span, *spans) {
+        struct range *last = kept ? &spans->items[kept - 1] : NULL;
+        if (!last || span->start >= last->end)
+            spans->items[kept++] = *span;
+        else if (span->end > last->end)
+            last->end = span->end;
+    }
+    spans->count = kept;
+}
+
+/* The stretches of roots that are one holder's. */
+static ranges find_spans(const struct drafter *drafter, const struct draft *drafts,
+                         uint32_t samples)
+{
+    AUTO_FREE ARRAY(struct slot) slots = {0};
+    for (uint32_t i = 0; i < samples; i++)
+        if (drafts[i].needs_offset && site_at(drafter->namer, i))
+            PUSH(slots, (struct slot){(uintptr_t)site_at(drafter->namer, i),
+                                      (uintptr_t)drafts[i].path.steps[0].name, drafts[i].place});
+    SORT(slots, by_site);
+    ranges spans = {0};
+    for (uint32_t first = 0, next; first < slots.count; first = next) {
+        const struct slot *all = slots.items;
+        uint32_t distinct = 1;
+        for (next = first + 1; next < slots.count && all[next].site == all[first].site &&
+                               all[next].name == all[first].name;
+             next++)
+            distinct += all[next].address != all[next - 1].address;
+        struct range span = {all[first].address, all[next - 1].address + 1};
+        /* Two roots that lie far apart are two holders. */
+        if ((span.end - span.start <= CONTAINER_BYTES || distinct >= FEWEST_SLOTS))
+            PUSH(spans, span);
+    }
+    merge_overlaps(&spans);
+    return spans;
+}
+
+/* Returns the address that stands for the root. */
+static uint64_t add_offset(struct profile *profile, struct draft *draft, const ranges *spans)
+{
+    uint64_t address = draft->place;
+    const struct range *span = ranges_find(spans, address);
+    uint64_t first = span ? span->start : address, offset = draft->offset - (address - first);
+    bool is_spread = span && span->end - span->start > CONTAINER_BYTES;
+    const char **name = &draft->path.steps[0].name;
+    AUTO_FREE char *text = draft->is_module       ? is_spread ? xasprintf("data of %s", *name)
+                                                              : xasprintf("%s+0x%" PRIx64, *name, offset)
+                                 : is_spread || !offset ? xstrdup(*name)
+                                                  : xasprintf("%s+%" PRIu64, *name, offset);
+    *name = profile_text(profile, label_from(text).text);
+    return first;
+}
+
+/* Finds a majority in one pass, by Boyer and Moore's method. */
+struct ballot {
+    const char *name;
+    uint32_t lead, votes;
+};
+
+static void vote(struct ballot *ballot, const char *name)
+{
+    if (!name)
+        return;
+    ballot->name = ballot->lead ? ballot->name : name;
+    ballot->lead += ballot->name == name ? 1 : -1U;
+    ballot->votes++;
+}
+
+/* It must have nine votes in ten. The rest are blocks that were reused after the copy. */
+static const char *winner_of(const struct ballot *ballot)
+{
+    return 5 * (uint64_t)ballot->lead >= 4 * (uint64_t)ballot->votes ? ballot->name : NULL;
+}
+
+struct pool {
+    struct ballot container, class;
+};
+
+static void vote_on_rest(const struct drafter *drafter, const struct fate_clue *clue,
+                         uint32_t followed, struct pool *pool)
+{
+    const struct namer *namer = drafter->namer;
+    const struct fate *fate = clue->fate;
+    if (followed < fate->hop_count)
+        vote(
+            &pool->container,
+            profile_text(
+                namer->profile,
+                label_site(namer->profile, site_at(namer, fate->hops[followed].sample)).container));
+    const char *class = NULL;
+    for (uint32_t i = followed; !class && i < fate->hop_count; i++)
+        class = drafter_class(drafter, clue->first_hop + i).label;
+    vote(&pool->class, class);
+}
+
+static void finish_drafts(const struct drafter *drafter, struct draft *drafts, uint32_t samples)
+{
+    const struct clues *clues = drafter->clues;
+    AUTO_FREE ranges spans = find_spans(drafter, drafts, samples);
+    AUTO_INTERN struct intern keys = {0};
+    AUTO_FREE struct pool *pools = xcalloc(clues->fates.count + 1, sizeof *pools);
+    AUTO_FREE uint32_t *numbers = xcalloc(clues->fates.count + 1, sizeof *numbers);
+    for (uint32_t i = 0; i < clues->fates.count; i++) {
+        const struct fate_clue *clue = &clues->fates.items[i];
+        struct draft *draft = &drafts[i];
+        if (clue->fate->kind != FATE_HELD || draft->is_whole)
+            continue;
+        draft->path.is_vague = true;
+        uint64_t root = clue->fate->root.address ?: clue->fate->hops[0].address;
+        if (draft->needs_offset)
+            root = add_offset(drafter->namer->profile, draft, &spans);
+        uint64_t key[] = {root, (uintptr_t)draft->path.steps[draft->path.count - 1].name};
+        numbers[i] = intern_number(&keys, key, sizeof key);
+        vote_on_rest(drafter, clue, draft->followed, &pools[numbers[i]]);
+    }
+    for (uint32_t i = 0; i < clues->fates.count; i++) {
+        const struct pool *pool = &pools[numbers[i]];
+        if (!drafts[i].path.is_vague)
+            continue;
+        add_step(&drafts[i].path,
+                 (struct holder_step){STEP_CONTAINER, .name = winner_of(&pool->container)});
+        add_step(&drafts[i].path,
+                 (struct holder_step){STEP_OBJECT, .name = winner_of(&pool->class)});
+    }
+}
+
+struct holder_path *names_of_samples(const struct namer *namer, const struct clues *clues,
+                                     const struct graph *graph)
+{
+    struct drafter drafter;
+    drafter_init(&drafter, namer, clues);
+    AUTO_FREE struct draft *drafts = xcalloc(clues->fates.count + 1, sizeof *drafts);
+    for (uint32_t i = 0; i < clues->fates.count; i++) {
+        const struct fate_clue *clue = &clues->fates.items[i];
+        if (clue->fate->kind == FATE_HELD)
+            drafts[i] = drafter_name(&drafter, clue);
+        else if (clue->fate->kind == FATE_LOST)
+            drafts[i].path = name_lost(&drafter, clue);
+    }
+    finish_drafts(&drafter, drafts, graph->fates.count);
+    struct holder_path *paths = xcalloc(clues->fates.count + 1, sizeof *paths);
+    for (uint32_t i = 0; i < clues->fates.count; i++)
+        paths[i] = drafts[i].path;
+    drafter_release(&drafter);
+    return paths;
+}
