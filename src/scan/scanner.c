@@ -82,10 +82,7 @@ static void *watch(void *context)
 static const struct track *site_of(void *context, uint32_t sample)
 {
     const struct job *job = context;
-    const struct capture *capture = &job->capture;
-    return sample < capture->origins.count
-               ? job->order->samples.items[capture->origins.items[sample]].holding.track
-               : NULL;
+    return job->order->samples.items[job->capture.origins.items[sample]].holding.track;
 }
 
 /* Beyond the room for paths, blocks go without. */
@@ -121,36 +118,40 @@ uint32_t scanner_path(const struct scanner *scanner, uint32_t path, struct profi
     return profile_path(profile, &own);
 }
 
+static struct scan_answer answer_for(struct scan_results *results, const struct fate *fate,
+                                     const struct holder_path *path, uint64_t bytes)
+{
+    return (struct scan_answer){fate->kind != FATE_NOT_EXAMINED, fate->kind == FATE_LOST,
+                                share_path(results, path), bytes};
+}
+
 static bool examine(struct job *job, struct error *error)
 {
     struct scan_results *results = job->results;
     const struct capture *capture = &job->capture;
     static struct graph graph;
     if (!graph_read(&graph, &capture->subject, job->order->at_any_size ? SCANNER_PROBES / 2 : 0,
-                    error) ||
-        !graph_mark(&graph, error))
+                    error))
         return false;
-    uint32_t samples = graph.fates.count;
-    results->probe_count =
-        graph.probes.count < SCANNER_PROBES ? graph.probes.count : SCANNER_PROBES;
-    for (uint32_t i = 0; i < results->probe_count; i++)
-        PUSH(graph.fates, graph.probes.items[i].fate);
-    struct clues *clues = clues_gather(&capture->subject, &graph);
+    struct clues *clues = clues_begin(&capture->subject, job->order->thread);
     /* A copy that the kernel has killed reads as empty, and all would seem lost. */
     if (poll(&(struct pollfd){capture->copy, POLLIN}, 1, 0) != 0)
         return fail(error, "its copy was killed");
     capture_drop_copy(capture);
+    if (!graph_mark(&graph, error))
+        return false;
+    clues_finish(clues, &capture->subject, &graph);
     while (job->profile->named_frames < job->profile->frames.count)
         symbols_name_next(job->symbols, job->profile);
     AUTO_FREE struct holder_path *paths =
         names_of_samples(&(struct namer){job->profile, job->symbols, site_of, job}, clues, &graph);
-    for (uint32_t i = 0; i < graph.fates.count; i++) {
-        enum fate_kind fate = graph.fates.items[i].kind;
-        *(i < samples ? &results->samples[capture->origins.items[i]]
-                      : &results->probes[i - samples]) = (struct scan_answer){
-            fate != FATE_NOT_EXAMINED, fate == FATE_LOST, share_path(results, &paths[i]),
-            i < samples ? 0 : graph.probes.items[i - samples].bytes};
-    }
+    for (uint32_t i = 0; i < graph.fates.count; i++)
+        results->samples[capture->origins.items[i]] =
+            answer_for(results, &graph.fates.items[i], &paths[i], 0);
+    for (uint32_t i = 0; i < graph.probes.count && i < SCANNER_PROBES; i++)
+        results->probes[results->probe_count++] =
+            answer_for(results, &graph.probes.items[i].fate, &paths[graph.fates.count + i],
+                       graph.probes.items[i].bytes);
     results->peak_bytes = graph.peak_bytes;
     return true;
 }
