@@ -36,9 +36,10 @@ static const struct command {
      "PID is a tracked process or its supervisor. FILE may still be being written. Press ? for\n"
      "the keys.\n",
      "top 4121"},
-    {"why", FOR_WHY, command_why, "PID", "say now what is lost, and what holds the rest",
-     "PID is a tracked process, or the supervisor of one. It is paused while it is copied, for\n"
-     "about 20 ms a gigabyte. Exits with 3 if it could not be examined.\n",
+    {"why", FOR_WHY, command_why, "PID|FILE", "say what is lost, and what holds the rest",
+     "PID is a tracked process or its supervisor. It is scanned now, with a pause of about 20 ms "
+     "a\n"
+     "gigabyte. Of FILE it shows the latest scans. Exits with 3 if nothing was examined.\n",
      "why 4121"},
     {"snapshot", FOR_SNAPSHOT, command_snapshot, "[--at TIME] -o SNAP PID|FILE",
      "save a run as it stands now, or stood earlier",

@@ -141,7 +141,8 @@ void why_write(FILE *out, const struct profile *profile, const struct process *p
 {
     AUTO_FREE char *name = safe_text(process->name, false);
     AUTO_FREE char *trouble = safe_text(scan->trouble ?: "", false);
-    fprintf(out, "%s (pid %d) was ", name, process->pid);
+    fprintf(out, "At %s, %s (pid %d) was ", say_duration((double)scan->began_ms).text, name,
+            process->pid);
     if (!scan->examined) {
         fprintf(out, "not examined: %s.\n", trouble);
         return;
