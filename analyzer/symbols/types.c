@@ -95,7 +95,9 @@ static const char *library_of(struct types *types, Dwarf_Die *die)
     if (!types->is_sorted)
         ranges_sort(&types->namespaces);
     types->is_sorted = true;
-    const struct range *range = ranges_find(&types->namespaces, (uintptr_t)die->addr);
+    /* A definition may lie outside its namespace, and refer to a declaration in it. */
+    void *place = die_link(die, DW_AT_specification).addr ?: die->addr;
+    const struct range *range = ranges_find(&types->namespaces, (uintptr_t)place);
     return range ? libraries[range->value] : NULL;
 }
 

@@ -6,6 +6,8 @@
  */
 #include "scan/names/clues.h"
 
+#include <link.h>
+
 #include "supervisor/attach/walker.h"
 #include "symbols/demangle.h"
 
@@ -54,6 +56,30 @@ static void list_modules(struct clues *clues, const struct subject *subject)
     }
 }
 
+/* From 2.34 glibc tells debuggers which word of a link_map has that, as the last of three numbers.
+ */
+static void find_thread_locals(struct clues *clues, const struct subject *subject)
+{
+    const struct target *target = &clues->target;
+    uint64_t debug =
+        target_symbol(target, target_object(target, OBJECT_LOADER), "_r_debug").st_value;
+    uint64_t described = target_symbol(target, target_object(target, OBJECT_LIBC),
+                                       "_thread_db_link_map_l_tls_offset")
+                             .st_value;
+    uint32_t field[3];
+    if (!debug || !described || !target_read(target, described, field, sizeof field))
+        return;
+    uint64_t map = subject_word(subject, debug + offsetof(struct r_debug, r_map));
+    for (uint32_t i = 0; map && i <= target->objects.count; i++) {
+        const struct object *object =
+            target_object_at(target, subject_word(subject, map + offsetof(struct link_map, l_ld)));
+        if (object)
+            clues->loaded.items[object - target->objects.items].tls_depth =
+                subject_word(subject, map + field[2]);
+        map = subject_word(subject, map + offsetof(struct link_map, l_next));
+    }
+}
+
 static bool note_frame(const struct walked *walked, void *context)
 {
     struct stack *stack = context;
@@ -75,6 +101,7 @@ struct clues *clues_begin(const struct subject *subject, pid_t pid)
     if (!machine_is_supported(&unsupported) || !target_open(&clues->target, pid))
         return clues;
     list_modules(clues, subject);
+    find_thread_locals(clues, subject);
     struct walker *walker = walker_new(&clues->target);
     for (uint32_t i = 0; i < subject->threads.count; i++) {
         const struct subject_thread *thread = &subject->threads.items[i];
@@ -159,23 +186,17 @@ void clues_finish(struct clues *clues, const struct subject *subject, const stru
         follow(clues, &live, &probe->fate);
 }
 
-bool clues_find_thread_local(const struct clues *clues, struct root root,
-                             const struct object **found, uint64_t *offset)
+const struct object *clues_find_thread_local(const struct clues *clues, struct root root,
+                                             uint64_t *offset)
 {
+    uint64_t depth = clues->stacks.items[root.thread].thread_pointer - root.address;
     FOR_EACH(object, clues->target.objects) {
-        for (int i = 0; object->is_program && i < object->header.e_phnum; i++) {
-            const Elf64_Phdr *part = &object->parts[i];
-            if (part->p_type != PT_TLS)
-                continue;
-            /* On x86-64 the program's block ends at the thread pointer, but for its alignment. */
-            uint64_t padding = -(part->p_vaddr + part->p_memsz) & ((part->p_align ?: 1) - 1);
-            *found = object;
-            *offset = root.address -
-                      (clues->stacks.items[root.thread].thread_pointer - padding - part->p_memsz);
-            return *offset < part->p_memsz;
-        }
+        const Elf64_Phdr *part = target_part(object, PT_TLS, 0);
+        *offset = clues->loaded.items[object - clues->target.objects.items].tls_depth - depth;
+        if (part && depth && depth <= INT64_MAX && *offset < part->p_memsz)
+            return object;
     }
-    return false;
+    return NULL;
 }
 
 void clues_free(struct clues *clues)

@@ -8,6 +8,7 @@
 struct loaded {
     char *path; /* as maps has it */
     uint64_t first_mapping_end;
+    uint64_t tls_depth; /* how far below the thread pointer its thread-local variables begin */
     uint8_t build_id[PROFILE_BUILD_ID_BYTES];
     uint32_t build_id_size;
 };
@@ -50,6 +51,6 @@ struct clues {
     fates; /* the samples', and then the probes' */
 };
 
-/* The offset of a word among the program's own thread-local variables, if it is one of them. */
-bool clues_find_thread_local(const struct clues *clues, struct root root,
-                             const struct object **object, uint64_t *offset);
+/* The object whose thread-local variables include the root, and its offset among them; or NULL. */
+const struct object *clues_find_thread_local(const struct clues *clues, struct root root,
+                                             uint64_t *offset);

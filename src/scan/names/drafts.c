@@ -238,7 +238,7 @@ struct draft drafter_name(struct drafter *drafter, const struct fate_clue *clue)
     case ROOT_REGISTER:
         return name_local((struct query){drafter, clue, STEP_STACK});
     case ROOT_TLS:
-        if (clues_find_thread_local(drafter->clues, root, &object, &offset))
+        if ((object = clues_find_thread_local(drafter->clues, root, &offset)))
             return name_global((struct query){drafter, clue, STEP_THREAD_LOCAL, offset}, object);
         return draft_of((struct holder_step){STEP_THREAD_LOCAL});
     case ROOT_KERNEL:

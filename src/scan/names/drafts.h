@@ -28,6 +28,9 @@ struct draft {
     bool needs_offset, is_module;
     uint64_t offset;
     uint64_t place; /* its address; or, for a thread-local, what all threads have in common */
+    /* For the vote on what follows. */
+    uint32_t pool;
+    bool has_class;
 };
 
 struct draft drafter_name(struct drafter *drafter, const struct fate_clue *clue);

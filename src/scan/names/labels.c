@@ -50,6 +50,10 @@ const char *label_keep(struct profile *profile, const char *name)
     AUTO_FREE char *plain = name ? demangle(name) : NULL;
     if (!plain)
         return NULL;
+    /* Rust's thread_local! hides a variable within the constant that has the program's name for it.
+     */
+    if (ends_with(plain, "VAL") && strstr(plain, "::{"))
+        *strstr(plain, "::{") = '\0';
     /* GCC numbers the static variables of functions. */
     char *dot = strrchr(plain, '.');
     if (dot && dot > plain && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")])

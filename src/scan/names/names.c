@@ -148,59 +148,81 @@ static void vote(struct ballot *ballot, const char *name)
 /* It must have nine votes in ten. The rest are blocks that were reused after the copy. */
 static const char *winner_of(const struct ballot *ballot)
 {
-    return 5 * (uint64_t)ballot->lead >= 4 * (uint64_t)ballot->votes ? ballot->name : NULL;
+    return ballot->name && *ballot->name &&
+                   5 * (uint64_t)ballot->lead >= 4 * (uint64_t)ballot->votes
+               ? ballot->name
+               : NULL;
 }
 
+/* The chains that have one root, and the same names as far as types go. */
 struct pool {
     struct ballot container, class;
 };
 
-static void vote_on_rest(const struct drafter *drafter, const struct fate_clue *clue,
-                         uint32_t followed, struct pool *pool)
+struct pools {
+    struct intern keys;
+    struct intern ways; /* a pool, and the size of a block that leads to one with a vtable */
+    ARRAY(struct pool) all;
+};
+
+static uint32_t way_number(struct pools *pools, uint64_t pool, const struct hop *hop)
+{
+    uint64_t key[] = {pool, hop->size};
+    return intern_number(&pools->ways, key, sizeof key);
+}
+
+static void join_pool(const struct drafter *drafter, const struct fate_clue *clue,
+                      struct draft *draft, const ranges *spans, struct pools *pools)
 {
     const struct namer *namer = drafter->namer;
     const struct fate *fate = clue->fate;
-    if (followed < fate->hop_count)
-        vote(
-            &pool->container,
-            profile_text(
-                namer->profile,
-                label_site(namer->profile, site_at(namer, fate->hops[followed].sample)).container));
-    const char *class = NULL;
-    for (uint32_t i = followed; !class && i < fate->hop_count; i++)
-        class = drafter_class(drafter, clue->first_hop + i).label;
-    vote(&pool->class, class);
+    uint64_t root = draft->needs_offset ? add_offset(namer->profile, draft, spans) : fate->root.address ?: fate->hops[0].address;
+    uint64_t key[] = {root, (uintptr_t)draft->path.steps[draft->path.count - 1].name};
+    draft->pool = intern_number(&pools->keys, key, sizeof key);
+    EXTEND(pools->all, draft->pool + 1);
+    struct pool *pool = &pools->all.items[draft->pool];
+    if (draft->followed < fate->hop_count)
+        vote(&pool->container,
+             profile_text(
+                 namer->profile,
+                 label_site(namer->profile, site_at(namer, fate->hops[draft->followed].sample))
+                     .container));
+    uint32_t at = draft->followed;
+    while (at < fate->hop_count && !drafter_class(drafter, clue->first_hop + at).label)
+        at++;
+    if (!(draft->has_class = at < fate->hop_count))
+        return;
+    vote(&pool->class, drafter_class(drafter, clue->first_hop + at).label);
+    while (at--)
+        way_number(pools, draft->pool, &fate->hops[at]);
 }
 
 static void finish_drafts(const struct drafter *drafter, struct draft *drafts, uint32_t samples)
 {
-    const struct clues *clues = drafter->clues;
+    const struct fate_clue *clues = drafter->clues->fates.items;
+    uint32_t count = drafter->clues->fates.count;
     AUTO_FREE ranges spans = find_spans(drafter, drafts, samples);
-    AUTO_INTERN struct intern keys = {0};
-    AUTO_FREE struct pool *pools = xcalloc(clues->fates.count + 1, sizeof *pools);
-    AUTO_FREE uint32_t *numbers = xcalloc(clues->fates.count + 1, sizeof *numbers);
-    for (uint32_t i = 0; i < clues->fates.count; i++) {
-        const struct fate_clue *clue = &clues->fates.items[i];
-        struct draft *draft = &drafts[i];
-        if (clue->fate->kind != FATE_HELD || draft->is_whole)
+    struct pools pools = {0};
+    for (uint32_t i = 0; i < count; i++)
+        if ((drafts[i].path.is_vague = clues[i].fate->kind == FATE_HELD && !drafts[i].is_whole))
+            join_pool(drafter, &clues[i], &drafts[i], &spans, &pools);
+    /* A block that has no class, and is not on the way to one, may be something else's. */
+    for (uint32_t i = 0, ways = pools.ways.count; i < count; i++)
+        if (drafts[i].path.is_vague && !drafts[i].has_class &&
+            way_number(&pools, drafts[i].pool,
+                       &clues[i].fate->hops[clues[i].fate->hop_count - 1]) >= ways)
+            vote(&pools.all.items[drafts[i].pool].class, "");
+    for (struct draft *draft = drafts; draft < drafts + count; draft++) {
+        if (!draft->path.is_vague)
             continue;
-        draft->path.is_vague = true;
-        uint64_t root = clue->fate->root.address ?: clue->fate->hops[0].address;
-        if (draft->needs_offset)
-            root = add_offset(drafter->namer->profile, draft, &spans);
-        uint64_t key[] = {root, (uintptr_t)draft->path.steps[draft->path.count - 1].name};
-        numbers[i] = intern_number(&keys, key, sizeof key);
-        vote_on_rest(drafter, clue, draft->followed, &pools[numbers[i]]);
-    }
-    for (uint32_t i = 0; i < clues->fates.count; i++) {
-        const struct pool *pool = &pools[numbers[i]];
-        if (!drafts[i].path.is_vague)
-            continue;
-        add_step(&drafts[i].path,
+        const struct pool *pool = &pools.all.items[draft->pool];
+        add_step(&draft->path,
                  (struct holder_step){STEP_CONTAINER, .name = winner_of(&pool->container)});
-        add_step(&drafts[i].path,
-                 (struct holder_step){STEP_OBJECT, .name = winner_of(&pool->class)});
+        add_step(&draft->path, (struct holder_step){STEP_OBJECT, .name = winner_of(&pool->class)});
     }
+    intern_free(&pools.keys);
+    intern_free(&pools.ways);
+    free(pools.all.items);
 }
 
 struct holder_path *names_of_samples(const struct namer *namer, const struct clues *clues,

@@ -14,8 +14,6 @@
  */
 #include "scan/names/typed.h"
 
-#include <ctype.h>
-
 enum { MAX_MARKS = 64, MAX_WRAPPERS = 16 };
 
 struct walk {
@@ -147,8 +145,7 @@ static struct typed_path completed(const struct walk *from, const struct type *t
     walk.is_open = false;
     if (is_own(type))
         enter(&walk, type);
-    else if (type->name && (isalpha((unsigned char)type->name[0])) &&
-             !starts_with(type->name, "alloc::") && !starts_with(type->name, "dyn "))
+    else if (type->name && !(type->is_rust && strpbrk(label_from(type->name).text, "(&*: ")))
         add_step(&walk, STEP_OBJECT, type);
     return walk.path;
 }
@@ -190,6 +187,35 @@ static void see_through(struct walk *walk, const struct type *type, const struct
                 parameter_of(walk->types, type, insides[i].parameter);
 }
 
+static bool is_recursive(struct types *types, const struct type *type)
+{
+    type = essence_of(types, type);
+    return is_own(type) && links_to(types, type, type, 1);
+}
+
+/* A list that has a member for each end is named by its front, whichever the chain came through. */
+static const char *from_front(struct types *types, const struct layer *layer,
+                              const struct type *pointee)
+{
+    static const char *const ends[][2] = {{"tail", "head"},
+                                          {"last", "first"},
+                                          {"back", "front"},
+                                          {"Tail", "Head"},
+                                          {"Last", "First"}};
+    for (size_t i = 0; pointee && i < COUNT_OF(ends); i++) {
+        const char *end = strstr(layer->member, ends[i][0]);
+        if (!end || !is_recursive(types, pointee))
+            continue;
+        AUTO_FREE char *front = xasprintf("%.*s%s%s", (int)(end - layer->member), layer->member,
+                                          ends[i][1], end + strlen(ends[i][0]));
+        FOR_EACH(member, layer->type->members)
+            if (member->name && equals(member->name, front) &&
+                essence_of(types, types_get(types, member->type)) == essence_of(types, pointee))
+                return member->name;
+    }
+    return layer->member;
+}
+
 /* Adds the way down to a word, and returns what that points to, or NULL. */
 static const struct type *descend(struct walk *walk, const struct type *type, uint64_t offset)
 {
@@ -220,7 +246,7 @@ static const struct type *descend(struct walk *walk, const struct type *type, ui
             if (type->name && enter(walk, type))
                 walk->best = walk->path;
             add_text(walk, layer->member ? "." : "");
-            add_text(walk, layer->member ?: "");
+            add_text(walk, layer->member ? from_front(walk->types, layer, descent.pointee) : "");
         }
     }
     /* The index is left out, so an array in the root stands for all that it holds. */
@@ -265,9 +291,7 @@ static const struct type *arrive(struct walk *walk, const struct type *type,
     bool is_known = type && (type->size || type->name);
     *offset = (int64_t)(link->exit - link->entry);
     if (is_known && !walk->in_container &&
-        (is_array(walk, type, link) ||
-         (is_own(essence_of(walk->types, type)) &&
-          links_to(walk->types, essence_of(walk->types, type), essence_of(walk->types, type), 1))))
+        (is_array(walk, type, link) || is_recursive(walk->types, type)))
         note_collection(walk, type);
     if (class && is_own(class) &&
         (!is_known || (type->name && derives_from(walk->types, class, type, MAX_WRAPPERS)))) {

@@ -67,6 +67,15 @@ static bool search_old_hash(const struct target *target, const struct object *ob
     return false;
 }
 
+const Elf64_Phdr *target_part(const struct object *object, uint32_t type, uint64_t holding)
+{
+    for (const Elf64_Phdr *part = object->parts; part < object->parts + object->header.e_phnum;
+         part++)
+        if (part->p_type == type && (!holding || holding - part->p_vaddr < part->p_filesz))
+            return part;
+    return NULL;
+}
+
 Elf64_Sym target_symbol(const struct target *target, const struct object *object, const char *name)
 {
     Elf64_Sym symbol;

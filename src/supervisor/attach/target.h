@@ -43,6 +43,9 @@ bool target_write(const struct target *target, uint64_t address, const void *dat
 const struct object *target_object(const struct target *target, enum object_role role);
 const struct object *target_object_at(const struct target *target, uint64_t address);
 
+/* The first segment of a type that has the address `holding` in its file, or any if that is 0. */
+const Elf64_Phdr *target_part(const struct object *object, uint32_t type, uint64_t holding);
+
 /* The symbol that an object defines and exports, with its address as its value; or all zero. */
 Elf64_Sym target_symbol(const struct target *target, const struct object *object, const char *name);
 

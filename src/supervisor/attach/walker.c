@@ -17,20 +17,11 @@ struct walker {
     struct walked frame;
 };
 
-static const Elf64_Phdr *find_part(const struct object *object, uint32_t type, uint64_t holding)
-{
-    for (const Elf64_Phdr *part = object->parts; part < object->parts + object->header.e_phnum;
-         part++)
-        if (part->p_type == type && (!holding || holding - part->p_vaddr < part->p_filesz))
-            return part;
-    return NULL;
-}
-
 /* A copy of the object's file that is blank but for its headers and its unwind tables. */
 static char *rebuild_file(const struct target *target, const struct object *object, size_t *size)
 {
-    const Elf64_Phdr *index = find_part(object, PT_GNU_EH_FRAME, 0);
-    const Elf64_Phdr *part = index ? find_part(object, PT_LOAD, index->p_vaddr) : NULL;
+    const Elf64_Phdr *index = target_part(object, PT_GNU_EH_FRAME, 0);
+    const Elf64_Phdr *part = index ? target_part(object, PT_LOAD, index->p_vaddr) : NULL;
     int32_t head[2];
     if (!part || part->p_offset > MAX_FILE_BYTES || part->p_filesz > MAX_FILE_BYTES ||
         !target_read(target, object->bias + index->p_vaddr, head, sizeof head))
