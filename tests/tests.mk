@@ -75,10 +75,12 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(addprefix $(BUILD)/fuzz/obj/,tests/fuzz/%.o $(ANA
 
 $(BUILD)/fuzz/unwinding: $(BUILD)/fuzz/obj/preload/cfi.o
 
+include tests/scan/scan.mk
+
 .PHONY: programs demo test quick repeat lint lint-flags bench simulate fuzz soak
 .SECONDARY:
 
-programs: $(PROGRAMS)
+programs: $(PROGRAMS) $(SCAN_PROGRAMS)
 
 demo: $(PRODUCT) $(BUILD)/programs/daemon
 	cd $(BUILD) && bin/heaptrend run -o demo.ht programs/daemon 20
@@ -88,7 +90,7 @@ PARTS := $(or $(ONLY),$(notdir $(UNITS)) unwinders simulate $(basename $(notdir 
 QUICK := commands merging top test_base test_calltree test_paths test_recording test_tables test_text
 
 # What the named parts of tests/run need to have been built.
-needed_by = $(PRODUCT) $(PROGRAMS) $(BUILD)/bench/stacks \
+needed_by = $(PRODUCT) $(PROGRAMS) $(BUILD)/bench/stacks $(if $(filter marking,$1),$(SCAN_PROGRAMS)) \
 	$(filter $(addprefix %/,$1),$(UNITS) $(BUILD)/sim/simulate $(BUILD)/bench/unwinders)
 
 test: $(call needed_by,$(PARTS))

@@ -1,0 +1,210 @@
+/*
+ * jemalloc 5, with pages of 4 kB and a quantum of 16 bytes. Its records lie in "base" blocks, which
+ * describe themselves. Among them are the leaves of a radix tree from pages to extents, and the
+ * root is a global. A leaf needs no other proof than that its entries lead to extents which start
+ * at their pages. An extent is free, one large block, or a slab with a bit for each free region.
+ */
+#include "scan/allocators/layout.h"
+
+#include "scan/roots.h"
+
+enum {
+    BASE_ALIGNMENT = 2 << 20,
+    BASE_REST_AT = 24, /* the address and size of what it has yet to hand out */
+    LEAF_ENTRIES = 1 << 18,
+    LEAF_BYTES = 8 * LEAF_ENTRIES,
+    ENTRY_CLASS_SHIFT = 48,
+    EXTENT_ALIGNMENT = 64,
+    EXTENT_ADDRESS_AT = 8,
+    EXTENT_SIZE_AT = 16,
+    EXTENT_BITMAP_AT = 64,
+    EXTENT_IS_SLAB = 1 << 12,
+    /* Either is set only if it is free. 5.3 has the state in the entry, and 5.2 in the extent. */
+    ENTRY_STATE = 7 << 2,
+    EXTENT_STATE = 3 << 16,
+    SMALL_CLASSES = 36,
+    CLASSES = 232,
+    MOST_REGIONS = 512,
+    /* A bin of a thread's cache, from 5.3: a stack's head, and the low 16 bits of its bounds. */
+    BIN_BYTES = 24,
+    BIN_FULL_AT = 18,
+    BIN_EMPTY_AT = 20,
+    MOST_BINS = 80,
+};
+
+#define BEFORE_FIRST_STACK UINT64_C(0x7a7a7a7a7a7a7a7a)
+
+struct jemalloc {
+    struct atlas *atlas;
+    struct effort *effort;
+    struct store bases, leaves; /* stretches */
+    uint64_t leaf;
+    const struct subject_thread *thread;
+    struct stretch tls;
+};
+
+static uint64_t word(struct jemalloc *jemalloc, uint64_t address)
+{
+    return effort_word(jemalloc->effort, address);
+}
+
+/* 8, the multiples of 16 up to 64, and then four to each doubling. */
+static uint64_t class_size(uint64_t class)
+{
+    return class < 5 ? 16 * class ?: 8 : (5 + (class - 5) % 4) << (4 + (class - 5) / 4);
+}
+
+static uint64_t seek_base(void *context, uint64_t address)
+{
+    struct jemalloc *jemalloc = context;
+    uint64_t size = word(jemalloc, address), rest = word(jemalloc, address + BASE_REST_AT);
+    if (!size || size % BASE_ALIGNMENT || size >> 40 || rest <= address || rest > address + size ||
+        rest + word(jemalloc, address + BASE_REST_AT + 8) != address + size)
+        return 0;
+    STORE_PUSH(jemalloc->effort, jemalloc->bases, struct stretch,
+               (struct stretch){address, address + size});
+    atlas_disown(jemalloc->atlas, address, size);
+    return size;
+}
+
+static void add_slab(struct jemalloc *jemalloc, uint64_t extent, uint64_t start, uint64_t bytes,
+                     uint64_t class)
+{
+    uint64_t size = class_size(class), vacant = 0;
+    if (class >= SMALL_CLASSES || bytes % size || bytes / size > MOST_REGIONS) {
+        jemalloc->atlas->flaws++;
+        return;
+    }
+    for (uint64_t i = 0; i < bytes / size; i++, vacant >>= 1) {
+        if (i % 64 == 0)
+            vacant = word(jemalloc, extent + EXTENT_BITMAP_AT + i / 8);
+        if (!(vacant & 1))
+            atlas_add(jemalloc->atlas, start + i * size, size);
+    }
+    atlas_disown(jemalloc->atlas, start, bytes);
+}
+
+static void add_large(struct jemalloc *jemalloc, uint64_t start, uint64_t bytes, uint64_t class)
+{
+    /* By default it has a page to spare, within which it starts at random. */
+    bool padded = start % SUBJECT_PAGE || bytes - SUBJECT_PAGE == class_size(class);
+    atlas_add(jemalloc->atlas, start, bytes - (padded ? SUBJECT_PAGE : 0));
+    atlas_disown(jemalloc->atlas, start - start % SUBJECT_PAGE, bytes);
+}
+
+static void read_entries(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct jemalloc *jemalloc = context;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t entry = words[i], class = entry >> ENTRY_CLASS_SHIFT;
+        uint64_t extent =
+            (entry - (class << ENTRY_CLASS_SHIFT)) / EXTENT_ALIGNMENT * EXTENT_ALIGNMENT;
+        if (!stretch_find(&jemalloc->bases, extent))
+            continue;
+        uint64_t bits = word(jemalloc, extent), start = word(jemalloc, extent + EXTENT_ADDRESS_AT);
+        uint64_t bytes = word(jemalloc, extent + EXTENT_SIZE_AT) / SUBJECT_PAGE * SUBJECT_PAGE;
+        if (!start || start / SUBJECT_PAGE % LEAF_ENTRIES != (address - jemalloc->leaf) / 8 + i)
+            continue;
+        /* A block that is being resized has no class for a moment, and is then left as a root. */
+        if (class >= CLASSES && (entry & ENTRY_STATE || bits & EXTENT_STATE))
+            atlas_disown(jemalloc->atlas, start, bytes);
+        else if (class < CLASSES && entry & 1 && bits & EXTENT_IS_SLAB)
+            add_slab(jemalloc, extent, start, bytes, class);
+        else if (class < CLASSES && class >= SMALL_CLASSES)
+            add_large(jemalloc, start, bytes, class);
+    }
+}
+
+static void seek_leaves(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct jemalloc *jemalloc = context;
+    (void)address;
+    for (size_t i = 0; i < count; i++) {
+        const struct stretch *base = stretch_find(&jemalloc->bases, words[i]);
+        if (base && base->end - words[i] >= LEAF_BYTES && words[i] % EXTENT_ALIGNMENT == 0)
+            STORE_PUSH(jemalloc->effort, jemalloc->leaves, struct stretch,
+                       (struct stretch){words[i], words[i] + LEAF_BYTES});
+    }
+}
+
+/*
+ * A flush gives blocks back before it takes them off the stack, so another thread may have them by
+ * now. All that time the flushing thread has a pointer into the stack.
+ */
+static bool may_be_flushing(struct jemalloc *jemalloc, uint64_t head, uint64_t empty)
+{
+    enum { FRAMES_BYTES = 8192 };
+    for (size_t i = 0; i < SUBJECT_REGISTERS; i++)
+        if (jemalloc->thread->registers[i] - head < empty - head)
+            return true;
+    for (uint64_t offset = 0; offset < FRAMES_BYTES; offset += 8) {
+        uint64_t at = jemalloc->thread->stack_pointer + offset;
+        if (at >= jemalloc->tls.start && at < jemalloc->tls.end)
+            break;
+        if (word(jemalloc, at) - head < empty - head)
+            return true;
+    }
+    return false;
+}
+
+/* The address at or above `near` that has these low bits. */
+static uint64_t completed(uint64_t near, uint32_t low_bits)
+{
+    return near + (uint16_t)(low_bits - near);
+}
+
+static void withdraw_cache(struct jemalloc *jemalloc, uint64_t bins, uint64_t stacks)
+{
+    uint64_t full = stacks + 8;
+    for (uint64_t bin = bins, class = 0; class < MOST_BINS; class ++, bin += BIN_BYTES) {
+        uint64_t head = word(jemalloc, bin);
+        uint64_t empty = completed(full, effort_field(jemalloc->effort, bin + BIN_EMPTY_AT, 2));
+        if (head < full || head > empty)
+            break;
+        if (head < empty && !may_be_flushing(jemalloc, head, empty))
+            for (; head < empty; head += 8)
+                if (atlas_size_at(jemalloc->atlas, word(jemalloc, head)) == class_size(class))
+                    atlas_withdraw(jemalloc->atlas, word(jemalloc, head));
+        full = empty;
+    }
+    /* The stacks are a block too, and full of stale pointers. */
+    atlas_withdraw(jemalloc->atlas, stacks);
+}
+
+static void seek_cache(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct jemalloc *jemalloc = context;
+    for (size_t i = 0; i < count; i++, address += 8) {
+        uint32_t full = effort_field(jemalloc->effort, address + BIN_FULL_AT, 2);
+        uint64_t stacks = words[i] - (uint16_t)(words[i] - full) - 8;
+        if (full && full % 8 == 0 && word(jemalloc, stacks) == BEFORE_FIRST_STACK)
+            withdraw_cache(jemalloc, address, stacks);
+    }
+}
+
+static bool list(struct atlas *atlas)
+{
+    struct jemalloc jemalloc = {atlas, atlas->effort};
+    layout_probe(jemalloc.effort, BASE_ALIGNMENT, seek_base, &jemalloc);
+    if (jemalloc.bases.used)
+        roots_sweep_globals(jemalloc.effort, seek_leaves, &jemalloc);
+    stretch_sort(&jemalloc.leaves);
+    FOR_EACH_STORED(struct stretch, leaf, jemalloc.leaves) {
+        if (leaf->start == jemalloc.leaf || atlas->flaws)
+            continue;
+        jemalloc.leaf = leaf->start;
+        effort_sweep(jemalloc.effort, *leaf, read_entries, &jemalloc);
+    }
+    store_release(jemalloc.effort, &jemalloc.bases);
+    store_release(jemalloc.effort, &jemalloc.leaves);
+    if (!atlas->blocks)
+        return false;
+    FOR_EACH(thread, jemalloc.effort->subject->threads) {
+        jemalloc.thread = thread;
+        jemalloc.tls = roots_tls(jemalloc.effort, thread);
+        effort_sweep(jemalloc.effort, jemalloc.tls, seek_cache, &jemalloc);
+    }
+    return true;
+}
+
+const struct layout jemalloc_layout = {"jemalloc", 0, list};

@@ -1,0 +1,206 @@
+#include "scan/effort.h"
+
+#include <sys/mman.h>
+
+enum { CACHED_BYTES = 4 * SUBJECT_PAGE, CACHE_SLOTS = 64, BATCH_PAGES = 32, ASKED_PAGES = 2048 };
+
+struct cached {
+    uint64_t start, end;
+    uint64_t words[CACHED_BYTES / 8];
+};
+
+bool effort_fail(struct effort *effort, const char *reason)
+{
+    effort->failure = effort->failure ?: reason;
+    return false;
+}
+
+bool effort_ask(struct effort *effort)
+{
+    effort->steps = 0;
+    if (!effort->failure && effort->must_stop && effort->must_stop(effort->context))
+        effort_fail(effort, "the scan was called off");
+    return !effort->failure;
+}
+
+static bool lacks_room(struct effort *effort)
+{
+    return effort_fail(effort, "the scan would need too much memory");
+}
+
+bool effort_charge(struct effort *effort, uint64_t bytes)
+{
+    if (bytes > effort->most_bytes - effort->bytes)
+        return lacks_room(effort);
+    effort->bytes += bytes;
+    if (effort->bytes > effort->peak_bytes)
+        effort->peak_bytes = effort->bytes;
+    return true;
+}
+
+bool store_charge(struct effort *effort, struct store *store, size_t bytes)
+{
+    enum { STEP = 16 << 10, HUGE_PAGE = 2 << 20, LARGE = 16 << 20 };
+    size_t step = bytes < LARGE / 2 ? STEP : HUGE_PAGE;
+    size_t wanted = (bytes + step - 1) / step * step;
+    if (wanted > store->room) {
+        size_t room = 2 * wanted;
+        void *items = store->room ? mremap(store->items, store->room, room, MREMAP_MAYMOVE)
+                                  : mmap(NULL, room, PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (items == MAP_FAILED)
+            return lacks_room(effort);
+        /* Marking jumps about, and would spend most of its time on page tables. */
+        madvise(items, room, room < LARGE ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
+        store->items = items;
+        store->room = room;
+    }
+    if (!effort_charge(effort, wanted - store->charged))
+        return false;
+    store->charged = wanted;
+    return true;
+}
+
+void store_release(struct effort *effort, struct store *store)
+{
+    if (store->room)
+        munmap(store->items, store->room);
+    effort->bytes -= store->charged;
+    *store = (struct store){0};
+}
+
+static int by_start(const void *one, const void *other)
+{
+    return ORDER(((const struct stretch *)one)->start, ((const struct stretch *)other)->start);
+}
+
+void stretch_sort(struct store *stretches)
+{
+    if (stretches->used)
+        qsort(stretches->items, STORED(*stretches, struct stretch), sizeof(struct stretch),
+              by_start);
+}
+
+static int against_stretch(const void *address, const void *item)
+{
+    const struct stretch *stretch = item;
+    return *(const uint64_t *)address < stretch->start ? -1
+                                                       : *(const uint64_t *)address >= stretch->end;
+}
+
+const struct stretch *stretch_find(const struct store *stretches, uint64_t address)
+{
+    return stretches->used ? bsearch(&address, stretches->items, STORED(*stretches, struct stretch),
+                                     sizeof(struct stretch), against_stretch)
+                           : NULL;
+}
+
+static bool fill(struct effort *effort, struct cached *cached, uint64_t address)
+{
+    const struct mapping *mapping = subject_mapping(effort->subject, address);
+    /* A wild pointer must not lead to a device, or to a file on a slow disk. */
+    if (!mapping || mapping->shared || !mapping->writable || starts_with(mapping->path, "/dev/") ||
+        !effort_goes_on(effort, CACHED_BYTES / 64))
+        return false;
+    uint64_t start = address - address % CACHED_BYTES, end = start + CACHED_BYTES;
+    cached->start = start > mapping->start ? start : mapping->start;
+    cached->end = end < mapping->end ? end : mapping->end;
+    if (subject_read(effort->subject, cached->start, cached->words, cached->end - cached->start))
+        return true;
+    /* Some other page of them may be a guard. */
+    cached->start = address - address % SUBJECT_PAGE;
+    cached->end = cached->start + SUBJECT_PAGE;
+    if (subject_read(effort->subject, cached->start, cached->words, SUBJECT_PAGE))
+        return true;
+    cached->end = 0;
+    return false;
+}
+
+uint64_t effort_word(struct effort *effort, uint64_t address)
+{
+    if (address % 8 || (!effort->cache.used &&
+                        !store_add(effort, &effort->cache, CACHE_SLOTS * sizeof(struct cached))))
+        return 0;
+    struct cached *cached =
+        (struct cached *)effort->cache.items + address / CACHED_BYTES % CACHE_SLOTS;
+    if ((address < cached->start || address >= cached->end) && !fill(effort, cached, address))
+        return 0;
+    return cached->words[(address - cached->start) / 8];
+}
+
+uint32_t effort_field(struct effort *effort, uint64_t address, unsigned bytes)
+{
+    uint64_t word = effort_word(effort, address - address % 8);
+    return (uint32_t)(word >> address % 8 * 8 & ((UINT64_C(1) << bytes * 8) - 1));
+}
+
+void effort_forget(struct effort *effort)
+{
+    store_release(effort, &effort->cache);
+}
+
+struct sweep {
+    struct effort *effort;
+    struct stretch stretch;
+    words_visitor *visit;
+    void *context;
+    uint64_t *words;
+};
+
+static void miss(struct effort *effort, uint64_t address)
+{
+    /* What a running process has just unmapped holds nothing. */
+    bool written;
+    if (!subject_written(effort->subject, address, 1, &written) || written)
+        effort_fail(effort, "some of its memory could not be read");
+}
+
+static bool show(const struct sweep *sweep, uint64_t start, size_t pages)
+{
+    uint64_t end = start + pages * SUBJECT_PAGE;
+    start = start > sweep->stretch.start ? start : sweep->stretch.start;
+    end = end < sweep->stretch.end ? end : sweep->stretch.end;
+    if (!subject_read(sweep->effort->subject, start, sweep->words, end - start))
+        return false;
+    sweep->visit(sweep->context, start, sweep->words, (end - start) / 8);
+    return true;
+}
+
+static void sweep_pages(const struct sweep *sweep, uint64_t start, size_t count)
+{
+    bool written[ASKED_PAGES];
+    if (!subject_written(sweep->effort->subject, start, count, written)) {
+        effort_fail(sweep->effort, "its page tables could not be read");
+        return;
+    }
+    for (size_t at = 0, run; at < count; at += run ?: 1) {
+        for (run = 0; run < BATCH_PAGES && at + run < count && written[at + run];)
+            run++;
+        if (!effort_goes_on(sweep->effort, 1 + run * 128))
+            return;
+        if (!run || show(sweep, start + at * SUBJECT_PAGE, run))
+            continue;
+        for (size_t page = at; page < at + run; page++)
+            if (!show(sweep, start + page * SUBJECT_PAGE, 1))
+                miss(sweep->effort, start + page * SUBJECT_PAGE);
+    }
+}
+
+void effort_sweep(struct effort *effort, struct stretch stretch, words_visitor *visit,
+                  void *context)
+{
+    AUTO_FREE uint64_t *words = xmalloc(BATCH_PAGES * SUBJECT_PAGE);
+    struct sweep sweep = {
+        effort, {stretch.start & ~7UL, stretch.end & ~7UL}, visit, context, words};
+    uint64_t at = sweep.stretch.start - sweep.stretch.start % SUBJECT_PAGE;
+    while (sweep.stretch.start < sweep.stretch.end && at < sweep.stretch.end && !effort->failure) {
+        const struct mapping *mapping = subject_mapping(effort->subject, at);
+        if (!mapping)
+            return;
+        uint64_t end = mapping->end < sweep.stretch.end ? mapping->end : sweep.stretch.end;
+        uint64_t pages = (end - at + SUBJECT_PAGE - 1) / SUBJECT_PAGE;
+        pages = pages < ASKED_PAGES ? pages : ASKED_PAGES;
+        sweep_pages(&sweep, at, pages);
+        at += pages * SUBJECT_PAGE;
+    }
+}

@@ -1,0 +1,21 @@
+/* Tells the kinds of the memory outside the heap apart. */
+#pragma once
+
+#include "scan/effort.h"
+#include "scan/graph.h"
+
+/* A thread's static TLS and its descriptor. Empty if its thread pointer is not known. */
+struct stretch roots_tls(struct effort *effort, const struct subject_thread *thread);
+
+/* Sweeps the modules' writable data, in which an allocator's own variables are to be found. */
+void roots_sweep_globals(struct effort *effort, words_visitor *visit, void *context);
+
+struct zone {
+    struct stretch stretch;
+    enum root_kind kind;
+    uint32_t thread;
+    bool dead; /* a stack, beyond its pointer: only a block in it holds anything */
+};
+
+/* Appends, by address, zones that cover all the memory in which a pointer could be kept. */
+void roots_list(struct effort *effort, struct store *zones);

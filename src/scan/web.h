@@ -1,0 +1,87 @@
+/*
+ * The heap's pointers, kept so that the target's memory is read once and its copy can go early.
+ * An edge is a word that points into a live block. Edges are numbered by their own addresses, so a
+ * block's are consecutive, and each costs four bytes and two bits.
+ */
+#pragma once
+
+#include "scan/atlas.h"
+#include "scan/graph.h"
+
+enum edge_kind {
+    EDGE_PLAIN,
+    EDGE_LINK, /* to a block of the same size: probably the next node of a list or a tree */
+    EDGE_WEAK, /* probably the end of the block before, or a leftover of the allocator's */
+    EDGE_SELF, /* to the start of its own block */
+};
+
+/* Consecutive edges that lie in no block. */
+struct root_run {
+    struct edge_range edges;
+    enum root_kind kind;
+    uint32_t thread;
+};
+
+/* A block whose fate is asked for. */
+struct watch {
+    uint32_t block;
+    uint32_t sample; /* or GRAPH_NO_SAMPLE */
+    uint32_t via;    /* if it is held: the edge by which it was reached */
+    uint32_t head;   /* if it is lost */
+    bool doubtful;
+    uint64_t address; /* as the program knows it, which alignment may put past the block's start */
+};
+
+enum { WEB_FILTER_BITS = 20 };
+
+struct web {
+    struct effort effort;
+    struct atlas atlas;
+    struct store targets; /* uint32_t for each edge: a block */
+    struct store kinds;
+    struct store roots;
+    struct store watches; /* by block, one for each */
+    struct store filter;  /* a bit for each hash of a watched block */
+    struct store asked;   /* uint32_t: each sample's block or 0, and then each probe's */
+};
+
+/* Reads every edge. `header_bytes` is how far ahead of its blocks the allocator's pointers point.
+ */
+void web_weave(struct web *web, uint32_t header_bytes);
+
+static inline uint32_t *web_target(const struct web *web, uint32_t edge)
+{
+    return (uint32_t *)web->targets.items + edge;
+}
+
+static inline enum edge_kind web_kind(const struct web *web, uint32_t edge)
+{
+    return ((uint8_t *)web->kinds.items)[edge / 4] >> edge % 4 * 2 & 3;
+}
+
+static inline void web_set_kind(struct web *web, uint32_t edge, unsigned kind)
+{
+    uint8_t *byte = (uint8_t *)web->kinds.items + edge / 4;
+    *byte = (*byte & ~(3 << edge % 4 * 2)) | kind << edge % 4 * 2;
+}
+
+static inline bool web_is_marked(const struct web *web, uint32_t block)
+{
+    return atlas_line(&web->atlas, block)->marks & atlas_bit(block);
+}
+
+static inline void web_mark(struct web *web, uint32_t block)
+{
+    atlas_line(&web->atlas, block)->marks |= atlas_bit(block);
+}
+
+/* Sorts the watches once all are in, and keeps one for each block. */
+void web_index_watches(struct web *web);
+
+/* NULL if the block is not watched. */
+struct watch *web_watch(const struct web *web, uint32_t block);
+
+/* `source` is the address of the pointer in it that leads on, or 0. */
+struct hop web_hop(const struct web *web, uint32_t block, uint64_t source);
+
+void web_free(struct web *web);
