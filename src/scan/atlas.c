@@ -92,7 +92,7 @@ static void carry(struct atlas *atlas, struct stretch bounds, uint32_t block)
 void atlas_add(struct atlas *atlas, uint64_t start, uint64_t size)
 {
     uint64_t end = start + size;
-    if (!effort_goes_on(atlas->effort, 1 + size / SHEET_BYTES))
+    if (atlas->effort->failure)
         return;
     if (!size || (start | size) % 8 || (start | size | end) >> ATLAS_ADDRESS_BITS ||
         (size > SHEET_BYTES && !subject_mapping(atlas->effort->subject, end - 1)) ||

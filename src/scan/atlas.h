@@ -2,7 +2,7 @@
  * Where the live blocks begin and end, and which words hold pointers to them.
  *
  * A table of blocks would outweigh a heap of small ones, so this is bitmaps: one bit a word, in
- * lines of 64 words, which cost 8% of what they describe. Lines come in sheets of 64 kB of the
+ * lines of 64 words, which cost 9% of what they describe. Lines come in sheets of 64 kB of the
  * target, made only where a block begins or ends or a pointer lies. A word of a sheet has a 32-bit
  * "place", and a block is known by the place of its first word. No word has place 0.
  */
@@ -21,6 +21,7 @@ enum {
 struct atlas_line {
     uint64_t starts, ends; /* blocks' first and last words */
     uint64_t pointers;
+    uint64_t owned;      /* at the first words of blocks that a block of another size points to */
     uint64_t marks;      /* at blocks' first words */
     uint32_t carried;    /* the block that reaches in from the line before, or 0 */
     uint32_t first_edge; /* how many pointers lie at lower addresses */

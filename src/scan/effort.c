@@ -15,14 +15,6 @@ bool effort_fail(struct effort *effort, const char *reason)
     return false;
 }
 
-bool effort_ask(struct effort *effort)
-{
-    effort->steps = 0;
-    if (!effort->failure && effort->must_stop && effort->must_stop(effort->context))
-        effort_fail(effort, "the scan was called off");
-    return !effort->failure;
-}
-
 static bool lacks_room(struct effort *effort)
 {
     return effort_fail(effort, "the scan would need too much memory");
@@ -100,7 +92,7 @@ static bool fill(struct effort *effort, struct cached *cached, uint64_t address)
     const struct mapping *mapping = subject_mapping(effort->subject, address);
     /* A wild pointer must not lead to a device, or to a file on a slow disk. */
     if (!mapping || mapping->shared || !mapping->writable || starts_with(mapping->path, "/dev/") ||
-        !effort_goes_on(effort, CACHED_BYTES / 64))
+        effort->failure)
         return false;
     uint64_t start = address - address % CACHED_BYTES, end = start + CACHED_BYTES;
     cached->start = start > mapping->start ? start : mapping->start;
@@ -176,7 +168,7 @@ static void sweep_pages(const struct sweep *sweep, uint64_t start, size_t count)
     for (size_t at = 0, run; at < count; at += run ?: 1) {
         for (run = 0; run < BATCH_PAGES && at + run < count && written[at + run];)
             run++;
-        if (!effort_goes_on(sweep->effort, 1 + run * 128))
+        if (sweep->effort->failure)
             return;
         if (!run || show(sweep, start + at * SUBJECT_PAGE, run))
             continue;

@@ -1,7 +1,7 @@
 /*
  * What every stage of a scan draws on: its allowance of memory, its reads of the target, and the
  * first reason for giving up. Nothing that is read can be trusted, so every loop over it either has
- * a bound of its own or uses something up, and asks effort_goes_on.
+ * a bound of its own or uses something up, and ends at a failure.
  */
 #pragma once
 
@@ -17,25 +17,13 @@ struct store {
 
 struct effort {
     const struct subject *subject; /* NULL once the reading is over */
-    bool (*must_stop)(void *context);
-    void *context;
     uint64_t bytes, peak_bytes, most_bytes;
-    uint64_t steps;      /* since must_stop was asked; each is some nanoseconds of work */
     const char *failure; /* static; the first one stays */
     struct store cache;
 };
 
 /* Is false. */
 bool effort_fail(struct effort *effort, const char *reason);
-
-bool effort_ask(struct effort *effort);
-
-static inline bool effort_goes_on(struct effort *effort, uint64_t steps)
-{
-    enum { STEPS_BETWEEN_ASKS = 1 << 15 };
-    effort->steps += steps;
-    return effort->steps < STEPS_BETWEEN_ASKS ? !effort->failure : effort_ask(effort);
-}
 
 /* Counts memory that comes from malloc. */
 MUST_CHECK bool effort_charge(struct effort *effort, uint64_t bytes);

@@ -42,7 +42,7 @@ static bool agrees(const struct atlas *atlas, const struct subject *subject)
     /* A running process frees samples meanwhile. A stopped thread may be resizing one. */
     if (!subject->frozen)
         return !atlas->flaws && strays <= count / 2;
-    return !atlas->flaws && strays <= subject->threads.count && strays <= count / 16;
+    return !atlas->flaws && strays <= subject->threads.count && strays <= (count + 14) / 16;
 }
 
 static const struct layout *list_blocks(struct web *web)
@@ -84,7 +84,7 @@ static void pick_probes(struct graph *graph, uint32_t wanted)
     uint64_t stride = atlas->bytes / wanted ?: 1, strides = 0, passed = 0, next = stride / 2;
     unsigned short seed[3] = {0};
     uint32_t lines = STORED(atlas->lines, struct atlas_line);
-    for (uint32_t place = 0; place / 64 < lines && effort_goes_on(&web->effort, 4); place += 64) {
+    for (uint32_t place = 0; place / 64 < lines && !web->effort.failure; place += 64) {
         for (uint64_t left = atlas_line(atlas, place)->starts; left; left &= left - 1) {
             uint32_t block = place + (uint32_t)__builtin_ctzll(left);
             struct stretch bounds = atlas_bounds(atlas, block);
@@ -110,8 +110,7 @@ bool graph_read(struct graph *graph, const struct subject *subject, uint32_t pro
                 struct error *error)
 {
     struct web *web = xcalloc(1, sizeof *web);
-    web->effort = (struct effort){subject, subject->must_stop, subject->context,
-                                  .most_bytes = subject->most_bytes};
+    web->effort = (struct effort){subject, .most_bytes = subject->most_bytes};
     *graph = (struct graph){.web = web};
     EXTEND(graph->fates, subject->samples.count);
     if (!MACHINE_IS_KNOWN)
@@ -194,7 +193,7 @@ bool graph_mark(struct graph *graph, struct error *error)
     if (graph->lost_blocks)
         lost_group(web, &losses);
     const uint32_t *asked = web->asked.items;
-    for (size_t i = 0; i < STORED(web->asked, uint32_t) && effort_goes_on(&web->effort, 256); i++)
+    for (size_t i = 0; i < STORED(web->asked, uint32_t) && !web->effort.failure; i++)
         if (asked[i])
             trace(web, &losses, asked[i], nth_fate(graph, i));
     lost_release(web, &losses);

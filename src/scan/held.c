@@ -3,7 +3,7 @@
  * named, and many ways are stale pointers in unwritten parts of live blocks. So:
  *
  * - Globals, TLS and stacks start together, and the search goes by breadth: short ways are seldom
- *   stale. Registers come next, then other mappings, and weak edges last.
+ *   stale. The kernel and registers come next, then other mappings, and weak edges last.
  * - Links cost nothing, and are followed at once. Otherwise a stale pointer into the middle of a
  *   long list would be nearer to most of it than its head is.
  *
@@ -84,14 +84,32 @@ static void settle(struct web *web, const struct visit *visit, struct edge_range
     web_set_kind(web, edges.first, visit->after_gap);
 }
 
+static bool is_owned(const struct web *web, uint32_t block)
+{
+    return atlas_line(&web->atlas, block)->owned & atlas_bit(block);
+}
+
+/*
+ * A block that has not been written still has the allocator's link to the next free one. Unlike the
+ * nodes of a list, each of the two then has an owner of its own.
+ */
+static bool starts_with_leftover(const struct web *web, uint32_t block, struct edge_range edges)
+{
+    return atlas_line(&web->atlas, block)->pointers & atlas_bit(block) &&
+           web_kind(web, edges.first) == EDGE_LINK && is_owned(web, block) &&
+           is_owned(web, *web_target(web, edges.first));
+}
+
 static void follow_links(struct search *search)
 {
     struct web *web = search->web;
-    while (search->stack.used && effort_goes_on(&web->effort, 4)) {
+    while (search->stack.used && !web->effort.failure) {
         search->stack.used -= sizeof(struct visit);
         struct visit visit =
             ((struct visit *)search->stack.items)[STORED(search->stack, struct visit)];
         struct edge_range edges = atlas_edges(&web->atlas, visit.block);
+        if (starts_with_leftover(web, visit.block, edges))
+            web_set_kind(web, edges.first, EDGE_WEAK);
         bool has_others = false;
         for (uint32_t edge = edges.first; edge < edges.end; edge++) {
             if (web_kind(web, edge) == EDGE_LINK)
@@ -114,7 +132,7 @@ static void follow_links(struct search *search)
 static void take_all(struct search *search, const struct visit *from, struct edge_range edges)
 {
     struct web *web = search->web;
-    for (uint32_t edge = edges.first; edge < edges.end && effort_goes_on(&web->effort, 1); edge++) {
+    for (uint32_t edge = edges.first; edge < edges.end && !web->effort.failure; edge++) {
         if (edges.end - edge > PREFETCH_AHEAD)
             __builtin_prefetch(atlas_line(&web->atlas, *web_target(web, edge + PREFETCH_AHEAD)));
         take(search, from, edge);
@@ -138,18 +156,35 @@ static void spread(struct search *search)
     }
 }
 
+static void take_roots(struct search *search, enum root_kind kind)
+{
+    const struct visit root = {0};
+    FOR_EACH_STORED(struct root_run, run, search->web->roots) {
+        if (run->kind != kind)
+            continue;
+        if (kind != ROOT_STACK) {
+            take_all(search, &root, run->edges);
+            continue;
+        }
+        /* Outer frames own what inner ones borrow, or have left behind. */
+        for (uint32_t edge = run->edges.end; edge > run->edges.first; edge--)
+            take_all(search, &root, (struct edge_range){edge - 1, edge});
+    }
+}
+
 void held_mark(struct web *web)
 {
-    static const int turns[] = {[ROOT_GLOBAL] = 0,   [ROOT_STACK] = 0,  [ROOT_TLS] = 0,
-                                [ROOT_REGISTER] = 1, [ROOT_KERNEL] = 1, [ROOT_MAPPING] = 2};
     struct effort *effort = &web->effort;
     struct search search = {web, .widest = (effort->most_bytes - effort->bytes) / 4};
-    for (int turn = 0; turn <= turns[ROOT_MAPPING]; turn++) {
-        FOR_EACH_STORED(struct root_run, run, web->roots)
-            if (turns[run->kind] == turn)
-                take_all(&search, &(struct visit){0}, run->edges);
-        spread(&search);
-    }
+    take_roots(&search, ROOT_GLOBAL);
+    take_roots(&search, ROOT_TLS);
+    take_roots(&search, ROOT_STACK);
+    spread(&search);
+    take_roots(&search, ROOT_KERNEL);
+    take_roots(&search, ROOT_REGISTER);
+    spread(&search);
+    take_roots(&search, ROOT_MAPPING);
+    spread(&search);
     for (size_t i = 0; i < STORED(search.postponed, struct postponed) && !effort->failure; i++) {
         struct postponed weak = ((struct postponed *)search.postponed.items)[i];
         if (web_is_marked(web, weak.visit.block))

@@ -49,7 +49,7 @@ static void flood(struct web *web, struct losses *losses, uint32_t start, uint32
         return;
     bool returns = false;
     STORE_PUSH(&web->effort, losses->stack, uint32_t, start);
-    while (losses->stack.used && effort_goes_on(&web->effort, 4)) {
+    while (losses->stack.used && !web->effort.failure) {
         losses->stack.used -= sizeof(uint32_t);
         uint32_t block = ((uint32_t *)losses->stack.items)[STORED(losses->stack, uint32_t)];
         struct edge_range edges = atlas_edges(&web->atlas, block);
@@ -70,12 +70,12 @@ void lost_group(struct web *web, struct losses *losses)
     if (!store_add(&web->effort, &losses->lost, lines * sizeof(uint64_t)) ||
         !store_add(&web->effort, &losses->heads, lines * sizeof(uint64_t)))
         return;
-    for (uint32_t place = 0; place / 64 < lines && effort_goes_on(&web->effort, 1); place += 64) {
+    for (uint32_t place = 0; place / 64 < lines && !web->effort.failure; place += 64) {
         const struct atlas_line *line = atlas_line(&web->atlas, place);
         for (uint64_t left = line->starts & ~line->marks; left; left &= left - 1)
             flood(web, losses, place + (uint32_t)__builtin_ctzll(left), 0);
     }
-    for (uint32_t place = lines * 64; place && effort_goes_on(&web->effort, 1);) {
+    for (uint32_t place = lines * 64; place && !web->effort.failure;) {
         place -= 64;
         for (uint64_t left = *bits_at(&losses->heads, place); left;) {
             uint32_t start = place + 63 - (uint32_t)__builtin_clzll(left);

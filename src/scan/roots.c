@@ -14,9 +14,22 @@ enum {
     MOST_MODULES = 4096,
 };
 
+/* Of a thread that was not stopped. Its descriptor tops its stack, and points to itself twice. */
+static uint64_t seek_descriptor(struct effort *effort, const struct subject_thread *thread)
+{
+    enum { ALIGNMENT = 64 };
+    const struct mapping *stack = subject_mapping(effort->subject, thread->stack_pointer);
+    for (uint64_t depth = ALIGNMENT; stack && depth <= SUBJECT_PAGE; depth += ALIGNMENT) {
+        uint64_t at = stack->end - depth;
+        if (effort_word(effort, at) == at && effort_word(effort, at + 16) == at)
+            return at;
+    }
+    return 0;
+}
+
 struct stretch roots_tls(struct effort *effort, const struct subject_thread *thread)
 {
-    uint64_t pointer = thread->thread_pointer, start = pointer;
+    uint64_t pointer = thread->thread_pointer ?: seek_descriptor(effort, thread), start = pointer;
     const struct mapping *mapping = subject_mapping(effort->subject, pointer);
     if (!mapping || effort_word(effort, pointer) != pointer)
         return (struct stretch){0};
@@ -39,7 +52,7 @@ static struct stretch stack_of(struct effort *effort, const struct subject_threa
     if (mapping && equals(mapping->path, "[stack]"))
         return (struct stretch){mapping->start, mapping->end};
     /* The descriptor lies at the top of a stack, whose start and size it has side by side. */
-    for (uint64_t at = thread->thread_pointer; at + 16 <= tls.end; at += 8) {
+    for (uint64_t at = tls.end - DESCRIPTOR_BYTES; tls.end && at + 16 <= tls.end; at += 8) {
         uint64_t start = effort_word(effort, at), size = effort_word(effort, at + 8);
         if (start && start < tls.start && size < start && start + size - tls.end < SUBJECT_PAGE)
             return (struct stretch){start & ~7UL, tls.start};
@@ -91,10 +104,12 @@ static void add_thread(struct effort *effort, uint32_t number, zone_list *zones)
 {
     const struct subject_thread *thread = &effort->subject->threads.items[number];
     struct stretch tls = roots_tls(effort, thread), stack = stack_of(effort, thread, tls);
-    uint64_t live = (thread->stack_pointer - RED_ZONE) & ~7UL;
+    uint64_t live = thread->stack_pointer & ~7UL;
     /* On a signal's or a coroutine's stack, it may return to any part of its own. */
-    if (live > stack.start && live < stack.end) {
-        PUSH(*zones, (struct zone){{stack.start, live}, ROOT_STACK, number, true});
+    if (live > stack.start + RED_ZONE && live < stack.end) {
+        PUSH(*zones, (struct zone){{stack.start, live - RED_ZONE}, ROOT_STACK, number, true});
+        /* It is in use only in a leaf function, and is mostly stale. */
+        PUSH(*zones, (struct zone){{live - RED_ZONE, live}, ROOT_REGISTER, number});
         stack.start = live;
     }
     PUSH(*zones, (struct zone){stack, ROOT_STACK, number});

@@ -4,7 +4,7 @@
 #include "scan/effort.h"
 #include "scan/graph.h"
 
-/* A thread's static TLS and its descriptor. Empty if its thread pointer is not known. */
+/* A thread's static TLS and its descriptor. Empty if they cannot be found. */
 struct stretch roots_tls(struct effort *effort, const struct subject_thread *thread);
 
 /* Sweeps the modules' writable data, in which an allocator's own variables are to be found. */

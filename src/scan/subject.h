@@ -41,9 +41,6 @@ struct subject {
     stretch_list left_out;                /* the tracker's own memory; in any order */
     stretch_list unforked;                /* MADV_DONTFORK and MADV_WIPEONFORK; whole mappings */
     uint64_t most_bytes;                  /* that the scan may allocate */
-    /* Asked every few milliseconds of work, on the scan's thread. It may be NULL. */
-    bool (*must_stop)(void *context);
-    void *context;
 };
 
 /* The mapping that has this address, or NULL. */

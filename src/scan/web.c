@@ -123,6 +123,8 @@ static void take_word(struct weaver *weaver, uint64_t source, const uint64_t *wo
     if (!place)
         return;
     atlas_line(atlas, place)->pointers |= atlas_bit(place);
+    if (weaver->block && kind == EDGE_PLAIN)
+        atlas_line(atlas, target)->owned |= atlas_bit(target);
     if (weaver->block)
         add_edge(web, target, kind);
     else

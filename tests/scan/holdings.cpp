@@ -314,13 +314,13 @@ static void containers()
     held_by("queue", queue);
     held_by("rows", rows);
     for (int i = 0; i < 5000; i++) {
-        tree[i * 7919 % 5003] = noted(malloc(64), "tree");
-        table[i] = noted(malloc(64), "table");
-        chain.push_back(noted(malloc(64), "chain"));
-        queue.push_back(noted(malloc(64), "queue"));
+        tree[i * 7919 % 5003] = noted(malloc(80), "tree");
+        table[i] = noted(malloc(80), "table");
+        chain.push_back(noted(malloc(80), "chain"));
+        queue.push_back(noted(malloc(80), "queue"));
         if (i % 8 == 0)
             rows.emplace_back();
-        rows.back().push_back(noted(malloc(64), "rows"));
+        rows.back().push_back(noted(malloc(80), "rows"));
     }
     for (int i = 0; i < COUNT; i++)
         site_child();

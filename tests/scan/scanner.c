@@ -1,9 +1,9 @@
 /*
- * scanner [-n SCANS] [-l] [-s SEED] [-m MOST_BYTES] [-q ASKS] [-w] PRELOAD COMMAND...
+ * scanner [-n SCANS] [-l] [-s SEED] [-m MOST_BYTES] [-w] PRELOAD COMMAND...
  *
  * Starts the command, stops it wherever it happens to be, scans it, and prints a line of JSON for
- * each scan. -l lets it run during the scan, -s scribbles on its memory first, -q calls the scan
- * off when asked for that many times, and -w gives the samples wrong sizes.
+ * each scan. -l lets it run during the scan, -s scribbles on its memory first, and -w gives the
+ * samples wrong sizes.
  */
 #include <fcntl.h>
 #include <jansson.h>
@@ -19,7 +19,7 @@
 #include "scan/graph.h"
 
 static struct {
-    long scans, seed, asks;
+    long scans, seed;
     uint64_t most_bytes;
     bool live, wrong_sizes;
 } options = {1, .most_bytes = 1 << 30};
@@ -66,7 +66,7 @@ static struct subject_thread stop_thread(pid_t tid)
     check(!ptrace(PTRACE_GETREGS, tid, 0, &general) && !ptrace(PTRACE_GETFPREGS, tid, 0, &vectors),
           "registers");
     thread.stack_pointer = general.rsp;
-    thread.thread_pointer = general.fs_base;
+    thread.thread_pointer = options.live ? 0 : general.fs_base;
     memcpy(thread.registers, &general, sizeof general);
     memcpy(thread.vectors, vectors.xmm_space, sizeof vectors.xmm_space);
 #endif
@@ -77,11 +77,6 @@ static void resume(const struct subject *subject)
 {
     FOR_EACH(thread, subject->threads)
         ptrace(PTRACE_DETACH, thread->tid, 0, 0);
-}
-
-static bool must_stop(void *asks)
-{
-    return ++*(long *)asks == options.asks;
 }
 
 struct scribble {
@@ -197,9 +192,7 @@ static void describe(json_t *result, const struct subject *subject, const struct
 
 static void scan(struct subject_files files)
 {
-    long asks = 0;
-    struct subject subject = {files,     files, !options.live, .most_bytes = options.most_bytes,
-                              must_stop, &asks};
+    struct subject subject = {files, files, !options.live, .most_bytes = options.most_bytes};
     AUTO_FREE pid_list tids = {0};
     procfs_threads(child, &tids, 1000);
     FOR_EACH(tid, tids)
@@ -237,7 +230,6 @@ static void scan(struct subject_files files)
     count(result, "read_ms", (read - started) / 1000000);
     count(result, "mark_ms", (clock_ns(CLOCK_THREAD_CPUTIME_ID) - read) / 1000000);
     count(result, "peak_bytes", graph.peak_bytes);
-    count(result, "asks", asks);
     count(result, "examined", 0);
     FOR_EACH(fate, graph.fates)
         count(result, "examined", fate->kind != FATE_NOT_EXAMINED);
@@ -261,12 +253,11 @@ static void scan(struct subject_files files)
 
 int main(int argc, char **argv)
 {
-    for (int option; (option = getopt(argc, argv, "+n:ls:m:q:w")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "+n:ls:m:w")) != -1;) {
         check(option != '?', "usage");
         long value = optarg ? strtol(optarg, NULL, 10) : 0;
         options.scans = option == 'n' ? value : options.scans;
         options.seed = option == 's' ? value : options.seed;
-        options.asks = option == 'q' ? value : options.asks;
         options.most_bytes = option == 'm' ? (uint64_t)value : options.most_bytes;
         options.live |= option == 'l';
         options.wrong_sizes |= option == 'w';

@@ -139,7 +139,7 @@ static void list_heaps(struct glibc *glibc, uint64_t arena)
         uint64_t size = word(glibc, heap + HEAP_SIZE_AT);
         glibc->atlas->flaws += heap % HEAP_BYTES || word(glibc, heap) != arena ||
                                size > HEAP_BYTES || size < SUBJECT_PAGE;
-        if (glibc->atlas->flaws || !effort_goes_on(glibc->effort, 1))
+        if (glibc->atlas->flaws || glibc->effort->failure)
             return;
         uint64_t first = heap + HEAP_HEADER == arena
                              ? aligned(arena + glibc->bins_at + ARENA_END_AT)
@@ -166,7 +166,7 @@ static void withdraw_list(struct glibc *glibc, uint64_t first, uint64_t offset, 
     uint64_t lap = 1, seen = 0;
     for (uint64_t link = first, count = 1; link; link = next_free(glibc, link + offset), count++) {
         uint64_t found = atlas_size_at(glibc->atlas, link + offset);
-        if (!found || (size && found != size) || link == seen || !effort_goes_on(glibc->effort, 1))
+        if (!found || (size && found != size) || link == seen || glibc->effort->failure)
             return;
         if (count == lap) {
             seen = link;
@@ -207,7 +207,7 @@ static uint64_t seek_mapped(void *context, uint64_t start)
     if (heap)
         return heap->end - start;
     uint64_t header[2];
-    if (!effort_goes_on(glibc->effort, 64) ||
+    if (glibc->effort->failure ||
         !subject_read(glibc->effort->subject, start, header, sizeof header))
         return 0;
     /* From 2.43 the size leaves out a header's worth at the end, and the word before it has a flag.

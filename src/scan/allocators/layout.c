@@ -17,12 +17,12 @@ void layout_probe(struct effort *effort, uint64_t alignment,
         struct stretch known = {0};
         for (at = at > mapping->start ? at : mapping->start; is_anonymous(mapping);) {
             at = (at + alignment - 1) / alignment * alignment;
-            if (at >= mapping->end || !effort_goes_on(effort, 1))
+            if (at >= mapping->end || effort->failure)
                 break;
             if (at >= known.end) {
                 uint64_t pages = alignment > SUBJECT_PAGE ? 1 : (mapping->end - at) / SUBJECT_PAGE;
                 known = (struct stretch){at, at + (pages < PAGES ? pages : PAGES) * SUBJECT_PAGE};
-                if (!effort_goes_on(effort, 64) ||
+                if (effort->failure ||
                     !subject_written(effort->subject, at, (known.end - at) / SUBJECT_PAGE, written))
                     break;
             }
@@ -41,7 +41,7 @@ void layout_add_row(struct atlas *atlas, uint64_t start, uint64_t size, uint64_t
 void layout_withdraw_list(struct atlas *atlas, uint64_t first, uint64_t size)
 {
     for (uint64_t link = first;
-         size && atlas_size_at(atlas, link) == size && effort_goes_on(atlas->effort, 4);
+         size && atlas_size_at(atlas, link) == size && !atlas->effort->failure;
          link = effort_word(atlas->effort, link))
         atlas_withdraw(atlas, link);
 }
