@@ -34,12 +34,20 @@ static void write_path(FILE *out, const char *lead, const struct holder *holder)
     fprintf(out, "%s%s", lead, safe);
 }
 
-static void write_loss(FILE *out, const struct kept *kept)
+/* A lost block that nothing points to is its own head, and its site has been named already. */
+static bool adds_to_site(const struct holder_path *path)
+{
+    return path->is_cycle || path->count > 1 || path->steps[0].kind != STEP_SITE;
+}
+
+static void write_loss(FILE *out, const struct kept *kept, const struct place *site)
 {
     fprintf(out, "%s: no pointer to these blocks was found.",
             kept->certain ? "Lost" : "Probably lost");
     const struct holder *first = kept->losses.items;
-    if (kept->losses.count && first->share >= kept->lost / 4)
+    if (kept->losses.count && first->share >= kept->lost / 4 &&
+        (adds_to_site(first->path) ||
+         (site && site->symbol.function != first->path->steps[0].function)))
         write_path(out, first->path->is_cycle ? " They form cycles: " : " They hang from ", first);
     fputc('\n', out);
 }
@@ -58,7 +66,7 @@ static void write_row(FILE *out, const struct row *row)
     fprintf(out, "%9s  %s\n", say_bytes(kept->bytes).text, name);
     if (kept->lost >= LEAST_SHARE) {
         start_line(out, kept->lost);
-        write_loss(out, kept);
+        write_loss(out, kept, row->place);
     }
     uint32_t shown = 0;
     for (; shown < kept->holders.count && shown < MOST_SITE_HOLDERS &&
@@ -121,7 +129,7 @@ static void write_heap(FILE *out, const struct profile *profile, const struct sc
     fprintf(out, "\nThe whole heap, %s:\n", say_bytes(kept.bytes).text);
     if (kept.lost >= LEAST_HEAP_SHARE) {
         fprintf(out, "%9s  ", say_bytes(kept.lost * kept.bytes).text);
-        write_loss(out, &kept);
+        write_loss(out, &kept, NULL);
     }
     double rest = kept.held;
     for (uint32_t i = 0; i < kept.holders.count && i < MOST_HEAP_HOLDERS &&

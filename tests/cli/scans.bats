@@ -224,10 +224,13 @@ await_pause() {
 
 @test "unasked, a heap whose copy would take over 25 ms is scanned without a pause" {
     (($(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo) > 6000000)) || skip "needs 6 GB"
-    MEGABYTES=1300 BLOCK_BYTES=100000 begin huge large
+    needs_root
+    MEGABYTES=1300 BLOCK_BYTES=100000 start huge scanned large 600
+    heaptrend attach -o huge.ht "$(<huge.pid)" 2>/dev/null 3>&- &
     eventually eval 'heaptrend why huge.ht | grep "over 25 ms"'
     eventually why_says huge 'a pause of'
     unharmed huge
+    wait $!
 }
 
 # available KILOBYTES: in place, and always as long
