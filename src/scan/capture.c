@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 
 #include "heaptrend/channel.h"
@@ -25,8 +26,12 @@ enum {
     MOST_PAUSES = 3,
     MOST_TRIES = 10,
     REST_MS = 20,
-    /* A thread that calls exec waits for its traced siblings, and a tracer then waits for it. */
-    WATCHDOG_SECONDS = 10,
+    /*
+     * Ending the tracer ends any deadlock with a stopped thread: an exec waits for its siblings,
+     * and closing a file waits for its FUSE server.
+     */
+    WATCHDOG_SECONDS = 2,
+    WATCHDOG_AT_ANY_SIZE_SECONDS = 20,
     LEAST_SCAN_BYTES = 32 << 20,
     MOST_MARGIN_BYTES = 256 << 20,
 };
@@ -192,16 +197,20 @@ static enum pausing try_copy(struct taker *taker, const struct copier *copier, u
     struct capture *capture = taker->capture;
     struct pause pause;
     pid_t copy = 0;
-    alarm(WATCHDOG_SECONDS);
+    /* Where that is allowed, the program does not wait while this process waits for a core. */
+    int niceness = getpriority(PRIO_PROCESS, 0);
+    setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+    alarm(taker->order->at_any_size ? WATCHDOG_AT_ANY_SIZE_SECONDS : WATCHDOG_SECONDS);
     enum pausing result = pause_begin(&pause, taker->order->pid, patience_ns, &capture->trouble);
-    alarm(0);
     if (result == PAUSING_DONE) {
         read_paused_threads(&capture->subject, &pause);
         read_what_changes(taker);
         note_living_samples(taker);
         result = copier_copy(copier, &pause, &capture->subject.mappings, &copy, &capture->trouble);
     }
+    alarm(0);
     uint64_t pause_ns = pause_end(&pause);
+    setpriority(PRIO_PROCESS, 0, niceness);
     *pauses += pause_ns > 0;
     capture->pause_ns = pause_ns > capture->pause_ns ? pause_ns : capture->pause_ns;
     return result == PAUSING_DONE && !open_copy(capture, copy) ? PAUSING_REFUSED : result;

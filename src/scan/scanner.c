@@ -138,6 +138,7 @@ static bool examine(struct job *job, struct error *error)
     if (poll(&(struct pollfd){capture->copy, POLLIN}, 1, 0) != 0)
         return fail(error, "its copy was killed");
     capture_drop_copy(capture);
+    results->stage = STAGE_MARKING;
     if (!graph_mark(&graph, error))
         return false;
     clues_finish(clues, &capture->subject, &graph);
@@ -163,7 +164,7 @@ static _Noreturn void work(struct job *job)
     stand_apart(job);
     bool taken = capture_take(capture, job->order);
     results->pause_ns = capture->pause_ns;
-    results->stage = STAGE_MARKING;
+    results->stage = capture->subject.frozen ? STAGE_READING_COPY : STAGE_MARKING;
     pthread_t watcher;
     results->examined = taken &&
                         (thread_start(&watcher, watch, job) ||

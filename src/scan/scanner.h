@@ -11,7 +11,7 @@ enum { SCANNER_PROBES = 2048, SCANNER_PATHS = 512 };
 
 /* It lies in memory that both processes share, and so holds no pointer. */
 struct scan_results {
-    _Atomic enum { STAGE_CAPTURING, STAGE_MARKING, STAGE_DONE } stage;
+    _Atomic enum { STAGE_CAPTURING, STAGE_READING_COPY, STAGE_MARKING, STAGE_DONE } stage;
     _Atomic bool lacked_room;
     bool examined, certain;
     char trouble[256];

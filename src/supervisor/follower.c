@@ -236,7 +236,7 @@ static void count_pages(struct follower *follower, const struct status *status, 
 {
     uint64_t now_ms = LAST(follower->run->profile->ticks);
     /* A process that has not run has not touched a page. */
-    if (!status->has_memory || follower->is_scanned || now_ms < follower->measure_after_ms ||
+    if (!status->has_memory || follower->is_copied || now_ms < follower->measure_after_ms ||
         (follower->cpu_share <= 0 && status->anonymous_bytes == follower->measured_bytes))
         return;
     uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);

@@ -128,6 +128,15 @@ void scans_ask(struct scans *scans, pid_t pid, int connection)
              (struct request){pid == getpid() ? scans->family->root : pid, connection});
 }
 
+void scans_heed(struct scans *scans, const struct analysis *analysis)
+{
+    FOR_EACH(site, analysis->findings) {
+        struct follower *follower = family_find(scans->family, site->process->pid);
+        if (follower && site->kind == KIND_MALLOC)
+            follower->found_growth = fmax(follower->found_growth, site->held);
+    }
+}
+
 int scans_awaited(const struct scans *scans)
 {
     return scans->asker >= 0 || scans->waiting.count ? scans->scanner.pidfd : -1;
@@ -237,6 +246,8 @@ int scans_collect(struct scans *scans)
         scanner->lifeline = -1;
     }
     if (scanner->pidfd >= 0 && poll(&(struct pollfd){scanner->pidfd, POLLIN}, 1, 0) <= 0) {
+        if (follower)
+            follower->is_copied = scanner->results->stage < STAGE_MARKING;
         if (LAST(scans->profile->ticks) > scans->deadline_ms)
             pidfd_kill(scanner->pidfd);
         return -1;
@@ -245,7 +256,7 @@ int scans_collect(struct scans *scans)
         waitpid(scanner->pid, NULL, WNOHANG);
     if (follower) {
         enter(scans, follower);
-        follower->is_scanned = false;
+        follower->is_copied = false;
     }
     scanner_release(scanner);
     scans->family->scanner = 0;
@@ -288,7 +299,8 @@ static void start(struct scans *scans, struct follower *follower, int asker)
     scans->began_ms = now_ms;
     double gigabytes = LAST(follower->process->gauges).meters[METER_RESIDENT].last / 1e9;
     scans->deadline_ms = now_ms + (uint64_t)(PATIENCE_MS * (1 + gigabytes));
-    follower->is_scanned = true;
+    follower->is_copied = true;
+    follower->found_growth = 0;
 }
 
 static struct follower *most_in_doubt(struct scans *scans)
@@ -300,7 +312,7 @@ static struct follower *most_in_doubt(struct scans *scans)
         if (!process || !(*each)->collector || (*each)->end_ms ||
             LAST(scans->profile->ticks) < *due_ms_of(scans, process))
             continue;
-        double doubt = doubt_about(scans->profile, process);
+        double doubt = fmax(doubt_about(scans->profile, process), (*each)->found_growth);
         chosen = doubt > most ? *each : chosen;
         most = fmax(most, doubt);
     }

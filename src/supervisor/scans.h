@@ -1,6 +1,7 @@
 /* When a run's processes are scanned, one at a time, and how the results get into its profile. */
 #pragma once
 
+#include "findings/analysis.h"
 #include "supervisor/family.h"
 
 struct scans;
@@ -15,6 +16,9 @@ bool scans_are_busy(const struct scans *scans);
 
 /* Takes the connection of somebody who wants a process scanned now. */
 void scans_ask(struct scans *scans, pid_t pid, int connection);
+
+/* A process with a finding is worth a scan, however few its samples. */
+void scans_heed(struct scans *scans, const struct analysis *analysis);
 
 /* -1, or a descriptor that is readable when somebody is waiting for the next tick. */
 int scans_awaited(const struct scans *scans);

@@ -103,6 +103,7 @@ static void look(struct supervisor *supervisor)
     AUTO_ANALYSIS struct analysis analysis;
     analysis_run(&analysis, supervisor->profile, &(struct selection){.findings_only = true});
     alarms_update(&supervisor->alarms, &analysis);
+    scans_heed(supervisor->scans, &analysis);
     supervisor->setup->observer.look(supervisor->setup->observer.context, &analysis,
                                      &supervisor->alarms);
     uint64_t rest_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * LOOK_THRIFT / 1000000;
