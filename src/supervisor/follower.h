@@ -46,7 +46,8 @@ struct follower {
     uint64_t cpu_ns, samples; /* at the last tick */
     double cpu_share;         /* of one core, in the last epoch */
     bool allocating;          /* in the last epoch */
-    bool is_scanned;          /* a copy may share its pages, so they are not counted */
+    double found_growth;      /* the bytes of its largest finding since its last scan */
+    bool is_copied;           /* a scan's copy may share its pages, so they are not counted */
     uint64_t measure_after_ms, measured_bytes, limit_after_ms;
 };
 
