@@ -10,26 +10,38 @@
 enum {
     RED_ZONE = 128,
     DESCRIPTOR_BYTES = 2304, /* glibc's struct pthread; some releases have a few words more */
+    DESCRIPTOR_ALIGNMENT = 64,
     MOST_TLS_BYTES = 16 << 20,
     MOST_MODULES = 4096,
 };
 
-/* Of a thread that was not stopped. Its descriptor tops its stack, and points to itself twice. */
-static uint64_t seek_descriptor(struct effort *effort, const struct subject_thread *thread)
+/* A descriptor's first and third words point to itself. */
+static void seek_descriptor(void *found, uint64_t address, const uint64_t *words, size_t count)
 {
-    enum { ALIGNMENT = 64 };
-    const struct mapping *stack = subject_mapping(effort->subject, thread->stack_pointer);
-    for (uint64_t depth = ALIGNMENT; stack && depth <= SUBJECT_PAGE; depth += ALIGNMENT) {
-        uint64_t at = stack->end - depth;
-        if (effort_word(effort, at) == at && effort_word(effort, at + 16) == at)
-            return at;
-    }
-    return 0;
+    for (size_t i = 0; i + 2 < count && !*(uint64_t *)found; i++, address += 8)
+        if (words[i] == address && words[i + 2] == address && address % DESCRIPTOR_ALIGNMENT == 0 &&
+            words[i + 1] != address)
+            *(uint64_t *)found = address;
+}
+
+static uint64_t pointer_of(struct effort *effort, const struct subject_thread *thread)
+{
+    enum { DEEPEST_BYTES = 1 << 20 };
+    uint64_t found = thread->thread_pointer, start = thread->stack_pointer;
+    const struct mapping *stack = subject_mapping(effort->subject, start);
+    /* Only a stopped thread tells it, but the descriptor tops any stack that glibc has made. */
+    if (!found && stack && !stack->shared && !equals(stack->path, "[stack]"))
+        effort_sweep(effort,
+                     (struct stretch){start, stack->end - start < DEEPEST_BYTES
+                                                 ? stack->end
+                                                 : start + DEEPEST_BYTES},
+                     seek_descriptor, &found);
+    return found;
 }
 
 struct stretch roots_tls(struct effort *effort, const struct subject_thread *thread)
 {
-    uint64_t pointer = thread->thread_pointer ?: seek_descriptor(effort, thread), start = pointer;
+    uint64_t pointer = pointer_of(effort, thread), start = pointer;
     const struct mapping *mapping = subject_mapping(effort->subject, pointer);
     if (!mapping || effort_word(effort, pointer) != pointer)
         return (struct stretch){0};

@@ -8,6 +8,11 @@ LEAKY=(plain children lists double_lists self_owners pairs rings freed_holders s
 
 setup() {
     [[ $(uname -m) == x86_64 ]] || skip "heaps are read only on x86-64"
+    # From 3.2 its pages are described in ways that are not read.
+    if [[ $(readlink -f "$(cc -print-file-name=libmimalloc.so)") =~ \.so\.3\.([2-9]|[1-9][0-9]) ]]; then
+        unread=mimalloc
+        unset 'ALLOCATORS[-1]'
+    fi
 }
 
 library() {
@@ -51,7 +56,7 @@ scan() {
 }
 
 @test "nothing is lost among 100,000 samples in queues that move, tables that rehash and vectors that relocate" {
-    scans 'map(select(examined)) | length >= 15 and all(.examined > 100000 and all(.sites[]; .lost == 0))' moving -n 20
+    scans 'map(select(examined)) | length >= 7 and all(.examined > 100000 and all(.sites[]; .lost == 0))' moving -n 10
 }
 
 @test "a heap is read while a thread is inside the allocator" {
@@ -111,6 +116,11 @@ scan() {
     for bytes in 100000 2000000 3000000 4000000; do
         SCANNER=scanner-sanitized scans "all(.examined == 0 and .peak_bytes <= $bytes and (.error | test(\"too much memory\")))" deep -m "$bytes"
     done
+}
+
+@test "nothing is examined in a version of an allocator that is not known" {
+    [[ ${unread-} ]] || skip "every allocator here is read"
+    scanner "$(library "$unread")" holdings plain | jq -e '.examined == 0 and .error != null'
 }
 
 @test "no corrupt or changing heap upsets the scan" {

@@ -28,6 +28,7 @@ enum {
     HEAP_BYTES = 64 << 20,
     HEAP_PREVIOUS_AT = 8,
     HEAP_SIZE_AT = 16,
+    HEAP_GREATEST_AT = 24,
     HEAP_HEADER = 48,
     MOST_ARENAS = 1 << 14,
     MOST_HEAPS = 1 << 14,
@@ -145,7 +146,10 @@ static void list_heaps(struct glibc *glibc, uint64_t arena)
                              ? aligned(arena + glibc->bins_at + ARENA_END_AT)
                              : heap + HEAP_HEADER;
         walk(glibc, first, top - heap < HEAP_BYTES ? top : heap + size - HEADER);
-        atlas_disown(glibc->atlas, heap, HEAP_BYTES);
+        /* What it has shrunk by may still have freed blocks in it. */
+        uint64_t greatest = word(glibc, heap + HEAP_GREATEST_AT);
+        atlas_disown(glibc->atlas, heap,
+                     greatest > size && greatest <= HEAP_BYTES ? greatest : size);
         glibc->atlas->flaws += !heaps_left--;
     }
 }

@@ -11,8 +11,11 @@
 enum {
     BASE_ALIGNMENT = 2 << 20,
     BASE_REST_AT = 24, /* the address and size of what it has yet to hand out */
+    /* For addresses of 48 bits: two levels, and entries with an extent's address in the middle. */
     LEAF_ENTRIES = 1 << 18,
-    LEAF_BYTES = 8 * LEAF_ENTRIES,
+    /* For 57 bits, if the machine that built it had them: three levels, and the address apart. */
+    WIDE_ENTRIES = 1 << 15,
+    WIDE_CLASS_SHIFT = 5,
     ENTRY_CLASS_SHIFT = 48,
     EXTENT_ALIGNMENT = 64,
     EXTENT_ADDRESS_AT = 8,
@@ -39,6 +42,7 @@ struct jemalloc {
     struct effort *effort;
     struct store bases, leaves; /* stretches */
     uint64_t leaf;
+    bool wide, is_node;
     const struct subject_thread *thread;
     struct stretch tls;
 };
@@ -92,39 +96,88 @@ static void add_large(struct jemalloc *jemalloc, uint64_t start, uint64_t bytes,
     atlas_disown(jemalloc->atlas, start - start % SUBJECT_PAGE, bytes);
 }
 
+static void add_extent(struct jemalloc *jemalloc, uint64_t extent, uint64_t page, uint64_t class,
+                       uint64_t flags)
+{
+    if (!stretch_find(&jemalloc->bases, extent))
+        return;
+    uint64_t bits = word(jemalloc, extent), start = word(jemalloc, extent + EXTENT_ADDRESS_AT);
+    uint64_t bytes = word(jemalloc, extent + EXTENT_SIZE_AT) / SUBJECT_PAGE * SUBJECT_PAGE;
+    if (!start || start / SUBJECT_PAGE % (jemalloc->wide ? WIDE_ENTRIES : LEAF_ENTRIES) != page)
+        return;
+    /* A block that is being resized has no class for a moment, and is then left as a root. */
+    if (class >= CLASSES && (flags & ENTRY_STATE || bits & EXTENT_STATE))
+        atlas_disown(jemalloc->atlas, start, bytes);
+    else if (class < CLASSES && flags & 1 && bits & EXTENT_IS_SLAB)
+        add_slab(jemalloc, extent, start, bytes, class);
+    else if (class < CLASSES && class >= SMALL_CLASSES)
+        add_large(jemalloc, start, bytes, class);
+}
+
 static void read_entries(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     struct jemalloc *jemalloc = context;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t entry = words[i], class = entry >> ENTRY_CLASS_SHIFT;
-        uint64_t extent =
-            (entry - (class << ENTRY_CLASS_SHIFT)) / EXTENT_ALIGNMENT * EXTENT_ALIGNMENT;
-        if (!stretch_find(&jemalloc->bases, extent))
-            continue;
-        uint64_t bits = word(jemalloc, extent), start = word(jemalloc, extent + EXTENT_ADDRESS_AT);
-        uint64_t bytes = word(jemalloc, extent + EXTENT_SIZE_AT) / SUBJECT_PAGE * SUBJECT_PAGE;
-        if (!start || start / SUBJECT_PAGE % LEAF_ENTRIES != (address - jemalloc->leaf) / 8 + i)
-            continue;
-        /* A block that is being resized has no class for a moment, and is then left as a root. */
-        if (class >= CLASSES && (entry & ENTRY_STATE || bits & EXTENT_STATE))
-            atlas_disown(jemalloc->atlas, start, bytes);
-        else if (class < CLASSES && entry & 1 && bits & EXTENT_IS_SLAB)
-            add_slab(jemalloc, extent, start, bytes, class);
-        else if (class < CLASSES && class >= SMALL_CLASSES)
-            add_large(jemalloc, start, bytes, class);
+    uint64_t first = (address - jemalloc->leaf) / 8;
+    for (size_t i = 0; jemalloc->wide && i + 1 < count; i += 2)
+        add_extent(jemalloc, words[i], (first + i) / 2, (uint32_t)words[i + 1] >> WIDE_CLASS_SHIFT,
+                   words[i + 1]);
+    for (size_t i = 0; !jemalloc->wide && i < count; i++) {
+        uint64_t class = words[i] >> ENTRY_CLASS_SHIFT,
+                 extent = words[i] - (class << ENTRY_CLASS_SHIFT);
+        add_extent(jemalloc, extent - extent % EXTENT_ALIGNMENT, first + i, class, words[i]);
     }
+}
+
+static bool fits_base(const struct jemalloc *jemalloc, uint64_t address, uint64_t bytes)
+{
+    const struct stretch *base = stretch_find(&jemalloc->bases, address);
+    return base && base->end - address >= bytes && address % EXTENT_ALIGNMENT == 0;
 }
 
 static void seek_leaves(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     struct jemalloc *jemalloc = context;
+    uint64_t bytes = jemalloc->wide ? 16 * WIDE_ENTRIES : 8 * LEAF_ENTRIES;
     (void)address;
     for (size_t i = 0; i < count; i++) {
-        const struct stretch *base = stretch_find(&jemalloc->bases, words[i]);
-        if (base && base->end - words[i] >= LEAF_BYTES && words[i] % EXTENT_ALIGNMENT == 0)
+        if (fits_base(jemalloc, words[i], bytes))
             STORE_PUSH(jemalloc->effort, jemalloc->leaves, struct stretch,
-                       (struct stretch){words[i], words[i] + LEAF_BYTES});
+                       (struct stretch){words[i], words[i] + bytes});
+        else if (words[i])
+            jemalloc->is_node = false;
     }
+}
+
+/* A node of the middle level has nothing in it but leaves. */
+static void seek_nodes(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct jemalloc *jemalloc = context;
+    (void)address;
+    for (size_t i = 0; i < count; i++) {
+        if (!fits_base(jemalloc, words[i], 8 * WIDE_ENTRIES))
+            continue;
+        size_t used = jemalloc->leaves.used;
+        jemalloc->is_node = true;
+        effort_sweep(jemalloc->effort, (struct stretch){words[i], words[i] + 8 * WIDE_ENTRIES},
+                     seek_leaves, jemalloc);
+        if (!jemalloc->is_node)
+            jemalloc->leaves.used = used;
+    }
+}
+
+static void read_tree(struct jemalloc *jemalloc, bool wide)
+{
+    jemalloc->wide = wide;
+    jemalloc->leaf = 0;
+    roots_sweep_globals(jemalloc->effort, wide ? seek_nodes : seek_leaves, jemalloc);
+    stretch_sort(&jemalloc->leaves);
+    FOR_EACH_STORED(struct stretch, leaf, jemalloc->leaves) {
+        if (leaf->start == jemalloc->leaf || jemalloc->atlas->flaws)
+            continue;
+        jemalloc->leaf = leaf->start;
+        effort_sweep(jemalloc->effort, *leaf, read_entries, jemalloc);
+    }
+    store_release(jemalloc->effort, &jemalloc->leaves);
 }
 
 /*
@@ -186,17 +239,9 @@ static bool list(struct atlas *atlas)
 {
     struct jemalloc jemalloc = {atlas, atlas->effort};
     layout_probe(jemalloc.effort, BASE_ALIGNMENT, seek_base, &jemalloc);
-    if (jemalloc.bases.used)
-        roots_sweep_globals(jemalloc.effort, seek_leaves, &jemalloc);
-    stretch_sort(&jemalloc.leaves);
-    FOR_EACH_STORED(struct stretch, leaf, jemalloc.leaves) {
-        if (leaf->start == jemalloc.leaf || atlas->flaws)
-            continue;
-        jemalloc.leaf = leaf->start;
-        effort_sweep(jemalloc.effort, *leaf, read_entries, &jemalloc);
-    }
+    for (int wide = 0; wide <= 1 && jemalloc.bases.used && !atlas->blocks; wide++)
+        read_tree(&jemalloc, wide);
     store_release(jemalloc.effort, &jemalloc.bases);
-    store_release(jemalloc.effort, &jemalloc.leaves);
     if (!atlas->blocks)
         return false;
     FOR_EACH(thread, jemalloc.effort->subject->threads) {

@@ -1,9 +1,12 @@
 /*
- * mimalloc 2.0.9, and 2.1.7 to 2.2. Its memory is in aligned segments, whose headers describe each
- * slice of 64 kB. A run of slices is free, or a page: a row of blocks, with three lists of the free
- * ones. Threads own pages, and have no other caches.
+ * mimalloc 2.0.9, 2.1.7 to 2.2, and 3.0. A page is a row of blocks, with three lists of the free
+ * ones. Threads own pages, and have no other caches. In version 2, memory is in aligned segments,
+ * whose headers describe each slice of 64 kB, and a run of slices is free or a page. In version 3
+ * a page describes itself, and a global leads to a map from slices to pages.
  */
 #include "scan/allocators/layout.h"
+
+#include "scan/roots.h"
 
 enum {
     SEGMENT_BYTES = 32 << 20,
@@ -12,19 +15,29 @@ enum {
     /* The header ends in its slices, its own slices, its kind, its entries and its thread. */
     COUNTS_BYTES = 40,
     MOST_HEADER_BYTES = 512,
-    SLICE_CAPACITY_AT = 10,
     /* Where a page has no field for its start. */
     SMALL_BYTES = 1024,
     SMALL_PAGE_GAP = 384,
+    /* Version 3. The map's first part lies right after its root. */
+    MAP_ROOT_BYTES = 2 << 20,
+    MAP_PART_SLICES = 1 << 13,
+    PAGE_ARENA_AT = 96,
+    PAGE_FIRST_SLICE_AT = 104,
+    PAGE_SLICES_AT = 108,
+    ARENA_SLICES_AT = 32,
 };
 
 /* Offsets in the description of a page. */
-static const struct version {
-    uint32_t bytes, size_at, size_bytes, start_at, lists_at[3];
-} versions[] = {
-    {80, 28, 4, 0, {16, 32, 40}},
-    {96, 40, 8, 48, {16, 24, 56}},
+struct version {
+    uint32_t bytes, capacity_at, size_at, size_bytes, start_at, lists_at[3];
 };
+
+static const struct version versions[] = {
+    {80, 10, 28, 4, 0, {16, 32, 40}},
+    {96, 10, 40, 8, 48, {16, 24, 56}},
+};
+
+static const struct version version_3 = {0, 18, 40, 8, 48, {8, 24, 32}};
 
 static uint64_t block_size(struct effort *effort, const struct version *version, uint64_t page)
 {
@@ -37,7 +50,7 @@ static void add_page(struct atlas *atlas, const struct version *version, uint64_
 {
     struct effort *effort = atlas->effort;
     uint64_t size = block_size(effort, version, page);
-    uint64_t capacity = effort_field(effort, page + SLICE_CAPACITY_AT, 2);
+    uint64_t capacity = effort_field(effort, page + version->capacity_at, 2);
     uint64_t start = version->start_at ? effort_word(effort, page + version->start_at)
                                        : slices.start + (size <= SMALL_BYTES ? SMALL_PAGE_GAP : 0);
     if (size < 8 || !capacity)
@@ -96,9 +109,72 @@ static uint64_t seek_segment(void *context, uint64_t segment)
     return 0;
 }
 
+struct map {
+    struct atlas *atlas;
+    uint64_t root;
+    uint64_t part, first_slice; /* at hand */
+};
+
+static void add_mapped_page(struct atlas *atlas, uint64_t page)
+{
+    struct effort *effort = atlas->effort;
+    uint64_t arena = effort_word(effort, page + PAGE_ARENA_AT);
+    uint64_t first = effort_field(effort, page + PAGE_FIRST_SLICE_AT, 4);
+    uint64_t slices = effort_field(effort, page + PAGE_SLICES_AT, 4);
+    uint64_t arena_slices = effort_word(effort, arena + ARENA_SLICES_AT);
+    if (first && arena + first * SLICE_BYTES == page && first + slices <= arena_slices &&
+        !(arena_slices >> 24)) {
+        add_page(atlas, &version_3, page, (struct stretch){page, page + slices * SLICE_BYTES});
+        atlas_disown(atlas, arena, arena_slices * SLICE_BYTES);
+    } else {
+        /* It has a mapping to itself. */
+        add_page(atlas, &version_3, page,
+                 (struct stretch){page, UINT64_C(1) << ATLAS_ADDRESS_BITS});
+        atlas_disown(atlas, page, PAGE_ARENA_AT);
+    }
+}
+
+static void read_part(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct map *map = context;
+    uint64_t slice = map->first_slice + (address - map->part) / 8;
+    for (size_t i = 0; i < count && !map->atlas->flaws; i++, slice++)
+        if (slice && words[i] == slice * SLICE_BYTES)
+            add_mapped_page(map->atlas, words[i]);
+}
+
+static void read_root(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct map *map = context;
+    for (size_t i = 0; i < count; i++) {
+        if (!words[i])
+            continue;
+        map->part = words[i];
+        map->first_slice = ((address - map->root) / 8 + i) * MAP_PART_SLICES;
+        effort_sweep(map->atlas->effort, (struct stretch){words[i], words[i] + 8 * MAP_PART_SLICES},
+                     read_part, map);
+    }
+}
+
+static void seek_map(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct map *map = context;
+    (void)address;
+    for (size_t i = 0; i < count && !map->root; i++)
+        if (words[i] && words[i] % SUBJECT_PAGE == 0 &&
+            effort_word(map->atlas->effort, words[i]) == words[i] + MAP_ROOT_BYTES)
+            map->root = words[i];
+}
+
 static bool list(struct atlas *atlas)
 {
     layout_probe(atlas->effort, SEGMENT_BYTES, seek_segment, atlas);
+    struct map map = {atlas};
+    if (!atlas->blocks)
+        roots_sweep_globals(atlas->effort, seek_map, &map);
+    if (map.root)
+        effort_sweep(atlas->effort, (struct stretch){map.root, map.root + MAP_ROOT_BYTES},
+                     read_root, &map);
     return atlas->blocks || atlas->flaws;
 }
 
