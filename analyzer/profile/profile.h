@@ -161,8 +161,9 @@ struct scan {
     bool examined;
     bool certain;        /* it was of a frozen copy */
     const char *trouble; /* a clause that says why it is not one of those, or NULL */
-    uint64_t pause_us, took_ms, peak_bytes; /* the longest pause, and the scan's own memory */
-    portion_list heap;                      /* of all blocks, sampled or not, if it was asked for */
+    uint64_t pause_us;   /* the longest */
+    uint64_t took_ms, cpu_ms, peak_bytes; /* the scanner's own */
+    portion_list heap;                    /* of all blocks, sampled or not, if it was asked for */
 };
 
 struct process {

@@ -355,6 +355,7 @@ static void read_scan(struct cursor *cursor, struct profile *profile)
     scan.trouble = get_optional_text(cursor, profile);
     scan.pause_us = get(cursor);
     scan.took_ms = get(cursor);
+    scan.cpu_ms = get(cursor);
     scan.peak_bytes = get(cursor);
     if (process)
         PUSH(process->scans, scan);

@@ -266,6 +266,7 @@ static void put_scans(struct encoder *encoder, struct process *process, uint32_t
         put_text(encoder, scan->trouble);
         put(encoder, scan->pause_us);
         put(encoder, scan->took_ms);
+        put(encoder, scan->cpu_ms);
         put(encoder, scan->peak_bytes);
         end_record(encoder, RECORD_SCAN);
     }

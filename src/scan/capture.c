@@ -235,6 +235,9 @@ static bool freeze(struct taker *taker)
     uint64_t patience_ns = taker->order->at_any_size ? PATIENCE_AT_ANY_SIZE_NS
                                                      : LONGEST_PAUSE_NS - work_ns - threads_ns / 2 -
                                                            LEAST_PATIENCE_NS / 2;
+    /* The go-between makes this call. If a filter that both are under kills for it, let it be here.
+     */
+    syscall(SYS_close_range, UINT32_MAX, UINT32_MAX, 0);
     struct copier copier;
     if (!copier_init(&copier, &taker->target, (uintptr_t)taker->door.make_copy, &capture->trouble))
         return false;

@@ -56,9 +56,6 @@ static void stand_apart(const struct job *job)
     prctl(PR_SET_NAME, "heap-scanner");
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     close_all_but_files(job);
-    /* The go-between makes this call. If a filter that both are under kills for it, let it be here.
-     */
-    close_range(UINT32_MAX, UINT32_MAX, 0);
     AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     dprintf(score, "1000");
     sigset_t watchdog;

@@ -32,7 +32,7 @@ struct scans {
     struct family *family;
     struct profile *profile;
     bool are_off;
-    bool pauses_fail; /* a scanner has died in one, as a seccomp filter of the run's can make it */
+    bool pauses_fail;
     ARRAY(struct request) waiting;
     uint64_t look_after_ms;
     struct intern programs;
@@ -219,6 +219,7 @@ static void enter(struct scans *scans, struct follower *follower)
                         .certain = is_done && results->certain,
                         .pause_us = results->pause_ns / 1000,
                         .took_ms = results->took_ns / 1000000,
+                        .cpu_ms = results->cpu_ns / 1000000,
                         .peak_bytes = results->peak_bytes};
     if (!scan.certain)
         scan.trouble = profile_text(scans->profile, is_done                ? results->trouble
@@ -227,10 +228,16 @@ static void enter(struct scans *scans, struct follower *follower)
     if (scan.examined)
         enter_answers(scans, follower->collector, &scan);
     PUSH(follower->process->scans, scan);
-    scans->pauses_fail |= results->stage == STAGE_CAPTURING && scans->family->run.own_filters;
     rest(scans, follower->process,
          is_done ? (double)(results->cpu_ns + results->pause_ns) / 1e6
                  : (double)(scan.time_ms - scan.began_ms));
+}
+
+/* systemd's usual filter kills for ptrace, and only dying shows that. */
+static bool has_met_own_filter(const struct scans *scans)
+{
+    return scans->family->run.own_filters && !scans->pauses_fail && !scans->failure &&
+           scans->scanner.results->stage == STAGE_CAPTURING;
 }
 
 int scans_collect(struct scans *scans)
@@ -254,10 +261,14 @@ int scans_collect(struct scans *scans)
     }
     if (scanner->pid && !relay_is_parent(scans->family->relay))
         waitpid(scanner->pid, NULL, WNOHANG);
-    if (follower) {
+    if (follower && has_met_own_filter(scans)) {
+        scans->pauses_fail = true;
+        PUSH(scans->waiting, (struct request){follower->pid, take_descriptor(&scans->asker)});
+    } else if (follower) {
         enter(scans, follower);
-        follower->is_copied = false;
     }
+    if (follower)
+        follower->is_copied = false;
     scanner_release(scanner);
     scans->family->scanner = 0;
     scans->process = NULL;

@@ -155,10 +155,10 @@ void why_write(FILE *out, const struct profile *profile, const struct process *p
         fprintf(out, "not examined: %s.\n", trouble);
         return;
     }
-    fprintf(out, "scanned in %.2f s, with %s of memory", (double)scan->took_ms / 1000,
-            say_bytes((double)scan->peak_bytes).text);
+    fprintf(out, "scanned in %.2f s (%.2f s of CPU, %s)", (double)scan->took_ms / 1000,
+            (double)scan->cpu_ms / 1000, say_bytes((double)scan->peak_bytes).text);
     if (scan->certain)
-        fprintf(out, " and a pause of %.1f ms.\n", (double)scan->pause_us / 1000);
+        fprintf(out, " after a pause of %.1f ms.\n", (double)scan->pause_us / 1000);
     else
         fprintf(out, ".\nIt ran on meanwhile, so no loss is certain: %s.\n", trouble);
     write_sites(out, profile, process, scan);

@@ -43,6 +43,7 @@ with_exec_paths() {
     filtered heaptrend run --detach --listen 0 -o filtered.ht -- processes by_spawn 10 2>filtered.err 3>&-
     eventually grep -q '^Recording: ' filtered.err
     only_finding filtered planted_leak 6000000
+    [[ $(uname -m) != x86_64 ]] || heaptrend why filtered.ht | grep "own seccomp filter forbids a pause"
 }
 
 @test "under NoExecPaths= the override's ExecPaths= are needed, and are enough" {
