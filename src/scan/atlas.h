@@ -69,6 +69,15 @@ static inline struct atlas_line *atlas_line(const struct atlas *atlas, uint32_t 
     return (struct atlas_line *)atlas->lines.items + place / 64;
 }
 
+/* A small block may end in the next line. */
+PREFETCHER atlas_prefetch(const struct atlas *atlas, uint32_t place)
+{
+    const struct atlas_line *line = atlas_line(atlas, place);
+    __builtin_prefetch(line);
+    __builtin_prefetch(&line->first_edge);
+    __builtin_prefetch((const char *)line + 2 * sizeof *line - 1);
+}
+
 static inline uint64_t atlas_bit(uint32_t place)
 {
     return UINT64_C(1) << place % 64;
@@ -135,11 +144,17 @@ struct edge_range {
     uint32_t first, end;
 };
 
+static inline uint32_t atlas_first_edge(const struct atlas *atlas, uint32_t block)
+{
+    const struct atlas_line *line = atlas_line(atlas, block);
+    return line->first_edge + __builtin_popcountll(line->pointers & (atlas_bit(block) - 1));
+}
+
 static inline struct edge_range atlas_edges(const struct atlas *atlas, uint32_t block)
 {
     uint32_t last = atlas_last(atlas, block);
-    const struct atlas_line *low = atlas_line(atlas, block), *high = atlas_line(atlas, last);
-    return (struct edge_range){
-        low->first_edge + __builtin_popcountll(low->pointers & (atlas_bit(block) - 1)),
-        high->first_edge + __builtin_popcountll(high->pointers << (63 - last % 64))};
+    const struct atlas_line *high = atlas_line(atlas, last);
+    return (struct edge_range){atlas_first_edge(atlas, block),
+                               high->first_edge +
+                                   __builtin_popcountll(high->pointers << (63 - last % 64))};
 }

@@ -69,6 +69,7 @@ static void reach(struct search *search, struct visit visit, uint32_t edge)
 static void take(struct search *search, const struct visit *from, uint32_t edge)
 {
     struct web *web = search->web;
+    atlas_prefetch(&web->atlas, *web_target(web, edge));
     if (web_is_marked(web, *web_target(web, edge)))
         return;
     if (web_kind(web, edge) == EDGE_WEAK)
@@ -134,10 +135,23 @@ static void take_all(struct search *search, const struct visit *from, struct edg
     struct web *web = search->web;
     for (uint32_t edge = edges.first; edge < edges.end && !web->effort.failure; edge++) {
         if (edges.end - edge > PREFETCH_AHEAD)
-            __builtin_prefetch(atlas_line(&web->atlas, *web_target(web, edge + PREFETCH_AHEAD)));
+            atlas_prefetch(&web->atlas, *web_target(web, edge + PREFETCH_AHEAD));
         take(search, from, edge);
         follow_links(search);
     }
+}
+
+/* A visit needs its line, then its edges, then their lines. Each is asked for in its turn. */
+PREFETCHER prefetch_visits(const struct web *web, const struct visit *visits)
+{
+    enum { FEW_EDGES = 4 };
+    atlas_prefetch(&web->atlas, visits[3 * PREFETCH_AHEAD].block);
+    uint32_t first = atlas_first_edge(&web->atlas, visits[2 * PREFETCH_AHEAD].block);
+    __builtin_prefetch(web_target(web, first));
+    __builtin_prefetch((uint8_t *)web->kinds.items + first / 4);
+    struct edge_range edges = atlas_edges(&web->atlas, visits[PREFETCH_AHEAD].block);
+    for (uint32_t edge = edges.first; edge < edges.end && edge - edges.first < FEW_EDGES; edge++)
+        atlas_prefetch(&web->atlas, *web_target(web, edge));
 }
 
 static void spread(struct search *search)
@@ -149,6 +163,9 @@ static void spread(struct search *search)
         search->level.used = 0;
         search->last_level = level;
         FOR_EACH_STORED(struct visit, visit, level) {
+            if ((struct visit *)level.items + STORED(level, struct visit) - visit >
+                3 * PREFETCH_AHEAD)
+                prefetch_visits(web, visit);
             struct edge_range edges = atlas_edges(&web->atlas, visit->block);
             take_all(search, visit, edges);
             settle(web, visit, edges);

@@ -143,9 +143,7 @@ static void take_words(void *context, uint64_t address, const uint64_t *words, s
             const struct atlas_slot *slot = atlas_slot(atlas, UNTAGGED(words[at]));
             if (!slot || !(slot->sheet | slot->carried))
                 continue;
-            const struct atlas_line *line = atlas_line(atlas, atlas_place_in(slot, words[at]));
-            __builtin_prefetch(&line->starts);
-            __builtin_prefetch(&line->carried);
+            atlas_prefetch(atlas, atlas_place_in(slot, words[at]));
             likely[found++] = at;
         }
         for (uint32_t i = 0; i < found; i++)
