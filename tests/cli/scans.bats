@@ -22,7 +22,7 @@ teardown() {
 }
 
 begin() {
-    start "$1" "${@:3}" heaptrend run -o "$1.ht" scanned "${2:-$1}" 600
+    start "$1" "${@:3}" heaptrend run -o "$1.ht" scanned "${2:-$1}" $((600 + ${SCANS:-0}))
 }
 
 why() {
