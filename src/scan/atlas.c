@@ -17,8 +17,8 @@ bool atlas_open(struct atlas *atlas, struct effort *effort)
 
 void atlas_close(struct atlas *atlas)
 {
-    struct store *stores[] = {&atlas->top,   &atlas->slots, &atlas->lines,
-                              &atlas->bases, &atlas->order, &atlas->disowned};
+    struct store *stores[] = {&atlas->top,   &atlas->slots,    &atlas->lines,    &atlas->bases,
+                              &atlas->order, &atlas->disowned, &atlas->withdrawn};
     for (size_t i = 0; atlas->effort && i < COUNT_OF(stores); i++)
         store_release(atlas->effort, stores[i]);
 }
@@ -97,7 +97,8 @@ void atlas_add(struct atlas *atlas, uint64_t start, uint64_t size)
     if (!size || (start | size) % 8 || (start | size | end) >> ATLAS_ADDRESS_BITS ||
         (size > SHEET_BYTES && !subject_mapping(atlas->effort->subject, end - 1)) ||
         atlas_find(atlas, start) || !is_vacant(atlas, start, end)) {
-        atlas->flaws++;
+        /* A running process may have put its memory to another use since the last read. */
+        atlas->flaws += atlas->effort->subject->frozen;
         return;
     }
     uint32_t block = atlas_place(atlas, start), last = atlas_place(atlas, end - 8);

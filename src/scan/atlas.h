@@ -34,12 +34,13 @@ struct atlas_slot {
 
 struct atlas {
     struct effort *effort;
-    struct store top;      /* uint32_t for each gigabyte: one more than its leaf's number, or 0 */
-    struct store slots;    /* the leaves */
-    struct store lines;    /* by place / 64 */
-    struct store bases;    /* uint64_t: each sheet's address */
-    struct store order;    /* uint32_t: the sheets by address, once atlas_number has run */
-    struct store disowned; /* stretches of the allocator's, in which only blocks hold anything */
+    struct store top;       /* uint32_t for each gigabyte: one more than its leaf's number, or 0 */
+    struct store slots;     /* the leaves */
+    struct store lines;     /* by place / 64 */
+    struct store bases;     /* uint64_t: each sheet's address */
+    struct store order;     /* uint32_t: the sheets by address, once atlas_number has run */
+    struct store disowned;  /* stretches of the allocator's, in which only blocks hold anything */
+    struct store withdrawn; /* working room for a layout */
     uint64_t blocks, bytes;
     uint64_t flaws; /* blocks that could not be, and structures that made no sense */
 };
@@ -47,7 +48,7 @@ struct atlas {
 MUST_CHECK bool atlas_open(struct atlas *atlas, struct effort *effort);
 void atlas_close(struct atlas *atlas);
 
-/* One that overlaps another is a flaw, and is left out. */
+/* One that overlaps another is left out, and in a frozen process is a flaw. */
 void atlas_add(struct atlas *atlas, uint64_t start, uint64_t size);
 
 /* Takes out the block that starts here, which is free after all. False if there is none. */
@@ -138,6 +139,13 @@ static inline struct stretch atlas_bounds(const struct atlas *atlas, uint32_t bl
 
 /* The size of the block that starts just here, or 0. */
 uint64_t atlas_size_at(const struct atlas *atlas, uint64_t start);
+
+static inline bool atlas_has_size(const struct atlas *atlas, uint32_t block, uint64_t size)
+{
+    /* This costs the same however large the block is. */
+    uint64_t end = atlas_address(atlas, block) + size;
+    return atlas_find(atlas, end - 8) == block && atlas_find(atlas, end) != block;
+}
 
 /* The numbers of the pointers in a block. */
 struct edge_range {

@@ -90,9 +90,13 @@ const struct stretch *stretch_find(const struct store *stretches, uint64_t addre
 static bool fill(struct effort *effort, struct cached *cached, uint64_t address)
 {
     const struct mapping *mapping = subject_mapping(effort->subject, address);
+    /* The heap of a running process may have grown since its mappings were read. */
+    static const struct mapping unknown = {.end = UINT64_C(1) << 47, .path = ""};
+    if (!mapping && !effort->subject->frozen && address < unknown.end)
+        mapping = &unknown;
     /* A wild pointer must not lead to a device, or to a file on a slow disk. */
-    if (!mapping || mapping->shared || !mapping->writable || starts_with(mapping->path, "/dev/") ||
-        effort->failure)
+    if (!mapping || mapping->shared || starts_with(mapping->path, "/dev/") ||
+        (!mapping->writable && mapping->path[0]) || effort->failure)
         return false;
     uint64_t start = address - address % CACHED_BYTES, end = start + CACHED_BYTES;
     cached->start = start > mapping->start ? start : mapping->start;
@@ -128,7 +132,8 @@ uint32_t effort_field(struct effort *effort, uint64_t address, unsigned bytes)
 
 void effort_forget(struct effort *effort)
 {
-    store_release(effort, &effort->cache);
+    FOR_EACH_STORED(struct cached, cached, effort->cache)
+        cached->end = 0;
 }
 
 struct sweep {

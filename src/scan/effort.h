@@ -46,6 +46,8 @@ static inline void *store_add(struct effort *effort, struct store *store, size_t
             *added = (__VA_ARGS__);                                                                \
     } while (0)
 
+#define STORE_POP(store, type) (*(type *)((char *)(store).items + ((store).used -= sizeof(type))))
+
 #define FOR_EACH_STORED(type, item, store)                                                         \
     for (type *item = (store).items; item && item < (type *)(store).items + STORED(store, type);   \
          item++)

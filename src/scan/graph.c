@@ -11,6 +11,7 @@
 #include "scan/allocators/layout.h"
 #include "scan/held.h"
 #include "scan/lost.h"
+#include "scan/newborn.h"
 
 /* A replacement leaves glibc's allocator in the process, so that comes last. */
 static const struct layout *const layouts[] = {&jemalloc_layout, &tcmalloc_layout, &mimalloc_layout,
@@ -21,6 +22,8 @@ enum { MACHINE_IS_KNOWN = true };
 #else
 enum { MACHINE_IS_KNOWN = false };
 #endif
+
+#define MISMATCH "its heap is not laid out as heaptrend expects"
 
 static uint32_t block_of(const struct atlas *atlas, const struct subject_sample *sample)
 {
@@ -41,30 +44,59 @@ static bool agrees(const struct atlas *atlas, const struct subject *subject)
         strays += !block_of(atlas, sample);
     /* A running process frees samples meanwhile. A stopped thread may be resizing one. */
     if (!subject->frozen)
-        return !atlas->flaws && strays <= count / 2;
-    return !atlas->flaws && strays <= subject->threads.count && strays <= (count + 14) / 16;
+        return strays <= count / 2;
+    return strays <= subject->threads.count && strays <= (count + 14) / 16;
 }
 
-static const struct layout *list_blocks(struct web *web)
+struct reading {
+    struct subject subject; /* the caller's, but for the mappings of a running process */
+    struct mappings renewed;
+    const char *mismatch; /* why a layout that was in use did not serve */
+};
+
+static void renew_mappings(struct reading *reading)
 {
-    enum { TRIES_WHILE_RUNNING = 3 };
-    struct effort *effort = &web->effort;
-    const char *reason = "its allocator, or this version of it, is not one that heaptrend can read";
-    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
-        for (int left = effort->subject->frozen ? 1 : TRIES_WHILE_RUNNING; left; left--) {
-            atlas_close(&web->atlas);
-            effort_forget(effort);
-            if (!atlas_open(&web->atlas, effort) || !layouts[i]->list(&web->atlas) ||
-                effort->failure)
-                break;
-            if (agrees(&web->atlas, effort->subject))
-                return layouts[i];
-            reason = effort->subject->frozen
-                         ? "its heap is not laid out as heaptrend expects"
-                         : "its heap changed too fast to be read without a pause";
-        }
+    if (!reading->subject.threads.count)
+        return;
+    AUTO_MAPPINGS struct mappings other =
+        procfs_mappings(reading->subject.threads.items->tid, "maps");
+    if (other.all.count) {
+        reading->subject.mappings = other;
+        other = reading->renewed;
+        reading->renewed = reading->subject.mappings;
     }
-    effort_fail(effort, reason);
+}
+
+static bool list_blocks(struct reading *reading, struct effort *effort, const struct layout *layout,
+                        struct atlas *atlas)
+{
+    enum { TRIES_WHILE_RUNNING = 4 };
+    bool frozen = reading->subject.frozen;
+    for (int left = frozen ? 1 : TRIES_WHILE_RUNNING; left; left--) {
+        if (!frozen)
+            renew_mappings(reading);
+        atlas_close(atlas);
+        effort_forget(effort);
+        if (!atlas_open(atlas, effort) || !layout->list(atlas) || effort->failure)
+            return false;
+        if (!atlas->flaws)
+            return true;
+        reading->mismatch =
+            frozen ? MISMATCH : "its heap changed too fast to be read without a pause";
+    }
+    return false;
+}
+
+static const struct layout *find_layout(struct reading *reading, struct web *web)
+{
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        if (!list_blocks(reading, &web->effort, layouts[i], &web->atlas))
+            continue;
+        if (agrees(&web->atlas, &reading->subject))
+            return layouts[i];
+        reading->mismatch = MISMATCH;
+    }
+    effort_fail(&web->effort, reading->mismatch);
     return NULL;
 }
 
@@ -106,26 +138,43 @@ static bool conclude(struct graph *graph, struct error *error)
     return !effort->failure || fail(error, "%s", effort->failure);
 }
 
-bool graph_read(struct graph *graph, const struct subject *subject, uint32_t probes,
-                struct error *error)
+static void read_heap(struct graph *graph, struct reading *reading, const struct layout *layout)
 {
-    struct web *web = xcalloc(1, sizeof *web);
-    web->effort = (struct effort){subject, .most_bytes = subject->most_bytes};
-    *graph = (struct graph){.web = web};
-    EXTEND(graph->fates, subject->samples.count);
-    if (!MACHINE_IS_KNOWN)
-        return fail(error, "heaps are read only on x86-64");
-    const struct layout *layout = list_blocks(web);
-    if (!layout || !effort_charge(&web->effort, graph->fates.room * sizeof(struct fate)))
-        return conclude(graph, error);
+    struct web *web = graph->web;
+    const struct subject *subject = &reading->subject;
     graph->allocator = layout->name;
     graph->heap_blocks = web->atlas.blocks;
     graph->heap_bytes = web->atlas.bytes;
     web_weave(web, layout->header_bytes);
-    for (uint32_t i = 0; i < subject->samples.count && !web->effort.failure; i++)
-        ask(web, block_of(&web->atlas, &subject->samples.items[i]), i,
-            subject->samples.items[i].address);
-    if (probes)
+    struct atlas later = {0};
+    if (!subject->frozen && list_blocks(reading, &web->effort, layout, &later))
+        newborn_follow(web, &later);
+    else if (!subject->frozen)
+        effort_fail(&web->effort, reading->mismatch);
+    for (uint32_t i = 0; i < subject->samples.count && !web->effort.failure; i++) {
+        const struct subject_sample *sample = &subject->samples.items[i];
+        bool lives = subject->frozen || block_of(&later, sample);
+        ask(web, lives ? block_of(&web->atlas, sample) : 0, i, sample->address);
+    }
+    atlas_close(&later);
+}
+
+bool graph_read(struct graph *graph, const struct subject *subject, uint32_t probes,
+                struct error *error)
+{
+    struct reading reading = {
+        *subject,
+        .mismatch = "its allocator, or this version of it, is not one that heaptrend can read"};
+    struct web *web = xcalloc(1, sizeof *web);
+    web->effort = (struct effort){&reading.subject, .most_bytes = subject->most_bytes};
+    *graph = (struct graph){.web = web};
+    EXTEND(graph->fates, subject->samples.count);
+    if (!MACHINE_IS_KNOWN)
+        effort_fail(&web->effort, "heaps are read only on x86-64");
+    const struct layout *layout = find_layout(&reading, web);
+    if (layout && effort_charge(&web->effort, graph->fates.room * sizeof(struct fate)))
+        read_heap(graph, &reading, layout);
+    if (probes && !web->effort.failure)
         pick_probes(graph, probes);
     web_index_watches(web);
     /* A copy that was killed half way reads as if it had nothing in it. */
@@ -135,8 +184,9 @@ bool graph_read(struct graph *graph, const struct subject *subject, uint32_t pro
             !subject_read(subject, mapping->end - sizeof word, &word, sizeof word))
             effort_fail(&web->effort, "its memory went away during the scan");
     }
-    effort_forget(&web->effort);
+    store_release(&web->effort, &web->effort.cache);
     web->effort.subject = NULL;
+    mappings_release(&reading.renewed);
     return conclude(graph, error);
 }
 

@@ -105,9 +105,7 @@ static void follow_links(struct search *search)
 {
     struct web *web = search->web;
     while (search->stack.used && !web->effort.failure) {
-        search->stack.used -= sizeof(struct visit);
-        struct visit visit =
-            ((struct visit *)search->stack.items)[STORED(search->stack, struct visit)];
+        struct visit visit = STORE_POP(search->stack, struct visit);
         struct edge_range edges = atlas_edges(&web->atlas, visit.block);
         if (starts_with_leftover(web, visit.block, edges))
             web_set_kind(web, edges.first, EDGE_WEAK);

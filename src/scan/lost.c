@@ -50,8 +50,7 @@ static void flood(struct web *web, struct losses *losses, uint32_t start, uint32
     bool returns = false;
     STORE_PUSH(&web->effort, losses->stack, uint32_t, start);
     while (losses->stack.used && !web->effort.failure) {
-        losses->stack.used -= sizeof(uint32_t);
-        uint32_t block = ((uint32_t *)losses->stack.items)[STORED(losses->stack, uint32_t)];
+        uint32_t block = STORE_POP(losses->stack, uint32_t);
         struct edge_range edges = atlas_edges(&web->atlas, block);
         for (uint32_t edge = edges.first; edge < edges.end; edge++) {
             uint32_t target = *web_target(web, edge);

@@ -2,9 +2,6 @@
 
 #include "scan/roots.h"
 
-/* Tags, and the exponent of a boxed NaN, lie above the address. Low tags make interior pointers. */
-#define UNTAGGED(word) ((word) & ((UINT64_C(1) << ATLAS_ADDRESS_BITS) - 1))
-
 struct weaver {
     struct web *web;
     uint32_t header_bytes;
@@ -32,8 +29,8 @@ static bool add_edge(struct web *web, uint32_t target, enum edge_kind kind)
     return true;
 }
 
-static void add_root(struct web *web, uint32_t target, enum edge_kind kind, enum root_kind root,
-                     uint32_t thread)
+void web_add_root(struct web *web, uint32_t target, enum edge_kind kind, enum root_kind root,
+                  uint32_t thread)
 {
     uint32_t edge = edge_count(web);
     if (!add_edge(web, target, kind))
@@ -68,18 +65,11 @@ static bool is_weak(const struct weaver *weaver, uint32_t target, const uint64_t
                     size_t count)
 {
     const struct atlas *atlas = &weaver->web->atlas;
-    uint64_t value = UNTAGGED(words[at]);
+    uint64_t value = web_untagged(words[at]);
     if (value == atlas_address(atlas, target))
         return !weaver->header_bytes && is_past_the_end(atlas, words, at, count);
     /* A header begins in the last word of the block before it. */
     return weaver->header_bytes && value % 16 == 0 && !atlas_find(atlas, value + 8);
-}
-
-static bool has_size(const struct atlas *atlas, uint32_t block, uint64_t size)
-{
-    /* This costs the same however large the block is. */
-    uint64_t end = atlas_address(atlas, block) + size;
-    return atlas_find(atlas, end - 8) == block && atlas_find(atlas, end) != block;
 }
 
 static bool is_disowned(struct weaver *weaver, uint64_t address)
@@ -92,13 +82,25 @@ static bool is_disowned(struct weaver *weaver, uint64_t address)
     return weaver->disowned < count && all[weaver->disowned].start <= address;
 }
 
+static bool may_dangle(const struct weaver *weaver, uint64_t source, uint64_t word)
+{
+    const struct web *web = weaver->web;
+    /* Beyond their share of the memory, only holders' names are at stake. */
+    if (web->effort.subject->frozen || word % 8 ||
+        web->dangling.used >= web->effort.most_bytes / 16)
+        return false;
+    const struct mapping *mapping = subject_mapping(web->effort.subject, word);
+    return (!mapping || mapping->path[0] != '/') &&
+           (weaver->zone->kind != ROOT_MAPPING || atlas_find(&web->atlas, source));
+}
+
 static void take_word(struct weaver *weaver, uint64_t source, const uint64_t *words, size_t at,
                       size_t count)
 {
     struct web *web = weaver->web;
     struct atlas *atlas = &web->atlas;
-    uint32_t target = atlas_find(atlas, UNTAGGED(words[at]));
-    if (!target)
+    uint32_t target = atlas_find(atlas, web_untagged(words[at]));
+    if (!target && !may_dangle(weaver, source, words[at]))
         return;
     if (source >= weaver->bounds.end) {
         weaver->block = atlas_find(atlas, source);
@@ -108,7 +110,10 @@ static void take_word(struct weaver *weaver, uint64_t source, const uint64_t *wo
             return;
     }
     enum edge_kind kind = EDGE_PLAIN;
-    if (target == weaver->block) {
+    if (!target) {
+        STORE_PUSH(&web->effort, web->dangling, struct dangling,
+                   (struct dangling){words[at], edge_count(web)});
+    } else if (target == weaver->block) {
         /* Short strings and empty lists point into their own blocks, and own nothing by it. */
         if (words[at] != weaver->bounds.start || source < weaver->bounds.start + 16)
             return;
@@ -116,7 +121,7 @@ static void take_word(struct weaver *weaver, uint64_t source, const uint64_t *wo
     } else if (is_weak(weaver, target, words, at, count)) {
         kind = EDGE_WEAK;
     } else if (weaver->block &&
-               has_size(atlas, target, weaver->bounds.end - weaver->bounds.start)) {
+               atlas_has_size(atlas, target, weaver->bounds.end - weaver->bounds.start)) {
         kind = EDGE_LINK;
     }
     uint32_t place = atlas_place(atlas, source);
@@ -128,7 +133,7 @@ static void take_word(struct weaver *weaver, uint64_t source, const uint64_t *wo
     if (weaver->block)
         add_edge(web, target, kind);
     else
-        add_root(web, target, kind, weaver->zone->kind, weaver->zone->thread);
+        web_add_root(web, target, kind, weaver->zone->kind, weaver->zone->thread);
 }
 
 static void take_words(void *context, uint64_t address, const uint64_t *words, size_t count)
@@ -136,12 +141,13 @@ static void take_words(void *context, uint64_t address, const uint64_t *words, s
     enum { ROUND = 128 };
     struct weaver *weaver = context;
     const struct atlas *atlas = &weaver->web->atlas;
+    bool frozen = atlas->effort->subject->frozen;
     /* The lines that a round's words lead to are all fetched at once. */
     for (size_t first = 0; first < count && !weaver->web->effort.failure; first += ROUND) {
         uint32_t likely[ROUND], found = 0;
         for (size_t at = first; at < count && at < first + ROUND; at++) {
-            const struct atlas_slot *slot = atlas_slot(atlas, UNTAGGED(words[at]));
-            if (!slot || !(slot->sheet | slot->carried))
+            const struct atlas_slot *slot = atlas_slot(atlas, web_untagged(words[at]));
+            if (!slot || (frozen && !(slot->sheet | slot->carried)))
                 continue;
             atlas_prefetch(atlas, atlas_place_in(slot, words[at]));
             likely[found++] = at;
@@ -154,9 +160,9 @@ static void take_words(void *context, uint64_t address, const uint64_t *words, s
 static void take_loose(struct web *web, uint64_t word, enum edge_kind kind, enum root_kind root,
                        uint32_t thread)
 {
-    uint32_t target = atlas_find(&web->atlas, UNTAGGED(word));
+    uint32_t target = atlas_find(&web->atlas, web_untagged(word));
     if (target)
-        add_root(web, target, kind, root, thread);
+        web_add_root(web, target, kind, root, thread);
 }
 
 /* In the middle of realloc, a thread may know a block that is full of pointers only by its header.
@@ -196,6 +202,7 @@ void web_weave(struct web *web, uint32_t header_bytes)
     store_release(effort, &zones);
     store_release(effort, disowned);
     atlas_number(&web->atlas);
+    web_mark(web, 0);
     /* These have no address, and so come last. */
     for (uint32_t i = 0; i < effort->subject->threads.count; i++)
         take_registers(web, i, header_bytes);
@@ -254,11 +261,10 @@ void web_free(struct web *web)
 {
     if (!web)
         return;
-    struct store *stores[] = {&web->targets, &web->kinds,  &web->roots,
+    struct store *stores[] = {&web->targets, &web->kinds,  &web->roots, &web->dangling,
                               &web->watches, &web->filter, &web->asked};
     for (size_t i = 0; i < COUNT_OF(stores); i++)
         store_release(&web->effort, stores[i]);
     atlas_close(&web->atlas);
-    effort_forget(&web->effort);
     free(web);
 }

@@ -32,14 +32,21 @@ struct watch {
     uint64_t address; /* as the program knows it, which alignment may put past the block's start */
 };
 
+/* An edge of a running process that may lead to a block which is newer than the listing. */
+struct dangling {
+    uint64_t value;
+    uint32_t edge;
+};
+
 enum { WEB_FILTER_BITS = 20 };
 
 struct web {
     struct effort effort;
     struct atlas atlas;
-    struct store targets; /* uint32_t for each edge: a block */
+    struct store targets; /* uint32_t for each edge: a block, or 0, which counts as marked */
     struct store kinds;
     struct store roots;
+    struct store dangling;
     struct store watches; /* by block, one for each */
     struct store filter;  /* a bit for each hash of a watched block */
     struct store asked;   /* uint32_t: each sample's block or 0, and then each probe's */
@@ -48,6 +55,16 @@ struct web {
 /* Reads every edge. `header_bytes` is how far ahead of its blocks the allocator's pointers point.
  */
 void web_weave(struct web *web, uint32_t header_bytes);
+
+/* Adds an edge that lies in no block. After web_weave, it must be of a kind that has no address. */
+void web_add_root(struct web *web, uint32_t target, enum edge_kind kind, enum root_kind root,
+                  uint32_t thread);
+
+/* Tags, and the exponent of a boxed NaN, lie above the address. Low tags make interior pointers. */
+static inline uint64_t web_untagged(uint64_t word)
+{
+    return word & ((UINT64_C(1) << ATLAS_ADDRESS_BITS) - 1);
+}
 
 static inline uint32_t *web_target(const struct web *web, uint32_t edge)
 {

@@ -94,6 +94,10 @@ scan() {
     scan '.sites.child | .lost > 0 and .heads == {parent: .lost} and .below_cycle_of == {"0": .lost}' children
 }
 
+@test "blocks in the allocator's caches are not blocks" {
+    scan '.sites.child | .lost > 0 and .heads == {child: .lost}' freed_holders
+}
+
 @test "probes say what keeps the whole heap" {
     scan '(.keepers | add) / .heap_bytes - 1 | fabs < 0.01' sizes
     scan '.keepers.kept_sized / .heap_bytes > 0.49 and (.keepers.lost / .lost_bytes - 1 | fabs) < 0.05' sizes
@@ -107,6 +111,11 @@ scan() {
 
 @test "a running process is read too" {
     scans 'all(examined and .sites.on_stack.roots.stack == 120 and .sites.plain.lost > 0)' threads -l
+}
+
+@test "a list that grows at its front keeps its holder in a running process" {
+    # Such a scan is never certain, and now and then loses a race.
+    scans 'map(select(examined and .sites.kept_node.by_holder == 300)) | length >= 12' pushing -l -n 20
 }
 
 @test "nothing is examined if the samples do not match the blocks" {

@@ -448,6 +448,22 @@ static void growing()
     }).detach();
 }
 
+/* Its head is always newer than any listing of the blocks. */
+static void pushing()
+{
+    held_by("kept_node", kept);
+    auto *owner = (Node *volatile *)(kept[0] = calloc(1, 200));
+    *owner = list_of(site_kept_node, COUNT, false);
+    list_of(site_node, COUNT, false);
+    std::thread([owner] {
+        for (int i = 0; i < 2000000; i++) {
+            *owner = new Node{*owner, nullptr, nullptr, 0};
+            if (i % 16 == 0)
+                usleep(20);
+        }
+    }).detach();
+}
+
 /* Large heaps, with a sample in every so many blocks. */
 static void *bulk(size_t size)
 {
@@ -510,6 +526,7 @@ static const struct {
     {"hidden", hidden},
     {"moving", moving},
     {"growing", growing},
+    {"pushing", pushing},
     {"mixed", [] { plain(), cycles(2), threads(), children(); }},
     {"large_buffers", large_buffers},
     {"large_tree", large_tree},

@@ -171,7 +171,7 @@ static void describe(json_t *result, const struct subject *subject, const struct
         json_t *site = member(member(result, "sites"), declared->name);
         for (size_t kind = 0; kind < COUNT_OF(fates); kind++)
             count(site, fates[kind], fate->kind == kind);
-        if (i % (1 + graph->fates.count / 4096) == 0)
+        if (!options.live && i % (1 + graph->fates.count / 4096) == 0)
             count(result, "untrue", !is_true(subject, fate));
         if (fate->kind == FATE_HELD) {
             count(member(site, "roots"), roots[fate->root.kind], 1);

@@ -43,6 +43,7 @@ struct jemalloc {
     struct store bases, leaves; /* stretches */
     uint64_t leaf;
     bool wide, is_node;
+    uint64_t inode; /* of its module, or 0 */
     const struct subject_thread *thread;
     struct stretch tls;
 };
@@ -165,6 +166,21 @@ static void seek_nodes(void *context, uint64_t address, const uint64_t *words, s
     }
 }
 
+static void seek_module(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct jemalloc *jemalloc = context;
+    const struct subject *subject = jemalloc->effort->subject;
+    for (size_t i = 0; i < count && !jemalloc->inode; i++) {
+        /* Only jemalloc itself points to the header of a base block. */
+        const struct stretch *base = stretch_find(&jemalloc->bases, words[i]);
+        const struct mapping *data = base && words[i] - base->start < SUBJECT_PAGE
+                                         ? subject_mapping(subject, address)
+                                         : NULL;
+        data = data && !data->inode ? subject_mapping(subject, data->start - 1) : data;
+        jemalloc->inode = data ? data->inode : 0;
+    }
+}
+
 static void read_tree(struct jemalloc *jemalloc, bool wide)
 {
     jemalloc->wide = wide;
@@ -180,13 +196,32 @@ static void read_tree(struct jemalloc *jemalloc, bool wide)
     store_release(jemalloc->effort, &jemalloc->leaves);
 }
 
+static bool is_its_code(const struct jemalloc *jemalloc, uint64_t address)
+{
+    const struct mapping *mapping = subject_mapping(jemalloc->effort->subject, address);
+    return mapping && mapping->executable &&
+           (!jemalloc->inode || mapping->inode == jemalloc->inode);
+}
+
+/* Or in one of the shallow functions of libc that it calls. */
+static bool may_be_inside(struct jemalloc *jemalloc)
+{
+    enum { PC = 16, LIBC_FRAMES_BYTES = 128 };
+    for (uint64_t offset = 0; offset < LIBC_FRAMES_BYTES; offset += 8)
+        if (is_its_code(jemalloc, word(jemalloc, jemalloc->thread->stack_pointer + offset)))
+            return true;
+    return is_its_code(jemalloc, jemalloc->thread->registers[PC]);
+}
+
 /*
  * A flush gives blocks back before it takes them off the stack, so another thread may have them by
- * now. All that time the flushing thread has a pointer into the stack.
+ * now. All that time the flushing thread is in jemalloc, and has a pointer into the stack.
  */
 static bool may_be_flushing(struct jemalloc *jemalloc, uint64_t head, uint64_t empty)
 {
     enum { FRAMES_BYTES = 8192 };
+    if (jemalloc->effort->subject->threads.count == 1 || !may_be_inside(jemalloc))
+        return false;
     for (size_t i = 0; i < SUBJECT_REGISTERS; i++)
         if (jemalloc->thread->registers[i] - head < empty - head)
             return true;
@@ -241,6 +276,8 @@ static bool list(struct atlas *atlas)
     layout_probe(jemalloc.effort, BASE_ALIGNMENT, seek_base, &jemalloc);
     for (int wide = 0; wide <= 1 && jemalloc.bases.used && !atlas->blocks; wide++)
         read_tree(&jemalloc, wide);
+    if (atlas->blocks)
+        roots_sweep_globals(jemalloc.effort, seek_module, &jemalloc);
     store_release(jemalloc.effort, &jemalloc.bases);
     if (!atlas->blocks)
         return false;

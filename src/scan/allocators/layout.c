@@ -38,10 +38,25 @@ void layout_add_row(struct atlas *atlas, uint64_t start, uint64_t size, uint64_t
         atlas_add(atlas, start + i * size, size);
 }
 
-void layout_withdraw_list(struct atlas *atlas, uint64_t first, uint64_t size)
+void layout_withdraw_list(struct atlas *atlas, uint64_t head, uint64_t size)
 {
-    for (uint64_t link = first;
-         size && atlas_size_at(atlas, link) == size && !atlas->effort->failure;
-         link = effort_word(atlas->effort, link))
+    struct effort *effort = atlas->effort;
+    bool frozen = effort->subject->frozen;
+    if (!size || !(effort_word(effort, head) & ~3UL))
+        return;
+    if (!frozen)
+        effort_forget(effort);
+    uint64_t first = effort_word(effort, head);
+    for (uint64_t link = first & ~3UL; atlas_size_at(atlas, link) == size;
+         link = effort_word(effort, link)) {
         atlas_withdraw(atlas, link);
+        if (!frozen)
+            STORE_PUSH(effort, atlas->withdrawn, uint64_t, link);
+    }
+    /* If a block was handed out meanwhile, its link may have led into a list of the program's. */
+    if (!frozen && subject_word(effort->subject, head) != first) {
+        FOR_EACH_STORED(uint64_t, block, atlas->withdrawn)
+            atlas_add(atlas, *block, size);
+    }
+    atlas->withdrawn.used = 0;
 }

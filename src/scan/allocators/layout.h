@@ -31,5 +31,8 @@ void layout_probe(struct effort *effort, uint64_t alignment,
 /* Adds `count` blocks that touch. */
 void layout_add_row(struct atlas *atlas, uint64_t start, uint64_t size, uint64_t count);
 
-/* Withdraws blocks of this size along a list of plain links in their first words. */
-void layout_withdraw_list(struct atlas *atlas, uint64_t first, uint64_t size);
+/*
+ * Withdraws blocks of this size along a list of plain links in their first words. `head` is the
+ * address of the first link, whose low two bits may be flags.
+ */
+void layout_withdraw_list(struct atlas *atlas, uint64_t head, uint64_t size);

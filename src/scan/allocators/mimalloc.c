@@ -66,7 +66,7 @@ static void add_page(struct atlas *atlas, const struct version *version, uint64_
         /* The list of what other threads have freed has flags in its low bits. */
         uint64_t first = effort_word(effort, page + version->lists_at[i]) & ~3UL;
         atlas->flaws += first >= start && first < slices.end && (first - start) % size;
-        layout_withdraw_list(atlas, first, size);
+        layout_withdraw_list(atlas, page + version->lists_at[i], size);
     }
 }
 

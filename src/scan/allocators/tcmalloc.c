@@ -125,7 +125,7 @@ static void add_span(struct tcmalloc *tcmalloc, uint64_t span, uint64_t page)
     if (in_use)
         layout_add_row(tcmalloc->atlas, start, size, pages * PAGE_BYTES / size);
     if (in_use && class)
-        layout_withdraw_list(tcmalloc->atlas, word(tcmalloc, span + SPAN_FREE_AT), size);
+        layout_withdraw_list(tcmalloc->atlas, span + SPAN_FREE_AT, size);
     atlas_disown(tcmalloc->atlas, start, pages * PAGE_BYTES);
     tcmalloc->next_page = page + pages;
 }
@@ -163,8 +163,7 @@ static void withdraw_batches(struct tcmalloc *tcmalloc)
          */
         batches -= batches && effort_field(tcmalloc->effort, central, 4);
         for (uint32_t i = 0; i < batches && i < MOST_BATCHES; i++)
-            layout_withdraw_list(tcmalloc->atlas,
-                                 word(tcmalloc, central + CENTRAL_BATCHES_AT + 16 * i),
+            layout_withdraw_list(tcmalloc->atlas, central + CENTRAL_BATCHES_AT + 16 * i,
                                  tcmalloc->sizes[class]);
     }
     atlas_disown(tcmalloc->atlas, tcmalloc->centrals, class * CENTRAL_BYTES);
@@ -177,7 +176,7 @@ static void seek_cache(void *context, uint64_t address, const uint64_t *words, s
     for (size_t i = 0; i < count; i++)
         if (is_cache(tcmalloc, words[i]))
             for (uint64_t class = 1; class < CLASSES; class ++)
-                layout_withdraw_list(tcmalloc->atlas, word(tcmalloc, words[i] + class * LIST_BYTES),
+                layout_withdraw_list(tcmalloc->atlas, words[i] + class * LIST_BYTES,
                                      tcmalloc->sizes[class]);
 }
 
