@@ -30,7 +30,8 @@ outcome() {
     echo "with $1"
     cat "$1.log"
     grep -qx 'done' "$1.said"
-    holds '(["planted_leak", "planted_mapping"] - [.findings[].site.function] == []) or
+    # While no file can be looked at, a site is an offset in its module.
+    holds '([.findings[] | .site.function // .kind] | sort | IN(["planted_leak", "planted_mapping"], ["malloc", "mmap"])) or
         (.detection_limit_bytes_per_minute == null and (.lapses != [] or any(.processes[]; .untracked)))' report "$1.ht"
 }
 
@@ -68,7 +69,7 @@ wait_for_status() {
         grep -vE "^($INFALLIBLE|[-+]{3}.*) " >moments
     (($(wc -l <moments) >= 40))
     while read -r call number; do
-        run timeout 60 strace -o /dev/null -e "$(injection "$call" ":when=$number")" heaptrend run -o start.ht "${program[@]}" </dev/null
+        run timeout -s KILL 60 strace -o /dev/null -e "$(injection "$call" ":when=$number")" heaptrend run -o start.ht "${program[@]}" </dev/null
         echo "with $call number $number: $output"
         [[ ($status == 7 && $output == *ran*) || ($status == @(2|126) && $output == 'heaptrend: '* && $output != *ran*) ]]
     done <moments
