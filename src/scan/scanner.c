@@ -14,10 +14,8 @@
 #include "supervisor/pidfd.h"
 #include "supervisor/thread.h"
 
-enum {
-    /* At 7.5 us a page, each thread can copy 5 MB on write in this time. */
-    WATCH_MS = 10,
-};
+/* Room is looked at again before a program that fills memory flat out could have used it up. */
+enum { FILLED_BYTES_PER_MS = 10 << 20, LEAST_WATCH_MS = 10, LONGEST_WATCH_MS = 500 };
 
 struct job {
     const struct capture_order *order;
@@ -69,9 +67,13 @@ static void *watch(void *context)
 {
     struct job *job = context;
     struct pollfd ends[] = {{job->lifeline, POLLIN}, {pidfd_for(job->order->pid), POLLIN}};
-    while (poll(ends, COUNT_OF(ends), WATCH_MS) == 0 && !job->results->lacked_room)
-        job->results->lacked_room =
-            !capture_room(job->order->thread) && procfs_status(job->order->thread).has_memory;
+    for (double wait_ms = LEAST_WATCH_MS;
+         !job->results->lacked_room && poll(ends, COUNT_OF(ends), (int)wait_ms) == 0;) {
+        uint64_t room = capture_room(job->order->thread);
+        job->results->lacked_room = !room && procfs_status(job->order->thread).has_memory;
+        wait_ms =
+            lesser(greater((double)room / FILLED_BYTES_PER_MS, LEAST_WATCH_MS), LONGEST_WATCH_MS);
+    }
     capture_drop_copy(&job->capture);
     _exit(0);
 }

@@ -222,6 +222,13 @@ await_pause() {
     unpaused traced 'being traced'
 }
 
+@test "without the right to trace, a process is scanned as it runs" {
+    needs_root
+    begin refused keeping
+    strace -qf -o /dev/null -e trace=ptrace -e inject=ptrace:error=EPERM -p "$(<refused.job)" 3>&- &
+    unpaused refused 'may not trace'
+}
+
 @test "unasked, a heap whose copy would take over 25 ms is scanned without a pause" {
     (($(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo) > 6000000)) || skip "needs 6 GB"
     needs_root
@@ -244,7 +251,7 @@ available() {
     MEGABYTES=200 BLOCK_BYTES=200 begin cramped large unshare -m sh -c 'mount --bind meminfo /proc/meminfo && exec "$@"' -
     eventually why_says cramped 'no room for a copy'
     until grep -q 'not examined: memory ran short' cramped.why; do
-        available 7000000
+        available 700000
         why cramped 3>&- &
         until [[ -n $(helpers scan-copy) || ! -e /proc/$! ]]; do :; done
         available 1000

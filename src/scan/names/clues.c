@@ -98,7 +98,8 @@ struct clues *clues_begin(const struct subject *subject, pid_t pid)
     struct clues *clues = xcalloc(1, sizeof *clues);
     EXTEND(clues->stacks, subject->threads.count);
     struct error unsupported;
-    if (!machine_is_supported(&unsupported) || !target_open(&clues->target, pid))
+    if (!machine_is_supported(&unsupported) ||
+        !target_open_through(&clues->target, pid, dup(subject->live.memory)))
         return clues;
     list_modules(clues, subject);
     find_thread_locals(clues, subject);
