@@ -39,8 +39,7 @@ void label_add(struct label *label, const char *text)
 
 struct label label_from(const char *text)
 {
-    struct label label;
-    label.text[0] = '\0';
+    struct label label = {0};
     label_add(&label, text ?: "");
     return label;
 }
