@@ -152,10 +152,8 @@ fill_local the stack of work
 fill_register the stack of main
 END
     names cpp-symbols <<'END'
-fill_hashed shop::broker+8 > a hash table
-fill_readers readers > std::vector > Reader
-fill_mixed handlers > std::vector
-fill_local the stack of main
+fill_reserved shop::broker+8 > a hash table
+fill_sorted shop::broker+80
 lose_sessions Session > Timer > Session
 END
 }
@@ -169,6 +167,7 @@ fill_local the stack of a thread
 END
     names cpp-stripped <<END
 fill_readers cpp-stripped+$(offset cpp readers) > Reader
+fill_mixed cpp-stripped+$(offset cpp handlers)
 lose_jobs Job > Job
 END
 }

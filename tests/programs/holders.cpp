@@ -98,6 +98,13 @@ FILLER fill_hashed()
         broker.peers.emplace(serial++, std::make_unique<Peer>());
 }
 
+FILLER fill_reserved()
+{
+    if (broker.peers.empty())
+        broker.peers.reserve(1 << 20);
+    fill_hashed();
+}
+
 FILLER fill_sorted()
 {
     for (int i = 0; i < COUNT; i++)
@@ -219,6 +226,7 @@ int main(int argc, char **argv)
     }
     for (int round = 0; round < ROUNDS; round++) {
         CALL(fill_hashed);
+        CALL(fill_reserved);
         CALL(fill_sorted);
         CALL(fill_queue);
         CALL(fill_nested);

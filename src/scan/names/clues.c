@@ -1,8 +1,9 @@
 /*
  * The copy is dropped before the chains are known, so two words of each block on them are read from
- * the live process: the pointer that leads to it, and its first, which may point to a vtable. The
- * second is believed only while the first still leads there. Nothing else in a block is read, and
- * the only texts that are read lie in modules' read-only mappings.
+ * the live process: the pointer that leads to it, and its first, which may point to a vtable. If
+ * the pointer has changed meanwhile it is taken to have led to the block's start, as nearly all do.
+ * Nothing else in a block is read, and the only texts that are read lie in modules' read-only
+ * parts.
  */
 #include "scan/names/clues.h"
 
@@ -161,15 +162,16 @@ static void follow(struct clues *clues, const struct subject *live, const struct
     const struct mapping *mapping = is_held && fate->root.kind == ROOT_MAPPING
                                         ? subject_mapping(live, fate->root.address)
                                         : NULL;
-    PUSH(clues->fates,
-         (struct fate_clue){fate, clues->hops.count,
-                            mapping && mapping->inode && !ends_with(mapping->path, " (deleted)")});
+    PUSH(clues->fates, (struct fate_clue){fate, clues->hops.count,
+                                          .is_in_file = mapping && mapping->inode &&
+                                                        !ends_with(mapping->path, " (deleted)")});
     uint64_t from = fate->root.address;
     for (const struct hop *hop = fate->hops; hop && hop < fate->hops + fate->hop_count; hop++) {
         bool is_linked = is_held && from && !hop->after_gap;
         uint64_t entry = is_linked ? subject_word(live, from) - hop->address : 0;
-        PUSH(clues->hops, entry <= hop->size ? (struct hop_clue){entry, vtable_of(clues, live, hop)}
-                                             : (struct hop_clue){0, NO_VTABLE});
+        bool has_moved = entry > hop->size;
+        PUSH(clues->hops, (struct hop_clue){has_moved ? 0 : entry, vtable_of(clues, live, hop)});
+        LAST(clues->fates).has_moved |= has_moved;
         from = hop->address + hop->offset;
     }
     if (fate->kind == FATE_LOST)

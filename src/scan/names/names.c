@@ -18,6 +18,9 @@
 /* The largest of the standard containers, a deque, has 80 bytes. */
 enum { CONTAINER_BYTES = 80, FEWEST_SLOTS = 3 };
 
+/* A smaller block is a sample only by luck, so a name from its site would come and go. */
+enum { LARGE_ARRAY_BYTES = 256 << 10 };
+
 static const struct track *site_at(const struct namer *namer, uint32_t sample)
 {
     return sample == GRAPH_NO_SAMPLE || !namer->site_of ? NULL
@@ -176,17 +179,18 @@ static void join_pool(const struct drafter *drafter, const struct fate_clue *clu
 {
     const struct namer *namer = drafter->namer;
     const struct fate *fate = clue->fate;
-    uint64_t root = draft->needs_offset ? add_offset(namer->profile, draft, spans) : fate->root.address ?: fate->hops[0].address;
+    uint64_t root = fate->root.address ?: fate->hops[0].address;
+    if (draft->needs_offset)
+        root = add_offset(namer->profile, draft, spans);
     uint64_t key[] = {root, (uintptr_t)draft->path.steps[draft->path.count - 1].name};
     draft->pool = intern_number(&pools->keys, key, sizeof key);
     EXTEND(pools->all, draft->pool + 1);
     struct pool *pool = &pools->all.items[draft->pool];
-    if (draft->followed < fate->hop_count)
-        vote(&pool->container,
-             profile_text(
-                 namer->profile,
-                 label_site(namer->profile, site_at(namer, fate->hops[draft->followed].sample))
-                     .container));
+    const struct hop *first = fate->hops + draft->followed;
+    if (draft->followed < fate->hop_count && first->size >= LARGE_ARRAY_BYTES) {
+        struct site_label site = label_site(namer->profile, site_at(namer, first->sample));
+        vote(&pool->container, profile_text(namer->profile, site.container));
+    }
     uint32_t at = draft->followed;
     while (at < fate->hop_count && !drafter_class(drafter, clue->first_hop + at).label)
         at++;
@@ -208,7 +212,7 @@ static void finish_drafts(const struct drafter *drafter, struct draft *drafts, u
             join_pool(drafter, &clues[i], &drafts[i], &spans, &pools);
     /* A block that has no class, and is not on the way to one, may be something else's. */
     for (uint32_t i = 0, ways = pools.ways.count; i < count; i++)
-        if (drafts[i].path.is_vague && !drafts[i].has_class &&
+        if (drafts[i].path.is_vague && !drafts[i].has_class && !clues[i].has_moved &&
             way_number(&pools, drafts[i].pool,
                        &clues[i].fate->hops[clues[i].fate->hop_count - 1]) >= ways)
             vote(&pools.all.items[drafts[i].pool].class, "");

@@ -14,7 +14,7 @@
  */
 #include "scan/names/typed.h"
 
-enum { MAX_MARKS = 64, MAX_WRAPPERS = 16 };
+enum { MAX_MARKS = 64, MAX_WRAPPERS = 16, CONTROL_BLOCK_BYTES = 16 };
 
 struct walk {
     struct types *types;
@@ -290,6 +290,9 @@ static const struct type *arrive(struct walk *walk, const struct type *type,
     const struct type *class = link->class.type ? types_named(walk->types, link->class.type) : NULL;
     bool is_known = type && (type->size || type->name);
     *offset = (int64_t)(link->exit - link->entry);
+    /* No object lies at the start of a control block, so the pointer to it must have moved. */
+    if (is_known && is_own(type) && link->class.label && !link->class.type && !link->entry)
+        *offset -= CONTROL_BLOCK_BYTES;
     if (is_known && !walk->in_container &&
         (is_array(walk, type, link) || is_recursive(walk->types, type)))
         note_collection(walk, type);
