@@ -24,7 +24,7 @@ static char *bare_text(const struct holder_step *step)
             return xasprintf("%s in %s", step->name, step->function);
         return xasprintf("the stack of %s", step->function ?: "a thread");
     case STEP_SITE:
-        return xasprintf("a block from %s", step->function ?: "?");
+        return xasprintf("a block made in %s", step->function ?: "?");
     default:
         return xstrdup(step->name ?: "?");
     }

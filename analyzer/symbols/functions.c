@@ -51,11 +51,9 @@ struct functions *functions_new(Dwfl_Module *module)
             (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && !ends_with(name, "_info")) ||
             GELF_ST_TYPE(symbol.st_info) == STT_TLS)
             continue;
-        /* Of aliases, the public name is the one that people know. */
-        uint32_t rank = 2 * (name[0] != '_') + (GELF_ST_BIND(symbol.st_info) != STB_LOCAL);
         address -= bias;
-        PUSH(functions->symbols,
-             (struct range){address, address + symbol.st_size, (uint64_t)i, rank});
+        PUSH(functions->symbols, (struct range){address, address + symbol.st_size, (uint64_t)i,
+                                                symbol_rank(name, &symbol)});
     }
     ranges_sort(&functions->symbols);
     find_index(functions);

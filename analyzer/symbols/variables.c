@@ -5,6 +5,7 @@
 #include "symbols/variables.h"
 
 #include "symbols/dies.h"
+#include "symbols/functions.h"
 
 struct global {
     Dwarf_Die die;
@@ -33,8 +34,7 @@ struct variables *variables_new(Dwfl_Module *module, struct scopes *scopes)
         const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
         if (!name || !*name || !symbol.st_size || symbol.st_shndx == SHN_UNDEF)
             continue;
-        /* Of aliases, the public name is the one that people know. */
-        struct range range = {address - bias, 0, (uint64_t)i, name[0] != '_'};
+        struct range range = {address - bias, 0, (uint64_t)i, symbol_rank(name, &symbol)};
         int sort = GELF_ST_TYPE(symbol.st_info);
         if (sort == STT_TLS)
             range.start = symbol.st_value;
@@ -70,7 +70,8 @@ struct variable variables_symbol_at(const struct variables *variables, enum stor
         return (struct variable){0};
     return (struct variable){.name = dwfl_module_getsym_info(variables->module, (int)range->value,
                                                              &symbol, &ignored, NULL, NULL, NULL),
-                             .offset = address - range->start};
+                             .offset = address - range->start,
+                             .size = range->end - range->start};
 }
 
 /* Part of a location. Start with `rest` and `end` around the whole expression. */

@@ -13,6 +13,7 @@ struct variable {
     const char *function; /* of a local variable */
     uint32_t line;
     uint64_t offset; /* within the variable, of what was asked about */
+    uint64_t size;   /* of a symbol */
     const struct type *type;
 };
 

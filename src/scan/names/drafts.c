@@ -103,7 +103,9 @@ struct query {
 
 static struct draft draft_of(struct holder_step step)
 {
-    return (struct draft){.path = {.count = 1, .steps = {step}}};
+    bool is_vague = !step.name || step.kind == STEP_MAPPING || step.kind == STEP_KERNEL;
+    return (struct draft){{.count = 1, .is_vague = is_vague, .steps = {step}},
+                          .is_unfinished = true};
 }
 
 static void name_from(struct query *query, struct variables *variables, struct variable variable)
@@ -117,6 +119,7 @@ static void name_from(struct query *query, struct variables *variables, struct v
         variable.file ? profile_text(profile, label_from(base_name(variable.file)).text) : NULL});
     draft->needs_offset = !variable.type;
     draft->offset = variable.offset;
+    draft->symbol_size = variable.size;
     if (!variable.name || !variable.type)
         return;
     AUTO_FREE struct link *links = xcalloc(fate->hop_count + 1, sizeof *links);
@@ -132,7 +135,7 @@ static void name_from(struct query *query, struct variables *variables, struct v
         draft->path.steps[i].name = profile_text(profile, typed.steps[i].name.text);
     }
     draft->path.count = typed.count;
-    draft->is_whole = typed.is_whole;
+    draft->is_unfinished = !typed.is_whole;
     draft->followed = typed.followed;
 }
 

@@ -22,11 +22,11 @@ struct class_name drafter_class(const struct drafter *drafter, uint32_t hop);
 
 struct draft {
     struct holder_path path;
-    bool is_whole;
-    uint32_t followed; /* otherwise, the first hop of which nothing is known */
+    bool is_unfinished;
+    uint32_t followed; /* if so, the first hop of which nothing is known */
     /* Without a type, the first step is only a symbol or a module, and the root is within that. */
     bool needs_offset, is_module;
-    uint64_t offset;
+    uint64_t offset, symbol_size;
     uint64_t place; /* its address; or, for a thread-local, what all threads have in common */
     /* For the vote on what follows. */
     uint32_t pool;

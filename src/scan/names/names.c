@@ -7,7 +7,8 @@
  * - One chain passes a block that has a vtable, or whose site shows its container, and the next
  * does not. What the chains from one root agree on is given to all of them.
  *
- * Such a path is vague: two containers within one object may both have it.
+ * A path is vague if its root is a place that many holders may share: a frame, a mapping, a
+ * stretch.
  */
 #include "scan/names.h"
 
@@ -17,6 +18,9 @@
 
 /* The largest of the standard containers, a deque, has 80 bytes. */
 enum { CONTAINER_BYTES = 80, FEWEST_SLOTS = 3 };
+
+/* A larger variable is an array, or has one, and an offset in it would be an index. */
+enum { LARGEST_STRUCT_BYTES = 16 << 10 };
 
 /* A smaller block is a sample only by luck, so a name from its site would come and go. */
 enum { LARGE_ARRAY_BYTES = 256 << 10 };
@@ -110,7 +114,7 @@ static ranges find_spans(const struct drafter *drafter, const struct draft *draf
             distinct += all[next].address != all[next - 1].address;
         struct range span = {all[first].address, all[next - 1].address + 1};
         /* Two roots that lie far apart are two holders. */
-        if ((span.end - span.start <= CONTAINER_BYTES || distinct >= FEWEST_SLOTS))
+        if (span.end - span.start <= CONTAINER_BYTES || distinct >= FEWEST_SLOTS)
             PUSH(spans, span);
     }
     merge_overlaps(&spans);
@@ -123,12 +127,16 @@ static uint64_t add_offset(struct profile *profile, struct draft *draft, const r
     uint64_t address = draft->place;
     const struct range *span = ranges_find(spans, address);
     uint64_t first = span ? span->start : address, offset = draft->offset - (address - first);
-    bool is_spread = span && span->end - span->start > CONTAINER_BYTES;
+    bool is_spread = draft->symbol_size > LARGEST_STRUCT_BYTES ||
+                     (span && span->end - span->start > CONTAINER_BYTES);
+    draft->path.is_vague = is_spread;
     const char **name = &draft->path.steps[0].name;
-    AUTO_FREE char *text = draft->is_module       ? is_spread ? xasprintf("data of %s", *name)
-                                                              : xasprintf("%s+0x%" PRIx64, *name, offset)
-                                 : is_spread || !offset ? xstrdup(*name)
-                                                  : xasprintf("%s+%" PRIu64, *name, offset);
+    AUTO_FREE char *text = NULL;
+    if (draft->is_module)
+        text =
+            is_spread ? xasprintf("data of %s", *name) : xasprintf("%s+0x%" PRIx64, *name, offset);
+    else
+        text = is_spread || !offset ? xstrdup(*name) : xasprintf("%s+%" PRIu64, *name, offset);
     *name = profile_text(profile, label_from(text).text);
     return first;
 }
@@ -208,16 +216,16 @@ static void finish_drafts(const struct drafter *drafter, struct draft *drafts, u
     AUTO_FREE ranges spans = find_spans(drafter, drafts, samples);
     struct pools pools = {0};
     for (uint32_t i = 0; i < count; i++)
-        if ((drafts[i].path.is_vague = clues[i].fate->kind == FATE_HELD && !drafts[i].is_whole))
+        if (drafts[i].is_unfinished)
             join_pool(drafter, &clues[i], &drafts[i], &spans, &pools);
     /* A block that has no class, and is not on the way to one, may be something else's. */
     for (uint32_t i = 0, ways = pools.ways.count; i < count; i++)
-        if (drafts[i].path.is_vague && !drafts[i].has_class && !clues[i].has_moved &&
+        if (drafts[i].is_unfinished && !drafts[i].has_class && !clues[i].has_moved &&
             way_number(&pools, drafts[i].pool,
                        &clues[i].fate->hops[clues[i].fate->hop_count - 1]) >= ways)
             vote(&pools.all.items[drafts[i].pool].class, "");
     for (struct draft *draft = drafts; draft < drafts + count; draft++) {
-        if (!draft->path.is_vague)
+        if (!draft->is_unfinished)
             continue;
         const struct pool *pool = &pools.all.items[draft->pool];
         add_step(&draft->path,
