@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "symbols/ranges.h"
+#include "symbols/symtab.h"
 
 struct functions {
     Dwfl_Module *module;
@@ -39,21 +39,13 @@ struct functions *functions_new(Dwfl_Module *module)
 {
     struct functions *functions = xcalloc(1, sizeof *functions);
     functions->module = module;
-    Dwarf_Addr bias = 0;
-    dwfl_module_getelf(module, &bias);
     /* dwfl_module_addrinfo scans the whole table on every call, and settles for a nearby label. */
     for (int i = 1, count = dwfl_module_getsymtab(module); i < count; i++) {
-        GElf_Sym symbol;
-        GElf_Addr address;
-        const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
-        functions->has_haskell |= name && equals(name, "stg_upd_frame_info");
-        if (!name || !*name || !symbol.st_size || symbol.st_shndx == SHN_UNDEF ||
-            (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && !ends_with(name, "_info")) ||
-            GELF_ST_TYPE(symbol.st_info) == STT_TLS)
-            continue;
-        address -= bias;
-        PUSH(functions->symbols, (struct range){address, address + symbol.st_size, (uint64_t)i,
-                                                symbol_rank(name, &symbol)});
+        struct symtab_entry entry = symtab_entry(module, i);
+        functions->has_haskell |= entry.name && equals(entry.name, "stg_upd_frame_info");
+        if (entry.name && entry.range.start < entry.range.end && entry.sort != STT_TLS &&
+            (entry.sort != STT_OBJECT || ends_with(entry.name, "_info")))
+            PUSH(functions->symbols, entry.range);
     }
     ranges_sort(&functions->symbols);
     find_index(functions);
@@ -74,10 +66,7 @@ static uint64_t indexed_start(const struct functions *functions, size_t entry)
 
 static const char *name_of(const struct functions *functions, const struct range *range)
 {
-    GElf_Sym symbol;
-    GElf_Addr ignored;
-    return dwfl_module_getsym_info(functions->module, (int)range->value, &symbol, &ignored, NULL,
-                                   NULL, NULL);
+    return symtab_entry(functions->module, (int)range->value).name;
 }
 
 bool functions_has_haskell(const struct functions *functions)

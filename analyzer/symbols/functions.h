@@ -4,12 +4,6 @@
 #include <elfutils/libdwfl.h>
 #include <stdint.h>
 
-/* Of aliases, the public name is the one that people know. */
-static inline uint32_t symbol_rank(const char *name, const GElf_Sym *symbol)
-{
-    return 2 * (name[0] != '_') + (GELF_ST_BIND(symbol->st_info) != STB_LOCAL);
-}
-
 struct functions;
 
 struct functions *functions_new(Dwfl_Module *module);

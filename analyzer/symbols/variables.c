@@ -5,7 +5,7 @@
 #include "symbols/variables.h"
 
 #include "symbols/dies.h"
-#include "symbols/functions.h"
+#include "symbols/symtab.h"
 
 struct global {
     Dwarf_Die die;
@@ -26,21 +26,12 @@ struct variables *variables_new(Dwfl_Module *module, struct scopes *scopes)
     struct variables *variables = xcalloc(1, sizeof *variables);
     variables->module = module;
     variables->scopes = scopes;
-    Dwarf_Addr bias = 0;
-    dwfl_module_getelf(module, &bias);
     for (int i = 1, count = dwfl_module_getsymtab(module); i < count; i++) {
-        GElf_Sym symbol;
-        GElf_Addr address;
-        const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
-        if (!name || !*name || !symbol.st_size || symbol.st_shndx == SHN_UNDEF)
-            continue;
-        struct range range = {address - bias, 0, (uint64_t)i, symbol_rank(name, &symbol)};
-        int sort = GELF_ST_TYPE(symbol.st_info);
-        if (sort == STT_TLS)
-            range.start = symbol.st_value;
-        range.end = range.start + symbol.st_size;
-        if (sort == STT_TLS || sort == STT_OBJECT)
-            PUSH(variables->symbols[sort == STT_TLS ? STORAGE_THREAD : STORAGE_GLOBAL], range);
+        struct symtab_entry entry = symtab_entry(module, i);
+        if (entry.range.start < entry.range.end &&
+            (entry.sort == STT_TLS || entry.sort == STT_OBJECT))
+            PUSH(variables->symbols[entry.sort == STT_TLS ? STORAGE_THREAD : STORAGE_GLOBAL],
+                 entry.range);
     }
     for (int i = 0; i < STORAGE_COUNT; i++)
         ranges_sort(&variables->symbols[i]);
@@ -64,12 +55,9 @@ struct variable variables_symbol_at(const struct variables *variables, enum stor
                                     uint64_t address)
 {
     const struct range *range = ranges_find(&variables->symbols[storage], address);
-    GElf_Sym symbol;
-    GElf_Addr ignored;
     if (!range)
         return (struct variable){0};
-    return (struct variable){.name = dwfl_module_getsym_info(variables->module, (int)range->value,
-                                                             &symbol, &ignored, NULL, NULL, NULL),
+    return (struct variable){.name = symtab_entry(variables->module, (int)range->value).name,
                              .offset = address - range->start,
                              .size = range->end - range->start};
 }
