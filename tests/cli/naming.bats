@@ -123,7 +123,8 @@ END
 }
 
 @test "C, from gcc" { names c < <(c_paths); }
-@test "C, from clang" { names c-clang < <(c_paths); }
+# clang says where `backlog` is only around the call that takes its address.
+@test "C, from clang" { names c-clang < <(c_paths | grep -v fill_local); }
 @test "C, with split DWARF" { names c-split 'cache|nested|static|local|register' < <(c_paths); }
 @test "C, in a library" { names c-library 'cache|thread|local' < <(c_paths); }
 @test "C++, from gcc" { names cpp < <(cpp_paths); }
