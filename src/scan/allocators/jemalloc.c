@@ -22,7 +22,7 @@ enum {
     EXTENT_SIZE_AT = 16,
     EXTENT_BITMAP_AT = 64,
     EXTENT_IS_SLAB = 1 << 12,
-    /* Either is set only if it is free. 5.3 has the state in the entry, and 5.2 in the extent. */
+    /* Set if it is free. 5.3 says so in the entry, which keeps its class, and 5.2 in the extent. */
     ENTRY_STATE = 7 << 2,
     EXTENT_STATE = 3 << 16,
     SMALL_CLASSES = 36,
@@ -107,7 +107,7 @@ static void add_extent(struct jemalloc *jemalloc, uint64_t extent, uint64_t page
     if (!start || start / SUBJECT_PAGE % (jemalloc->wide ? WIDE_ENTRIES : LEAF_ENTRIES) != page)
         return;
     /* A block that is being resized has no class for a moment, and is then left as a root. */
-    if (class >= CLASSES && (flags & ENTRY_STATE || bits & EXTENT_STATE))
+    if (flags & ENTRY_STATE || (class >= CLASSES && bits & EXTENT_STATE))
         atlas_disown(jemalloc->atlas, start, bytes);
     else if (class < CLASSES && flags & 1 && bits & EXTENT_IS_SLAB)
         add_slab(jemalloc, extent, start, bytes, class);
