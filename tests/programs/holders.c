@@ -8,7 +8,7 @@ enum { BUCKETS = 64, TEXT_BYTES = 400 };
 
 static inline __attribute__((always_inline)) char *secret(void)
 {
-    return strcpy(malloc(TEXT_BYTES), "top-secret");
+    return memcpy(malloc(TEXT_BYTES), "top-secret", sizeof "top-secret");
 }
 
 struct entry {
