@@ -150,7 +150,7 @@ FILLER fill_readers()
 FILLER fill_mixed()
 {
     for (int i = 0; i < COUNT; i++)
-        handlers.emplace_back(i % 2 ? static_cast<Handler *>(new Reader) : new Writer);
+        handlers.emplace_back(random() % 2 ? static_cast<Handler *>(new Reader) : new Writer);
 }
 
 FILLER fill_log()

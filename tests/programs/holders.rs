@@ -30,9 +30,7 @@ static EVENTS: Mutex<Vec<Event>> = Mutex::new(Vec::new());
 static BY_ID: LazyLock<Mutex<HashMap<usize, Event>>> = LazyLock::new(Default::default);
 static STATE: OnceLock<Arc<Mutex<State>>> = OnceLock::new();
 
-thread_local! {
-    static DRAFTS: RefCell<Vec<Event>> = RefCell::new(Vec::new());
-}
+thread_local!(static DRAFTS: RefCell<Vec<Event>> = RefCell::new(Vec::new()));
 
 #[inline(never)]
 fn fill_thread() {

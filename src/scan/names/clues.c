@@ -171,7 +171,7 @@ static void follow(struct clues *clues, const struct subject *live, const struct
         uint64_t entry = is_linked ? subject_word(live, from) - hop->address : 0;
         bool has_moved = entry > hop->size;
         PUSH(clues->hops, (struct hop_clue){has_moved ? 0 : entry, vtable_of(clues, live, hop)});
-        LAST(clues->fates).has_moved |= has_moved;
+        LAST(clues->fates).has_moved = has_moved;
         from = hop->address + hop->offset;
     }
     if (fate->kind == FATE_LOST)

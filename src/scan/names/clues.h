@@ -46,7 +46,7 @@ struct clues {
     ARRAY(struct fate_clue {
         const struct fate *fate;
         uint32_t first_hop; /* a lost block's head follows its hops */
-        bool has_moved;     /* some pointer of its chain has changed since the copy */
+        bool has_moved;     /* the pointer to its block has changed since the copy */
         bool is_in_file;    /* its root; the file's name is data, and is not kept */
     })
     fates; /* the samples', and then the probes' */
