@@ -170,7 +170,10 @@ static void follow(struct clues *clues, const struct subject *live, const struct
         bool is_linked = is_held && from && !hop->after_gap;
         uint64_t entry = is_linked ? subject_word(live, from) - hop->address : 0;
         bool has_moved = entry > hop->size;
-        PUSH(clues->hops, (struct hop_clue){has_moved ? 0 : entry, vtable_of(clues, live, hop)});
+        /* A block that its owner has let go may have been reused. What was in it has only moved. */
+        bool is_gone = has_moved && !LAST(clues->fates).has_moved;
+        PUSH(clues->hops, (struct hop_clue){has_moved ? 0 : entry,
+                                            is_gone ? NO_VTABLE : vtable_of(clues, live, hop)});
         LAST(clues->fates).has_moved = has_moved;
         from = hop->address + hop->offset;
     }
