@@ -163,8 +163,7 @@ bool graph_read(struct graph *graph, const struct subject *subject, uint32_t pro
                 struct error *error)
 {
     struct reading reading = {
-        *subject,
-        .mismatch = "its allocator, or this version of it, is not one that heaptrend can read"};
+        *subject, .mismatch = "it has no heap, or none in a layout that heaptrend knows"};
     struct web *web = xcalloc(1, sizeof *web);
     web->effort = (struct effort){&reading.subject, .most_bytes = subject->most_bytes};
     *graph = (struct graph){.web = web};
