@@ -168,17 +168,21 @@ await_pause() {
     done
 }
 
-@test "a scanner that is killed in a pause costs neither the program nor the recording" {
-    MEGABYTES=200 begin survivor large
-    ask_until_refused survivor &
-    until grep -q 'not examined: the scan failed' survivor.whys; do
-        await_pause survivor
-        tracer=$(awk '$1 == "TracerPid:" && $2 { print $2 }' "/proc/$(<survivor.pid)/status")
-        [[ -z $tracer ]] || kill -KILL "$tracer"
+@test "a scanner that is killed at any step of a pause costs neither the program nor the recording" {
+    needs_root
+    begin survivor keeping
+    local step=0 supervisor
+    supervisor=$(<survivor.job)
+    until grep -qs 'a pause of' survivor.why; do
+        ((++step < 100))
+        strace -qf -o /dev/null -e trace=ptrace -e inject=ptrace:signal=KILL:when=$step -p "$supervisor" 2>/dev/null 3>&- &
+        eventually grep -q 'TracerPid:.[1-9]' "/proc/$supervisor/status"
+        why survivor | grep -E 'the scan failed|was scanned'
+        kill $!
+        wait $! || true
     done
-    eventually why_says survivor 'a pause of'
+    ((step > 15))
     unharmed survivor
-    wait $!
     no_helpers
     holds '.lapses == []' report survivor.ht
 }
