@@ -21,6 +21,8 @@ enum {
     LONGEST_REST_MS = 600000,
     /* A scan that has not ended after this long, and as long again for each gigabyte, is stuck. */
     PATIENCE_MS = 120000,
+    /* For one whose process has gone. A run is not over until its scanner is. */
+    GRACE_MS = 2000,
 };
 
 struct request {
@@ -251,6 +253,8 @@ int scans_collect(struct scans *scans)
         turn_down(take_descriptor(&scans->asker), "it has ended, or is no longer tracked");
         close_at(&scanner->lifeline);
         scanner->lifeline = -1;
+        uint64_t soon_ms = LAST(scans->profile->ticks) + GRACE_MS;
+        scans->deadline_ms = soon_ms < scans->deadline_ms ? soon_ms : scans->deadline_ms;
     }
     if (scanner->pidfd >= 0 && poll(&(struct pollfd){scanner->pidfd, POLLIN}, 1, 0) <= 0) {
         if (follower)
