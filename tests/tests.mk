@@ -20,7 +20,7 @@ $(BUILD)/bench/%: tests/bench/%.c Makefile | $(AFTER_SETUP)
 PROGRAM_FLAGS := -D_GNU_SOURCE -Wall -Wextra $(if $(WERROR),-Werror) -O2 -g -fno-builtin -pthread -Iinclude
 PROGRAMS := $(addprefix $(BUILD)/programs/,daemon shapes ledger memory processes insides entries running \
 	own_allocator hardships families depths refuse_advice shapes-static libfirst.so libsecond.so \
-	libunwinding.so libpatient.so)
+	libunwinding.so libpatient.so scanned)
 $(PROGRAMS): tests/programs/pace.h include/heaptrend/heaptrend.h | $(BUILD)/programs
 
 $(BUILD)/programs: | $(AFTER_SETUP)
@@ -75,10 +75,12 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(addprefix $(BUILD)/fuzz/obj/,tests/fuzz/%.o $(ANA
 
 $(BUILD)/fuzz/unwinding: $(BUILD)/fuzz/obj/preload/cfi.o
 
+include tests/scan/scan.mk
+
 .PHONY: programs demo test quick repeat lint lint-flags bench simulate fuzz soak
 .SECONDARY:
 
-programs: $(PROGRAMS)
+programs: $(PROGRAMS) $(SCAN_PROGRAMS)
 
 demo: $(PRODUCT) $(BUILD)/programs/daemon
 	cd $(BUILD) && bin/heaptrend run -o demo.ht programs/daemon 20
@@ -88,7 +90,7 @@ PARTS := $(or $(ONLY),$(notdir $(UNITS)) unwinders simulate $(basename $(notdir 
 QUICK := commands merging top test_base test_calltree test_paths test_recording test_tables test_text
 
 # What the named parts of tests/run need to have been built.
-needed_by = $(PRODUCT) $(PROGRAMS) $(BUILD)/bench/stacks \
+needed_by = $(PRODUCT) $(PROGRAMS) $(BUILD)/bench/stacks $(if $(filter marking,$1),$(SCAN_PROGRAMS)) \
 	$(filter $(addprefix %/,$1),$(UNITS) $(BUILD)/sim/simulate $(BUILD)/bench/unwinders)
 
 test: $(call needed_by,$(PARTS))
@@ -112,7 +114,7 @@ bench: $(BENCH_TOOLS)
 	$(BUILD)/bench/unwinders
 	BUILD=$(BUILD) python3 -B tests/bench/table.py
 
-# The figures of single features: bench-attach, -exporter, -haskell, -keys, -page and -readers.
+# The figures of single features: bench-attach, -exporter, -haskell, -keys, -page, -readers and -scan.
 bench-%: tests/bench/% $(BENCH_TOOLS)
 	$< $(BUILD)
 

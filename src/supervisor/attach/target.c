@@ -67,6 +67,15 @@ static bool search_old_hash(const struct target *target, const struct object *ob
     return false;
 }
 
+const Elf64_Phdr *target_part(const struct object *object, uint32_t type, uint64_t holding)
+{
+    for (const Elf64_Phdr *part = object->parts; part < object->parts + object->header.e_phnum;
+         part++)
+        if (part->p_type == type && (!holding || holding - part->p_vaddr < part->p_filesz))
+            return part;
+    return NULL;
+}
+
 Elf64_Sym target_symbol(const struct target *target, const struct object *object, const char *name)
 {
     Elf64_Sym symbol;
@@ -166,10 +175,14 @@ static char *read_identity(pid_t pid, size_t *size)
 
 bool target_open(struct target *target, pid_t pid)
 {
-    *target = (struct target){.pid = pid, .memory = -1};
     AUTO_FREE char *path = xasprintf("/proc/%d/mem", pid);
-    if (!(target->identity = read_identity(pid, &target->identity_size)) ||
-        (target->memory = open(path, O_RDWR | O_CLOEXEC)) < 0)
+    return target_open_through(target, pid, open(path, O_RDWR | O_CLOEXEC));
+}
+
+bool target_open_through(struct target *target, pid_t pid, int memory)
+{
+    *target = (struct target){.pid = pid, .memory = memory};
+    if (memory < 0 || !(target->identity = read_identity(pid, &target->identity_size)))
         return false;
     /* Only code is looked at, since reading a device's mapping could have effects of its own. */
     AUTO_MAPPINGS struct mappings mappings = procfs_mappings(pid, "maps");

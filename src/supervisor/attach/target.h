@@ -30,6 +30,8 @@ struct target {
 
 /* Sets errno if it fails. The target must be released either way. */
 bool target_open(struct target *target, pid_t pid) MUST_CHECK;
+/* The same, given a descriptor of its memory, which it takes. */
+bool target_open_through(struct target *target, pid_t pid, int memory) MUST_CHECK;
 void target_release(struct target *target);
 
 /* Whether the process still runs the program that it ran at target_open. */
@@ -42,6 +44,9 @@ bool target_write(const struct target *target, uint64_t address, const void *dat
 /* The first of a role, and the one that holds an address; or NULL. */
 const struct object *target_object(const struct target *target, enum object_role role);
 const struct object *target_object_at(const struct target *target, uint64_t address);
+
+/* The first segment of a type that has the address `holding` in its file, or any if that is 0. */
+const Elf64_Phdr *target_part(const struct object *object, uint32_t type, uint64_t holding);
 
 /* The symbol that an object defines and exports, with its address as its value; or all zero. */
 Elf64_Sym target_symbol(const struct target *target, const struct object *object, const char *name);

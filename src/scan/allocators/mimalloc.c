@@ -1,0 +1,181 @@
+/*
+ * mimalloc 2.0.9, 2.1.7 to 2.2, and 3.0. A page is a row of blocks, with three lists of the free
+ * ones. Threads own pages, and have no other caches. In version 2, memory is in aligned segments,
+ * whose headers describe each slice of 64 kB, and a run of slices is free or a page. In version 3
+ * a page describes itself, and a global leads to a map from slices to pages.
+ */
+#include "scan/allocators/layout.h"
+
+#include "scan/roots.h"
+
+enum {
+    SEGMENT_BYTES = 32 << 20,
+    SLICE_BYTES = 64 << 10,
+    SLICES = SEGMENT_BYTES / SLICE_BYTES,
+    /* The header ends in its slices, its own slices, its kind, its entries and its thread. */
+    COUNTS_BYTES = 40,
+    MOST_HEADER_BYTES = 512,
+    /* Where a page has no field for its start. */
+    SMALL_BYTES = 1024,
+    SMALL_PAGE_GAP = 384,
+    /* Version 3. The map's first part lies right after its root. */
+    MAP_ROOT_BYTES = 2 << 20,
+    MAP_PART_SLICES = 1 << 13,
+    PAGE_ARENA_AT = 96,
+    PAGE_FIRST_SLICE_AT = 104,
+    PAGE_SLICES_AT = 108,
+    ARENA_SLICES_AT = 32,
+};
+
+/* Offsets in the description of a page. */
+struct version {
+    uint32_t bytes, capacity_at, size_at, size_bytes, start_at, lists_at[3];
+};
+
+static const struct version versions[] = {
+    {80, 10, 28, 4, 0, {16, 32, 40}},
+    {96, 10, 40, 8, 48, {16, 24, 56}},
+};
+
+static const struct version version_3 = {0, 18, 40, 8, 48, {8, 24, 32}};
+
+static uint64_t block_size(struct effort *effort, const struct version *version, uint64_t page)
+{
+    return version->size_bytes == 8 ? effort_word(effort, page + version->size_at)
+                                    : effort_field(effort, page + version->size_at, 4);
+}
+
+static void add_page(struct atlas *atlas, const struct version *version, uint64_t page,
+                     struct stretch slices)
+{
+    struct effort *effort = atlas->effort;
+    uint64_t size = block_size(effort, version, page);
+    uint64_t capacity = effort_field(effort, page + version->capacity_at, 2);
+    uint64_t start = version->start_at ? effort_word(effort, page + version->start_at)
+                                       : slices.start + (size <= SMALL_BYTES ? SMALL_PAGE_GAP : 0);
+    if (size < 8 || !capacity)
+        return;
+    if (version->size_bytes == 4 && size > INT32_MAX)
+        size = slices.end - start;
+    if (start < slices.start || start > slices.end || capacity > (slices.end - start) / size) {
+        atlas->flaws++;
+        return;
+    }
+    layout_add_row(atlas, start, size, capacity);
+    for (size_t i = 0; i < COUNT_OF(version->lists_at); i++) {
+        /* The list of what other threads have freed has flags in its low bits. */
+        uint64_t first = effort_word(effort, page + version->lists_at[i]) & ~3UL;
+        atlas->flaws += first >= start && first < slices.end && (first - start) % size;
+        layout_withdraw_list(atlas, page + version->lists_at[i], size);
+    }
+}
+
+static uint64_t add_segment(struct atlas *atlas, const struct version *version, uint64_t segment,
+                            uint64_t counts)
+{
+    uint64_t slices = effort_word(atlas->effort, counts), before = atlas->blocks;
+    for (uint64_t at = 1, run; at < slices && at < SLICES && !atlas->flaws; at += run) {
+        uint64_t page = counts + COUNTS_BYTES + at * version->bytes,
+                 start = segment + at * SLICE_BYTES;
+        run = effort_field(atlas->effort, page, 4);
+        if (run > slices - at)
+            atlas->flaws++;
+        else if (run)
+            add_page(atlas, version, page, (struct stretch){start, start + run * SLICE_BYTES});
+        /* A run that is being split or joined has no length for a moment. */
+        run = run ?: 1;
+    }
+    atlas_disown(atlas, segment, slices * SLICE_BYTES);
+    /* One that was freed keeps its header, while others may be made in the rest of it. */
+    return atlas->blocks > before ? slices * SLICE_BYTES : 0;
+}
+
+static uint64_t seek_segment(void *context, uint64_t segment)
+{
+    struct atlas *atlas = context;
+    struct effort *effort = atlas->effort;
+    for (uint64_t counts = segment; counts < segment + MOST_HEADER_BYTES; counts += 8) {
+        uint64_t slices = effort_word(effort, counts), first = counts + COUNTS_BYTES;
+        if (slices < 2 || slices >> 24 || effort_word(effort, counts + 8) != 1 ||
+            effort_field(effort, counts + 16, 4) > 1 ||
+            effort_word(effort, counts + 24) != (slices < SLICES ? slices : SLICES) ||
+            effort_word(effort, first) != 1)
+            continue;
+        /* The header's own slice is described as one block. */
+        for (size_t i = 0; i < COUNT_OF(versions); i++)
+            if (block_size(effort, &versions[i], first) == SLICE_BYTES)
+                return add_segment(atlas, &versions[i], segment, counts);
+    }
+    return 0;
+}
+
+struct map {
+    struct atlas *atlas;
+    uint64_t root;
+    uint64_t part, first_slice; /* at hand */
+};
+
+static void add_mapped_page(struct atlas *atlas, uint64_t page)
+{
+    struct effort *effort = atlas->effort;
+    uint64_t arena = effort_word(effort, page + PAGE_ARENA_AT);
+    uint64_t first = effort_field(effort, page + PAGE_FIRST_SLICE_AT, 4);
+    uint64_t slices = effort_field(effort, page + PAGE_SLICES_AT, 4);
+    uint64_t arena_slices = effort_word(effort, arena + ARENA_SLICES_AT);
+    if (first && arena + first * SLICE_BYTES == page && first + slices <= arena_slices &&
+        !(arena_slices >> 24)) {
+        add_page(atlas, &version_3, page, (struct stretch){page, page + slices * SLICE_BYTES});
+        atlas_disown(atlas, arena, arena_slices * SLICE_BYTES);
+    } else {
+        /* It has a mapping to itself. */
+        add_page(atlas, &version_3, page,
+                 (struct stretch){page, UINT64_C(1) << ATLAS_ADDRESS_BITS});
+        atlas_disown(atlas, page, PAGE_ARENA_AT);
+    }
+}
+
+static void read_part(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct map *map = context;
+    uint64_t slice = map->first_slice + (address - map->part) / 8;
+    for (size_t i = 0; i < count && !map->atlas->flaws; i++, slice++)
+        if (slice && words[i] == slice * SLICE_BYTES)
+            add_mapped_page(map->atlas, words[i]);
+}
+
+static void read_root(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct map *map = context;
+    for (size_t i = 0; i < count; i++) {
+        if (!words[i])
+            continue;
+        map->part = words[i];
+        map->first_slice = ((address - map->root) / 8 + i) * MAP_PART_SLICES;
+        effort_sweep(map->atlas->effort, (struct stretch){words[i], words[i] + 8 * MAP_PART_SLICES},
+                     read_part, map);
+    }
+}
+
+static void seek_map(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct map *map = context;
+    (void)address;
+    for (size_t i = 0; i < count && !map->root; i++)
+        if (words[i] && words[i] % SUBJECT_PAGE == 0 &&
+            effort_word(map->atlas->effort, words[i]) == words[i] + MAP_ROOT_BYTES)
+            map->root = words[i];
+}
+
+static bool list(struct atlas *atlas)
+{
+    layout_probe(atlas->effort, SEGMENT_BYTES, seek_segment, atlas);
+    struct map map = {atlas};
+    if (!atlas->blocks)
+        roots_sweep_globals(atlas->effort, seek_map, &map);
+    if (map.root)
+        effort_sweep(atlas->effort, (struct stretch){map.root, map.root + MAP_ROOT_BYTES},
+                     read_root, &map);
+    return atlas->blocks || atlas->flaws;
+}
+
+const struct layout mimalloc_layout = {"mimalloc", 0, list};
