@@ -44,6 +44,7 @@ static const struct spec {
     {"at", 0, "TIME", FOR_SNAPSHOT, FIELD(at), "as things stood at TIME, and not now"},
     {"max-rate", 0, "RATE", FOR_CHECK, FIELD(max_rate),
      "allow growth up to RATE in all, like 5MB/min"},
+    {"lost", 0, NULL, FOR_CHECK, FIELD(lost), "count only blocks to which no pointer is left"},
     {"baseline", 0, "FILE", FOR_CHECK, FIELD(baseline),
      "count only growth beyond this recording's"},
     {"output", 'o', "OUT", FOR_VIEWERS, FIELD(output), "write to OUT, and not to standard output"},

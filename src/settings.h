@@ -27,7 +27,7 @@ struct settings {
     const char *max_rate, *baseline;
     const char *duration, *listen, *textfile, *force_gc;
     word_list suppressions, debug_folders;
-    bool detach, paused, no_scan, total, full_names, stacks, explain, debuginfod, help;
+    bool detach, paused, no_scan, lost, total, full_names, stacks, explain, debuginfod, help;
     char **operands; /* ends with NULL */
     size_t operand_count;
 };

@@ -2,6 +2,7 @@
 
 #include "causes/closures.h"
 #include "causes/groups.h"
+#include "causes/keepers.h"
 #include "causes/tables.h"
 
 /* Adds the stack to the candidate of this key and kind. `numbers` counts from `first`. */
@@ -42,6 +43,42 @@ static void add_arenas(const struct places *places, const struct survey *survey,
     }
 }
 
+static void claim(const candidate_list *growing)
+{
+    FOR_EACH(candidate, *growing)
+        FOR_EACH(stack, candidate->stacks)
+            (*stack)->claimed = true;
+}
+
+/* A floor also rises with whatever else lives on its stacks, so a loss is the better measure. */
+static void prefer_losses(const struct survey *survey, candidate_list *growing)
+{
+    FOR_EACH(candidate, *growing) {
+        struct growth loss = stacks_loss(survey, &candidate->stacks);
+        if (candidate->growth.rule == RULE_FLOOR &&
+            loss.rate >= LOST_SHARE * candidate->growth.rate)
+            candidate->growth = loss;
+    }
+}
+
+/* Among the stacks that show no growth otherwise, by site. */
+static void add_losses(const struct survey *survey, candidate_list *growing)
+{
+    AUTO_INTERN struct intern numbers = {0};
+    AUTO_CANDIDATES candidate_list sites = {0};
+    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + survey->stack_count;
+         stack++)
+        if (!stack->claimed && stack->site != NO_PLACE && stack->track->portions.count)
+            enter(&sites, 0, &numbers, stack->site, stack->site, stack);
+    FOR_EACH(site, sites) {
+        site->growth = stacks_loss(survey, &site->stacks);
+        if (site->growth.rule) {
+            PUSH(*growing, *site);
+            site->stacks.items = NULL;
+        }
+    }
+}
+
 static int fastest_first(const void *one, const void *other)
 {
     return ORDER(((const struct candidate *)other)->growth.rate,
@@ -56,9 +93,12 @@ candidate_list candidates_growing(const struct places *places, const struct surv
     groups_add_tables(places, survey, &growing);
     add_arenas(places, survey, &growing);
     groups_add_closures(places, survey, &growing);
-    FOR_EACH(candidate, growing)
-        FOR_EACH(stack, candidate->stacks)
-            (*stack)->claimed = true;
+    claim(&growing);
+    prefer_losses(survey, &growing);
+    add_losses(survey, &growing);
+    claim(&growing);
+    SORT(growing, fastest_first);
+    keepers_join(survey->profile, &growing);
     SORT(growing, fastest_first);
     return growing;
 }

@@ -24,6 +24,7 @@ _Static_assert(PATH_MAX_PLACES < 1 << 8, "a position fits a byte");
 typedef ARRAY(struct alloc_stack *) stack_list;
 
 struct survey {
+    const struct profile *profile;
     const struct process *process;
     struct timeline timeline;
     bool *threads; /* those selected; NULL for all */

@@ -4,6 +4,7 @@
 
 #include "base/progress.h"
 #include "causes/candidates.h"
+#include "causes/keepers.h"
 #include "causes/sites.h"
 #include "findings/forecast.h"
 #include "findings/present.h"
@@ -58,7 +59,9 @@ static bool has_lived_enough(const struct analysis *analysis, const struct timel
 static void add_survey(struct work *work, const struct process *process)
 {
     const struct selection *selection = work->selection;
-    struct survey survey = {.process = process, .stacks = work->stacks.items + work->stacks.count};
+    struct survey survey = {.profile = work->analysis->profile,
+                            .process = process,
+                            .stacks = work->stacks.items + work->stacks.count};
     timeline_init(&survey.timeline, work->analysis->profile, process, selection->from_ms);
     survey.lived_enough = has_lived_enough(work->analysis, &survey.timeline);
     survey.judged = survey.timeline.can_judge && survey.lived_enough;
@@ -181,9 +184,10 @@ static measured_list measure(const struct survey *survey, const struct memory_le
             continue;
         progress_at(all.count);
         stacks_sum(&history, survey, &candidate->stacks);
-        PUSH(all, (struct measured){candidate->stacks, candidate->place,
-                                    candidate->stacks.items[0]->kind,
-                                    evidence_of(&history, candidate->growth, ledger->surge_tick)});
+        PUSH(all, (struct measured){
+                      candidate->stacks, candidate->place, candidate->stacks.items[0]->kind,
+                      evidence_of(&history, candidate->growth,
+                                  stacks_loss(survey, &candidate->stacks), ledger->surge_tick)});
     }
     return all;
 }
@@ -307,6 +311,24 @@ const struct place *site_place(const struct analysis *analysis, const struct sit
     if (site->kind >= KIND_COUNT)
         return &parts[site->kind - KIND_COUNT];
     return site->place == NO_PLACE ? NULL : &analysis->places.all.items[site->place];
+}
+
+struct kept site_kept(const struct analysis *analysis, const struct site *site)
+{
+    AUTO_FREE ARRAY(const struct track *) tracks = {0};
+    FOR_EACH(share, site->shares)
+        PUSH(tracks, share->track);
+    /* Its stacks' older and younger blocks are a warm-up's and a peak's, and no part of it. */
+    const struct growth *growth = &site->trend.growth;
+    const struct scan *scan = kept_scan_of(site->process);
+    double scanned = scan ? fmin((double)scan->began_ms / (double)analysis->until_ms, 1) : 1;
+    struct kept_choice choice = {NULL, growth->from_ms * scanned, growth->until_ms * scanned,
+                                 site->evidence.growth.rule == RULE_LOST};
+    if (choice.lost_only)
+        choice = (struct kept_choice){NULL, growth->from_ms, INFINITY, true};
+    struct kept kept = kept_of_chosen(analysis->profile, tracks.items, tracks.count, choice);
+    return kept.bytes > 0 ? kept
+                          : kept_of_tracks(analysis->profile, tracks.items, tracks.count, NULL);
 }
 
 void analysis_run(struct analysis *analysis, const struct profile *profile,

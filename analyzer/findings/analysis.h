@@ -3,6 +3,7 @@
 
 #include "findings/decide.h"
 #include "findings/suppressions.h"
+#include "profile/kept.h"
 
 /* What to look at. All zero is everything. */
 struct selection {
@@ -120,11 +121,26 @@ void analysis_release(struct analysis *analysis);
 /* From its findings, and whether it is conclusive. */
 enum outcome analysis_outcome(const struct analysis *analysis);
 
-/* Whether it has piled up for long enough to be called a leak while the run goes on. */
+/* Why a finding's blocks are alive. Its `bytes` are 0 if no scan has examined any. */
+struct kept site_kept(const struct analysis *analysis, const struct site *site);
+
+/* Bytes a minute of a finding that are certainly lost. Its other processes are taken to be alike.
+ */
+static inline double site_lost_rate(const struct site *site)
+{
+    const struct evidence *evidence = &site->evidence;
+    return evidence->loss.rule && evidence->growth.rule
+               ? site->trend.growth.rate * lesser(evidence->loss.rate / evidence->growth.rate, 1)
+               : 0;
+}
+
+/* Whether its blocks are lost, or have piled up for long enough, to be called a leak while the run
+ * goes on. */
 static inline bool site_is_proven_leak(const struct analysis *analysis, const struct site *site)
 {
-    return site->trend.verdict == VERDICT_LEAK &&
-           (double)analysis->until_ms - site->trend.growth.began_ms >= PROVEN_LEAK_MS;
+    return site->reason->is_loss ||
+           (site->trend.verdict == VERDICT_LEAK &&
+            (double)analysis->until_ms - site->trend.growth.began_ms >= PROVEN_LEAK_MS);
 }
 
 /* It is no finding, but stands in the way of "no leak". */

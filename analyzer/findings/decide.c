@@ -4,8 +4,8 @@
 
 /* clang-format off */
 enum {
-    RUNAWAY, FREED_UNSEEN, REPLACES_OLDER, TOTAL_IS_FLAT, BLOCKS_PILE_UP, COUNTS_RISE, FLOOR_RISES,
-    PART_RISES, SHARED_FILLS, RISES_WITH_TOTAL, BLOCK_FILLS, BLOCK_MAY_FILL, NOT_JUDGED,
+    RUNAWAY, FREED_UNSEEN, REPLACES_OLDER, TOTAL_IS_FLAT, BLOCKS_ARE_LOST, BLOCKS_PILE_UP,
+    COUNTS_RISE, FLOOR_RISES, PART_RISES, SHARED_FILLS, RISES_WITH_TOTAL, BLOCK_FILLS, BLOCK_MAY_FILL, NOT_JUDGED,
     KEEPS_SURVIVORS, LARGE_RISE, AWAITS_FINALIZERS, STOPPED, SMALL_RISE, LEVELS_OFF, HOLDS_STEADY,
     FREES_ITS_PEAKS,
 };
@@ -19,6 +19,8 @@ static const struct reason reasons[] = {
         "it grows only as fast as older blocks are freed"},
     [TOTAL_IS_FLAT] = {"total-is-flat", VERDICT_PLATEAU, STANDING_IN_DOUBT, OFFSET_FLAT_TOTAL,
         "it keeps its blocks, but RSS does not follow"},
+    [BLOCKS_ARE_LOST] = {"blocks-are-lost", VERDICT_LEAK, STANDING_FINDING, 0,
+        "it goes on making blocks to which no pointer is left", true},
     [BLOCKS_PILE_UP] = {"blocks-pile-up", VERDICT_LEAK, STANDING_FINDING, 0,
         "blocks from every part of the span outlive all that it frees"},
     [COUNTS_RISE] = {"counts-rise", VERDICT_LEAK, STANDING_FINDING, 0,
@@ -92,8 +94,10 @@ static bool has_risen_much(const struct measured *measured, const struct survey 
 static int reason_for(const struct measured *measured, const struct survey *survey,
                       const struct memory_ledger *ledger, struct heap_size heap)
 {
-    static const int by_rule[] = {
-        [RULE_AGES] = BLOCKS_PILE_UP, [RULE_FLOOR] = FLOOR_RISES, [RULE_COUNTS] = COUNTS_RISE};
+    static const int by_rule[] = {[RULE_AGES] = BLOCKS_PILE_UP,
+                                  [RULE_LOST] = BLOCKS_ARE_LOST,
+                                  [RULE_FLOOR] = FLOOR_RISES,
+                                  [RULE_COUNTS] = COUNTS_RISE};
     static const int by_claim[] = {[CLAIM_PART] = PART_RISES,
                                    [CLAIM_SHARED] = SHARED_FILLS,
                                    [CLAIM_RISE] = RISES_WITH_TOTAL,
@@ -106,13 +110,20 @@ static int reason_for(const struct measured *measured, const struct survey *surv
         return RUNAWAY;
     if (!survey->judged)
         return NOT_JUDGED;
-    if (measured->offset == OFFSET_OLDER_BLOCKS || measured->offset == OFFSET_FLAT_TOTAL)
-        return measured->offset == OFFSET_OLDER_BLOCKS ? REPLACES_OLDER : TOTAL_IS_FLAT;
+    bool is_loss =
+        evidence->growth.rule && evidence->loss.rate >= LOST_SHARE * evidence->growth.rate;
+    if (measured->offset == OFFSET_FLAT_TOTAL)
+        return TOTAL_IS_FLAT;
+    if (measured->offset == OFFSET_OLDER_BLOCKS && !is_loss)
+        return REPLACES_OLDER;
     if (measured->kind == KIND_MALLOC && !survey->timeline.imported && ledger->most > 0 &&
         evidence->touched > UNSEEN_RATIO * ledger->most &&
         ledger->rates.total * minutes < evidence->touched * LULL_PACE &&
         evidence->shape != SHAPE_TRANSIENT)
         return FREED_UNSEEN;
+    /* Lost blocks are a leak whatever older ones are freed meanwhile. */
+    if (is_loss)
+        return BLOCKS_ARE_LOST;
     if (evidence->growth.rule && !measured->offset)
         return by_rule[evidence->growth.rule];
     if (measured->claim)

@@ -24,6 +24,7 @@ struct reason {
     enum { STANDING_CLEAR, STANDING_IN_DOUBT, STANDING_FINDING } standing;
     enum offset offset;
     const char *text; /* a clause for the report */
+    bool is_loss;
 };
 
 /* Bytes: the whole run's heap at its peak and its end, which a rise is large or small beside. */

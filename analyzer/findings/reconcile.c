@@ -34,8 +34,8 @@ static void add_part(const struct survey *survey, const struct memory_ledger *le
     history_set_series(&history, ledger->parts[part_of_kind(kind)]);
     PUSH(*all, (struct measured){.place = NO_PLACE,
                                  .kind = kind,
-                                 .evidence =
-                                     evidence_of(&history, (struct growth){0}, ledger->surge_tick),
+                                 .evidence = evidence_of(&history, (struct growth){0},
+                                                         (struct growth){0}, ledger->surge_tick),
                                  .claim = claim,
                                  .claimed = claimed,
                                  .pin = part_of_kind(kind) == PART_FREE

@@ -1,5 +1,7 @@
 #include "profile/kept.h"
 
+#include <math.h>
+
 enum { RECENT_SCANS = 4 };
 
 const struct scan *kept_scan_of(const struct process *process)
@@ -101,14 +103,23 @@ static void settle(struct kept *kept)
 struct kept kept_of_tracks(const struct profile *profile, const struct track *const *tracks,
                            size_t count, const struct scan *scan)
 {
+    return kept_of_chosen(profile, tracks, count, (struct kept_choice){scan, 0, INFINITY});
+}
+
+struct kept kept_of_chosen(const struct profile *profile, const struct track *const *tracks,
+                           size_t count, struct kept_choice choice)
+{
     struct kept kept = {.certain = true};
     for (size_t i = 0; i < count; i++) {
-        const struct scan *chosen = scan ?: kept_scan_of(tracks[i]->process);
+        const struct scan *chosen = choice.scan ?: kept_scan_of(tracks[i]->process);
         if (!chosen)
             continue;
         kept.taken_back |= kept_is_taken_back(tracks[i], chosen->certain);
         FOR_EACH(portion, tracks[i]->portions) {
-            if (portion->time_ms != chosen->time_ms || portion->state == PORTION_FREED)
+            if (portion->time_ms != chosen->time_ms || portion->state == PORTION_FREED ||
+                (double)portion->birth_ms < choice.from_ms ||
+                (double)portion->birth_ms > choice.until_ms ||
+                (choice.lost_only && portion->state != PORTION_LOST))
                 continue;
             kept.certain &= chosen->certain;
             vote(&kept, profile, portion);

@@ -29,6 +29,16 @@ const struct scan *kept_scan_of(const struct process *process);
 struct kept kept_of_tracks(const struct profile *profile, const struct track *const *tracks,
                            size_t count, const struct scan *scan);
 
+/* Some of a scan's blocks: those born in a span of the run, and perhaps only the lost ones. */
+struct kept_choice {
+    const struct scan *scan; /* NULL for each process's own */
+    double from_ms, until_ms;
+    bool lost_only;
+};
+
+struct kept kept_of_chosen(const struct profile *profile, const struct track *const *tracks,
+                           size_t count, struct kept_choice choice);
+
 /* The same of the whole heap, for a scan that looked at it. */
 struct kept kept_of_heap(const struct profile *profile, const struct scan *scan);
 

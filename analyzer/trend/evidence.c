@@ -189,7 +189,7 @@ static double plain_slope(const struct history *history)
            (timeline_end(timeline) - timeline->ms[first]) * MINUTE_MS;
 }
 
-struct evidence evidence_of(const struct history *history, struct growth growth,
+struct evidence evidence_of(const struct history *history, struct growth growth, struct growth loss,
                             uint32_t surge_tick)
 {
     const struct timeline *timeline = history->timeline;
@@ -199,7 +199,7 @@ struct evidence evidence_of(const struct history *history, struct growth growth,
         .growth = growth,
         .drift = timeline->can_judge ? floor_drift(history).rate : plain_slope(history),
         .ceiling = INFINITY,
-        .lost_share = NAN,
+        .loss = loss,
         .live = live,
         .change = live - (timeline->first ? history->epochs[timeline->first].live : 0),
         .surge = live - history->epochs[surge_tick].live,

@@ -36,12 +36,12 @@ struct evidence {
     double ceiling;   /* that a leak throughout the window cannot have exceeded */
     double kept_rate; /* by which every quarter left survivors, unless the floor is capped */
     struct big_block block;
-    double lost_share; /* of its bytes, to which no pointer was found; NAN if not examined */
+    struct growth loss; /* of the blocks that scans find no pointer to */
     /* Bytes. `touched` is the least that its blocks need to be resident, a page of each at most. */
     double live, touched, peak, allocated, change, surge;
     double floors[SERIES_POINTS], piled[SERIES_POINTS]; /* through the window; see history_piled */
 };
 
 /* `growth` is what has been established of it, if any. Its surge is its rise from `surge_tick`. */
-struct evidence evidence_of(const struct history *history, struct growth growth,
+struct evidence evidence_of(const struct history *history, struct growth growth, struct growth loss,
                             uint32_t surge_tick);

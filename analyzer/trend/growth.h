@@ -7,6 +7,7 @@
 enum rule {
     RULE_NONE,
     RULE_AGES,       /* old blocks pile up */
+    RULE_LOST,       /* scans find that blocks go on being lost */
     RULE_FLOOR,      /* the least that is held rises steadily */
     RULE_COUNTS,     /* a collected heap's counts lie on a rising line */
     RULE_WEAK_COUNTS /* likewise, but only well enough to be a part of a finding */

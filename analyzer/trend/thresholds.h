@@ -68,6 +68,12 @@
 #define Z_99 2.3                    /* (p) one-sided */
 #define UNSAMPLED_99 4.6            /* (p) so many intervals leave no sample one time in 100 */
 
+/* Scans. */
+#define LEAST_LOST_SAMPLES 5     /* (r) from three quarters of the time, the last among them */
+#define LEAST_SCANNED_SHARE 0.25 /* (c) that must lie before the scan */
+#define LOST_SHARE 0.5           /* (c) of a rate, that makes its finding a loss */
+#define KEEPER_SHARE 0.5         /* (c) of a candidate's blocks, that makes a path its keeper */
+
 /* The counts of a collected heap. */
 #define COUNT_ERRORS 8      /* (s) by which a sort of closure must rise for a finding, */
 #define COUNT_PART_ERRORS 4 /* (s) and to be a part of one */

@@ -8,17 +8,32 @@
 #include "views/notices.h"
 
 /* Bytes a minute of established growth, less what the baseline has too. */
-static double excess_of(const struct analysis *analysis, const struct analysis *baseline)
+static double excess_of(const struct analysis *analysis, const struct analysis *baseline,
+                        bool lost_only)
 {
     AUTO_FREE pairing_list pairings = compare_findings(baseline, analysis);
     double excess = 0;
-    /* One that has sped up counts as it goes now. */
-    FOR_EACH(pairing, pairings)
-        if (pairing->change <= CHANGE_FASTER)
-            excess +=
-                pairing->difference +
-                fmax(pairing->after->trend.growth.end_rate - pairing->after->trend.growth.rate, 0);
+    FOR_EACH(pairing, pairings) {
+        if (pairing->change > CHANGE_FASTER)
+            continue;
+        const struct growth *growth = &pairing->after->trend.growth;
+        /* One that has sped up counts as it goes now. */
+        double rate = pairing->difference + fmax(growth->end_rate - growth->rate, 0);
+        excess += lost_only ? rate * site_lost_rate(pairing->after) / growth->rate : rate;
+    }
     return excess;
+}
+
+/* Without a certain scan of it, a finding may be lost for all that is known. */
+static bool has_unscanned_finding(const struct analysis *analysis)
+{
+    FOR_EACH(site, analysis->findings) {
+        AUTO_KEPT struct kept kept = site_kept(analysis, site);
+        if (site->kind == KIND_MALLOC &&
+            (!kept.certain || (kept.lost > LOST_SHARE && site_lost_rate(site) <= 0)))
+            return true;
+    }
+    return false;
 }
 
 /* The fastest growth that may have been missed: below the limit, or at a site whose floor rose. */
@@ -31,13 +46,15 @@ static double doubt_of(const struct analysis *analysis)
     return doubt;
 }
 
-static int judge(const struct study *study, const struct analysis *baseline, double max_rate)
+static int judge(const struct study *study, const struct analysis *baseline, double max_rate,
+                 bool lost_only)
 {
     const struct analysis *analysis = &study->analysis;
-    double excess = excess_of(analysis, baseline);
+    double excess = excess_of(analysis, baseline, lost_only);
+    const char *what = lost_only ? "lost blocks" : "growth";
     if (excess > max_rate) {
-        notice("%s FAILS: %s of %sgrowth, over the limit of %s", study->path,
-               name_rate(study->profile, excess).text, baseline->profile ? "new " : "",
+        notice("%s FAILS: %s of %s%s, over the limit of %s", study->path,
+               name_rate(study->profile, excess).text, baseline->profile ? "new " : "", what,
                name_rate(study->profile, max_rate).text);
         return STATUS_OVER_LIMIT;
     }
@@ -49,14 +66,19 @@ static int judge(const struct study *study, const struct analysis *baseline, dou
                                           : "the report above says why");
         return STATUS_TOO_EARLY;
     }
+    if (lost_only && has_unscanned_finding(analysis)) {
+        notice("%s is too early to say: no scan has shown for certain whether its growth is lost",
+               study->path);
+        return STATUS_TOO_EARLY;
+    }
     if (max_rate > 0 && doubt_of(analysis) > max_rate) {
         notice(
             "%s is too early to say: it could have missed %s, and the limit is %s; run for longer",
             study->path, say_rate(doubt_of(analysis)).text, say_rate(max_rate).text);
         return STATUS_TOO_EARLY;
     }
-    notice("%s passes: %s of %sgrowth", study->path, name_rate(study->profile, excess).text,
-           baseline->profile ? "new " : "");
+    notice("%s passes: %s of %s%s", study->path, name_rate(study->profile, excess).text,
+           baseline->profile ? "new " : "", what);
     return STATUS_OK;
 }
 
@@ -97,7 +119,7 @@ int command_check(const struct settings *settings, struct error *error)
             !outlet_write(&outlet, &study.analysis, error))
             return STATUS_ERROR;
         fflush(stdout);
-        int status = judge(&study, &baseline.analysis, max_rate);
+        int status = judge(&study, &baseline.analysis, max_rate, settings->lost);
         worst = worst == STATUS_OVER_LIMIT || status == STATUS_OK ? worst : status;
     }
 }

@@ -9,7 +9,7 @@
 enum { MOST_SITES = 20, MOST_PROGRAMS = 10, LABEL_BYTES = 200 };
 #define OTHER "(other)"
 
-enum site_figure { SITE_RATE, SITE_LOW, SITE_HIGH, SITE_HELD, SITE_FIGURES };
+enum site_figure { SITE_RATE, SITE_LOW, SITE_HIGH, SITE_HELD, SITE_LOST, SITE_FIGURES };
 
 struct confirmed_site {
     char *labels; /* as written; nothing in them depends on the host, the pid or an address */
@@ -52,6 +52,7 @@ static const struct family site_families[SITE_FIGURES] = {
     {"growth_low_bytes_per_second", "Lower end of the rate's 95% interval."},
     {"growth_high_bytes_per_second", "Upper end of the rate's 95% interval."},
     {"growth_held_bytes", "Memory that a confirmed finding holds."},
+    {"growth_lost_bytes_per_second", "Rate of its blocks to which scans find no pointer."},
 };
 
 static const struct family program_families[PROGRAM_FIGURES] = {
@@ -196,7 +197,8 @@ void metrics_look(struct metrics *metrics, const struct analysis *analysis,
                               labels_of(analysis, site),
                               xstrdup(alarm->key),
                               site_is_proven_leak(analysis, site) ? VERDICT_LEAK : VERDICT_GROWING,
-                              {now.rate / 60, now.low / 60, now.high / 60, site->held}});
+                              {now.rate / 60, now.low / 60, now.high / 60, site->held,
+                               site_lost_rate(site) / 60}});
         confirm_processes(metrics, analysis, site);
     }
     FOR_EACH(site, before.sites) {

@@ -85,7 +85,10 @@ static void see(struct alarms *alarms, const struct analysis *analysis, const st
                             .stack = site->shares.count ? hash_of(site->shares.items[0].track) : 0,
                             .confirm_ms = fmax(now + age * (ALARM_HOLD - 1), LEAST_CLEAN_MS),
                             .seen_ms = now});
-    } else if (now >= oldest->confirm_ms) {
+        oldest = &LAST(alarms->all);
+    }
+    /* A loss is no guess that more time could correct. */
+    if (now >= oldest->confirm_ms || site->reason->is_loss) {
         oldest->confirmed = true;
         oldest->proven = proven;
         free(oldest->label);

@@ -17,8 +17,10 @@ static void write_growth(FILE *out, const struct profile *profile, const char *w
 
 void explain_site(FILE *out, const struct analysis *analysis, const struct site *site)
 {
-    static const char *const rules[] = {
-        [RULE_AGES] = "survivors", [RULE_FLOOR] = "steady rise", [RULE_COUNTS] = "counts"};
+    static const char *const rules[] = {[RULE_AGES] = "survivors",
+                                        [RULE_LOST] = "lost",
+                                        [RULE_FLOOR] = "steady rise",
+                                        [RULE_COUNTS] = "counts"};
     static const char *const shapes[] = {"not judged", "rising", "levelling off", "level",
                                          "emptying"};
     const struct profile *profile = analysis->profile;
@@ -27,6 +29,8 @@ void explain_site(FILE *out, const struct analysis *analysis, const struct site 
     if (site->process_count > 1)
         fputs("       in the process with the largest part:\n", out);
     write_growth(out, profile, rules[evidence->growth.rule], &evidence->growth);
+    if (evidence->growth.rule != RULE_LOST)
+        write_growth(out, profile, rules[RULE_LOST], &evidence->loss);
     write_growth(out, profile, "uneven rise", &evidence->uneven);
     write_growth(out, profile, "past leak", &evidence->past);
     fputs("       floor:", out);

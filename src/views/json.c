@@ -7,6 +7,7 @@
 
 /* More would only repeat the site's own frames, in a list of sites that are no findings. */
 enum { STACKS_PER_OTHER_SITE = 1 };
+enum { MOST_HOLDERS = 10 };
 
 struct writer {
     const struct analysis *analysis;
@@ -99,6 +100,44 @@ static json_t *growth(const struct growth *growth)
                      !growth->stopped_ms);
 }
 
+static json_t *holder_object(const struct holder *holder)
+{
+    static const char *const kinds[STEP_KIND_COUNT] = {
+        [STEP_GLOBAL] = "global", [STEP_THREAD_LOCAL] = "thread-local",
+        [STEP_STACK] = "stack",   [STEP_MAPPING] = "mapping",
+        [STEP_KERNEL] = "kernel", [STEP_CONTAINER] = "container",
+        [STEP_OBJECT] = "object", [STEP_SITE] = "site"};
+    const struct holder_path *path = holder->path;
+    json_t *steps = json_array();
+    for (const struct holder_step *step = path->steps; step < path->steps + path->count; step++)
+        json_array_append_new(steps,
+                              json_pack("{ss so so so so}", "kind", kinds[step->kind], "name",
+                                        text(step->name), "function", text(step->function), "file",
+                                        text(step->file), "line",
+                                        step->line ? json_integer(step->line) : json_null()));
+    AUTO_FREE char *line = holder_path_text(path);
+    return json_pack("{sf so sb so}", "share", holder->share, "text", text(line), "cycle",
+                     path->is_cycle, "path", steps);
+}
+
+static json_t *holders(const holder_list *all)
+{
+    json_t *list = json_array();
+    for (uint32_t i = 0; i < all->count && i < MOST_HOLDERS; i++)
+        json_array_append_new(list, holder_object(&all->items[i]));
+    return list;
+}
+
+static json_t *kept_object(const struct analysis *analysis, const struct site *site)
+{
+    AUTO_KEPT struct kept kept = site_kept(analysis, site);
+    if (kept.bytes <= 0)
+        return json_null();
+    return json_pack("{sf sf sb so so}", "lost", kept.lost, "held", kept.held, "certain",
+                     kept.certain, "holders", holders(&kept.holders), "losses",
+                     holders(&kept.losses));
+}
+
 static json_t *site_object(struct writer *writer, const struct site *site, bool with_growth)
 {
     bool is_finding = verdict_is_finding(site->trend.verdict);
@@ -121,6 +160,8 @@ static json_t *site_object(struct writer *writer, const struct site *site, bool 
                   site->shares.count ? frame(writer, site->place)
                                      : place_object(site_place(writer->analysis, site)),
                   "stacks", stacks(writer, site, is_finding ? SIZE_MAX : STACKS_PER_OTHER_SITE)));
+    if (with_growth)
+        json_object_set_new(object, "kept", kept_object(writer->analysis, site));
     return object;
 }
 

@@ -71,8 +71,9 @@ void notice_confirmed(void *context, const struct analysis *analysis, const stru
     const struct growth *growth = &site->trend.growth;
     double now = (double)analysis->until_ms;
     if (site_is_proven_leak(analysis, site))
-        notice("leak confirmed in %s (pid %d) after %s: %s at %s", site->process->name,
-               site->process->pid, say_duration(now).text, say_rate(growth->end_rate).text, place);
+        notice("leak confirmed in %s (pid %d) after %s: %s %sat %s", site->process->name,
+               site->process->pid, say_duration(now).text, say_rate(growth->end_rate).text,
+               site->reason->is_loss ? "lost " : "", place);
     else
         notice("growing by %s for %s at %s, in %s (pid %d)", say_rate(growth->end_rate).text,
                say_duration(now - greater(growth->began_ms, growth->changed_ms)).text, place,

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "views/haskell.h"
+#include "views/kept.h"
 #include "views/names.h"
 #include "views/notices.h"
 #include "views/view.h"
@@ -168,6 +169,8 @@ static void write_cure(FILE *out, const struct analysis *analysis, const struct 
 
 void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct site *site)
 {
+    AUTO_KEPT struct kept kept = site_kept(analysis, site);
+    kept_write(out, 5, &kept, site_place(analysis, site));
     fputs("     ", out);
     (site->hosts.count ? remarks_on_spread : write_course)(out, analysis, site);
     fputc('.', out);

@@ -1,12 +1,10 @@
 #include "views/why.h"
 
-#include "profile/kept.h"
+#include "views/kept.h"
 #include "views/names.h"
 
-enum { MOST_SITES = 10, MOST_HEAP_HOLDERS = 8, MOST_SITE_HOLDERS = 3 };
+enum { MOST_SITES = 10, MOST_HEAP_HOLDERS = 8, ROW_INDENT = 13 };
 
-/* A smaller share is a stale pointer as often as not. */
-#define LEAST_SHARE 0.05
 #define LEAST_HEAP_SHARE 0.01
 
 struct row {
@@ -27,63 +25,11 @@ static const struct place *place_of(const struct places *places, const struct tr
     return path.length ? place_at(places, &path, at < path.length ? at : 0) : NULL;
 }
 
-static void write_path(FILE *out, const char *lead, const struct holder *holder)
-{
-    AUTO_FREE char *text = holder_path_text(holder->path);
-    AUTO_FREE char *safe = safe_text(text, false);
-    fprintf(out, "%s%s", lead, safe);
-}
-
-/* A lost block that nothing points to is its own head, and its site has been named already. */
-static bool adds_to_site(const struct holder_path *path)
-{
-    return path->is_cycle || path->count > 1 || path->steps[0].kind != STEP_SITE;
-}
-
-static void write_loss(FILE *out, const struct kept *kept, const struct place *site)
-{
-    fprintf(out, "%s: no pointer to these blocks was found.",
-            kept->certain ? "Lost" : "Probably lost");
-    const struct holder *first = kept->losses.items;
-    if (kept->losses.count && first->share >= kept->lost / 4 &&
-        (adds_to_site(first->path) ||
-         (site && site->symbol.function != first->path->steps[0].function)))
-        write_path(out, first->path->is_cycle ? " They form cycles: " : " They hang from ", first);
-    fputc('\n', out);
-}
-
-static void start_line(FILE *out, double share)
-{
-    fprintf(out, "%13s", "");
-    if (share < 1 - LEAST_SHARE)
-        fprintf(out, "%.0f%% ", 100 * share);
-}
-
 static void write_row(FILE *out, const struct row *row)
 {
-    const struct kept *kept = &row->kept;
     AUTO_FREE char *name = name_place(row->place, false);
-    fprintf(out, "%9s  %s\n", say_bytes(kept->bytes).text, name);
-    if (kept->lost >= LEAST_SHARE) {
-        start_line(out, kept->lost);
-        write_loss(out, kept, row->place);
-    }
-    uint32_t shown = 0;
-    for (; shown < kept->holders.count && shown < MOST_SITE_HOLDERS &&
-           kept->holders.items[shown].share >= LEAST_SHARE;
-         shown++) {
-        start_line(out, kept->holders.items[shown].share);
-        write_path(out, "Held by ", &kept->holders.items[shown]);
-        fputc('\n', out);
-    }
-    if (!shown && kept->held > kept->lost && kept->held >= LEAST_SHARE) {
-        start_line(out, kept->held);
-        fputs("Held, by no one holder that has a name\n", out);
-    }
-    if (kept->taken_back && kept->held < 1 - LEAST_SHARE) {
-        start_line(out, 1 - kept->held);
-        fputs("Not lost, though no pointer was found: such a block has since been freed.\n", out);
-    }
+    fprintf(out, "%9s  %s\n", say_bytes(row->kept.bytes).text, name);
+    kept_write(out, ROW_INDENT, &row->kept, row->place);
 }
 
 static int by_bytes(const void *one, const void *other)
@@ -129,15 +75,14 @@ static void write_heap(FILE *out, const struct profile *profile, const struct sc
     fprintf(out, "\nThe whole heap, %s:\n", say_bytes(kept.bytes).text);
     if (kept.lost >= LEAST_HEAP_SHARE) {
         fprintf(out, "%9s  ", say_bytes(kept.lost * kept.bytes).text);
-        write_loss(out, &kept, NULL);
+        kept_write_loss(out, &kept, NULL);
     }
     double rest = kept.held;
     for (uint32_t i = 0; i < kept.holders.count && i < MOST_HEAP_HOLDERS &&
                          kept.holders.items[i].share >= LEAST_HEAP_SHARE;
          i++) {
         fprintf(out, "%9s  ", say_bytes(kept.holders.items[i].bytes).text);
-        write_path(out, "Held by ", &kept.holders.items[i]);
-        fputc('\n', out);
+        kept_write_holder(out, &kept.holders.items[i]);
         rest -= kept.holders.items[i].share;
     }
     if (rest >= LEAST_HEAP_SHARE)
