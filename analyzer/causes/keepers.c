@@ -31,7 +31,10 @@ static const struct holder_path *keeper_of(const struct profile *profile,
     AUTO_KEPT struct kept kept = kept_of_tracks(profile, tracks.items, tracks.count, NULL);
     const holder_list *votes = kept.lost > kept.held ? &kept.losses : &kept.holders;
     const struct holder *first = votes->count ? votes->items : NULL;
-    return first && first->share > KEEPER_SHARE && !first->path->is_vague ? first->path : NULL;
+    if (!first || first->share <= KEEPER_SHARE || first->path->is_vague)
+        return NULL;
+    /* A block that is known only by the function that made it may be any caller's. */
+    return first->path->steps[0].kind == STEP_SITE ? NULL : first->path;
 }
 
 void keepers_join(const struct profile *profile, candidate_list *candidates)

@@ -4,7 +4,8 @@
 #include "causes/places.h"
 #include "profile/kept.h"
 
-/* A line for the loss and for each large holder, each after `indent` spaces. `site` may be NULL. */
+/* A line for the loss and for each large holder, each after `indent` spaces. With a `site`, it also
+ * names another function whose blocks the lost ones hang from. */
 void kept_write(FILE *out, int indent, const struct kept *kept, const struct place *site);
 
 /* These two write the rest of a line, with its end. */

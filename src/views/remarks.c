@@ -170,7 +170,7 @@ static void write_cure(FILE *out, const struct analysis *analysis, const struct 
 void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct site *site)
 {
     AUTO_KEPT struct kept kept = site_kept(analysis, site);
-    kept_write(out, 5, &kept, site_place(analysis, site));
+    kept_write(out, 5, &kept, NULL);
     fputs("     ", out);
     (site->hosts.count ? remarks_on_spread : write_course)(out, analysis, site);
     fputc('.', out);
