@@ -3,13 +3,13 @@
 load common
 
 setup_file() {
-    record daemon daemon 20
+    record daemon --no-scan daemon 20
     record fixed daemon 20 fixed
     record slow_fill shapes slow_fill 20
     for mode in pool paused_cache inherited_cache needle_by_size needle_by_depth; do
         record "$mode" shapes "$mode" 14
     done
-    heaptrend run -o stopped.ht shapes plain 30 2>stopped.err 3>&- &
+    heaptrend run --no-scan -o stopped.ht shapes plain 30 2>stopped.err 3>&- &
     local supervisor=$!
     eventually grep -q 'growing by' stopped.err
     kill -STOP "$supervisor"
@@ -19,7 +19,7 @@ setup_file() {
     finish
 }
 
-@test "a young leak is announced once, as growth, before the report" {
+@test "a young leak that no scan has seen is announced once, as growth, before the report" {
     only_finding daemon remember_client 14880000
     head -1 daemon.err | grep -q '^heaptrend: growing by .* for .* at remember_client daemon.c:[0-9]*, in daemon'
     [[ $(grep -c "growing by\|confirmed" daemon.err) == 1 ]]

@@ -266,7 +266,7 @@ briefly() {
     kill -KILL "$(<target.job)"
     wait "$(<target.job)" || true
     heaptrend attach -o target.ht "$(<target.pid)" 2>target.err 3>&- &
-    eventually grep -q 'growing by.*planted_leak' target.err
+    eventually grep -q '\(growing by\|leak confirmed\).*planted_leak' target.err
     kill -TERM $!
     wait $!
 }

@@ -42,7 +42,8 @@ serves() {
 
 setup_file() {
     mkdir collected
-    serve leak heaptrend run -o leak.ht --listen 0 --textfile collected/leak.prom daemon 600
+    # Unscanned, the leak stays growth throughout, and so raises one alert.
+    serve leak heaptrend run --no-scan -o leak.ht --listen 0 --textfile collected/leak.prom daemon 600
     serve fixed heaptrend run -o fixed.ht --listen 127.0.0.1:0 --textfile collected/fixed.prom daemon 600 fixed
     serve clean heaptrend run -o clean.ht --detach --listen :0 shapes clean 600
     # Many leaks, of which the fastest has a name that would break a careless label.
@@ -96,7 +97,7 @@ teardown_file() {
 }
 
 @test "nothing is exported before it is confirmed" {
-    serve young heaptrend run -o young.ht --listen 0 daemon 600
+    serve young heaptrend run --no-scan -o young.ht --listen 0 daemon 600
     eventually address young
     eventually serves young '^heaptrend_growth_bytes|^heaptrend_unconfirmed_findings 1'
     serves young '^heaptrend_unconfirmed_findings 1' || grep 'growing by' young.err

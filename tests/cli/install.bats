@@ -63,7 +63,7 @@ options_of() {
     for command in $(commands); do
         diff <(options_of "$command" | grep -vx -- --help) \
             <(awk -v name="$command" '/^   heaptrend / { inside = $2 == name } inside' page.txt |
-                grep -oE '^       (-., )?--[a-z-]+( [^ a-z]+)?$' | grep -oE -- '--[a-z-]+')
+                grep -oE '^       ((-., )?--[a-z-]+( [^ a-z]+)?$|--[a-z]{4} )' | grep -oE -- '--[a-z-]+')
     done
 }
 

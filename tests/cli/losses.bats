@@ -41,3 +41,11 @@ setup_file() {
     run -0 heaptrend check --lost one_holder.ht
     run -3 heaptrend check --lost unscanned.ht
 }
+
+@test "the metrics call a loss a leak, and give its rate" {
+    heaptrend run -o metered.ht --textfile metered.prom losses among_long_lives 100 2>metered.err 3>&- &
+    eventually grep -q '^heaptrend_verdict{verdict="leak".*} 1' metered.prom
+    rate=$(awk '/^heaptrend_growth_lost_bytes_per_second/ { print int($NF) }' metered.prom)
+    kill $!
+    ((rate > 50000 && rate < 150000))
+}
