@@ -87,7 +87,7 @@ demo: $(PRODUCT) $(BUILD)/programs/daemon
 
 PARTS := $(or $(ONLY),$(notdir $(UNITS)) unwinders simulate $(basename $(notdir $(wildcard tests/cli/*.bats))))
 # They need only the packages of `make setup quick`, and mostly wait, so they can run side by side.
-QUICK := commands merging top test_base test_calltree test_paths test_recording test_tables test_text
+QUICK := commands merging top verdicts test_base test_calltree test_paths test_recording test_tables test_text
 
 # What the named parts of tests/run need to have been built.
 needed_by = $(PRODUCT) $(PROGRAMS) $(BUILD)/bench/stacks $(if $(filter marking,$1),$(SCAN_PROGRAMS)) \

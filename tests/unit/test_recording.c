@@ -270,7 +270,7 @@ TEST(what_a_reader_would_refuse_is_not_written)
 }
 
 RUN_TESTS(CASE(what_a_reader_would_refuse_is_not_written),
-CASE(a_recording_reads_back_as_the_profile_that_was_written),
+          CASE(a_recording_reads_back_as_the_profile_that_was_written),
           CASE(a_recording_cut_at_any_byte_reads_as_the_run_up_to_there),
           CASE(compacting_makes_a_smaller_file_of_the_same_run),
           CASE(a_sum_of_histories_is_what_its_tracks_held_at_each_tick),
