@@ -20,10 +20,11 @@ LIBRARIES := -ldw -lelf -lzstd -lz -ljansson -lprotobuf-c -lncursesw -liberty -l
 accepted = $(foreach flag,$1,$(shell $(CC) -Werror $(flag) -E -x c /dev/null >/dev/null 2>&1 && echo $(flag)))
 
 # One library without the marker turns shadow stacks off in the whole process. The last flag counts.
-PRELOAD_MACHINE_FLAGS := $(call accepted,-fcf-protection=return -mbranch-protection=bti \
+# The compiler is asked late, because `make setup` may only just have installed it.
+PRELOAD_MACHINE_FLAGS = $(call accepted,-fcf-protection=return -mbranch-protection=bti \
 	-mbranch-protection=bti+gcs -mno-outline-atomics)
 # The wrappers must compile to jumps whatever CFLAGS says, and no call may be made up or checked.
-PRELOAD_FLAGS := -O2 -fPIC -fvisibility=hidden -fno-builtin-malloc -fno-builtin-calloc -fno-plt \
+PRELOAD_FLAGS = -O2 -fPIC -fvisibility=hidden -fno-builtin-malloc -fno-builtin-calloc -fno-plt \
 	-fno-stack-protector -fasynchronous-unwind-tables -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS \
 	-fomit-frame-pointer -fno-lto -ftls-model=initial-exec $(PRELOAD_MACHINE_FLAGS)
 
