@@ -26,6 +26,9 @@ struct live_node {
     _Atomic uint16_t uses;
 };
 
+_Static_assert(sizeof(struct live_node) == sizeof(struct segment_sample),
+               "the supervisor takes the nodes out of RSS by the size of the samples");
+
 struct live {
     /*
      * For each bucket, the bits that none of its addresses has among the low 32. An address with

@@ -298,6 +298,13 @@ static struct ending ending_of(struct follower *follower)
     return ending;
 }
 
+/* The tracker's private table fills as samples are taken, which is no growth of the program's. */
+static double table_bytes(const struct follower *follower)
+{
+    uint32_t samples = follower->segment ? atomic_load(&follower->segment->samples_used) : 0;
+    return lesser(samples, SEGMENT_SAMPLES) * sizeof(struct segment_sample);
+}
+
 void follower_tick(struct follower *follower, double spare_share)
 {
     struct process *process = follower->process;
@@ -309,8 +316,9 @@ void follower_tick(struct follower *follower, double spare_share)
         process->ending = ending_of(follower);
 
     struct status status = follower->end_ms ? (struct status){0} : read_status(follower);
-    double resident =
-        status.has_memory ? (double)status.anonymous_bytes : gauge.meters[METER_RESIDENT].last;
+    double resident = status.has_memory
+                          ? greater((double)status.anonymous_bytes - table_bytes(follower), 0)
+                          : gauge.meters[METER_RESIDENT].last;
     gauge.meters[METER_RESIDENT] = (struct reading){resident, resident, resident};
     if (status.lacks_memory)
         follower->met = BLIND_NO_RSS;
