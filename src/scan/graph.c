@@ -58,13 +58,13 @@ static void renew_mappings(struct reading *reading)
 {
     if (!reading->subject.threads.count)
         return;
-    AUTO_MAPPINGS struct mappings other =
-        procfs_mappings(reading->subject.threads.items->tid, "maps");
-    if (other.all.count) {
-        reading->subject.mappings = other;
-        other = reading->renewed;
-        reading->renewed = reading->subject.mappings;
+    struct mappings fresh = procfs_mappings(reading->subject.threads.items->tid, "maps");
+    if (!fresh.all.count) {
+        mappings_release(&fresh);
+        return;
     }
+    mappings_release(&reading->renewed);
+    reading->subject.mappings = reading->renewed = fresh;
 }
 
 static bool list_blocks(struct reading *reading, struct effort *effort, const struct layout *layout,

@@ -50,8 +50,8 @@ static void write_sites(FILE *out, const struct profile *profile, const struct p
         const struct place *place = place_of(&places, track);
         AUTO_FREE char *name = name_place(place, true);
         uint32_t number = intern_number(&names, name, strlen(name));
-        EXTEND(rows, number + 1);
-        rows.items[number].place = place;
+        if (number >= rows.count)
+            PUSH(rows, (struct row){.place = place});
         PUSH(rows.items[number].tracks, track);
     }
     FOR_EACH(row, rows)

@@ -25,7 +25,7 @@
 
 #include "roll.h"
 
-#define SITE extern "C" __attribute__((noinline, noclone))
+#define SITE extern "C" __attribute__((noinline))
 #define NOTED(block) noted(block, __func__ + strlen("site_"))
 
 static roll *shared;
