@@ -199,5 +199,8 @@ void effort_sweep(struct effort *effort, struct stretch stretch, words_visitor *
         pages = pages < ASKED_PAGES ? pages : ASKED_PAGES;
         sweep_pages(&sweep, at, pages);
         at += pages * SUBJECT_PAGE;
+        /* A program may reserve terabytes, which take seconds to ask about page by page. */
+        if (at < end)
+            at = subject_skip_absent(effort->subject, at, end);
     }
 }

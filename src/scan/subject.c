@@ -1,5 +1,6 @@
 #include "scan/subject.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 const struct mapping *subject_mapping(const struct subject *subject, uint64_t address)
@@ -37,6 +38,30 @@ uint64_t subject_word(const struct subject *subject, uint64_t address)
 {
     uint64_t word;
     return subject_read(subject, address, &word, sizeof word) ? word : 0;
+}
+
+uint64_t subject_skip_absent(const struct subject *subject, uint64_t start, uint64_t end)
+{
+    /* PAGEMAP_SCAN of linux/fs.h, which has it from 6.7. */
+    enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4 };
+    struct {
+        uint64_t start, end, categories;
+    } first = {0};
+    struct pagemap_query {
+        uint64_t size, flags, start, end, walk_end, regions, region_count, most_pages;
+        uint64_t inverted, all_of, any_of, returned;
+    } query = {.size = sizeof query,
+               .start = start,
+               .end = end,
+               .regions = (uintptr_t)&first,
+               .region_count = 1,
+               .most_pages = 1,
+               .any_of = IS_PRESENT | IS_SWAPPED,
+               .returned = IS_PRESENT | IS_SWAPPED};
+    int found =
+        ioctl(files_for(subject, start)->pagemap, _IOWR('f', 16, struct pagemap_query), &query);
+    /* A process that has gone seems to have no pages. To ask about the last one shows that. */
+    return found < 0 ? start : found ? first.start : (end - 1) / SUBJECT_PAGE * SUBJECT_PAGE;
 }
 
 bool subject_written(const struct subject *subject, uint64_t address, size_t count, bool *written)

@@ -53,6 +53,9 @@ MUST_CHECK bool subject_read(const struct subject *subject, uint64_t address, vo
 /* 0 if it cannot be read. */
 uint64_t subject_word(const struct subject *subject, uint64_t address);
 
+/* A page of this part of one mapping before which the process has none. At worst it is `start`. */
+uint64_t subject_skip_absent(const struct subject *subject, uint64_t start, uint64_t end);
+
 /*
  * Sets one flag for each of `count` pages of one mapping: whether the process may have written to
  * it. The others hold zeros or a file's bytes, and reading them could cost memory or wait for a

@@ -348,7 +348,11 @@ static void hidden()
     fill(mapping(4096, MAP_PRIVATE), "anonymous");
     fill(mapping(4096, MAP_SHARED), "shared");
     mprotect(fill(mapping(4096, MAP_PRIVATE), "read_only"), 4096, PROT_READ);
-    mprotect(fill(mapping(4096, MAP_PRIVATE), "inaccessible"), 4096, PROT_NONE);
+    /* One page, far into a reservation. */
+    constexpr size_t RESERVED = size_t{64} << 30;
+    char *reserved = (char *)mapping(RESERVED, MAP_PRIVATE | MAP_NORESERVE);
+    fill(reserved + RESERVED / 2 + 4096, "inaccessible");
+    mprotect(reserved, RESERVED, PROT_NONE);
     /* It begins as a chunk of glibc's with a mapping of its own does. */
     auto *lookalike = (uint64_t *)mapping(8192, MAP_PRIVATE);
     lookalike[1] = 8192 | 2;
