@@ -2,8 +2,9 @@
  * Any order of marking finds the same blocks, but the first way to a block is the one that gets
  * named, and many ways are stale pointers in unwritten parts of live blocks. So:
  *
- * - Globals, TLS and stacks start together, and the search goes by breadth: short ways are seldom
- *   stale. The kernel and registers come next, then other mappings, and weak edges last.
+ * - Globals and TLS start together, and the search goes by breadth: short ways are seldom stale.
+ *   Stacks come next, since what a global reaches is only borrowed there, or left behind. Then come
+ *   the kernel and registers, then other mappings, and weak edges last.
  * - Links cost nothing, and are followed at once. Otherwise a stale pointer into the middle of a
  *   long list would be nearer to most of it than its head is.
  *
@@ -193,6 +194,7 @@ void held_mark(struct web *web)
     struct search search = {web, .widest = (effort->most_bytes - effort->bytes) / 4};
     take_roots(&search, ROOT_GLOBAL);
     take_roots(&search, ROOT_TLS);
+    spread(&search);
     take_roots(&search, ROOT_STACK);
     spread(&search);
     take_roots(&search, ROOT_KERNEL);
