@@ -4,8 +4,8 @@
  * read from the kernel.
  */
 #include "allocator.h"
-#include "ghc/runtime.h"
 #include "next.h"
+#include "runtimes.h"
 #include "session.h"
 #include "tracker.h"
 
@@ -17,7 +17,7 @@ static uintptr_t page_end(const void *start, size_t size)
 /* The stack starts at the wrapper, whose name says by which call the memory came. */
 static __attribute__((noinline)) void note(struct request *request, struct region region)
 {
-    if (!region.shared && ghc_takes_mapping(region.start, region.end))
+    if (!region.shared && runtimes_take_mapping(region.start, region.end))
         return;
     bool is_arena = allocator_contains(request->return_address);
     /* Mappings are few and may grow, so they are sampled as if they were far larger. */

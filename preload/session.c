@@ -12,12 +12,12 @@
 #include "detours.h"
 #include "environment.h"
 #include "exec.h"
-#include "ghc/runtime.h"
 #include "heaptrend/attach.h"
 #include "libc/bound.h"
 #include "next.h"
 #include "outflow.h"
 #include "rebind.h"
+#include "runtimes.h"
 #include "signals.h"
 #include "tracker.h"
 
@@ -230,7 +230,7 @@ void session_renew(void)
         tracker_start(segment, shared);
     if (shared && has_old)
         outflow_begin(segment, true);
-    ghc_introduce();
+    runtimes_introduce();
 }
 
 /* As after an attach, other threads are running, and every block that exists is old. */
@@ -242,7 +242,7 @@ static bool check_in_late(enum segment_pause paused, bool may_retry)
     if (shared) {
         outflow_begin(segment, true);
         detours_switch(true);
-        ghc_adopt();
+        runtimes_adopt();
     }
     return shared;
 }

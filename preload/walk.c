@@ -5,9 +5,9 @@
 #include "walk.h"
 
 #include "cfi.h"
-#include "ghc/stg.h"
 #include "libc/bound.h"
 #include "modules.h"
+#include "runtimes.h"
 
 /*
  * A rule says where the caller's frame begins (the CFA), and where its registers were saved. From
@@ -138,6 +138,5 @@ __attribute__((noinline, no_sanitize("address"))) void walk_stack(struct segment
     }
     stack->depth = depth;
     stack->hash = hash;
-    if (lacks_rule)
-        stg_continue(segment, at.fp, stack);
+    runtimes_continue_stack(segment, &(struct walk_end){at.pc, at.sp, at.fp, lacks_rule}, stack);
 }

@@ -13,8 +13,8 @@ struct walk_bounds {
 
 /*
  * Fills in the frames, depth and hash, from the frame whose return address is `first` outwards. A
- * frame that calls itself appears once. The walk ends at a frame without unwind tables, unless that
- * is Haskell's.
+ * frame that calls itself appears once. The walk ends at a frame without unwind tables, unless a
+ * runtime continues it.
  */
 void walk_stack(struct segment *segment, struct walk_bounds *bounds, const void *first,
                 struct call_stack *stack);

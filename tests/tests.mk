@@ -45,7 +45,7 @@ $(BUILD)/programs/libfirst.so $(BUILD)/programs/libsecond.so: $(BUILD)/programs/
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -DNAME=$*_plugin -DFRAME=$(if $(filter first,$*),4000,200) $< -o $@
 
 $(BUILD)/bench/unwinders: $(call objects,tests/bench/unwinders.c preload/walk.c preload/modules.c \
-		preload/cfi.c preload/ghc/stg.c)
+		preload/cfi.c)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) $^ -lunwind -o $@
 

@@ -14,6 +14,8 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "heaptrend/ghc_shared.h"
+
 enum {
     SEGMENT_VERSION = 1,
     SEGMENT_LANES = 1024,
@@ -27,8 +29,6 @@ enum {
     SEGMENT_DEPTH = 64,
     SEGMENT_COUNTDOWNS = 256,
     SEGMENT_BUILD_ID_BYTES = 32,
-    SEGMENT_GHC_SPANS = 512,
-    SEGMENT_GHC_BANDS = 4096,
     /* The stack, with no frames, of blocks inherited at a fork or allocated during a pause. */
     SEGMENT_UNWATCHED_STACK = 0,
 };
@@ -123,13 +123,18 @@ struct segment_mark {
 enum segment_blind {
     SEGMENT_BLIND_OWN_ALLOCATOR = 1 << 0, /* malloc is defined ahead of the tracker */
     SEGMENT_BLIND_SIDE_DOORS = 1 << 1,    /* the allocator's own interface could not be wrapped */
-    SEGMENT_BLIND_HASKELL = 1 << 2,       /* GHC's runtime has reserved its heap */
     SEGMENT_BLIND_UNKNOWN_ENTRY = 1 << 3, /* blocks come or go by a call that has no wrapper */
     SEGMENT_BLIND_REDIRECTED = 1 << 4,    /* calls to malloc are sent elsewhere, as by valgrind */
     SEGMENT_BLIND_NO_SEGMENT = 1 << 5,    /* the segment could not be created or mapped */
     SEGMENT_BLIND_KERNEL = 1 << 6,        /* the kernel refuses a call that the tracker needs */
     SEGMENT_BLIND_OLD_LIBC = 1 << 7,      /* glibc is older than 2.35 */
     SEGMENT_BLIND_FULL = 1 << 8,          /* a table was full, and what it could not hold is lost */
+};
+
+/* The language runtimes that have a row on each side of the segment. */
+enum segment_runtime {
+    SEGMENT_RUNTIME_GHC,
+    SEGMENT_RUNTIMES,
 };
 
 /* A process that starts paused follows the run, which may have been resumed before it began. */
@@ -148,48 +153,11 @@ static inline uint32_t segment_least_size(uint32_t size_class)
     return (4 + size_class % 4) << size_class / 4;
 }
 
-enum segment_ghc_state {
-    SEGMENT_GHC_ABSENT, /* or of a release or a build whose layout is not known */
-    SEGMENT_GHC_COUNTED,
-    SEGMENT_GHC_COLLECTOR, /* its collector leaves a heap that cannot be counted */
-};
-
-/* Where a module is mapped. */
-struct segment_span {
-    uint64_t start, end, bias;
-    uint32_t module;
-};
-
-/* The live closures of one sort and code. Bytes and closures are estimates. */
-struct segment_band {
-    uint64_t code, function; /* addresses, or 0; `function` is the one that they apply */
-    float bytes, closures;
-    uint32_t sort;    /* an enum ghc_sort */
-    uint32_t samples; /* the blocks that were sampled and had some; 0 if every block was read */
-};
-
-/* What the tracker knows of GHC's runtime. */
-struct segment_ghc {
-    _Atomic uint32_t state; /* release; the fields down to `spans` are set before it */
-    uint32_t release;       /* a row of ghc_releases */
-    uint32_t threaded;
-    uint64_t data_start, data_end; /* of the zero-filled variables of its module */
-    _Atomic uint32_t span_count;   /* release */
-    struct segment_span spans[SEGMENT_GHC_SPANS];
-
-    /* As of the last collection. Garbage in the generations that it left alone is occupied too. */
-    _Atomic uint64_t occupied_bytes, nursery_bytes;
-    _Atomic uint64_t census_ns; /* the serial of the count below, made after a major collection */
-    uint32_t band_count;
-    struct segment_band bands[SEGMENT_GHC_BANDS];
-
-    _Atomic uint64_t force_ms; /* written by the supervisor: how often to collect in full, or 0 */
-};
-
 struct segment {
     /* Written by the tracker. */
     uint32_t version;
     _Atomic uint32_t blind;
+    _Atomic uint32_t runtimes; /* a bit for each segment_runtime that it has met */
     _Atomic uint32_t lanes_used, stacks_used, samples_used, regions_used; /* high-water marks */
     _Atomic uint32_t marks_made;
     _Atomic uint32_t paused; /* a segment_pause; the supervisor writes it too */

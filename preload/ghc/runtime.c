@@ -7,8 +7,11 @@
 #include "census.h"
 #include "peek.h"
 #include "rest.h"
+#include "stg.h"
 
 #define LEAST_RESERVATION (64 * GHC_MEGABLOCK)
+
+struct ghc_runtime ghc_runtime;
 
 static struct {
     uintptr_t reserved_end;
@@ -45,7 +48,8 @@ bool ghc_share_module(uintptr_t address)
     return true;
 }
 
-void ghc_introduce(void)
+/* A forked child may never collect. */
+static void introduce(void)
 {
     struct segment *segment = self.reserved_end ? tracker_segment() : NULL;
     if (!segment)
@@ -60,7 +64,7 @@ void ghc_introduce(void)
         share_spans(segment);
         store_release(&segment->ghc.state, self.state);
     }
-    atomic_fetch_or(&segment->blind, SEGMENT_BLIND_HASKELL);
+    atomic_fetch_or(&segment->runtimes, 1U << SEGMENT_RUNTIME_GHC);
 }
 
 /* Every Haskell thread is stopped meanwhile. */
@@ -70,7 +74,7 @@ static void after_collection(const struct ghc_collection *collection)
     struct segment *segment = self.state == SEGMENT_GHC_COUNTED ? tracker_segment() : NULL;
     if (segment && !census_after_collection(segment, collection)) {
         self.state = SEGMENT_GHC_COLLECTOR;
-        ghc_introduce();
+        introduce();
     }
     const struct ghc_generation *oldest = census_oldest();
     if (self.own_hook)
@@ -100,13 +104,15 @@ static COLD void recognise(uintptr_t reserved_end)
         self.own_hook = *ghc_runtime.is.hook;
         self.state = SEGMENT_GHC_COUNTED;
     }
-    ghc_introduce();
+    introduce();
     /* After an attach, another thread may call it at once. */
     if (ghc_runtime.is.hook)
         __atomic_store_n(ghc_runtime.is.hook, after_collection, __ATOMIC_RELEASE);
 }
 
-bool ghc_takes_mapping(uintptr_t start, uintptr_t end)
+/* The runtime commits and releases in ways that say nothing of any call site, so all is one arena.
+ */
+static bool takes_mapping(uintptr_t start, uintptr_t end)
 {
     if (!self.reserved_end && start == GHC_HEAP_START && end - start >= LEAST_RESERVATION &&
         tracker_segment()) {
@@ -119,7 +125,7 @@ bool ghc_takes_mapping(uintptr_t start, uintptr_t end)
     return commits;
 }
 
-void ghc_adopt(void)
+static void adopt(void)
 {
     uint64_t generations[GHC_MAX_GENERATIONS];
     if (!ghc_find_generations(peek, &(struct peeker){0}, generations))
@@ -130,7 +136,12 @@ void ghc_adopt(void)
         end += GHC_MEGABLOCK;
     store_relaxed(&ghc_runtime.heap_end, end);
     if (self.reserved_end)
-        ghc_introduce();
+        introduce();
     else
         recognise(GHC_HEAP_START + GHC_HEAP_BYTES);
 }
+
+const struct runtime ghc_row = {.introduce = introduce,
+                                .adopt = adopt,
+                                .takes_mapping = takes_mapping,
+                                .continue_stack = stg_continue};

@@ -23,9 +23,6 @@ enum {
     CALL_TASK = 5,
 };
 
-/* It is defined here, so that a program can use the stack walk without the rest of the tracker. */
-struct ghc_runtime ghc_runtime;
-
 /* The plain runtime has one Task, and the threaded one's all have the same shape. */
 static _Atomic uintptr_t plain_task;
 static _Atomic uint32_t call_word;
@@ -147,9 +144,9 @@ static void follow_suspended(struct reader *reader, const uint64_t *suspended,
     }
 }
 
-void stg_continue(struct segment *segment, uintptr_t rbp, struct call_stack *stack)
+void stg_continue(struct segment *segment, const struct walk_end *end, struct call_stack *stack)
 {
-    if (!ghc_in_heap(rbp) || !stack->depth || !ghc_runtime.is.data_end)
+    if (!end->lacks_rule || !ghc_in_heap(end->fp) || !stack->depth || !ghc_runtime.is.data_end)
         return;
     struct reader reader = {.segment = segment};
     uint64_t call = find_threaded_call(&reader.peeker) ?: find_plain_call(&reader.peeker);
@@ -161,6 +158,6 @@ void stg_continue(struct segment *segment, uintptr_t rbp, struct call_stack *sta
         return;
     }
     for (uintptr_t loose = 0; loose < MAX_LOOSE_WORDS; loose++)
-        if (follow(&reader, rbp + 8 * loose, stack))
+        if (follow(&reader, end->fp + 8 * loose, stack))
             return;
 }

@@ -4,11 +4,11 @@
  */
 #pragma once
 
-#include "../stacks.h"
+#include "../runtimes.h"
 
 /*
- * `rbp` is that of a frame without unwind tables. Adds frames to the stack only if they are this
+ * Adds frames to the stack only if they are this
  * thread's, and form a chain that ends as a thread's stack does. It only reads, and only from pages
  * that it has checked.
  */
-void stg_continue(struct segment *segment, uintptr_t rbp, struct call_stack *stack);
+void stg_continue(struct segment *segment, const struct walk_end *end, struct call_stack *stack);

@@ -9,6 +9,7 @@
 #include "supervisor/inspect.h"
 #include "supervisor/launch.h"
 #include "supervisor/procfs.h"
+#include "supervisor/runtimes.h"
 #include "views/notices.h"
 
 int command_run(const struct settings *settings, struct error *error)
@@ -45,8 +46,7 @@ int command_run(const struct settings *settings, struct error *error)
     }
 
     enum blind blind = inspect_program(program);
-    /* Only the running program shows whether its Haskell heap can be counted. */
-    blind = blind == BLIND_HASKELL ? BLIND_NOT : blind;
+    blind = runtimes_may_lift(blind) ? BLIND_NOT : blind;
     AUTO_FREE char *variable = listener_variable(&listener, settings->paused);
     struct launch launch = {settings->operands, library, variable, mode == RELAY_DETACHED};
     if (program_rejects_tracker(program_type_of(program)))

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "supervisor/budget.h"
-#include "supervisor/ghc/heap.h"
 #include "supervisor/inspect.h"
 #include "supervisor/pidfd.h"
 #include "supervisor/procfs.h"
@@ -19,16 +18,7 @@ enum {
     LIMIT_PERIOD_MS = 60000,
     /* Enough for the loader to reach the tracker. */
     START_CPU_NS = 100000000,
-    /* GHC's runtime has shown itself by now, if it is going to. */
-    RUNTIME_PATIENCE_MS = 1000,
-    /* Tracing a Haskell heap gets this many times the share for asking the kernel. */
-    TRACE_SHARES = 4,
 };
-
-/* Of a process's own CPU time, for tracing its Haskell heap; and of a core, from which it is busy.
- */
-#define TRACE_CPU_SHARE 0.003
-#define BUSY_SHARE 0.1
 
 struct follower *follower_new(struct run_context *run, struct check_in check_in, bool is_root,
                               uint64_t now_ms)
@@ -54,8 +44,7 @@ struct follower *follower_new(struct run_context *run, struct check_in check_in,
 
 static void stop_collecting(struct follower *follower)
 {
-    ghc_heap_free(follower->haskell);
-    follower->haskell = NULL;
+    runtimes_stop(&follower->runtimes);
     modules_release(&follower->modules, follower->run->symbols);
     residency_free(follower->residency);
     collector_free(follower->collector);
@@ -147,10 +136,10 @@ static bool has_lost_much(const struct process *process)
     return process->samples_lost > process->samples_taken / 100;
 }
 
-/* Whether its Haskell heap can be counted is for follow_haskell to say. */
+/* Whether a runtime's heap can be seen is for follow_runtimes to say. */
 static enum blind blindness_of(const struct follower *follower)
 {
-    enum blind inspected = follower->inspected == BLIND_HASKELL ? BLIND_NOT : follower->inspected;
+    enum blind inspected = runtimes_may_lift(follower->inspected) ? BLIND_NOT : follower->inspected;
     if (!follower->segment)
         return follower->said == BLIND_BUSY ? inspected ?: BLIND_BUSY : follower->said ?: inspected ?: BLIND_UNKNOWN;
     /* It has checked in, so whatever else its file suggests, the tracker was loaded. */
@@ -220,28 +209,21 @@ static void measure_cpu(struct follower *follower, uint64_t epoch_ms)
     follower->samples = follower->process->samples_taken;
 }
 
-static void follow_haskell(struct follower *follower, struct gauge *gauge, bool alive,
-                           double spare_share)
+static void follow_runtimes(struct follower *follower, struct gauge *gauge, bool alive,
+                            double spare_share)
 {
     struct run_context *run = follower->run;
-    struct segment *segment = follower->segment;
-    if (!(segment->blind & SEGMENT_BLIND_HASKELL) &&
-        !(follower->inspected == BLIND_HASKELL &&
-          LAST(run->profile->ticks) >= follower->start_ms + RUNTIME_PATIENCE_MS))
-        return;
-    if (!follower->haskell && segment->ghc.state == SEGMENT_GHC_COUNTED)
-        follower->haskell = ghc_heap_new(run->profile, follower->process, follower->collector,
-                                         segment, run->force_gc_ms);
-    /* A program at rest has cores to spare and seldom collects. A busy one pays by its own time. */
-    double rest = fmax(1 - follower->cpu_share / BUSY_SHARE, 0);
-    double share = TRACE_SHARES * spare_share * rest + TRACE_CPU_SHARE * follower->cpu_share;
-    if (follower->haskell)
-        ghc_heap_tick(follower->haskell,
-                      (struct ghc_tick){alive, follower->cpu_share > 0, share,
-                                        residency_haskell_bytes(follower->residency)},
-                      gauge);
-    if (!follower->process->blind)
-        follower->process->blind = ghc_heap_blindness(segment, follower->haskell);
+    struct runtime_host host = {.profile = run->profile,
+                                .process = follower->process,
+                                .collector = follower->collector,
+                                .residency = follower->residency,
+                                .segment = follower->segment,
+                                .symbols = run->symbols,
+                                .force_gc_ms = run->force_gc_ms};
+    enum blind blind =
+        runtimes_tick(&follower->runtimes, &host, follower->inspected,
+                      (struct runtime_tick){alive, follower->cpu_share, spare_share}, gauge);
+    follower->process->blind = follower->process->blind ?: blind;
 }
 
 static void count_pages(struct follower *follower, const struct status *status, double spare_share)
@@ -253,9 +235,8 @@ static void count_pages(struct follower *follower, const struct status *status, 
         return;
     uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     __attribute__((cleanup(page_count_release))) struct page_count count;
-    enum page_result result =
-        pages_count(&count, &follower->pages, follower->thread, status,
-                    follower->segment && (follower->segment->blind & SEGMENT_BLIND_HASKELL));
+    enum page_result result = pages_count(&count, &follower->pages, follower->thread, status,
+                                          runtimes_heap(follower->segment));
     if (result == PAGES_COUNTED) {
         charge_count(&follower->charge, &count.mappings, status);
         if (follower->residency)
@@ -342,7 +323,7 @@ void follower_tick(struct follower *follower, double spare_share)
     modules_review(&follower->modules, follower->run->symbols, follower->thread, *now_ms);
     measure_cpu(follower, now_ms[0] - now_ms[-1]);
     if (follower->segment && follower->collector)
-        follow_haskell(follower, &gauge, status.has_memory, spare_share);
+        follow_runtimes(follower, &gauge, status.has_memory, spare_share);
     PUSH(process->gauges, gauge);
     if (damaged && !follower->end_ms) {
         /* What was seen so far still stands. From here on it counts as another process. */

@@ -9,6 +9,7 @@
 #include "supervisor/memory_limit.h"
 #include "supervisor/modules.h"
 #include "supervisor/pages.h"
+#include "supervisor/runtimes.h"
 
 /* What the followers of one run share. */
 struct run_context {
@@ -16,7 +17,7 @@ struct run_context {
     struct symbols *symbols;
     uint64_t origin_ns;
     const char *channel_name;
-    uint64_t force_gc_ms; /* 0 unless Haskell programs are made to collect */
+    uint64_t force_gc_ms; /* 0 unless runtimes are made to collect */
     unsigned own_filters; /* of seccomp, which the supervisor runs under too */
     struct intern programs;
     ARRAY(enum blind) program_blindness; /* by number in `programs` */
@@ -40,7 +41,7 @@ struct follower {
     struct page_history pages;
     struct charge charge;
     struct memory_limit limit;
-    struct ghc_heap *haskell;
+    struct runtimes runtimes;
     char *image;              /* the executable in which the segment was last seen to be mapped */
     unsigned seccomp_filters; /* at its check-in */
     uint64_t cpu_ns, samples; /* at the last tick */

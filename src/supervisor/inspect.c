@@ -6,6 +6,7 @@
 
 #include "heaptrend/program.h"
 #include "supervisor/lapses.h"
+#include "supervisor/runtimes.h"
 
 /* An allocator that is linked in under other names leaves malloc to libc, but hardly uses it. */
 static enum blind inspect_symbols(Elf *elf, Elf_Scn *table, const GElf_Shdr *header)
@@ -16,8 +17,8 @@ static enum blind inspect_symbols(Elf *elf, Elf_Scn *table, const GElf_Shdr *hea
     GElf_Sym symbol;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
         const char *name = elf_strptr(elf, header->sh_link, symbol.st_name);
-        if (name && equals(name, "stg_upd_frame_info"))
-            return BLIND_HASKELL;
+        if (name && runtimes_suggested_by(name))
+            return runtimes_suggested_by(name);
         if (!name || symbol.st_shndx == SHN_UNDEF)
             continue;
         if (matches_any(equals, name, names))

@@ -5,7 +5,6 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "heaptrend/ghc.h"
 #include "supervisor/lapses.h"
 
 #define PAGE ((uint64_t)getpagesize())
@@ -117,15 +116,19 @@ static void take_from_smaps(struct mappings *mappings, struct page_history *hist
     }
 }
 
-static bool is_vast(const struct mapping *mapping, bool has_haskell)
+static bool starts_in(const struct mapping *mapping, struct address_range range)
 {
-    return mapping->end - mapping->start > VAST_BYTES ||
-           (has_haskell && ghc_in_heap(mapping->start));
+    return mapping->start >= range.start && mapping->start < range.end;
+}
+
+static bool is_vast(const struct mapping *mapping, struct address_range heap)
+{
+    return mapping->end - mapping->start > VAST_BYTES || starts_in(mapping, heap);
 }
 
 /* Vast mappings share what is left of the total, by what lies at their starts. */
 static void take_from_pagemap(struct page_count *count, const struct status *status,
-                              bool has_haskell)
+                              struct address_range heap)
 {
     double own = 0, common = 0, vast = 0;
     FOR_EACH(mapping, count->mappings.all) {
@@ -133,11 +136,11 @@ static void take_from_pagemap(struct page_count *count, const struct status *sta
         if (!mapping->accessible ||
             !(is_anonymous || mapping->is_memory_file || (mapping->writable && !mapping->shared)))
             continue;
-        bool is_estimated = is_anonymous && is_vast(mapping, has_haskell);
+        bool is_estimated = is_anonymous && is_vast(mapping, heap);
         uint64_t size = mapping->end - mapping->start;
-        uint64_t most = !is_estimated                 ? VAST_BYTES
-                        : ghc_in_heap(mapping->start) ? 0
-                                                      : VAST_START_BYTES;
+        uint64_t most = !is_estimated              ? VAST_BYTES
+                        : starts_in(mapping, heap) ? 0
+                                                   : VAST_START_BYTES;
         struct tally tally =
             look_up(count->pagemap, mapping->start, mapping->start + (size < most ? size : most));
         mapping->used_bytes = memory_in(mapping, tally) + is_estimated;
@@ -149,7 +152,7 @@ static void take_from_pagemap(struct page_count *count, const struct status *sta
     /* What the total has no room for is the page of zeros, which costs nothing. */
     double left = fmax((double)status->anonymous_bytes - own, 0), real = fmin(left, common);
     FOR_EACH(mapping, count->mappings.all) {
-        if (mapping->used_bytes && !mapping->inode && is_vast(mapping, has_haskell))
+        if (mapping->used_bytes && !mapping->inode && is_vast(mapping, heap))
             mapping->used_bytes = (uint64_t)((left - real) * (double)mapping->used_bytes / vast);
         uint64_t zeros = mapping->common_bytes
                              ? (uint64_t)((double)mapping->common_bytes * (1 - real / common))
@@ -177,18 +180,18 @@ static void apply_history(struct mappings *mappings, struct page_history *histor
 }
 
 enum page_result pages_count(struct page_count *count, struct page_history *history, pid_t thread,
-                             const struct status *status, bool has_haskell)
+                             const struct status *status, struct address_range heap)
 {
     *count = (struct page_count){.pagemap = procfs_open(thread, "pagemap")};
     bool refused = count->pagemap < 0 && !procfs_is_lapse(errno);
     uint64_t resident = status->anonymous_bytes + status->file_bytes;
     uint64_t gain = resident > history->resident_bytes ? resident - history->resident_bytes : 0;
-    bool by_smaps = !has_haskell && history->largest_bytes + gain <= MAX_SMAPS_BYTES;
+    bool by_smaps = !heap.end && history->largest_bytes + gain <= MAX_SMAPS_BYTES;
     if (count->pagemap >= 0) {
         count->mappings = procfs_mappings(thread, by_smaps ? "smaps" : "maps");
         find_memory_files(&count->mappings, thread);
         if (!by_smaps)
-            take_from_pagemap(count, status, has_haskell);
+            take_from_pagemap(count, status, heap);
     }
     /* A process that is exiting loses its pages while they are being counted. */
     if (!procfs_status(thread).has_memory)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "supervisor/procfs.h"
+#include "supervisor/runtimes.h"
 
 struct lazy_range {
     uint64_t start, end;
@@ -34,11 +35,11 @@ enum page_result {
 };
 
 /*
- * `thread` is one that lives. With `has_haskell` GHC's heap, which may have millions of pages, gets
+ * `thread` is one that lives. A runtime's `heap`, which may have millions of pages, gets
  * what the other mappings leave of the total. Release the count whatever the result.
  */
 enum page_result pages_count(struct page_count *count, struct page_history *history, pid_t thread,
-                             const struct status *status, bool has_haskell);
+                             const struct status *status, struct address_range heap);
 void page_count_release(struct page_count *count);
 
 /* The used bytes of the part of a mapping that lies in a range. The kernel merges neighbours. */

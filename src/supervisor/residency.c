@@ -5,7 +5,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "heaptrend/ghc.h"
 #include "profile/holding.h"
 
 /* glibc's arenas for threads are reservations of this size and alignment. */
@@ -299,10 +298,10 @@ void residency_fill(struct residency *residency, struct gauge *gauge)
     gauge->meters[METER_ARENAS] = (struct reading){arenas, arenas, arenas};
 }
 
-double residency_haskell_bytes(const struct residency *residency)
+double residency_within(const struct residency *residency, uint64_t start, uint64_t end)
 {
     double bytes = 0;
     FOR_EACH(shadow, residency->shadows)
-        bytes += ghc_in_heap(shadow->start) ? shadow->resident : 0;
+        bytes += shadow->start >= start && shadow->start < end ? shadow->resident : 0;
     return bytes;
 }

@@ -10,5 +10,5 @@ struct segment *segment_map(int file, enum blind *blind);
 /* The segment may be NULL. */
 void segment_unmap(struct segment *segment);
 
-/* The gravest reason that a tracker gives with these segment_blind flags, Haskell's aside. */
+/* The gravest reason that a tracker gives with these segment_blind flags. */
 enum blind segment_blindness(uint32_t flags);

@@ -10,12 +10,22 @@
 #include <stdlib.h>
 
 #include "modules.h"
+#include "runtimes.h"
 #include "walk.h"
 
 enum { ROUNDS = 20000 };
 
 static struct segment segment;
 static int disagreements;
+
+/* This program has no runtime, and so needs no more of the tracker. */
+void runtimes_continue_stack(struct segment *unused, const struct walk_end *end,
+                             struct call_stack *stack)
+{
+    (void)unused;
+    (void)end;
+    (void)stack;
+}
 
 static __attribute__((noinline)) void compare(void)
 {

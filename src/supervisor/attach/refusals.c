@@ -8,6 +8,7 @@
 #include "heaptrend/attach.h"
 #include "supervisor/inspect.h"
 #include "supervisor/procfs.h"
+#include "supervisor/runtimes.h"
 #include "views/names.h"
 
 #define SCOPE_FILE "/proc/sys/kernel/yama/ptrace_scope"
@@ -51,7 +52,7 @@ static enum blind blindness_of(const struct target *target)
             return BLIND_OWN_ALLOCATOR;
     /* A loader that is run as a program looks static. Setuid only matters to LD_PRELOAD. */
     bool is_harmless = blind == BLIND_STATIC ? target_object(target, OBJECT_LOADER) != NULL
-                                             : blind == BLIND_SETUID || blind == BLIND_HASKELL;
+                                             : blind == BLIND_SETUID || runtimes_may_lift(blind);
     return is_harmless ? BLIND_NOT : blind;
 }
 

@@ -10,6 +10,7 @@
 #include "profile/census.h"
 #include "supervisor/ghc/trace.h"
 #include "supervisor/procfs.h"
+#include "supervisor/residency.h"
 #include "symbols/haskell.h"
 
 enum {
@@ -20,12 +21,19 @@ enum {
     /* The supervisor has signals to pass on, too. */
     SLICE_NS = 40000000,
     TRACED_BYTES_PER_MS = 1000000, /* roughly */
+    /* Tracing gets this many times the share for asking the kernel. */
+    SPARE_SHARES = 4,
 };
+
+/* Of a process's own CPU time, for tracing; and of a core, from which it is busy. */
+#define TRACE_CPU_SHARE 0.003
+#define BUSY_SHARE 0.1
 
 struct ghc_heap {
     struct profile *profile;
     struct process *process;
     struct collector *collector;
+    struct residency *residency;
     struct segment_ghc *shared;
     struct image image;
     struct census *closures, *spare;
@@ -38,18 +46,21 @@ struct ghc_heap {
     bool nonmoving;
 };
 
-struct ghc_heap *ghc_heap_new(struct profile *profile, struct process *process,
-                              struct collector *collector, struct segment *segment,
-                              uint64_t force_ms)
+static void *start(const struct runtime_host *host)
 {
+    struct profile *profile = host->profile;
+    struct process *process = host->process;
+    struct segment *segment = host->segment;
     struct image image;
-    if (!image_init(&image, process->pid, &segment->ghc))
+    if (atomic_load(&segment->ghc.state) == SEGMENT_GHC_ABSENT ||
+        !image_init(&image, process->pid, &segment->ghc))
         return NULL;
-    atomic_store(&segment->ghc.force_ms, force_ms);
+    atomic_store(&segment->ghc.force_ms, host->force_gc_ms);
     struct ghc_heap *heap = xcalloc(1, sizeof *heap);
     *heap = (struct ghc_heap){.profile = profile,
                               .process = process,
-                              .collector = collector,
+                              .collector = host->collector,
+                              .residency = host->residency,
                               .shared = &segment->ghc,
                               .image = image,
                               .closures = census_new(profile, process, KIND_GHC_HEAP),
@@ -59,10 +70,9 @@ struct ghc_heap *ghc_heap_new(struct profile *profile, struct process *process,
     return heap;
 }
 
-void ghc_heap_free(struct ghc_heap *heap)
+static void stop(void *state)
 {
-    if (!heap)
-        return;
+    struct ghc_heap *heap = state;
     trace_free(heap->trace);
     image_release(&heap->image);
     census_free(heap->closures);
@@ -70,23 +80,16 @@ void ghc_heap_free(struct ghc_heap *heap)
     free(heap);
 }
 
-static bool is_unnamed(const struct profile *profile, uint32_t frame)
-{
-    return frame >= profile->named_frames && !profile->frames.items[frame].symbol_count;
-}
-
 static void name_frame(struct profile *profile, uint32_t frame, const char *name)
 {
-    profile->frames.items[frame].first_symbol = profile->symbols.count;
-    profile->frames.items[frame].symbol_count = 1;
-    PUSH(profile->symbols, (struct symbol){.function = profile_text(profile, name)});
+    runtime_name_frame(profile, frame, (struct symbol){.function = profile_text(profile, name)});
 }
 
 static uint32_t frame_of_label(struct profile *profile, enum haskell_label label)
 {
     uint32_t frame =
         profile_frame(profile, profile_module(profile, HASKELL_MODULE, NULL, 0), label);
-    if (is_unnamed(profile, frame))
+    if (runtime_frame_is_unnamed(profile, frame))
         name_frame(profile, frame, haskell_label_text(label));
     return frame;
 }
@@ -104,7 +107,8 @@ static uint32_t frame_of_code(struct ghc_heap *heap, uint64_t code)
 static uint32_t frame_of_constructor(struct ghc_heap *heap, uint64_t code)
 {
     uint32_t frame = frame_of_code(heap, code);
-    bool wanted = heap->profile->frames.items[frame].module && is_unnamed(heap->profile, frame);
+    bool wanted =
+        heap->profile->frames.items[frame].module && runtime_frame_is_unnamed(heap->profile, frame);
     AUTO_FREE char *name = wanted ? image_constructor_name(&heap->image, code) : NULL;
     if (name)
         name_frame(heap->profile, frame, name + (starts_with(name, "main:") ? strlen("main:") : 0));
@@ -208,34 +212,48 @@ static bool take_trace(struct ghc_heap *heap, double share, band_list *bands)
     return result == TRACE_DONE;
 }
 
-void ghc_heap_tick(struct ghc_heap *heap, struct ghc_tick tick, struct gauge *gauge)
+static void account(struct ghc_heap *heap, struct runtime_tick tick, struct gauge *gauge)
 {
+    double resident_bytes =
+        residency_within(heap->residency, ghc_runtime.heap.start, ghc_runtime.heap.end);
+    /* A program at rest has cores to spare and seldom collects. A busy one pays by its own time. */
+    double rest = fmax(1 - tick.cpu_share / BUSY_SHARE, 0);
+    double share = SPARE_SHARES * tick.spare_share * rest + TRACE_CPU_SHARE * tick.cpu_share;
     const uint64_t *now_ms = &LAST(heap->profile->ticks);
     /* Until the first collection, all that has been touched is nursery. */
     double occupied = (double)heap->shared->occupied_bytes;
-    double used =
-        occupied > 0 ? occupied + (double)heap->shared->nursery_bytes : tick.resident_bytes;
+    double used = occupied > 0 ? occupied + (double)heap->shared->nursery_bytes : resident_bytes;
     /* The collection at its exit finds next to nothing. */
     used = heap->used_bytes = tick.alive ? fmin(used, (double)GHC_HEAP_BYTES) : heap->used_bytes;
     struct reading *meter = &gauge->meters[METER_HEAP];
     *meter = (struct reading){meter->low + used, meter->high + used, meter->last + used};
 
-    heap->changed |= tick.has_run;
+    heap->changed |= tick.cpu_share > 0;
     heap->credit_ms =
-        fmin(heap->credit_ms + tick.share * (double)(now_ms[0] - now_ms[-1]), SLICE_NS / 1e6);
+        fmin(heap->credit_ms + share * (double)(now_ms[0] - now_ms[-1]), SLICE_NS / 1e6);
     if (!tick.alive || gauge->paused_ms > 0 || heap->nonmoving ||
         atomic_load(&heap->shared->state) != SEGMENT_GHC_COUNTED)
         return;
     AUTO_FREE band_list bands = {0};
     /* The first count may be empty, so that a heap which is never counted is known to be there. */
-    if (take_census(heap, &bands) || take_trace(heap, tick.share, &bands) || !heap->counts)
-        enter(heap, &bands, fmax(tick.resident_bytes - used, 1));
+    if (take_census(heap, &bands) || take_trace(heap, share, &bands) || !heap->counts)
+        enter(heap, &bands, fmax(resident_bytes - used, 1));
 }
 
-enum blind ghc_heap_blindness(const struct segment *segment, const struct ghc_heap *heap)
+static enum blind tick(void *state, struct runtime_tick tick, struct gauge *gauge)
 {
-    uint32_t state = atomic_load(&segment->ghc.state);
-    if (state == SEGMENT_GHC_COLLECTOR || (heap && heap->nonmoving))
-        return BLIND_HASKELL_COLLECTOR;
-    return state == SEGMENT_GHC_COUNTED && heap ? BLIND_NOT : BLIND_HASKELL;
+    struct ghc_heap *heap = state;
+    account(heap, tick, gauge);
+    return heap->nonmoving || atomic_load(&heap->shared->state) != SEGMENT_GHC_COUNTED
+               ? BLIND_HASKELL_COLLECTOR
+               : BLIND_NOT;
 }
+
+const struct runtime ghc_runtime = {
+    .symbol = "stg_upd_frame_info",
+    .unseen = BLIND_HASKELL,
+    .heap = {GHC_HEAP_START, GHC_HEAP_START + GHC_HEAP_BYTES},
+    .start = start,
+    .tick = tick,
+    .stop = stop,
+};

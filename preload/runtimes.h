@@ -1,0 +1,33 @@
+/*
+ * The language runtimes that the tracker knows. Each is a folder and a row, and the rest of the
+ * tracker calls them only through here. supervisor/runtimes.h is the other side.
+ */
+#pragma once
+
+#include "stacks.h"
+
+/* The frame at which a native walk ended. */
+struct walk_end {
+    uintptr_t pc, sp, fp;
+    bool lacks_rule; /* its code lies in a module, but has no unwind tables */
+};
+
+/* Any of these may be NULL. A runtime that is met sets its bit in the segment's `runtimes`. */
+struct runtime {
+    /* Describes the runtime, if there is one, in a new segment: at the start, or after a fork. */
+    void (*introduce)(void);
+    /* After a late check-in: takes up a runtime that was started before the tracker was. */
+    void (*adopt)(void);
+    /* For each private, anonymous mapping. True if that is its heap, and no call site's. */
+    bool (*takes_mapping)(uintptr_t start, uintptr_t end);
+    /* After each native walk, and under its rules. It may add frames, and keeps up the hash. */
+    void (*continue_stack)(struct segment *segment, const struct walk_end *end,
+                           struct call_stack *stack);
+};
+
+/* Each of these asks every row. */
+void runtimes_introduce(void);
+void runtimes_adopt(void);
+bool runtimes_take_mapping(uintptr_t start, uintptr_t end);
+void runtimes_continue_stack(struct segment *segment, const struct walk_end *end,
+                             struct call_stack *stack);

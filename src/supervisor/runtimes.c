@@ -1,0 +1,79 @@
+#include "supervisor/runtimes.h"
+
+#include "supervisor/ghc/heap.h"
+
+/* A runtime has shown itself by now, if it is going to. */
+enum { PATIENCE_MS = 1000 };
+
+static const struct runtime *const rows[SEGMENT_RUNTIMES] = {
+    [SEGMENT_RUNTIME_GHC] = &ghc_runtime,
+};
+
+static bool is_met(const struct segment *segment, size_t row)
+{
+    return segment && (atomic_load(&segment->runtimes) >> row & 1);
+}
+
+enum blind runtimes_tick(struct runtimes *runtimes, const struct runtime_host *host,
+                         enum blind inspected, struct runtime_tick tick, struct gauge *gauge)
+{
+    bool has_waited = LAST(host->profile->ticks) >= host->process->start_ms + PATIENCE_MS;
+    enum blind blind = BLIND_NOT;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        void **state = &runtimes->states[i];
+        bool met = is_met(host->segment, i);
+        if (met && !*state)
+            *state = rows[i]->start(host);
+        enum blind own = BLIND_NOT;
+        if (*state)
+            own = rows[i]->tick(*state, tick, gauge);
+        else if (met || (has_waited && inspected == rows[i]->unseen))
+            own = rows[i]->unseen;
+        blind = blind ?: own;
+    }
+    return blind;
+}
+
+void runtimes_stop(struct runtimes *runtimes)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (runtimes->states[i])
+            rows[i]->stop(runtimes->states[i]);
+    *runtimes = (struct runtimes){0};
+}
+
+enum blind runtimes_suggested_by(const char *symbol)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i]->symbol && equals(rows[i]->symbol, symbol))
+            return rows[i]->unseen;
+    return BLIND_NOT;
+}
+
+bool runtimes_may_lift(enum blind inspected)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i]->symbol && rows[i]->unseen == inspected)
+            return true;
+    return false;
+}
+
+struct address_range runtimes_heap(const struct segment *segment)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i]->heap.end && is_met(segment, i))
+            return rows[i]->heap;
+    return (struct address_range){0};
+}
+
+bool runtime_frame_is_unnamed(const struct profile *profile, uint32_t frame)
+{
+    return frame >= profile->named_frames && !profile->frames.items[frame].symbol_count;
+}
+
+void runtime_name_frame(struct profile *profile, uint32_t frame, struct symbol symbol)
+{
+    profile->frames.items[frame].first_symbol = profile->symbols.count;
+    profile->frames.items[frame].symbol_count = 1;
+    PUSH(profile->symbols, symbol);
+}
