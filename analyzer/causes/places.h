@@ -6,20 +6,13 @@
 
 #include "profile/profile.h"
 
-enum role {
-    ROLE_PLUMBING = 1 << 0,    /* an allocator, its wrapper by name, a runtime or a container */
-    ROLE_SYSTEM = 1 << 1,      /* installed with the system, and so probably not the user's */
-    ROLE_ENTRY = 1 << 2,       /* main, or what starts a thread */
-    ROLE_INTERPRETER = 1 << 3, /* the loop that runs a script */
-    ROLE_START = 1 << 4,       /* _start, which says nothing */
-};
-
 struct place {
     const struct module *module;
     uint64_t offset;
     struct symbol symbol;
     uint32_t function; /* equal for the places of one function */
     uint32_t roles;
+    uint8_t language;
     bool several_calls; /* its line has more than one */
 };
 

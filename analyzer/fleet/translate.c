@@ -33,6 +33,8 @@ static uint32_t translate_named(struct translation *translation, uint32_t number
         translate_frame(translation, &from->modules.items[frame->module], frame->offset);
     struct frame *copy = &to->frames.items[new_number];
     copy->function_offset = copy->function_offset ?: frame->function_offset;
+    copy->language = copy->language ?: frame->language;
+    copy->roles |= frame->roles;
     if (symbols_detail(from, frame) <= symbols_detail(to, copy))
         return new_number;
     copy->first_symbol = to->symbols.count;

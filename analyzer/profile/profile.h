@@ -64,6 +64,26 @@ enum blind {
     BLIND_COUNT,
 };
 
+/* The language of a frame that a runtime has named. C, C++ and Rust count as native. */
+enum language {
+    LANGUAGE_NATIVE,
+    LANGUAGE_PYTHON,
+    LANGUAGE_HASKELL,
+    LANGUAGE_GO,
+    LANGUAGE_JAVA,
+    LANGUAGE_JAVASCRIPT,
+    LANGUAGE_COUNT,
+};
+
+/* What sort of code a frame is. The innermost that is neither of the first two heads a finding. */
+enum role {
+    ROLE_PLUMBING = 1 << 0,    /* an allocator, its wrapper by name, a runtime or a container */
+    ROLE_SYSTEM = 1 << 1,      /* installed with the system or as a package: not the user's */
+    ROLE_ENTRY = 1 << 2,       /* main, or what starts a thread */
+    ROLE_INTERPRETER = 1 << 3, /* the loop that runs a script, whose own frames are not seen */
+    ROLE_START = 1 << 4,       /* _start, which says nothing */
+};
+
 enum meter {
     METER_RESIDENT, /* anonymous resident memory, from the kernel */
     METER_HEAP,     /* estimated live bytes from malloc */
@@ -96,8 +116,11 @@ struct symbol {
 struct frame {
     uint32_t module;
     uint32_t first_symbol, symbol_count; /* innermost first; all but the last were inlined */
-    uint64_t offset;                     /* of the return address */
-    uint64_t function_offset;            /* 0 if unknown */
+    uint8_t language;
+    uint8_t
+        roles; /* those that a runtime gave it; symbols/roles.h adds those that its names show */
+    uint64_t offset;          /* of the return address */
+    uint64_t function_offset; /* 0 if unknown */
 };
 
 /* A sum over samples, each of which stands for w bytes. */

@@ -135,6 +135,11 @@ static void read_names(struct cursor *cursor, struct profile *profile)
         symbol.line = (uint32_t)get(cursor);
         PUSH(profile->symbols, symbol);
     }
+    if (has_more(cursor)) {
+        uint64_t language = get(cursor);
+        frame->language = language < LANGUAGE_COUNT ? (uint8_t)language : LANGUAGE_NATIVE;
+        frame->roles = (uint8_t)get(cursor);
+    }
 }
 
 static void read_process(struct cursor *cursor, struct profile *profile)

@@ -103,6 +103,8 @@ static void define_frames(struct encoder *encoder, uint32_t count)
             put_text(encoder, symbol->file);
             put(encoder, symbol->line);
         }
+        put(encoder, frame->language);
+        put(encoder, frame->roles);
         end_record(encoder, RECORD_NAMES);
     }
 }

@@ -40,10 +40,11 @@ static json_t *seconds(double ms)
 
 static json_t *place_object(const struct place *place)
 {
-    return json_pack("{so so sI so so}", "function", text(place->symbol.function), "module",
+    return json_pack("{so so sI so so so}", "function", text(place->symbol.function), "module",
                      text(place->module->path), "offset", (json_int_t)(place->offset & INT64_MAX),
                      "file", text(place->symbol.file), "line",
-                     place->symbol.line ? json_integer(place->symbol.line) : json_null());
+                     place->symbol.line ? json_integer(place->symbol.line) : json_null(),
+                     "language", text(name_language(place->language)));
 }
 
 static json_t *frame(struct writer *writer, uint32_t number)

@@ -160,6 +160,13 @@ const char *name_kind(enum kind kind)
     return names[kind];
 }
 
+const char *name_language(enum language language)
+{
+    static const char *const names[LANGUAGE_COUNT] = {NULL, "python", "haskell",
+                                                      "go", "java",   "javascript"};
+    return names[language];
+}
+
 const char *name_verdict(enum verdict verdict)
 {
     static const char *const names[VERDICT_COUNT] = {"leak",          "growing", "too-early",

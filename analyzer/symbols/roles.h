@@ -1,0 +1,14 @@
+/* Tells from the names of a module, a file and a function what sort of code they are. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* Many frames share a module, a file or a function, so each text is judged once. Start at zero. */
+struct role_cache {
+    struct intern texts;
+    ARRAY(uint8_t) roles;
+};
+
+/* A set of enum role. The texts must be a profile's, which are told apart by their addresses. */
+uint8_t roles_by_names(struct role_cache *cache, const struct module *module, struct symbol symbol);
+void role_cache_release(struct role_cache *cache);
