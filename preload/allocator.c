@@ -69,11 +69,33 @@ static bool is_redirected(void)
     return !probe_arrived;
 }
 
+/*
+ * A library loaded with RTLD_DEEPBIND, and dlsym on glibc's handle, find glibc's own symbols ahead
+ * of the tracker's. So those are pointed at the wrappers, unless another library stands in between:
+ * it would ask glibc for the real function, and be led back to itself.
+ */
+static void claim_libcs_symbols(void)
+{
+    static struct rebinding changes[ENTRY_FIRST_DOOR];
+    size_t count = 0;
+    for (enum entry entry = 0; entry < ENTRY_FIRST_DOOR; entry++) {
+        if (!allocator_owns[entry])
+            return;
+        /* Each symbol costs the process a page, and these serve only those who replace malloc. */
+        if (names[entry][0] != '_')
+            changes[count++] = (struct rebinding){names[entry], (uintptr_t)allocator_entries[entry],
+                                                  (uintptr_t)interpose_wrappers[entry]};
+    }
+    rebind(symbols_libc(), changes, count);
+}
+
 uint32_t allocator_take_over(void)
 {
     const struct link_map *allocator = allocator_survey();
     if (!allocator)
         return SEGMENT_BLIND_OWN_ALLOCATOR;
+    if (allocator == symbols_libc())
+        claim_libcs_symbols();
     static struct rebinding changes[ENTRY_COUNT];
     size_t count = 0;
     for (enum entry entry = 0; entry < ENTRY_COUNT; entry++) {
