@@ -104,7 +104,8 @@ static struct balance balance_of(const struct survey *survey, double *highs)
     /* Its sites' figures are those that its teardown found, and must add up to this one. */
     double kept = 0;
     for (uint32_t i = 0; i < survey->stack_count; i++)
-        kept += survey->stacks[i].kind == KIND_MALLOC ? survey->stacks[i].outline->kept.bytes : 0;
+        kept +=
+            kind_is_allocated(survey->stacks[i].kind) ? survey->stacks[i].outline->kept.bytes : 0;
     if (process->end_ms && !timeline->imported && !timeline->spare && !survey->threads && kept > 0)
         balance.heap = fmin(kept, balance.peak);
     return balance;

@@ -74,11 +74,11 @@ static bool has_risen_much(const struct measured *measured, const struct survey 
                 (evidence->shape == SHAPE_PLATEAU &&
                  fmin(last[0], last[-1]) > 1.5 * evidence->floors[SERIES_POINTS / 2]));
     if (measured->place == NO_PLACE ||
-        (measured->kind != KIND_MALLOC && measured->kind != KIND_MMAP))
+        (!kind_is_allocated(measured->kind) && measured->kind != KIND_MMAP))
         return false;
     /* Beside a collected heap, C memory rises in the ordinary way between major collections. */
     if (survey->timeline.spare)
-        return rising && measured->kind == KIND_MALLOC && rise > heap.peak / 2;
+        return rising && kind_is_allocated(measured->kind) && rise > heap.peak / 2;
     /* A leak that began late has hardly moved the drift. */
     rise = fmax(rise, late_rise);
     /* A runtime's arenas are mostly from its start-up, so their second half tells more. */
@@ -116,7 +116,7 @@ static int reason_for(const struct measured *measured, const struct survey *surv
         return TOTAL_IS_FLAT;
     if (measured->offset == OFFSET_OLDER_BLOCKS && !is_loss)
         return REPLACES_OLDER;
-    if (measured->kind == KIND_MALLOC && !survey->timeline.imported && ledger->most > 0 &&
+    if (kind_is_allocated(measured->kind) && !survey->timeline.imported && ledger->most > 0 &&
         evidence->touched > UNSEEN_RATIO * ledger->most &&
         ledger->rates.total * minutes < evidence->touched * LULL_PACE &&
         evidence->shape != SHAPE_TRANSIENT)
@@ -128,7 +128,8 @@ static int reason_for(const struct measured *measured, const struct survey *surv
         return by_rule[evidence->growth.rule];
     if (measured->claim)
         return by_claim[measured->claim];
-    if (measured->kind == KIND_MALLOC && measured->place != NO_PLACE && !survey->timeline.spare &&
+    if (kind_is_allocated(measured->kind) && measured->place != NO_PLACE &&
+        !survey->timeline.spare &&
         evidence->kept_rate * minutes > fmax(evidence->live * DOUBT_KEPT_SHARE, least))
         return KEEPS_SURVIVORS;
     if (evidence->ceiling * minutes > LEAST_LIMIT * survey->least_bytes &&

@@ -9,7 +9,7 @@ static double *large_blocks(const struct timeline *timeline, const struct proces
 {
     double *bytes = xcalloc(timeline->last + 1, sizeof *bytes);
     FOR_EACH_TRACK(track, process) {
-        if (track->kind != KIND_MALLOC)
+        if (!kind_is_allocated(track->kind))
             continue;
         FOR_EACH_COHORT(cohort, track, (const bool *)NULL) {
             if (cohort->mass.bytes < cohort->mass.blocks * LARGE_BLOCK_BYTES)

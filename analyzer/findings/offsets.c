@@ -128,7 +128,7 @@ static enum offset offset_of(const struct survey *survey, const struct memory_le
         return OFFSET_NONE;
     if (kind == KIND_MMAP || kind == KIND_THREAD_STACK)
         return ledger->rates.parts[PART_UNEXPLAINED] < -least ? OFFSET_OLDER_BLOCKS : OFFSET_NONE;
-    return kind == KIND_MALLOC && process->attached ? OFFSET_FLAT_TOTAL : OFFSET_NONE;
+    return kind_is_allocated(kind) && process->attached ? OFFSET_FLAT_TOTAL : OFFSET_NONE;
 }
 
 enum offset *offsets_of(const struct places *places, const struct survey *survey,

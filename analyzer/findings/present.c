@@ -33,8 +33,8 @@ struct peak_share peak_share_of(const struct survey *survey, uint32_t epoch)
     struct bytes_at sum = {0};
     FOR_EACH_TRACK(track, survey->process) {
         struct bytes_at own = track_bytes_at(&survey->timeline, track, NULL, epoch);
-        sum.live += track->kind == KIND_MALLOC ? own.live : 0;
-        sum.high += track->kind == KIND_MALLOC ? own.high : 0;
+        sum.live += kind_is_allocated(track->kind) ? own.live : 0;
+        sum.high += kind_is_allocated(track->kind) ? own.high : 0;
     }
     double peak = 0;
     FOR_EACH(gauge, survey->process->gauges)
@@ -98,7 +98,7 @@ static void add_sizes(struct site *site, struct tally_sums *sums, const struct b
         site->process_count++;
     }
     /* Its stacks' highs within an epoch need not have come together. */
-    if (site->kind == KIND_MALLOC && balance->peak > 0)
+    if (kind_is_allocated(site->kind) && balance->peak > 0)
         peak = fmin(peak, fmax(balance->peak - sums->own_peak, 0));
     sums->own_held += held;
     sums->own_peak += peak;

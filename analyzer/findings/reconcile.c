@@ -15,7 +15,7 @@ static const struct alloc_stack *find_pin(const struct survey *survey, double fr
     double blocks = 0;
     for (const struct alloc_stack *stack = survey->stacks;
          stack < survey->stacks + survey->stack_count; stack++) {
-        if (stack->kind != KIND_MALLOC || stack->site == NO_PLACE)
+        if (!kind_is_allocated(stack->kind) || stack->site == NO_PLACE)
             continue;
         blocks += stack->outline->recent.blocks;
         best = !best || stack->outline->recent.blocks > best->outline->recent.blocks ? stack : best;

@@ -65,7 +65,7 @@ static void count_losses(struct turnover *turnover, const struct process *proces
         add_loss(window, outflow->epoch, outflow->bytes, quarters[size_of(outflow->size)]);
     FOR_EACH_TRACK(track, process)
         FOR_EACH(cohort, track->dead)
-            if (track->depth && track->kind == KIND_MALLOC && cohort->mass.blocks > 0 &&
+            if (track->depth && kind_is_allocated(track->kind) && cohort->mass.blocks > 0 &&
                 cohort->birth <= window->origin + window->first)
                 add_loss(window, cohort->death, cohort->mass.bytes,
                          quarters[size_of(cohort->mass.bytes / cohort->mass.blocks)]);
@@ -150,7 +150,7 @@ static void count_other_gains(struct turnover *turnover, const struct process *p
             PUSH(grouped, (*stack)->track);
     SORT(grouped, compare_tracks);
     FOR_EACH_TRACK(track, process) {
-        if (!track->depth || track->kind != KIND_MALLOC ||
+        if (!track->depth || !kind_is_allocated(track->kind) ||
             (grouped.count &&
              bsearch(&track, grouped.items, grouped.count, ITEM_SIZE(grouped), compare_tracks)))
             continue;
@@ -169,7 +169,7 @@ static entry_list count_group_gains(struct turnover *turnover, const candidate_l
 {
     entry_list entries = {0};
     FOR_EACH(group, *groups) {
-        if (group->stacks.items[0]->kind != KIND_MALLOC)
+        if (!kind_is_allocated(group->stacks.items[0]->kind))
             continue;
         double expected = group->growth.rate * timeline_width(&turnover->window) *
                           OUTLINE_RECENT_SHARE / MINUTE_MS;
@@ -230,7 +230,7 @@ void turnover_find(const struct survey *survey, const candidate_list *groups, bo
     count_other_gains(&turnover, survey->process, groups);
     AUTO_FREE entry_list entries = count_group_gains(&turnover, groups);
     FOR_EACH(group, *groups)
-        replaces[group - groups->items] = group->stacks.items[0]->kind == KIND_MALLOC;
+        replaces[group - groups->items] = kind_is_allocated(group->stacks.items[0]->kind);
     for (;;) {
         struct candidate *best = NULL;
         double least = INFINITY;

@@ -29,12 +29,19 @@ enum kind {
     KIND_THREAD_STACK,
     KIND_POOL,
     KIND_GHC_HEAP,
+    KIND_PYTHON,
     KIND_COUNT,
     /* No code allocates these, so only a finding has them, and never a track. */
     KIND_ALLOCATOR_FREE = KIND_COUNT,
     KIND_COPY_ON_WRITE,
     KIND_UNEXPLAINED,
 };
+
+/* Whether its blocks come from an allocator: they fill arenas, have an outflow, and are scanned. */
+static inline bool kind_is_allocated(enum kind kind)
+{
+    return kind == KIND_MALLOC || kind == KIND_PYTHON;
+}
 
 /* Why a process's heap is out of sight. */
 enum blind {
@@ -61,6 +68,7 @@ enum blind {
     BLIND_NO_ROOM,
     BLIND_HIDDEN,
     BLIND_NO_RSS,
+    BLIND_PYTHON,
     BLIND_COUNT,
 };
 

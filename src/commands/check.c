@@ -29,7 +29,7 @@ static bool has_unscanned_finding(const struct analysis *analysis)
 {
     FOR_EACH(site, analysis->findings) {
         AUTO_KEPT struct kept kept = site_kept(analysis, site);
-        if (site->kind == KIND_MALLOC &&
+        if (kind_is_allocated(site->kind) &&
             (!kept.certain || (kept.lost > LOST_SHARE && site_lost_rate(site) <= 0)))
             return true;
     }

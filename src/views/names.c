@@ -154,9 +154,9 @@ struct phrase name_signal(int number)
 
 const char *name_kind(enum kind kind)
 {
-    static const char *const names[] = {"malloc",        "mmap",       "thread-stack",
-                                        "pool",          "ghc-heap",   "allocator-free",
-                                        "copy-on-write", "unexplained"};
+    static const char *const names[] = {"malloc",         "mmap",          "thread-stack",
+                                        "pool",           "ghc-heap",      "python",
+                                        "allocator-free", "copy-on-write", "unexplained"};
     return names[kind];
 }
 
@@ -222,6 +222,9 @@ const struct blindness *name_blindness(enum blind blind)
             {"haskell-collector", "uses a collector of GHC's whose heap cannot be counted",
              "run it without +RTS -xn, --nonmoving-gc or -w",
              "its C and FFI allocations are tracked, but not its Haskell heap"},
+        [BLIND_PYTHON] = {"python", "has a Python interpreter that heaptrend could not take up",
+                          "use CPython 3.9 to 3.15, in a build that is not free-threaded",
+                          "its C allocations are tracked, but not its Python objects"},
         [BLIND_DAMAGED] = {"damaged", "has overwritten the tracker's memory",
                            "look for a wild write, with AddressSanitizer or Valgrind"},
         [BLIND_UNKNOWN_ENTRY] = {"unknown-entry",
