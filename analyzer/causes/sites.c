@@ -8,6 +8,7 @@
 
 #include "base/buckets.h"
 #include "base/progress.h"
+#include "profile/kept.h"
 
 enum {
     MAX_ROUNDS = 6,
@@ -41,6 +42,17 @@ static uint32_t first_position(const struct places *places, const struct path *p
         if (place_at(places, path, i)->roles & ROLE_INTERPRETER)
             return inner;
     return user;
+}
+
+/* A library's pool, which would otherwise be plumbing; or else the code that asked for the chunk.
+ */
+static uint32_t pool_position(const struct places *places, const struct path *path)
+{
+    uint32_t inner = first_position(places, path, path->length);
+    for (uint32_t at = inner; at--;)
+        if (place_at(places, path, at)->roles & ROLE_POOL)
+            return at;
+    return inner;
 }
 
 /* The traffic of all the stacks that have one caller. */
@@ -219,11 +231,13 @@ static bool move_on(struct ascent *ascent, uint32_t count)
 static void start_at(struct ascent *ascent, uint32_t number, uint32_t position)
 {
     struct alloc_stack *stack = &ascent->stacks[number];
+    bool refills_pool = kept_refills_pool(stack->track);
+    position = refills_pool ? pool_position(ascent->places, stack->path) : position;
     stack->position = (uint8_t)position;
     stack->site = stack->path->length ? stack->path->places[position] : NO_PLACE;
     ascent->sites[number] = NO_PLACE;
-    /* Whoever fills a runtime's arena maps its next, so those callers say nothing. */
-    if (stack->path->length && !stack_is_arena(ascent->places, stack))
+    /* Whoever fills a pool or a runtime's arena gets its next, so those callers say nothing. */
+    if (stack->path->length && !refills_pool && !stack_is_arena(ascent->places, stack))
         arrive(ascent, number);
 }
 

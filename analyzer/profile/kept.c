@@ -34,13 +34,23 @@ void kept_take_back(const struct profile *profile, struct track *track, bool cer
     track->unsaved = true;
 }
 
+bool kept_refills_pool(const struct track *track)
+{
+    double bytes[2] = {0};
+    FOR_EACH(portion, track->portions)
+        bytes[portion->is_pool] += portion->bytes;
+    /* A pool that doubles its chunks has half its bytes in the newest, which may still be empty. */
+    return bytes[true] > 0 && 2 * bytes[true] >= bytes[false];
+}
+
 void kept_add(portion_list *portions, struct portion portion)
 {
     for (uint32_t i = portions->count; i--;) {
         struct portion *like = &portions->items[i];
         if (like->time_ms != portion.time_ms || like->birth_ms != portion.birth_ms)
             break;
-        if (like->state == portion.state && like->path == portion.path) {
+        if (like->state == portion.state && like->path == portion.path &&
+            like->is_pool == portion.is_pool) {
             like->bytes += portion.bytes;
             like->samples += portion.samples;
             return;

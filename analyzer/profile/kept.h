@@ -51,6 +51,12 @@ bool kept_is_taken_back(const struct track *track, bool certain);
 /* For a sample that such a scan called lost, and that was freed in the latest epoch. */
 void kept_take_back(const struct profile *profile, struct track *track, bool certain);
 
+/*
+ * Whether its blocks are a pool's chunks, by all scans. Whoever found the pool empty has then
+ * allocated them, and need not be who keeps their pieces.
+ */
+bool kept_refills_pool(const struct track *track);
+
 /* Adds to the list's like portion of the same time, or appends. Give them in order of birth. */
 void kept_add(portion_list *portions, struct portion portion);
 

@@ -90,6 +90,7 @@ enum role {
     ROLE_ENTRY = 1 << 2,       /* main, or what starts a thread */
     ROLE_INTERPRETER = 1 << 3, /* the loop that runs a script, whose own frames are not seen */
     ROLE_START = 1 << 4,       /* _start, which says nothing */
+    ROLE_POOL = 1 << 5,        /* by its name, it hands out pieces of larger blocks */
 };
 
 enum meter {
@@ -192,6 +193,8 @@ struct portion {
      */
     enum portion_state { PORTION_HELD, PORTION_LOST, PORTION_FREED, PORTION_STATE_COUNT } state;
     bool certain; /* as the scan is */
+    bool is_pool; /* they are held, and handed out in pieces: many addresses in each are pointed to
+                   */
 };
 
 typedef ARRAY(struct portion) portion_list;

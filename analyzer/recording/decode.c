@@ -378,8 +378,10 @@ static void read_portions(struct cursor *cursor, struct profile *profile)
     struct track *track = profile->tracks.items[number];
     if (track->portions.count && LAST(track->portions).time_ms > time_ms)
         refuse(cursor, "a scan is out of place");
-    FOR_EACH(portion, portions)
+    FOR_EACH(portion, portions) {
+        portion->is_pool = has_more(cursor) && get(cursor);
         PUSH(track->portions, *portion);
+    }
 }
 
 static void read_end(struct cursor *cursor, struct profile *profile)

@@ -286,6 +286,8 @@ static void put_track_portions(struct encoder *encoder, uint32_t number, uint32_
             count++;
         put_portions(encoder, first, count, first->time_ms);
         put(encoder, number);
+        for (uint32_t i = 0; i < count; i++)
+            put(encoder, first[i].is_pool);
         end_record(encoder, RECORD_PORTIONS);
         track->saved.portions += count;
     }

@@ -87,6 +87,15 @@ static bool is_library_name(const char *function)
            haskell_is_library(function);
 }
 
+/* A template's arguments do not count, or any container over a pool would be one. */
+static bool is_pool_name(const char *function)
+{
+    static const char *const words[] = {
+        "pool", "Pool", "arena", "Arena", "obstack", "buffer_resource", NULL};
+    AUTO_FREE char *name = xstrndup(function, strcspn(function, "<("));
+    return matches_any(contains, name, words);
+}
+
 static uint8_t roles_by_module(const char *path)
 {
     bool is_system = !*path || matches_any(starts_with, path, system_folders) ||
@@ -109,6 +118,8 @@ static uint8_t roles_by_function(const char *function)
         roles |= ROLE_START;
     if (matches_any(starts_with, function, interpreter_names))
         roles |= ROLE_INTERPRETER;
+    if (is_pool_name(function))
+        roles |= ROLE_POOL;
     return roles;
 }
 

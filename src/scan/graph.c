@@ -138,24 +138,34 @@ static bool conclude(struct graph *graph, struct error *error)
     return !effort->failure || fail(error, "%s", effort->failure);
 }
 
-static void read_heap(struct graph *graph, struct reading *reading, const struct layout *layout)
+static void read_heap(struct graph *graph, struct reading *reading, const struct layout *layout,
+                      uint32_t probes)
 {
     struct web *web = graph->web;
     const struct subject *subject = &reading->subject;
     graph->allocator = layout->name;
     graph->heap_blocks = web->atlas.blocks;
     graph->heap_bytes = web->atlas.bytes;
+    for (uint32_t i = 0; i < subject->samples.count; i++)
+        ask(web, block_of(&web->atlas, &subject->samples.items[i]), i,
+            subject->samples.items[i].address);
+    if (probes)
+        pick_probes(graph, probes);
+    web_index_watches(web);
+    if (web->effort.failure)
+        return;
     web_weave(web, layout->header_bytes);
+    if (subject->frozen)
+        return;
     struct atlas later = {0};
-    if (!subject->frozen && list_blocks(reading, &web->effort, layout, &later))
+    if (list_blocks(reading, &web->effort, layout, &later))
         newborn_follow(web, &later);
-    else if (!subject->frozen)
+    else
         effort_fail(&web->effort, reading->mismatch);
-    for (uint32_t i = 0; i < subject->samples.count && !web->effort.failure; i++) {
-        const struct subject_sample *sample = &subject->samples.items[i];
-        bool lives = subject->frozen || block_of(&later, sample);
-        ask(web, lives ? block_of(&web->atlas, sample) : 0, i, sample->address);
-    }
+    /* A sample that was freed meanwhile may have lost its pointers before they were read. */
+    for (uint32_t i = 0; i < subject->samples.count && !web->effort.failure; i++)
+        if (!block_of(&later, &subject->samples.items[i]))
+            ((uint32_t *)web->asked.items)[i] = 0;
     atlas_close(&later);
 }
 
@@ -172,10 +182,7 @@ bool graph_read(struct graph *graph, const struct subject *subject, uint32_t pro
         effort_fail(&web->effort, "heaps are read only on x86-64");
     const struct layout *layout = find_layout(&reading, web);
     if (layout && effort_charge(&web->effort, graph->fates.room * sizeof(struct fate)))
-        read_heap(graph, &reading, layout);
-    if (probes && !web->effort.failure)
-        pick_probes(graph, probes);
-    web_index_watches(web);
+        read_heap(graph, &reading, layout, probes);
     /* A copy that was killed half way reads as if it had nothing in it. */
     FOR_EACH(mapping, subject->mappings.all) {
         uint64_t word;

@@ -45,6 +45,7 @@ struct fate {
 
     struct root root; /* if held */
     bool doubtful;    /* if held: only through what looks like a stale or past-the-end pointer */
+    bool is_pool;     /* if held: many addresses inside it are pointed to */
 
     bool on_cycle; /* if lost: it is itself hops[0] */
     struct hop

@@ -16,6 +16,10 @@
 
 enum { LINKS_KEPT = 2 };
 
+/* An object is pointed to at its start, its bases and a few members, and a buffer at its cursors.
+ */
+enum { LEAST_POOL_PIECES = 12 };
+
 struct visit {
     uint32_t block, via;
     uint8_t depth; /* hops in its chain */
@@ -242,6 +246,7 @@ void held_trace(const struct web *web, const struct watch *watch, struct fate *f
     fate->root =
         (struct root){run->kind, run->thread, has_address ? atlas_source(&web->atlas, via) : 0};
     fate->doubtful = watch->doubtful;
+    fate->is_pool = __builtin_popcountll(watch->pieces) >= LEAST_POOL_PIECES;
     fate->hop_count = fate->hops + GRAPH_MOST_HOPS - first;
     memmove(fate->hops, first, fate->hop_count * sizeof *first);
 }

@@ -121,7 +121,7 @@ static struct scan_answer answer_for(struct scan_results *results, const struct 
                                      const struct holder_path *path, uint64_t bytes)
 {
     return (struct scan_answer){fate->kind != FATE_NOT_EXAMINED, fate->kind == FATE_LOST,
-                                share_path(results, path), bytes};
+                                fate->is_pool, share_path(results, path), bytes};
 }
 
 static bool examine(struct job *job, struct error *error)

@@ -18,7 +18,7 @@ struct scan_results {
     uint64_t pause_ns, cpu_ns, took_ns, peak_bytes;
     uint32_t probe_count, path_count;
     struct scan_answer {
-        bool examined, lost;
+        bool examined, lost, is_pool;
         uint32_t path;  /* 1 + an index into `paths`, or 0 */
         uint64_t bytes; /* that a probe stands for */
     } samples[SEGMENT_SAMPLES], probes[SCANNER_PROBES];

@@ -94,6 +94,14 @@ static bool may_dangle(const struct weaver *weaver, uint64_t source, uint64_t wo
            (weaver->zone->kind != ROOT_MAPPING || atlas_find(&web->atlas, source));
 }
 
+static void note_piece(struct web *web, uint32_t target, uint64_t value)
+{
+    struct watch *watch =
+        value == atlas_address(&web->atlas, target) ? NULL : web_watch(web, target);
+    if (watch)
+        watch->pieces |= UINT64_C(1) << (value * UINT64_C(0x9e3779b97f4a7c15) >> 58);
+}
+
 static void take_word(struct weaver *weaver, uint64_t source, const uint64_t *words, size_t at,
                       size_t count)
 {
@@ -110,6 +118,8 @@ static void take_word(struct weaver *weaver, uint64_t source, const uint64_t *wo
             return;
     }
     enum edge_kind kind = EDGE_PLAIN;
+    if (target)
+        note_piece(web, target, web_untagged(words[at]));
     if (!target) {
         STORE_PUSH(&web->effort, web->dangling, struct dangling,
                    (struct dangling){words[at], edge_count(web)});

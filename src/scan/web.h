@@ -30,6 +30,7 @@ struct watch {
     uint32_t head;   /* if it is lost */
     bool doubtful;
     uint64_t address; /* as the program knows it, which alignment may put past the block's start */
+    uint64_t pieces;  /* a bit for each hash of an address inside it that is pointed to */
 };
 
 /* An edge of a running process that may lead to a block which is newer than the listing. */
@@ -52,7 +53,8 @@ struct web {
     struct store asked;   /* uint32_t: each sample's block or 0, and then each probe's */
 };
 
-/* Reads every edge. `header_bytes` is how far ahead of its blocks the allocator's pointers point.
+/* Reads every edge, once the watches are indexed. `header_bytes` is how far ahead of its blocks the
+ * allocator's pointers point.
  */
 void web_weave(struct web *web, uint32_t header_bytes);
 

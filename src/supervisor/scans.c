@@ -179,7 +179,8 @@ static struct portion portion_of(struct scans *scans, const struct scan *scan,
                             .samples = 1,
                             .path = paths[answer->path],
                             .state = answer->lost ? PORTION_LOST : PORTION_HELD,
-                            .certain = scan->certain};
+                            .certain = scan->certain,
+                            .is_pool = answer->is_pool};
 }
 
 static void enter_answers(struct scans *scans, struct collector *collector, struct scan *scan)
