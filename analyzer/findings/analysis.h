@@ -134,15 +134,6 @@ static inline double site_lost_rate(const struct site *site)
                : 0;
 }
 
-/* Whether its blocks are lost, or have piled up for long enough, to be called a leak while the run
- * goes on. */
-static inline bool site_is_proven_leak(const struct analysis *analysis, const struct site *site)
-{
-    return site->reason->is_loss ||
-           (site->trend.verdict == VERDICT_LEAK &&
-            (double)analysis->until_ms - site->trend.growth.began_ms >= PROVEN_LEAK_MS);
-}
-
 /* It is no finding, but stands in the way of "no leak". */
 static inline bool site_in_doubt(const struct site *site)
 {

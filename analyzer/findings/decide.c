@@ -4,7 +4,7 @@
 
 /* clang-format off */
 enum {
-    RUNAWAY, FREED_UNSEEN, REPLACES_OLDER, TOTAL_IS_FLAT, BLOCKS_ARE_LOST, BLOCKS_PILE_UP,
+    RUNAWAY, FREED_UNSEEN, REPLACES_OLDER, TOTAL_IS_FLAT, BLOCKS_ARE_LOST, KEEPS_PILING_UP, BLOCKS_PILE_UP,
     COUNTS_RISE, FLOOR_RISES, PART_RISES, SHARED_FILLS, RISES_WITH_TOTAL, BLOCK_FILLS, BLOCK_MAY_FILL, NOT_JUDGED,
     KEEPS_SURVIVORS, LARGE_RISE, AWAITS_FINALIZERS, STOPPED, SMALL_RISE, LEVELS_OFF, HOLDS_STEADY,
     FREES_ITS_PEAKS,
@@ -21,9 +21,11 @@ static const struct reason reasons[] = {
         "it keeps its blocks, but RSS does not follow"},
     [BLOCKS_ARE_LOST] = {"blocks-are-lost", VERDICT_LEAK, STANDING_FINDING, 0,
         "it goes on making blocks to which no pointer is left", true},
-    [BLOCKS_PILE_UP] = {"blocks-pile-up", VERDICT_LEAK, STANDING_FINDING, 0,
+    [KEEPS_PILING_UP] = {"keeps-piling-up", VERDICT_LEAK, STANDING_FINDING, 0,
+        "it has piled up at an even pace for ten minutes or more"},
+    [BLOCKS_PILE_UP] = {"blocks-pile-up", VERDICT_GROWING, STANDING_FINDING, 0,
         "blocks from every part of the span outlive all that it frees"},
-    [COUNTS_RISE] = {"counts-rise", VERDICT_LEAK, STANDING_FINDING, 0,
+    [COUNTS_RISE] = {"counts-rise", VERDICT_GROWING, STANDING_FINDING, 0,
         "its counts after collections keep rising"},
     [FLOOR_RISES] = {"floor-rises", VERDICT_GROWING, STANDING_FINDING, 0,
         "the least that it holds rises steadily"},
@@ -91,6 +93,13 @@ static bool has_risen_much(const struct measured *measured, const struct survey 
            rise > fmin(heap.peak / 2, fmax(heap.live * DOUBT_HEAP_SHARE, least));
 }
 
+/* Before that, it may be a cache that fills. A floor also rises with what is only replaced. */
+static bool has_piled_up_for_long(const struct growth *growth)
+{
+    return growth->rule != RULE_FLOOR &&
+           growth->until_ms - fmax(growth->from_ms, growth->changed_ms) >= PROVEN_LEAK_MS;
+}
+
 static int reason_for(const struct measured *measured, const struct survey *survey,
                       const struct memory_ledger *ledger, struct heap_size heap)
 {
@@ -125,7 +134,8 @@ static int reason_for(const struct measured *measured, const struct survey *surv
     if (is_loss)
         return BLOCKS_ARE_LOST;
     if (evidence->growth.rule && !measured->offset)
-        return by_rule[evidence->growth.rule];
+        return has_piled_up_for_long(&evidence->growth) ? KEEPS_PILING_UP
+                                                        : by_rule[evidence->growth.rule];
     if (measured->claim)
         return by_claim[measured->claim];
     if (kind_is_allocated(measured->kind) && measured->place != NO_PLACE &&

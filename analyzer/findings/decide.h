@@ -4,8 +4,8 @@
 #include "findings/reconcile.h"
 
 enum verdict {
-    VERDICT_LEAK,    /* old blocks pile up */
-    VERDICT_GROWING, /* it rises, by other evidence */
+    VERDICT_LEAK,    /* blocks are lost, or have piled up evenly for long */
+    VERDICT_GROWING, /* it is rising, and may yet be a cache that fills */
     VERDICT_TOO_EARLY,
     VERDICT_LEVELLING,
     VERDICT_PLATEAU,

@@ -22,7 +22,7 @@
 #define ENOUGH_LIFE_MS 1200e3      /* (c) or for this long up to near the end */
 #define SHORTEST_TRAILING_MS 120e3 /* (r) the last trailing window is 1/16 of the run, */
 #define ENOUGH_TRAILING_MS 1200e3  /* (c) within these two */
-#define PROVEN_LEAK_MS 600e3       /* (c) of piling up, before a live line says "leak" */
+#define PROVEN_LEAK_MS 600e3       /* (c) of piling up at one pace, for held blocks to be a leak */
 #define ALARM_HOLD 1.5             /* (s) times its age at first sight, before it is spoken */
 
 /* Size. The least growth that counts rises with the cube root of the window. */

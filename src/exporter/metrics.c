@@ -193,12 +193,11 @@ void metrics_look(struct metrics *metrics, const struct analysis *analysis,
         metrics->unconfirmed += !alarm;
         if (!alarm)
             continue;
-        add_site(metrics, (struct confirmed_site){
-                              labels_of(analysis, site),
-                              xstrdup(alarm->key),
-                              site_is_proven_leak(analysis, site) ? VERDICT_LEAK : VERDICT_GROWING,
-                              {now.rate / 60, now.low / 60, now.high / 60, site->held,
-                               site_lost_rate(site) / 60}});
+        add_site(metrics, (struct confirmed_site){labels_of(analysis, site),
+                                                  xstrdup(alarm->key),
+                                                  site->trend.verdict,
+                                                  {now.rate / 60, now.low / 60, now.high / 60,
+                                                   site->held, site_lost_rate(site) / 60}});
         confirm_processes(metrics, analysis, site);
     }
     FOR_EACH(site, before.sites) {

@@ -60,7 +60,7 @@ static void see(struct alarms *alarms, const struct analysis *analysis, const st
     AUTO_FREE char *key = key_of(analysis, site);
     struct alarm *oldest = NULL;
     bool spoken = false;
-    bool proven = site_is_proven_leak(analysis, site);
+    bool proven = site->trend.verdict == VERDICT_LEAK;
     FOR_EACH(alarm, alarms->all) {
         if (!is_about(alarm, site, key))
             continue;

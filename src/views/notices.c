@@ -70,7 +70,7 @@ void notice_confirmed(void *context, const struct analysis *analysis, const stru
     AUTO_FREE char *place = name_place(site_place(analysis, site), false);
     const struct growth *growth = &site->trend.growth;
     double now = (double)analysis->until_ms;
-    if (site_is_proven_leak(analysis, site))
+    if (site->trend.verdict == VERDICT_LEAK)
         notice("leak confirmed in %s (pid %d) after %s: %s %sat %s", site->process->name,
                site->process->pid, say_duration(now).text, say_rate(growth->end_rate).text,
                site->reason->is_loss ? "lost " : "", place);

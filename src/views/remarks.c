@@ -187,7 +187,7 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
         write_cure(out, analysis, site);
     else if (!site->evidence.growth.rule)
         fprintf(out, "     %c%s.\n", toupper(*site->reason->text), site->reason->text + 1);
-    if (site->kind == KIND_MMAP && site->trend.verdict == VERDICT_LEAK &&
+    if (site->kind == KIND_MMAP && site->evidence.growth.rule == RULE_AGES &&
         site->trend.growth.blocks <= 0)
         fputs("     It maps nothing new, and fills what it has. A ring or a pool stops when it is "
               "full.\n",

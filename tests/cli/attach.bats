@@ -86,7 +86,7 @@ briefly() {
     only_finding plain planted_leak 6000000
     holds '.findings | length == 1' report --thread leaker plain.ht
     [[ $(<plain.status) == 0 ]]
-    grep -q '1 leak in running' plain.err
+    grep -q 'planted_leak' plain.err
 }
 
 @test "full RELRO, without a PLT" { only_finding relro planted_leak 6000000; }
@@ -110,11 +110,11 @@ briefly() {
 }
 
 @test "a running Python program" {
-    holds '.verdict == "leak" and ([.findings[].bytes_per_minute] | add | near(6000000; 0.2))' report python.ht
+    holds '.verdict == "growing" and ([.findings[].bytes_per_minute] | add | near(6000000; 0.2))' report python.ht
 }
 
 @test "a redis that grows leaks, and a full one that turns over does not" {
-    holds '.verdict == "leak" and any(.findings[0].stacks[].frames[]; .function == "evalGenericCommand")' report redis_grows.ht
+    holds '.verdict == "growing" and any(.findings[0].stacks[].frames[]; .function == "evalGenericCommand")' report redis_grows.ht
     replaces redis_full
 }
 

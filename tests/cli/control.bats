@@ -44,7 +44,7 @@ setup_file() {
 @test "marks are listed, and serve as times" {
     [[ $(<nameless) == mark-1 ]]
     holds '[.marks[].text] == ["pause", "resume", "new release", "mark-1"]' report window.ht
-    holds '.window_seconds[0] == .marks[2].seconds and .window_seconds[1] == .marks[3].seconds and .verdict == "leak"' \
+    holds '.window_seconds[0] == .marks[2].seconds and .window_seconds[1] == .marks[3].seconds and (.findings | length) == 1' \
         report --from 'new release' --to mark-1 window.ht
     heaptrend snapshot --at 'new release' -o before.ht window.ht
     holds '.findings[0].site.function == "planted_leak"' diff before.ht window.ht

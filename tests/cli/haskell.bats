@@ -43,7 +43,7 @@ setup_file() {
 
 # heap_leak NAME FUNCTION BYTES_PER_MINUTE: the one finding in the Haskell heap
 heap_leak() {
-    holds "[.findings[] | select(.kind == \"ghc-heap\")] | length == 1 and (.[0] | .verdict == \"leak\"
+    holds "[.findings[] | select(.kind == \"ghc-heap\")] | length == 1 and (.[0] | .verdict == \"growing\"
         and (.site.function | startswith(\"$2\")) and (.bytes_per_minute | near($3; 0.15)))" report "$1.ht"
 }
 

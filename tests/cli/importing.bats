@@ -107,7 +107,7 @@ gist() {
     # A stall bunches the births, and the ages then prove less. So set the clock by the daemon's own pace.
     awk '$1 == "a" { if ($2 == "f8") client = sprintf("+ %x", sorts); sorts++ }
          $1 != "c" { print } $0 == client && ++clients % 10 == 0 { printf "c %x\n", clients }' trace >paced
-    holds '.verdict == "leak" and (.findings[0].bytes_per_minute | near(14.88e6; 0.01))' report paced
+    holds '.verdict == "growing" and (.findings[0].bytes_per_minute | near(14.88e6; 0.01))' report paced
     run heaptrend report trace
     [[ $output == *"read $(sed -n 's/^calls to allocation functions: \([0-9]*\).*/\1/p' printed) allocations"* ]]
 }

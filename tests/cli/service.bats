@@ -85,7 +85,7 @@ start() {
     unshare -Urm true || skip "needs user namespaces"
     run -0 unshare -Urm sh -c 'mount -t tmpfs -o size=4k none small &&
         heaptrend run -o small/full.ht daemon 6 && heaptrend report small/full.ht'
-    [[ $output == *'No space left'*'served 6000 clients'*'1 leak in daemon'* ]]
+    [[ $output == *'No space left'*'served 6000 clients'*' in daemon (pid '*'remember_client'* ]]
 }
 
 @test "when the recording cannot start, the program does" {

@@ -3,10 +3,10 @@ load common
 
 setup_file() {
     record daemon daemon 10
-    record threads shapes threads 10
+    record threads --no-scan shapes threads 10
     record two_leaks shapes two_leaks 10
     record late shapes late 6
-    record pair sh -c 'daemon 10 & shapes plain 10; wait'
+    record pair --no-scan sh -c 'daemon 10 & shapes plain 10; wait'
     "$BUILD/bench/stacks" large.ht 100000
     finish
 }
@@ -99,7 +99,7 @@ ends_with() {
     site=$(screen | awk '/^>/ { print $(NF - 1) }')
     cp pair.ht "$here/next.ht"
     mv "$here/next.ht" "$here/run.ht"
-    shows '^2 leaks' "^>transient .* $site " ' [3-9]/'
+    shows '^2 growing sites' "^>transient .* $site " ' [3-9]/'
 }
 
 @test "Enter opens a site's stacks, with the source of the frame under the cursor" {
@@ -147,7 +147,7 @@ ends_with() {
 
 @test "a process is picked" {
     top pair.ht
-    shows '^2 leaks' remember_client planted_leak
+    shows '^2 growing sites' remember_client planted_leak
     press p
     shows '^>All processes' ' shapes ' ' daemon '
     for _ in {1..4}; do
@@ -157,22 +157,22 @@ ends_with() {
         eventually lacks "^$row\$"
     done
     press Enter
-    shows '^1 leak in shapes' 'Only process [0-9]+'
+    shows '^1 growing site in shapes' 'Only process [0-9]+'
     lacks remember_client
     press Escape
-    shows '^2 leaks'
+    shows '^2 growing sites'
 }
 
 @test "a thread is picked" {
     top threads.ht
-    shows '^2 leaks'
+    shows '^2 growing sites'
     press t
     shows ' indexer '
     row=$(screen | grep -n ' indexer ' | cut -d: -f1)
     tid=$(screen | awk '/ indexer / { print $1 }')
     press -N $((row - 3)) Down
     press Enter
-    shows '^1 leak' "Only thread $tid" '^>leak +(1\.[5-9]|2\.[0-2]) MB/min'
+    shows '^1 growing site' "Only thread $tid" '^>growing +(1\.[5-9]|2\.[0-2]) MB/min'
 }
 
 @test "an export has the sites that are shown, in the format that its name gives" {

@@ -16,7 +16,7 @@ says() {
     holds ".findings[0].site.line == 27 and (.peak_bytes | near(64e6; 0.2))
         and (.findings[0] | .interval[0] < .bytes_per_minute and .bytes_per_minute < .interval[1]
              and (.blocks_per_minute | near(60000; 0.2)))" report daemon.ht
-    says daemon '^heaptrend: 1 leak in daemon \(pid [0-9]*\), 2[0-9] s'
+    says daemon '^heaptrend: 1 growing site in daemon \(pid [0-9]*\), 2[0-9] s'
     says daemon '< accept_client daemon.c:[0-9]* < main daemon.c:'
     says daemon '^Large but not growing: render_report daemon.c:[0-9]* \(peaks at .* MB, always freed\)'
 }
@@ -212,7 +212,7 @@ reaches_limit() {
 
 @test "uneven fragmentation comes before the small leak that pins it, and names it" {
     holds '[.findings[].kind] == ["allocator-free", "malloc"] and .findings[0].stacks[0].frames[0].function == "keep_summary"' report holes.ht
-    says holes '^heaptrend: fragmentation and 1 leak'
+    says holes '^heaptrend: fragmentation and 1 growing site'
 }
 
 @test "a rise to the peaks' high-water mark is no growth, nor are pages that are lazily freed" {

@@ -265,7 +265,7 @@ class Names(Case):
 
     def test_page(self):
         page = self.show("report", "hostile.ht")
-        self.assertTrue(page.title.startswith("6 leaks in </script>"))
+        self.assertTrue(page.title.startswith("6 growing sites in </script>"))
         self.assertCountEqual(page.texts(".finding > summary code b"), self.EXPECTED)
         self.assertCountEqual(page.texts("#sites td b"), self.EXPECTED)
         self.assertCountEqual(page.texts("#boxes .culprit"), self.EXPECTED)

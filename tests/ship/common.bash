@@ -31,10 +31,10 @@ as_ordinary_user() {
     fi
 }
 
-# finds_the_demos_leak WHAT COMMAND...: the command runs the demo, and reports
+# finds_the_demos_leak WHAT COMMAND...: the command runs the demo, and reports. Where no scan can run, it is only growth.
 finds_the_demos_leak() {
     "${@:2}" 2>&1 | tee "$work/demo.log"
-    grep -q '^heaptrend: 1 leak in daemon' "$work/demo.log" || die "$1: not one leak"
+    grep -qE '^heaptrend: 1 (leak|growing site) in daemon' "$work/demo.log" || die "$1: not one finding"
     grep -qE '^1 .* remember_client +daemon\.c:[0-9]+' "$work/demo.log" || die "$1: not the demo's leak"
     echo "ok - $1"
 }

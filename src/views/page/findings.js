@@ -26,7 +26,7 @@ function chartOf(finding) {
   const most = highest([finding.grown, high]), peak = highest([finding.peak]);
   /** @type {Series[]} */
   const series = [
-    { tone: finding.verdict, name: finding.verdict === "leak" ? "Never freed" : "Floor", values: finding.grown, filled: true },
+    { tone: finding.verdict, name: "Piled up", values: finding.grown, filled: true },
     { tone: "fit", name: "Fitted rate", values: middle, band: [low, high], meaning: "shaded over its 95% range" },
   ];
   if (finding.peak.some((bytes, point) => (bytes ?? 0) - (finding.grown[point] ?? 0) > most / 20))
