@@ -67,6 +67,11 @@ def sql():
           "SELECT count(*), max(v) FROM t WHERE k %% 7 = %d;" % rng.randrange(7), flush=True)
 
 
+def prepare():
+    print(f"PREPARE s{sent}(int) AS SELECT abalance FROM pgbench_accounts JOIN pgbench_branches USING (bid)",
+          f"WHERE aid = $1; EXECUTE s{sent}({rng.randrange(1000)});", flush=True)
+
+
 start, sent = time.monotonic(), 0
 while (now := time.monotonic() - start) < seconds:
     while sent < now * rate:
