@@ -27,6 +27,13 @@ struct reason {
     bool is_loss;
 };
 
+/* Positive if the first is the graver. One worker's loss speaks for those that were not scanned. */
+static inline int reason_compare(const struct reason *one, const struct reason *other)
+{
+    return ORDER(one->standing, other->standing)
+               ?: ORDER(one->verdict == VERDICT_LEAK, other->verdict == VERDICT_LEAK);
+}
+
 /* Bytes: the whole run's heap at its peak and its end, which a rise is large or small beside. */
 struct heap_size {
     double peak, live;

@@ -141,8 +141,7 @@ void tally_add(struct tally *tally, const struct balance *balance, struct peak_s
     const double *series = is_finding ? evidence->piled : evidence->floors;
     double held = is_finding ? piled_up(measured, &growth, timeline) : evidence->live;
     double lead = is_finding ? growth.rate : held;
-    if (!site->reason ||
-        (ORDER(reason->standing, site->reason->standing) ?: ORDER(lead, sums->lead)) > 0) {
+    if (!site->reason || (reason_compare(reason, site->reason) ?: ORDER(lead, sums->lead)) > 0) {
         sums->lead = lead;
         site->process = balance->process;
         site->reason = reason;

@@ -166,10 +166,9 @@ static void add_figures(struct site *sum, const struct site *site, struct proces
 {
     struct growth growth = sum->trend.growth;
     double ceiling = fmax(sum->trend.ceiling, site->trend.ceiling);
-    bool leads = verdict_is_finding(site->trend.verdict)
-                     ? site->trend.verdict < sum->trend.verdict
-                     : site->held > sum->held / fmax(sum->process_count, 1);
-    if (!sum->process || (ORDER(site->reason->standing, sum->reason->standing) ?: leads) > 0) {
+    bool leads = !verdict_is_finding(site->trend.verdict) &&
+                 site->held > sum->held / fmax(sum->process_count, 1);
+    if (!sum->process || (reason_compare(site->reason, sum->reason) ?: leads) > 0) {
         sum->reason = site->reason;
         sum->trend = site->trend;
         sum->process = process;
