@@ -195,13 +195,13 @@ static enum pausing try_copy(struct taker *taker, const struct copier *copier, u
                              unsigned *pauses)
 {
     struct capture *capture = taker->capture;
-    struct pause pause;
+    struct pause pause = {taker->order->pid, copier->target, copier->runner.address};
     pid_t copy = 0;
     /* Where that is allowed, the program does not wait while this process waits for a core. */
     int niceness = getpriority(PRIO_PROCESS, 0);
     setpriority(PRIO_PROCESS, 0, PRIO_MIN);
     alarm(taker->order->at_any_size ? WATCHDOG_AT_ANY_SIZE_SECONDS : WATCHDOG_SECONDS);
-    enum pausing result = pause_begin(&pause, taker->order->pid, patience_ns, &capture->trouble);
+    enum pausing result = pause_begin(&pause, patience_ns, &capture->trouble);
     if (result == PAUSING_DONE) {
         read_paused_threads(&capture->subject, &pause);
         read_what_changes(taker);

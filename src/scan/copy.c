@@ -93,8 +93,8 @@ static pid_t follow_go_between(pid_t pid)
 }
 
 /* If anything else stops the thread it is left there, and finishes by itself once it is let go. */
-static pid_t follow_errand(const struct copier *copier, struct paused_thread *thread,
-                           const struct origin *origin)
+static pid_t follow_errand(const struct copier *copier, const struct pause *pause,
+                           struct paused_thread *thread, const struct origin *origin)
 {
     pid_t tid = thread->tid, copy = 0;
     ptrace(PTRACE_CONT, tid, NULL, NULL);
@@ -115,7 +115,7 @@ static pid_t follow_errand(const struct copier *copier, struct paused_thread *th
     }
     ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
     bool waits = thread->waits;
-    pause_note(thread, pause_await(tid));
+    pause_note(pause, thread, pause_await(tid));
     if (thread->status > 0 && machine_fetch(copier->target, tid, copier->runner.address, origin))
         thread->waits = waits;
     return copy;
@@ -143,7 +143,7 @@ enum pausing copier_copy(const struct copier *copier, struct pause *pause,
         forks_into_our_namespace(thread->tid) &&
         ptrace(PTRACE_SETOPTIONS, thread->tid, NULL, PTRACE_O_TRACECLONE) == 0 &&
         machine_send(target, thread->tid, copier->runner.address, &errand, &origin))
-        *copy = follow_errand(copier, thread, &origin);
+        *copy = follow_errand(copier, pause, thread, &origin);
     if (*copy)
         return PAUSING_DONE;
     error_set(error, "it could not fork a copy that it would not see");

@@ -5,7 +5,6 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "supervisor/attach/borrow.h"
 #include "supervisor/attach/filters.h"
 #include "supervisor/procfs.h"
 
@@ -44,12 +43,15 @@ bool pause_is_plain(int status)
     return status == (SIGTRAP | PTRACE_EVENT_STOP << 8);
 }
 
-void pause_note(struct paused_thread *thread, int status)
+void pause_note(const struct pause *pause, struct paused_thread *thread, int status)
 {
     bool is_stopped = status > 0 && machine_read_stop(thread->tid, &thread->stop);
     thread->status = is_stopped || status == PAUSE_RUNNING ? status : PAUSE_GONE;
-    if (is_stopped)
-        thread->waits = thread->stop.call == CALL_WAIT || thread->stop.call == CALL_READ;
+    if (!is_stopped)
+        return;
+    thread->waits = thread->stop.call == CALL_WAIT || thread->stop.call == CALL_READ;
+    calls_mend(pause->target, pause->runner, &thread->seen, &thread->stop);
+    thread->seen = (struct seen_call){0};
 }
 
 /*
@@ -90,15 +92,16 @@ static enum pausing consider(struct pause *pause, pid_t tid, struct error *error
         return PAUSING_REFUSED;
     }
     AUTO_FREE char *state = procfs_read(tid, "syscall");
-    enum call_sort call = state && status.has_memory ? borrower_call_in(state) : CALL_NONE;
-    if (call == CALL_WRITE || call == CALL_OTHER) {
-        error_set(error, "a thread is in a system call that a pause could cut short");
+    struct seen_call seen = calls_look(pause->pid, tid, status.has_memory ? state : NULL);
+    if (seen.would_suffer) {
+        error_set(error, "a thread is in a system call that a pause could cut short or prolong");
         return PAUSING_NOT_NOW;
     }
     /* It counts as gone until it has been seized. */
     if (status.has_memory)
         PUSH(pause->threads,
-             (struct paused_thread){tid, call == CALL_WAIT || call == CALL_READ, PAUSE_GONE});
+             (struct paused_thread){tid, seen.sort == CALL_WAIT || seen.sort == CALL_READ,
+                                    PAUSE_GONE, seen});
     return PAUSING_DONE;
 }
 
@@ -117,7 +120,7 @@ static enum pausing interrupt_new_threads(struct pause *pause, struct error *err
     for (uint32_t i = first; i < pause->threads.count; i++) {
         struct paused_thread *thread = &pause->threads.items[i];
         if (ptrace(PTRACE_SEIZE, thread->tid, NULL, NULL) == 0) {
-            ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
+            calls_interrupt(thread->tid, &thread->seen);
             thread->status = PAUSE_RUNNING;
         } else if (errno != ESRCH && procfs_status(thread->tid).has_memory) {
             error_set(error, "heaptrend may not trace it");
@@ -132,7 +135,7 @@ static bool have_all_stopped(struct pause *pause)
     bool all = true;
     FOR_EACH(thread, pause->threads) {
         if (thread->status == PAUSE_RUNNING)
-            pause_note(thread, pause_look(thread->tid));
+            pause_note(pause, thread, pause_look(thread->tid));
         all &= thread->status != PAUSE_RUNNING;
     }
     return all;
@@ -148,9 +151,8 @@ static bool has_all(const struct pause *pause)
     return count == procfs_field(status, "Threads:");
 }
 
-enum pausing pause_begin(struct pause *pause, pid_t pid, uint64_t patience_ns, struct error *error)
+enum pausing pause_begin(struct pause *pause, uint64_t patience_ns, struct error *error)
 {
-    *pause = (struct pause){pid};
     enum pausing result = interrupt_new_threads(pause, error);
     while (result == PAUSING_DONE) {
         bool are_stopped = have_all_stopped(pause);

@@ -6,6 +6,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "supervisor/attach/calls.h"
 #include "supervisor/attach/filters.h"
 #include "supervisor/attach/refusals.h"
 #include "supervisor/procfs.h"
@@ -148,9 +149,19 @@ static enum borrowing dispatch(struct borrower *borrower, const struct stop *sto
                : BORROWING_NOT_YET;
 }
 
+/* False if it has not stopped after all. */
+static bool read_stop(const struct borrower *borrower, pid_t tid, int status,
+                      const struct seen_call *seen, struct stop *stop)
+{
+    if (status <= 0 || !machine_read_stop(tid, stop))
+        return false;
+    calls_mend(borrower->target, borrower->runner.address, seen, stop);
+    return true;
+}
+
 /* Sets *is_unsafe if the thread was looked at, and its own state was what stood in the way. */
-static enum borrowing try_thread(struct borrower *borrower, pid_t tid, const struct errand *errand,
-                                 bool *is_unsafe, struct error *error)
+static enum borrowing try_thread(struct borrower *borrower, pid_t tid, struct seen_call *seen,
+                                 const struct errand *errand, bool *is_unsafe, struct error *error)
 {
     if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) {
         /* A thread that is exiting cannot be traced either. */
@@ -159,7 +170,7 @@ static enum borrowing try_thread(struct borrower *borrower, pid_t tid, const str
         refusal_for_access(borrower->pid, tid, errno, error);
         return BORROWING_FAILED;
     }
-    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    calls_interrupt(tid, seen);
     int status = await_stop(tid);
     if (status < 0) {
         error_set(error, "thread %d of process %d is stuck in the kernel; try again later", tid,
@@ -169,7 +180,7 @@ static enum borrowing try_thread(struct borrower *borrower, pid_t tid, const str
     bool is_event = status >> 16 == PTRACE_EVENT_STOP;
     struct stop stop;
     enum borrowing result = BORROWING_NOT_YET;
-    if (status && machine_read_stop(tid, &stop) && is_event && WSTOPSIG(status) == SIGTRAP &&
+    if (read_stop(borrower, tid, status, seen, &stop) && is_event && WSTOPSIG(status) == SIGTRAP &&
         loader_is_idle(borrower)) {
         result = dispatch(borrower, &stop, errand, error);
         *is_unsafe = result == BORROWING_NOT_YET && stop.interrupted;
@@ -213,29 +224,16 @@ static void fetch_thread(const struct borrower *borrower, pid_t tid)
     int status = await_stop(tid);
     struct stop stop;
     /* Reading the stop keeps it from failing a call that the thread has gone back to. */
-    if (status > 0 && machine_read_stop(tid, &stop))
+    if (read_stop(borrower, tid, status, &(struct seen_call){0}, &stop))
         machine_fetch(borrower->target, tid, borrower->runner.address, &borrower->origin);
     ptrace(PTRACE_DETACH, tid, NULL, signal_of(status));
 }
 
-enum call_sort borrower_call_in(const char *state)
+static bool is_worth_stopping(const struct seen_call *seen, bool is_running, bool waiters_only)
 {
-    if (starts_with(state, "running"))
-        return CALL_NONE;
-    char *rest;
-    long number = strtol(state, &rest, 10);
-    uint64_t arguments[6];
-    for (size_t i = 0; i < COUNT_OF(arguments); i++)
-        arguments[i] = strtoull(rest, &rest, 16);
-    return machine_call_sort(number, arguments);
-}
-
-static bool is_worth_stopping(const char *state, bool waiters_only)
-{
-    if (starts_with(state, "running"))
-        return !waiters_only;
-    enum call_sort call = borrower_call_in(state);
-    return call == CALL_WAIT || call == CALL_READ || (call == CALL_PLAIN && !waiters_only);
+    bool waits = seen->sort == CALL_WAIT || seen->sort == CALL_READ;
+    return !seen->would_suffer &&
+           (waits || (!waiters_only && (is_running || seen->sort == CALL_PLAIN)));
 }
 
 enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, struct error *error)
@@ -253,10 +251,12 @@ enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, st
     AUTO_FREE pid_list threads = {0};
     procfs_threads(borrower->pid, &threads, UINT32_MAX);
     FOR_EACH(tid, threads) {
-        /* Each stop starts some timeouts over, so one that is still in the same call is spared. */
+        /* One that was found unsafe is spared for as long as it is in the same call. */
         AUTO_FREE char *state = procfs_read(*tid, "syscall");
         AUTO_FREE char *key = xasprintf("%d %s", *tid, state ?: "");
-        if (!is_worth_stopping(state ?: "running", waiters_only) || !loader_is_idle(borrower))
+        bool is_running = !state || starts_with(state, "running");
+        struct seen_call seen = calls_look(borrower->pid, *tid, state);
+        if (!is_worth_stopping(&seen, is_running, waiters_only) || !loader_is_idle(borrower))
             continue;
         uint32_t number = intern_number(&borrower->states, key, strlen(key));
         EXTEND(borrower->is_unsafe, number + 1);
@@ -264,14 +264,14 @@ enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, st
             (borrower->filters && procfs_status(*tid).seccomp_filters < borrower->filters))
             continue;
         bool is_unsafe = false;
-        enum borrowing result = try_thread(borrower, *tid, errand, &is_unsafe, error);
+        enum borrowing result = try_thread(borrower, *tid, &seen, errand, &is_unsafe, error);
         if (result == BORROWING_DONE && !await_outcome(borrower, errand, error))
             return BORROWING_FAILED;
         if (result == BORROWING_DONE)
             fetch_thread(borrower, *tid);
         if (result != BORROWING_NOT_YET)
             return result;
-        borrower->is_unsafe.items[number] = is_unsafe && state && !starts_with(state, "running");
+        borrower->is_unsafe.items[number] = is_unsafe && !is_running;
     }
     return BORROWING_NOT_YET;
 }

@@ -22,10 +22,6 @@ bool borrower_init(struct borrower *borrower, pid_t pid, const struct target *ta
                    struct error *error) MUST_CHECK;
 void borrower_release(struct borrower *borrower);
 
-/* /proc/TID/syscall says "running", or gives a call's number and arguments; -1 for a fault or a
- * stop. */
-enum call_sort borrower_call_in(const char *state);
-
 enum borrowing { BORROWING_DONE, BORROWING_NOT_YET, BORROWING_FAILED };
 
 /* Tries the threads once each. If one was borrowed, the errand's outcome has been filled in. */

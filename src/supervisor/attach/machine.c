@@ -48,11 +48,22 @@ struct frame {
     } saved;
 };
 
+/* The same while it continues a call. */
+struct continuation {
+    struct call_rest rest;
+    uint64_t number;
+    struct {
+        uint64_t rdi, rsi, rdx, r10, r8, flags, rip;
+    } saved;
+};
+
+#define IN_CONTINUATION(member) "i"(offsetof(struct continuation, member))
 #define AT(member) "i"(offsetof(struct frame, member))
 #define IN_STEP(member) "i"(offsetof(struct errand_step, member))
 
 extern const char runner_start[] __asm__("errand_runner_start");
 extern const char runner_before_fork[] __asm__("errand_runner_before_fork");
+extern const char runner_continue[] __asm__("errand_runner_continue");
 extern const char runner_entry[] __asm__("errand_runner_entry");
 extern const char runner_waited[] __asm__("errand_runner_waited");
 extern const char runner_end[] __asm__("errand_runner_end");
@@ -87,6 +98,23 @@ static __attribute__((used)) void assemble_runner(void)
           [write_lock] "i"(offsetof(struct mending, write_lock)),
           [state] "i"(offsetof(struct mending, state)), [ppoll] "i"(SYS_ppoll),
           [naps] "i"(FORK_NAPS), [nap] "i"(FORK_NAP_NS), [loading] "i"(LOADING_WORD));
+    __asm__(
+        /* A thread may stay here for long, so this too keeps its place in every release. */
+        "errand_runner_continue:\n"
+        "   syscall\n"
+        "   mov %c[done](%%rsp), %%rcx; test %%rax, %%rax; jg 1f\n"
+        /* An error is the result only if nothing has been moved. */
+        "   test %%rcx, %%rcx; cmovnz %%rcx, %%rax; jmp 2f\n"
+        "1: cmp %c[first](%%rsp), %%rax; lea (%%rax,%%rcx), %%rax; jne 2f\n"
+        "   mov %%rax, %c[done](%%rsp); andq $0, %c[first](%%rsp)\n"
+        "   mov %c[second](%%rsp), %%rsi; mov 8+%c[second](%%rsp), %%rdx; mov %c[number](%%rsp), %%eax\n"
+        "   jmp errand_runner_continue\n"
+        "2: add %[saved], %%rsp; pop %%rdi; pop %%rsi; pop %%rdx; pop %%r10; pop %%r8; popf\n"
+        "   ret %[red_zone]"
+        :
+        : [done] IN_CONTINUATION(rest.done_bytes), [first] IN_CONTINUATION(rest.first_bytes),
+          [second] IN_CONTINUATION(rest.second_arguments), [number] IN_CONTINUATION(number),
+          [saved] IN_CONTINUATION(saved), [red_zone] "i"(RED_ZONE));
     __asm__(
         "errand_runner_entry:\n"
         "   mov %%rsp, %%rbx\n"
@@ -218,7 +246,10 @@ enum call_sort machine_call_sort(long number, const uint64_t arguments[6])
     if (number == SYS_futex && (arguments[1] & FUTEX_CMD_MASK & UINT32_MAX) == FUTEX_WAIT_BITSET)
         return CALL_WAIT;
     if ((number == SYS_recvfrom && (arguments[3] & MSG_WAITALL)) ||
-        (number == SYS_recvmsg && (arguments[2] & MSG_WAITALL)))
+        (number == SYS_recvmsg && (arguments[2] & MSG_WAITALL)) ||
+        (number == SYS_recvmmsg && !(arguments[3] & MSG_WAITFORONE)) ||
+        (number == SYS_io_getevents && arguments[1] > 1) ||
+        (number == SYS_io_uring_enter && ((uint32_t)arguments[1] || (uint32_t)arguments[2] > 1)))
         return CALL_WRITE;
     return (size_t)number < sizeof sorts && sorts[number] ? sorts[number] : CALL_OTHER;
 }
@@ -236,8 +267,8 @@ bool machine_read_stop(pid_t tid, struct stop *stop)
     struct user_regs_struct r;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0)
         return false;
-    enum call_sort call =
-        machine_call_sort((long)r.orig_rax, (uint64_t[]){r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9});
+    struct system_call made = {(long)r.orig_rax, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}};
+    enum call_sort call = machine_call_sort(made.number, made.arguments);
     /* The kernel does not restart epoll_wait, or a call on a socket that has a timeout. */
     if (call != CALL_NONE && call != CALL_OTHER && (int64_t)r.rax == -EINTR) {
         r.rax = (uint64_t)RESTART_UNLESS_HANDLED;
@@ -249,8 +280,65 @@ bool machine_read_stop(pid_t tid, struct stop *stop)
                           is_interrupted(&r),
                           {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9,
                            r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip},
-                          r.fs_base};
+                          r.fs_base,
+                          made,
+                          (int64_t)r.rax};
     return true;
+}
+
+uint64_t machine_red_zone_end(uint64_t stack_pointer)
+{
+    return stack_pointer - RED_ZONE;
+}
+
+uint64_t machine_rest_address(const struct stop *stop)
+{
+    return machine_red_zone_end(stop->registers[MACHINE_DWARF_SP]) - sizeof(struct continuation);
+}
+
+static uint64_t continuing_code(uint64_t runner)
+{
+    return runner + ((uintptr_t)runner_continue - (uintptr_t)runner_start);
+}
+
+bool machine_is_continuing(uint64_t runner, uint64_t pc)
+{
+    return pc == continuing_code(runner) + SYSCALL_BYTES;
+}
+
+static void set_arguments(pid_t tid, struct user_regs_struct *r, const uint64_t arguments[6])
+{
+    r->rdi = arguments[0];
+    r->rsi = arguments[1];
+    r->rdx = arguments[2];
+    r->r10 = arguments[3];
+    r->r8 = arguments[4];
+    ptrace(PTRACE_SETREGS, tid, NULL, r);
+}
+
+void machine_set_arguments(pid_t tid, const uint64_t arguments[6])
+{
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) == 0)
+        set_arguments(tid, &r, arguments);
+}
+
+void machine_continue(const struct target *target, uint64_t runner, pid_t tid,
+                      const uint64_t arguments[6], const struct call_rest *rest)
+{
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0)
+        return;
+    struct continuation frame = {
+        *rest, r.orig_rax, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.eflags, r.rip}};
+    /* To the kernel it then looks as if the stop had interrupted the call there. */
+    r.rsp -= RED_ZONE + sizeof frame;
+    r.rip = continuing_code(runner) + SYSCALL_BYTES;
+    r.rax = (uint64_t)RESTART_UNLESS_HANDLED;
+    if (target_write(target, continuing_code(runner), runner_continue,
+                     (uintptr_t)runner_entry - (uintptr_t)runner_continue) &&
+        target_write(target, r.rsp, &frame, sizeof frame))
+        set_arguments(tid, &r, arguments);
 }
 
 /* Does what the kernel would have done to an interrupted call, on the way back to the program. */
@@ -328,6 +416,37 @@ enum call_sort machine_call_sort(long number, const uint64_t arguments[6])
 bool machine_read_stop(pid_t tid, struct stop *stop)
 {
     (void)tid, (void)stop;
+    abort();
+}
+
+uint64_t machine_red_zone_end(uint64_t stack_pointer)
+{
+    (void)stack_pointer;
+    abort();
+}
+
+uint64_t machine_rest_address(const struct stop *stop)
+{
+    (void)stop;
+    abort();
+}
+
+bool machine_is_continuing(uint64_t runner, uint64_t pc)
+{
+    (void)runner, (void)pc;
+    abort();
+}
+
+void machine_set_arguments(pid_t tid, const uint64_t arguments[6])
+{
+    (void)tid, (void)arguments;
+    abort();
+}
+
+void machine_continue(const struct target *target, uint64_t runner, pid_t tid,
+                      const uint64_t arguments[6], const struct call_rest *rest)
+{
+    (void)target, (void)runner, (void)tid, (void)arguments, (void)rest;
     abort();
 }
 

@@ -1,6 +1,7 @@
 /* All that attach needs to know about the processor, and about the numbers of its system calls. */
 #pragma once
 
+#include <sys/socket.h>
 #include <sys/user.h>
 
 #include "supervisor/attach/errand.h"
@@ -18,6 +19,11 @@ enum call_sort {
 
 enum { MACHINE_DWARF_REGISTERS = 17, MACHINE_DWARF_SP = 7, MACHINE_DWARF_PC = 16 };
 
+struct system_call {
+    long number; /* negative for none */
+    uint64_t arguments[6];
+};
+
 /* A thread in a ptrace stop. */
 struct stop {
     pid_t tid;
@@ -25,6 +31,8 @@ struct stop {
     bool interrupted; /* the call has yet to finish */
     uint64_t registers[MACHINE_DWARF_REGISTERS];
     uint64_t thread_pointer;
+    struct system_call made; /* that it is in, or has just come out of */
+    int64_t result;
 };
 
 /* False on a processor that attach has not been written for. Nothing else may be called then. */
@@ -37,6 +45,34 @@ enum call_sort machine_call_sort(long number, const uint64_t arguments[6]);
 
 /* Reads a stopped thread. A call that the stop failed with EINTR will resume instead. */
 bool machine_read_stop(pid_t tid, struct stop *stop) MUST_CHECK;
+
+/* What a thread keeps on its stack while it makes the rest of a call, in one part or two. */
+struct call_rest {
+    uint64_t done_bytes;
+    uint64_t first_bytes; /* what the first part must return for the second to follow, or 0 */
+    uint64_t second_arguments[2]; /* they replace the call's arguments 1 and 2 */
+    struct iovec piece;           /* these two are for arguments to point to */
+    struct msghdr headers[2];
+};
+
+/* Where machine_continue puts that, which is also the thread's stack pointer meanwhile. */
+uint64_t machine_rest_address(const struct stop *stop);
+
+/*
+ * Has a stopped thread make its call again with these arguments, add `done_bytes` to the result,
+ * and go back with its other registers as they were. A signal ends that as it would any call.
+ */
+void machine_continue(const struct target *target, uint64_t runner, pid_t tid,
+                      const uint64_t arguments[6], const struct call_rest *rest);
+
+/* Whether a thread that is in a call has been sent there by machine_continue. */
+bool machine_is_continuing(uint64_t runner, uint64_t pc);
+
+/* For a call that is about to be restarted. The program is left with these in its registers. */
+void machine_set_arguments(pid_t tid, const uint64_t arguments[6]);
+
+/* The lowest address that neither a signal's handler nor an errand overwrites. */
+uint64_t machine_red_zone_end(uint64_t stack_pointer);
 
 /*
  * A child that another thread forks during an errand would inherit the loader half way through its
@@ -54,7 +90,8 @@ struct mending {
 
 #define MACHINE_LOADING "loading"
 
-/* Room for a struct mending, then the fork handlers, and then the code that runs an errand. */
+/* Room for a struct mending, the fork handlers, and the code that continues a call and runs an
+ * errand. */
 const void *machine_runner(size_t *size);
 struct fork_handlers machine_fork_handlers(uint64_t runner);
 
