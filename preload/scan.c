@@ -53,5 +53,5 @@ static void make_copy(void)
 #define make_copy NULL
 #endif
 
-EXPORT const struct scan_door heaptrend_scan_v1 = {tracker_live.nodes, sizeof(struct live_node),
-                                                   make_copy};
+EXPORT const struct scan_exports heaptrend_scan_v1 = {tracker_live.nodes, sizeof(struct live_node),
+                                                      make_copy};

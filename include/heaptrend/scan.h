@@ -11,9 +11,8 @@
 /* A sample's address with any of these bits is on its way out, or is a pool's. */
 #define SCAN_ADDRESS_MARKS (UINT64_C(7) << 61)
 
-struct scan_door {
-    /* A record for each of the segment's samples, by slot. Its first word is the block's address.
-     */
+struct scan_exports {
+    /* A record for each of the segment's slots. Its first word is the block's address. */
     const void *records;
     uint64_t record_bytes;
     /*

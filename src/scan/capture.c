@@ -36,11 +36,11 @@ enum {
     MOST_MARGIN_BYTES = 256 << 20,
 };
 
-struct taker {
+struct capturer {
     struct capture *capture;
     const struct capture_order *order;
     struct target target;
-    struct scan_door door;
+    struct scan_exports exports;
     struct descriptors descriptors;
     ARRAY(bool) is_alive; /* by the order's samples */
 };
@@ -62,105 +62,108 @@ uint64_t capture_room(pid_t pid)
     return theirs < ours ? theirs : ours;
 }
 
-/* In a pause this is exact. A sample that has its birth still has its record too. */
-static void note_living_samples(struct taker *taker)
+/*
+ * Notes which of the samples have not been freed since they were listed. In a pause that is exact:
+ * a free clears a sample's birth before its record.
+ */
+static void note_living_samples(struct capturer *capturer)
 {
-    const struct capture_order *order = taker->order;
-    taker->is_alive.count = 0;
+    const struct capture_order *order = capturer->order;
+    capturer->is_alive.count = 0;
     FOR_EACH(sample, order->samples)
-        PUSH(taker->is_alive,
+        PUSH(capturer->is_alive,
              atomic_load(&order->segment->samples[sample->slot].birth_ns) == sample->birth_ns);
 }
 
-static bool read_samples(struct taker *taker)
+static bool read_samples(struct capturer *capturer)
 {
-    struct capture *capture = taker->capture;
-    size_t stride = taker->door.record_bytes;
+    struct capture *capture = capturer->capture;
+    size_t stride = capturer->exports.record_bytes;
     AUTO_FREE char *records = xcalloc(SEGMENT_SAMPLES, stride);
-    if (!subject_read(&capture->subject, (uintptr_t)taker->door.records, records,
+    if (!scanned_read(&capture->scanned, (uintptr_t)capturer->exports.records, records,
                       SEGMENT_SAMPLES * stride))
         return false;
-    if (!capture->subject.frozen)
-        note_living_samples(taker);
-    for (uint32_t i = 0; i < taker->is_alive.count; i++) {
-        const struct live_sample *sample = &taker->order->samples.items[i];
+    if (!capture->scanned.frozen)
+        note_living_samples(capturer);
+    for (uint32_t i = 0; i < capturer->is_alive.count; i++) {
+        const struct live_sample *sample = &capturer->order->samples.items[i];
         uint64_t address;
         memcpy(&address, records + sample->slot * stride, sizeof address);
-        if (!taker->is_alive.items[i] || !address || (address & SCAN_ADDRESS_MARKS))
+        if (!capturer->is_alive.items[i] || !address || (address & SCAN_ADDRESS_MARKS))
             continue;
-        PUSH(capture->subject.samples, (struct subject_sample){address, sample->size});
+        PUSH(capture->scanned.samples, (struct scanned_sample){address, sample->size});
         PUSH(capture->origins, i);
     }
     return true;
 }
 
 /* Where each register lies in the saved state differs by processor, but all are whole words. */
-static void read_vectors(struct subject_thread *thread)
+static void read_vectors(struct scanned_thread *thread)
 {
     enum { FIRST_XMM_WORD = 20, UP_TO_ZMM_WORDS = 336 };
     uint64_t state[UP_TO_ZMM_WORDS] = {0};
     ptrace(PTRACE_GETREGSET, thread->tid, NT_X86_XSTATE, &(struct iovec){state, sizeof state});
-    for (size_t i = FIRST_XMM_WORD, count = 0; i < COUNT_OF(state) && count < SUBJECT_VECTOR_WORDS;
+    for (size_t i = FIRST_XMM_WORD, count = 0; i < COUNT_OF(state) && count < SCANNED_VECTOR_WORDS;
          i++)
         if (state[i])
             thread->vectors[count++] = state[i];
 }
 
-static void read_paused_threads(struct subject *subject, const struct pause *pause)
+static void read_paused_threads(struct scanned_process *scanned, const struct pause *pause)
 {
-    subject->threads.count = 0;
+    scanned->threads.count = 0;
     FOR_EACH(paused, pause->threads) {
         if (paused->status == PAUSE_GONE)
             continue;
         const struct stop *stop = &paused->stop;
-        struct subject_thread thread = {stop->tid, stop->registers[MACHINE_DWARF_SP],
+        struct scanned_thread thread = {stop->tid, stop->registers[MACHINE_DWARF_SP],
                                         stop->thread_pointer};
         memcpy(thread.registers, stop->registers, sizeof stop->registers);
         read_vectors(&thread);
-        PUSH(subject->threads, thread);
+        PUSH(scanned->threads, thread);
     }
 }
 
 /* Of a thread that is blocked, the kernel's line ends with its stack pointer and its pc. */
-static void read_running_threads(struct subject *subject, pid_t pid)
+static void read_running_threads(struct scanned_process *scanned, pid_t pid)
 {
     AUTO_FREE pid_list tids = {0};
     procfs_threads(pid, &tids, UINT32_MAX);
-    subject->threads.count = 0;
+    scanned->threads.count = 0;
     FOR_EACH(tid, tids) {
-        struct subject_thread thread = {*tid};
+        struct scanned_thread thread = {*tid};
         AUTO_FREE char *state = procfs_read(*tid, "syscall");
         for (char *at = state ? strchr(state, ' ') : NULL; at && *at == ' ' && at[1] == '0';) {
             thread.stack_pointer = thread.registers[MACHINE_DWARF_PC];
             thread.registers[MACHINE_DWARF_PC] = strtoull(at, &at, 16);
         }
         thread.registers[MACHINE_DWARF_SP] = thread.stack_pointer;
-        PUSH(subject->threads, thread);
+        PUSH(scanned->threads, thread);
     }
 }
 
-static void read_what_changes(struct taker *taker)
+static void read_what_changes(struct capturer *capturer)
 {
-    struct subject *subject = &taker->capture->subject;
-    mappings_release(&subject->mappings);
-    subject->mappings = procfs_mappings(taker->order->thread, "maps");
-    descriptors_read_words(&taker->descriptors, subject);
+    struct scanned_process *scanned = &capturer->capture->scanned;
+    mappings_release(&scanned->mappings);
+    scanned->mappings = procfs_mappings(capturer->order->thread, "maps");
+    descriptors_read_words(&capturer->descriptors, scanned);
 }
 
-/* A clause that says what harm a copy could do, or NULL. The subject's mappings are from smaps. */
-static const char *find_hazard(const struct taker *taker, const char *status)
+/* Says what harm a copy could do, or returns NULL. The mappings must be from smaps. */
+static const char *find_hazard(const struct capturer *capturer, const char *status)
 {
-    const struct capture_order *order = taker->order;
-    const struct subject *subject = &taker->capture->subject;
+    const struct capture_order *order = capturer->order;
+    const struct scanned_process *scanned = &capturer->capture->scanned;
     if (order->no_pause)
         return order->no_pause;
     if (order->pid == 1 || !procfs_shares_namespace(order->thread, "pid"))
         return "the first process of its pid namespace would be handed the copy";
     if (contains(status, "\nx86_Thread_features:\tshstk"))
         return "it has a shadow stack";
-    if (taker->descriptors.locks_a_mapped_file)
+    if (capturer->descriptors.locks_a_mapped_file)
         return "a copy would keep its lock on a mapped file";
-    FOR_EACH(mapping, subject->mappings.all) {
+    FOR_EACH(mapping, scanned->mappings.all) {
         if (mapping->user_faults)
             return "it handles page faults itself";
         if (mapping->locked && mapping->end - mapping->start > 1 << 20 && !order->at_any_size)
@@ -171,42 +174,46 @@ static const char *find_hazard(const struct taker *taker, const char *status)
         return "a copy would count against the machine's strict limit on commitments";
     /* At worst it writes to every page while the copy lasts. */
     uint64_t bytes = (procfs_field(status, "RssAnon:") + procfs_field(status, "VmPTE:")) * 1024;
-    return capture_room(order->thread) < bytes + subject->most_bytes ? "there is no room for a copy"
+    return capture_room(order->thread) < bytes + scanned->most_bytes ? "there is no room for a copy"
                                                                      : NULL;
 }
 
-/* The kernel kills the copy, and not the program, if memory runs out all the same. */
-static bool open_copy(struct capture *capture, pid_t copy)
+void capture_kill_first(pid_t pid)
 {
-    AUTO_FREE char *path = xasprintf("/proc/%d/oom_score_adj", copy);
+    AUTO_FREE char *path = xasprintf("/proc/%d/oom_score_adj", pid);
     AUTO_CLOSE int score = open(path, O_WRONLY | O_CLOEXEC);
     dprintf(score, "1000");
+}
+
+static bool open_copy(struct capture *capture, pid_t copy)
+{
+    capture_kill_first(copy);
     capture->copy = pidfd_for(copy);
-    struct subject_files files = {procfs_open(copy, "mem"), procfs_open(copy, "pagemap")};
+    struct scanned_files files = {procfs_open(copy, "mem"), procfs_open(copy, "pagemap")};
     if (capture->copy < 0 || files.memory < 0 || files.pagemap < 0) {
         kill(copy, SIGKILL);
         return fail(&capture->trouble, "its copy could not be read");
     }
-    capture->subject.files = files;
+    capture->scanned.files = files;
     return true;
 }
 
-static enum pausing try_copy(struct taker *taker, const struct copier *copier, uint64_t patience_ns,
-                             unsigned *pauses)
+static enum pausing try_copy(struct capturer *capturer, const struct copier *copier,
+                             uint64_t patience_ns, unsigned *pauses)
 {
-    struct capture *capture = taker->capture;
-    struct pause pause = {taker->order->pid, copier->target, copier->runner.address};
+    struct capture *capture = capturer->capture;
+    struct pause pause = {capturer->order->pid, copier->target, copier->runner.address};
     pid_t copy = 0;
     /* Where that is allowed, the program does not wait while this process waits for a core. */
     int niceness = getpriority(PRIO_PROCESS, 0);
     setpriority(PRIO_PROCESS, 0, PRIO_MIN);
-    alarm(taker->order->at_any_size ? WATCHDOG_AT_ANY_SIZE_SECONDS : WATCHDOG_SECONDS);
+    alarm(capturer->order->at_any_size ? WATCHDOG_AT_ANY_SIZE_SECONDS : WATCHDOG_SECONDS);
     enum pausing result = pause_begin(&pause, patience_ns, &capture->trouble);
     if (result == PAUSING_DONE) {
-        read_paused_threads(&capture->subject, &pause);
-        read_what_changes(taker);
-        note_living_samples(taker);
-        result = copier_copy(copier, &pause, &capture->subject.mappings, &copy, &capture->trouble);
+        read_paused_threads(&capture->scanned, &pause);
+        read_what_changes(capturer);
+        note_living_samples(capturer);
+        result = copier_copy(copier, &pause, &capture->scanned.mappings, &copy, &capture->trouble);
     }
     alarm(0);
     uint64_t pause_ns = pause_end(&pause);
@@ -216,86 +223,91 @@ static enum pausing try_copy(struct taker *taker, const struct copier *copier, u
     return result == PAUSING_DONE && !open_copy(capture, copy) ? PAUSING_REFUSED : result;
 }
 
-static bool freeze(struct taker *taker)
+static bool freeze(struct capturer *capturer)
 {
-    struct capture *capture = taker->capture;
-    AUTO_FREE char *status = procfs_read(taker->order->thread, "status");
-    const char *hazard = status ? find_hazard(taker, status) : "it has ended";
+    struct capture *capture = capturer->capture;
+    AUTO_FREE char *status = procfs_read(capturer->order->thread, "status");
+    const char *hazard = status ? find_hazard(capturer, status) : "it has ended";
     if (hazard)
         return fail(&capture->trouble, "%s", hazard);
     uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    read_what_changes(taker);
+    read_what_changes(capturer);
     uint64_t work_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns +
                        procfs_field(status, "VmPTE:") * NS_PER_TABLE_KB +
-                       capture->subject.mappings.all.count * (uint64_t)NS_PER_MAPPING;
+                       capture->scanned.mappings.all.count * (uint64_t)NS_PER_MAPPING;
     /* Half of a thread's cost is in stopping it, and the rest in reading it and letting it go. */
     uint64_t threads_ns = procfs_field(status, "Threads:") * NS_PER_THREAD;
-    if (!taker->order->at_any_size && work_ns + threads_ns + LEAST_PATIENCE_NS > LONGEST_PAUSE_NS)
+    if (!capturer->order->at_any_size &&
+        work_ns + threads_ns + LEAST_PATIENCE_NS > LONGEST_PAUSE_NS)
         return fail(&capture->trouble, "a copy would pause it for over 25 ms");
-    uint64_t patience_ns = taker->order->at_any_size ? PATIENCE_AT_ANY_SIZE_NS
-                                                     : LONGEST_PAUSE_NS - work_ns - threads_ns / 2 -
-                                                           LEAST_PATIENCE_NS / 2;
-    /* The go-between makes this call. If a filter that both are under kills for it, let it be here.
+    uint64_t patience_ns =
+        capturer->order->at_any_size
+            ? PATIENCE_AT_ANY_SIZE_NS
+            : LONGEST_PAUSE_NS - work_ns - threads_ns / 2 - LEAST_PATIENCE_NS / 2;
+    /*
+     * The go-between of preload/scan.c calls close_range. If a seccomp filter that the program
+     * shares with heaptrend kills for that, this makes it kill the scanner instead.
      */
     syscall(SYS_close_range, UINT32_MAX, UINT32_MAX, 0);
     struct copier copier;
-    if (!copier_init(&copier, &taker->target, (uintptr_t)taker->door.make_copy, &capture->trouble))
+    if (!copier_init(&copier, &capturer->target, (uintptr_t)capturer->exports.make_copy,
+                     &capture->trouble))
         return false;
     for (unsigned tries = 1, pauses = 0;; tries++) {
-        enum pausing result = try_copy(taker, &copier, patience_ns, &pauses);
+        enum pausing result = try_copy(capturer, &copier, patience_ns, &pauses);
         if (result != PAUSING_NOT_NOW || tries == MOST_TRIES || pauses == MOST_PAUSES)
             return result == PAUSING_DONE;
         poll(NULL, 0, REST_MS);
     }
 }
 
-static bool find_door(struct taker *taker)
+static bool find_exports(struct capturer *capturer)
 {
     enum { LONGEST_RECORD = 256 };
-    struct target *target = &taker->target;
-    if (!target_open_through(target, taker->order->thread, taker->order->files.memory))
+    struct target *target = &capturer->target;
+    if (!target_open_through(target, capturer->order->thread, capturer->order->files.memory))
         return false;
     const struct object *tracker = target_object(target, OBJECT_TRACKER);
     uint64_t address = target_symbol(target, tracker, SCAN_SYMBOL).st_value;
-    if (!address || !target_read(target, address, &taker->door, sizeof taker->door))
+    if (!address || !target_read(target, address, &capturer->exports, sizeof capturer->exports))
         return false;
-    PUSH(taker->capture->subject.left_out, (struct stretch){tracker->start, tracker->end});
-    return taker->door.record_bytes >= sizeof(uint64_t) &&
-           taker->door.record_bytes <= LONGEST_RECORD &&
-           target_object_at(target, (uintptr_t)taker->door.make_copy) == tracker;
+    PUSH(capturer->capture->scanned.left_out, (struct stretch){tracker->start, tracker->end});
+    return capturer->exports.record_bytes >= sizeof(uint64_t) &&
+           capturer->exports.record_bytes <= LONGEST_RECORD &&
+           target_object_at(target, (uintptr_t)capturer->exports.make_copy) == tracker;
 }
 
 bool capture_take(struct capture *capture, const struct capture_order *order)
 {
     *capture = (struct capture){{order->files, order->files}, .copy = -1};
-    struct subject *subject = &capture->subject;
-    static struct taker taker;
-    taker = (struct taker){capture, order};
+    struct scanned_process *scanned = &capture->scanned;
+    static struct capturer capturer;
+    capturer = (struct capturer){capture, order};
     if (!machine_is_supported(&capture->trouble))
         return fail(&capture->trouble, "scans work only on x86-64");
-    if (!find_door(&taker))
+    if (!find_exports(&capturer))
         return fail(&capture->trouble, "its tracker could not be found");
     uint64_t room = capture_room(order->thread);
     uint64_t half = procfs_status(order->thread).anonymous_bytes / 2;
-    subject->most_bytes = half > LEAST_SCAN_BYTES ? half : LEAST_SCAN_BYTES;
-    subject->most_bytes = subject->most_bytes < room / 2 ? subject->most_bytes : room / 2;
-    subject->mappings = procfs_mappings(order->thread, "smaps");
-    if (!subject->mappings.all.count)
+    scanned->most_bytes = half > LEAST_SCAN_BYTES ? half : LEAST_SCAN_BYTES;
+    scanned->most_bytes = scanned->most_bytes < room / 2 ? scanned->most_bytes : room / 2;
+    scanned->mappings = procfs_mappings(order->thread, "smaps");
+    if (!scanned->mappings.all.count)
         return fail(&capture->trouble, "its mappings could not be read");
-    FOR_EACH(mapping, subject->mappings.all) {
+    FOR_EACH(mapping, scanned->mappings.all) {
         struct stretch whole = {mapping->start, mapping->end};
         if (starts_with(mapping->path, "/memfd:" CHANNEL_PREFIX))
-            PUSH(subject->left_out, whole);
+            PUSH(scanned->left_out, whole);
         else if (mapping->unforked)
-            PUSH(subject->unforked, whole);
+            PUSH(scanned->unforked, whole);
     }
-    taker.descriptors = descriptors_survey(order->thread, &subject->mappings);
-    subject->frozen = freeze(&taker);
-    if (!subject->frozen) {
-        read_running_threads(subject, order->pid);
-        read_what_changes(&taker);
+    capturer.descriptors = descriptors_survey(order->thread, &scanned->mappings);
+    scanned->frozen = freeze(&capturer);
+    if (!scanned->frozen) {
+        read_running_threads(scanned, order->pid);
+        read_what_changes(&capturer);
     }
-    return read_samples(&taker) || fail(&capture->trouble, "its samples could not be read");
+    return read_samples(&capturer) || fail(&capture->trouble, "its samples could not be read");
 }
 
 void capture_drop_copy(const struct capture *capture)

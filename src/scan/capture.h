@@ -1,25 +1,25 @@
-/* From a live process to the subject of a scan: a frozen copy if that is safe, or else itself. */
+/* Gets a process ready to be scanned: as a frozen copy if that is safe, or else as it runs. */
 #pragma once
 
-#include "scan/subject.h"
+#include "scan/scanned.h"
 #include "supervisor/collect.h"
 
 struct capture_order {
     pid_t pid;
-    pid_t thread;               /* through which its memory shows */
-    struct subject_files files; /* which only an ancestor may be allowed to open */
+    pid_t thread;               /* one that lives, through whose /proc entry the memory is read */
+    struct scanned_files files; /* which only an ancestor may be allowed to open */
     const struct segment *segment;
     live_sample_list samples;
     const char *no_pause; /* a clause that says why it must not be paused, or NULL */
-    bool at_any_size;     /* however long the pause */
+    bool at_any_size;     /* somebody has asked for it, so the pause may be of any length */
 };
 
 struct capture {
-    struct subject subject;
-    ARRAY(uint32_t) origins; /* of each of the subject's samples, in the order's list */
+    struct scanned_process scanned;
+    ARRAY(uint32_t) origins; /* for each sample in `scanned`, its index in the order's list */
     int copy;                /* a pidfd, or -1 */
     uint64_t pause_ns;       /* the longest */
-    struct error trouble;    /* why it is not frozen, or why there is no subject */
+    struct error trouble;    /* why there is no copy, or why it cannot be scanned at all */
 };
 
 /* For a process that exists for this one scan: nothing is released. It has SIGCHLD blocked. */
@@ -30,3 +30,6 @@ void capture_drop_copy(const struct capture *capture);
 
 /* The bytes that may still be used before the process, or the caller, comes near its limit. */
 uint64_t capture_room(pid_t pid);
+
+/* If memory runs out all the same, the kernel is to kill this process and not the program. */
+void capture_kill_first(pid_t pid);

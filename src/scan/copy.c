@@ -73,7 +73,7 @@ static struct paused_thread *choose_thread(const struct copier *copier, const st
     return NULL;
 }
 
-static pid_t newborn_of(pid_t tid)
+static pid_t cloned_pid(pid_t tid)
 {
     unsigned long pid = 0;
     ptrace(PTRACE_GETEVENTMSG, tid, NULL, &pid);
@@ -85,7 +85,7 @@ static pid_t follow_go_between(pid_t pid)
 {
     pid_t copy = 0;
     for (int status; (status = pause_await(pid)) != PAUSE_GONE;) {
-        copy = status == CLONED ? newborn_of(pid) : copy;
+        copy = status == CLONED ? cloned_pid(pid) : copy;
         ptrace(PTRACE_SETOPTIONS, pid, NULL, PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL);
         ptrace(PTRACE_CONT, pid, NULL, NULL);
     }
@@ -103,7 +103,7 @@ static pid_t follow_errand(const struct copier *copier, const struct pause *paus
          serial != origin->serial;) {
         int status = pause_look(tid);
         if (status == CLONED) {
-            pid_t go_between = newborn_of(tid);
+            pid_t go_between = cloned_pid(tid);
             ptrace(PTRACE_CONT, tid, NULL, NULL);
             copy = follow_go_between(go_between);
         } else if (status == PAUSE_RUNNING) {

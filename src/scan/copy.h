@@ -10,12 +10,12 @@ struct copier {
     struct padding runner, outcome;
 };
 
-/* Puts attach's runner in the process's spare bytes, which needs no pause. The error is a clause.
- */
+/* Writes attach's runner into unused bytes of the process's code, which needs no pause. */
 bool copier_init(struct copier *copier, const struct target *target, uint64_t make_copy,
                  struct error *error) MUST_CHECK;
 
-/* The copy is traced by the caller, and is killed when that ends. `mappings` are as of the pause.
+/*
+ * The caller traces the copy, which is killed when the caller ends. `mappings` are as of the pause.
  */
 enum pausing copier_copy(const struct copier *copier, struct pause *pause,
                          const struct mappings *mappings, pid_t *copy, struct error *error);

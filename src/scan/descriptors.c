@@ -36,12 +36,12 @@ struct descriptors descriptors_survey(pid_t pid, const struct mappings *mappings
     return found;
 }
 
-void descriptors_read_words(const struct descriptors *descriptors, struct subject *subject)
+void descriptors_read_words(const struct descriptors *descriptors, struct scanned_process *scanned)
 {
-    subject->kernel_words.count = 0;
+    scanned->kernel_words.count = 0;
     FOR_EACH(epoll, descriptors->epolls) {
         AUTO_FREE char *info = read_info(descriptors->pid, *epoll);
         for (char *at = info; at && (at = strstr(at, " data:"));)
-            PUSH(subject->kernel_words, strtoull(at + strlen(" data:"), &at, 16));
+            PUSH(scanned->kernel_words, strtoull(at + strlen(" data:"), &at, 16));
     }
 }

@@ -1,7 +1,7 @@
 /* What a scan needs to know of a process's open files. */
 #pragma once
 
-#include "scan/subject.h"
+#include "scan/scanned.h"
 
 struct descriptors {
     pid_t pid;
@@ -12,5 +12,5 @@ struct descriptors {
 /* It takes some microseconds for each descriptor, so it is not for a pause. */
 struct descriptors descriptors_survey(pid_t pid, const struct mappings *mappings);
 
-/* Replaces the subject's kernel words with the data that its epoll instances keep. */
-void descriptors_read_words(const struct descriptors *descriptors, struct subject *subject);
+/* Replaces the process's kernel words with the data that its epoll instances keep. */
+void descriptors_read_words(const struct descriptors *descriptors, struct scanned_process *scanned);

@@ -1,271 +1,279 @@
-/*
- * A scan marks forward from the roots, with the allocator's real block bounds. Guessed bounds call
- * held blocks lost, and a search backwards from the samples would have to be thousands of hops
- * deep.
- *
- * Layouts are recognised without symbols, and change between releases. So the samples, whose sizes
- * the allocator itself gave, must agree with the listed blocks at every scan.
- */
 #include "scan/graph.h"
 
-#include "scan/allocators/layout.h"
-#include "scan/held.h"
-#include "scan/lost.h"
-#include "scan/newborn.h"
+#include "scan/roots.h"
 
-/* A replacement leaves glibc's allocator in the process, so that comes last. */
-static const struct layout *const layouts[] = {&jemalloc_layout, &tcmalloc_layout, &mimalloc_layout,
-                                               &glibc_layout};
-
-#ifdef __x86_64__
-enum { MACHINE_IS_KNOWN = true };
-#else
-enum { MACHINE_IS_KNOWN = false };
-#endif
-
-#define MISMATCH "its heap is not laid out as heaptrend expects"
-
-static uint32_t block_of(const struct atlas *atlas, const struct subject_sample *sample)
-{
-    /* The tracker overlooks small changes in place to a large block, which may also be padded. */
-    enum { LARGE_BYTES = 16 << 10, SLACK_SHARE = 32 };
-    uint32_t block = atlas_find(atlas, sample->address);
-    if (!block)
-        return 0;
-    uint64_t size = atlas_bounds(atlas, block).end - sample->address;
-    uint64_t slack = sample->size < LARGE_BYTES ? 0 : SUBJECT_PAGE + sample->size / SLACK_SHARE;
-    return size <= sample->size + slack && size + slack >= sample->size ? block : 0;
-}
-
-static bool agrees(const struct atlas *atlas, const struct subject *subject)
-{
-    uint32_t count = subject->samples.count, strays = 0;
-    FOR_EACH(sample, subject->samples)
-        strays += !block_of(atlas, sample);
-    /* A running process frees samples meanwhile. A stopped thread may be resizing one. */
-    if (!subject->frozen)
-        return strays <= count / 2;
-    return strays <= subject->threads.count && strays <= (count + 14) / 16;
-}
-
-struct reading {
-    struct subject subject; /* the caller's, but for the mappings of a running process */
-    struct mappings renewed;
-    const char *mismatch; /* why a layout that was in use did not serve */
+struct edge_reader {
+    struct graph *graph;
+    uint32_t header_bytes;
+    const struct zone *zone;
+    size_t internal; /* the first such stretch that does not end below the word at hand */
+    uint32_t block;  /* the one that the last edge lay in */
+    struct stretch bounds;
 };
 
-static void renew_mappings(struct reading *reading)
+static uint32_t edge_count(const struct graph *graph)
 {
-    if (!reading->subject.threads.count)
+    return STORED(graph->targets, uint32_t);
+}
+
+static bool add_edge(struct graph *graph, uint32_t target, enum edge_kind kind)
+{
+    uint32_t edge = edge_count(graph);
+    if (edge == UINT32_MAX)
+        return scan_fail(&graph->scan, "it has over four billion pointers");
+    if ((edge % 4 == 0 && !store_add(&graph->scan, &graph->kinds, 1)) ||
+        !store_add(&graph->scan, &graph->targets, sizeof target))
+        return false;
+    *graph_target(graph, edge) = target;
+    graph_set_kind(graph, edge, kind);
+    return true;
+}
+
+void graph_add_root(struct graph *graph, uint32_t target, enum edge_kind kind, enum root_kind root,
+                    uint32_t thread)
+{
+    uint32_t edge = edge_count(graph);
+    if (!add_edge(graph, target, kind))
         return;
-    struct mappings fresh = procfs_mappings(reading->subject.threads.items->tid, "maps");
-    if (!fresh.all.count) {
-        mappings_release(&fresh);
-        return;
-    }
-    mappings_release(&reading->renewed);
-    reading->subject.mappings = reading->renewed = fresh;
-}
-
-static bool list_blocks(struct reading *reading, struct effort *effort, const struct layout *layout,
-                        struct atlas *atlas)
-{
-    enum { TRIES_WHILE_RUNNING = 4 };
-    bool frozen = reading->subject.frozen;
-    for (int left = frozen ? 1 : TRIES_WHILE_RUNNING; left; left--) {
-        if (!frozen)
-            renew_mappings(reading);
-        atlas_close(atlas);
-        effort_forget(effort);
-        if (!atlas_open(atlas, effort) || !layout->list(atlas) || effort->failure)
-            return false;
-        if (!atlas->flaws)
-            return true;
-        reading->mismatch =
-            frozen ? MISMATCH : "its heap changed too fast to be read without a pause";
-    }
-    return false;
-}
-
-static const struct layout *find_layout(struct reading *reading, struct web *web)
-{
-    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
-        if (!list_blocks(reading, &web->effort, layouts[i], &web->atlas))
-            continue;
-        if (agrees(&web->atlas, &reading->subject))
-            return layouts[i];
-        reading->mismatch = MISMATCH;
-    }
-    effort_fail(&web->effort, reading->mismatch);
-    return NULL;
-}
-
-static void ask(struct web *web, uint32_t block, uint32_t sample, uint64_t address)
-{
-    STORE_PUSH(&web->effort, web->asked, uint32_t, block);
-    if (block)
-        STORE_PUSH(&web->effort, web->watches, struct watch,
-                   (struct watch){block, sample, .address = address});
-}
-
-/* One byte from each stride of the heap, at random within it so that no pattern keeps step. */
-static void pick_probes(struct graph *graph, uint32_t wanted)
-{
-    struct web *web = graph->web;
-    const struct atlas *atlas = &web->atlas;
-    uint64_t stride = atlas->bytes / wanted ?: 1, strides = 0, passed = 0, next = stride / 2;
-    unsigned short seed[3] = {0};
-    uint32_t lines = STORED(atlas->lines, struct atlas_line);
-    for (uint32_t place = 0; place / 64 < lines && !web->effort.failure; place += 64) {
-        for (uint64_t left = atlas_line(atlas, place)->starts; left; left &= left - 1) {
-            uint32_t block = place + (uint32_t)__builtin_ctzll(left);
-            struct stretch bounds = atlas_bounds(atlas, block);
-            uint64_t bytes = 0;
-            for (passed += bounds.end - bounds.start; next < passed; bytes += stride)
-                next = ++strides * stride + (uint64_t)(erand48(seed) * (double)stride);
-            if (bytes && effort_charge(&web->effort, sizeof(struct probe))) {
-                PUSH(graph->probes, (struct probe){bytes});
-                ask(web, block, GRAPH_NO_SAMPLE, bounds.start);
-            }
-        }
-    }
-}
-
-static bool conclude(struct graph *graph, struct error *error)
-{
-    const struct effort *effort = &graph->web->effort;
-    graph->peak_bytes = effort->peak_bytes;
-    return !effort->failure || fail(error, "%s", effort->failure);
-}
-
-static void read_heap(struct graph *graph, struct reading *reading, const struct layout *layout,
-                      uint32_t probes)
-{
-    struct web *web = graph->web;
-    const struct subject *subject = &reading->subject;
-    graph->allocator = layout->name;
-    graph->heap_blocks = web->atlas.blocks;
-    graph->heap_bytes = web->atlas.bytes;
-    for (uint32_t i = 0; i < subject->samples.count; i++)
-        ask(web, block_of(&web->atlas, &subject->samples.items[i]), i,
-            subject->samples.items[i].address);
-    if (probes)
-        pick_probes(graph, probes);
-    web_index_watches(web);
-    if (web->effort.failure)
-        return;
-    web_weave(web, layout->header_bytes);
-    if (subject->frozen)
-        return;
-    struct atlas later = {0};
-    if (list_blocks(reading, &web->effort, layout, &later))
-        newborn_follow(web, &later);
+    size_t runs = STORED(graph->roots, struct root_run);
+    struct root_run *last = runs ? (struct root_run *)graph->roots.items + runs - 1 : NULL;
+    if (last && last->edges.end == edge && last->kind == root && last->thread == thread)
+        last->edges.end++;
     else
-        effort_fail(&web->effort, reading->mismatch);
-    /* A sample that was freed meanwhile may have lost its pointers before they were read. */
-    for (uint32_t i = 0; i < subject->samples.count && !web->effort.failure; i++)
-        if (!block_of(&later, &subject->samples.items[i]))
-            ((uint32_t *)web->asked.items)[i] = 0;
-    atlas_close(&later);
+        STORE_PUSH(&graph->scan, graph->roots, struct root_run,
+                   (struct root_run){{edge, edge + 1}, root, thread});
 }
 
-bool graph_read(struct graph *graph, const struct subject *subject, uint32_t probes,
-                struct error *error)
+/*
+ * Where blocks touch, the end of a full vector or of a deque's buffer is the start of a stranger.
+ * Such a pointer comes with two others, and all three lie within the block before or at its end.
+ */
+static bool is_past_the_end(const struct block_map *map, const uint64_t *words, size_t at,
+                            size_t count)
 {
-    struct reading reading = {
-        *subject, .mismatch = "it has no heap, or none in a layout that heaptrend knows"};
-    struct web *web = xcalloc(1, sizeof *web);
-    web->effort = (struct effort){&reading.subject, .most_bytes = subject->most_bytes};
-    *graph = (struct graph){.web = web};
-    EXTEND(graph->fates, subject->samples.count);
-    if (!MACHINE_IS_KNOWN)
-        effort_fail(&web->effort, "heaps are read only on x86-64");
-    const struct layout *layout = find_layout(&reading, web);
-    if (layout && effort_charge(&web->effort, graph->fates.room * sizeof(struct fate)))
-        read_heap(graph, &reading, layout, probes);
-    /* A copy that was killed half way reads as if it had nothing in it. */
-    FOR_EACH(mapping, subject->mappings.all) {
-        uint64_t word;
-        if (equals(mapping->path, "[stack]") &&
-            !subject_read(subject, mapping->end - sizeof word, &word, sizeof word))
-            effort_fail(&web->effort, "its memory went away during the scan");
-    }
-    store_release(&web->effort, &web->effort.cache);
-    web->effort.subject = NULL;
-    mappings_release(&reading.renewed);
-    return conclude(graph, error);
+    uint64_t end = words[at];
+    if (at + 1 < count && words[at + 1] == end)
+        at++;
+    if (at < 2 || words[at - 1] > end || words[at - 2] > end)
+        return false;
+    uint64_t lowest = words[at - 1] < words[at - 2] ? words[at - 1] : words[at - 2];
+    uint32_t before = lowest && lowest < end ? block_map_find(map, end - 8) : 0;
+    return before && block_map_address(map, before) <= lowest;
 }
 
-static void count_lost(struct graph *graph)
+static bool is_weak(const struct edge_reader *reader, uint32_t target, const uint64_t *words,
+                    size_t at, size_t count)
 {
-    const struct atlas *atlas = &graph->web->atlas;
-    for (uint32_t place = 0; place / 64 < STORED(atlas->lines, struct atlas_line); place += 64) {
-        const struct atlas_line *line = atlas_line(atlas, place);
-        for (uint64_t left = line->starts & ~line->marks; left; left &= left - 1) {
-            struct stretch bounds = atlas_bounds(atlas, place + (uint32_t)__builtin_ctzll(left));
-            graph->lost_blocks++;
-            graph->lost_bytes += bounds.end - bounds.start;
-        }
-    }
+    const struct block_map *map = &reader->graph->map;
+    uint64_t value = graph_untagged(words[at]);
+    if (value == block_map_address(map, target))
+        return !reader->header_bytes && is_past_the_end(map, words, at, count);
+    /* A header begins in the last word of the block before it. */
+    return reader->header_bytes && value % 16 == 0 && !block_map_find(map, value + 8);
 }
 
-static void trace(struct web *web, const struct losses *losses, uint32_t block, struct fate *result)
+static bool is_internal(struct edge_reader *reader, uint64_t address)
 {
-    struct hop hops[GRAPH_MOST_HOPS];
-    struct fate fate = {.hops = hops};
-    const struct watch *watch = web_watch(web, block);
-    if (watch->head)
-        lost_trace(web, losses, watch, &fate);
-    else
-        held_trace(web, watch, &fate);
-    size_t bytes = fate.hop_count * sizeof *hops;
-    if (!effort_charge(&web->effort, bytes))
+    const struct store *store = &reader->graph->map.internal;
+    const struct stretch *all = store->items;
+    size_t count = STORED(*store, struct stretch);
+    while (reader->internal < count && all[reader->internal].end <= address)
+        reader->internal++;
+    return reader->internal < count && all[reader->internal].start <= address;
+}
+
+static bool may_dangle(const struct edge_reader *reader, uint64_t source, uint64_t word)
+{
+    const struct graph *graph = reader->graph;
+    /* Beyond their share of the memory, only holders' names are at stake. */
+    if (graph->scan.scanned->frozen || word % 8 ||
+        graph->dangling.used >= graph->scan.most_bytes / 16)
+        return false;
+    const struct mapping *mapping = scanned_mapping(graph->scan.scanned, word);
+    return (!mapping || mapping->path[0] != '/') &&
+           (reader->zone->kind != ROOT_MAPPING || block_map_find(&graph->map, source));
+}
+
+static void note_piece(struct graph *graph, uint32_t target, uint64_t value)
+{
+    struct watch *watch =
+        value == block_map_address(&graph->map, target) ? NULL : graph_watch(graph, target);
+    if (watch)
+        watch->pieces |= UINT64_C(1) << (value * UINT64_C(0x9e3779b97f4a7c15) >> 58);
+}
+
+static void take_word(struct edge_reader *reader, uint64_t source, const uint64_t *words, size_t at,
+                      size_t count)
+{
+    struct graph *graph = reader->graph;
+    struct block_map *map = &graph->map;
+    uint32_t target = block_map_find(map, graph_untagged(words[at]));
+    if (!target && !may_dangle(reader, source, words[at]))
         return;
-    fate.hops = memcpy(xmalloc(bytes), hops, bytes);
-    *result = fate;
+    if (source >= reader->bounds.end) {
+        reader->block = block_map_find(map, source);
+        if (reader->block)
+            reader->bounds = block_map_bounds(map, reader->block);
+        else if (reader->zone->dead || is_internal(reader, source))
+            return;
+    }
+    enum edge_kind kind = EDGE_PLAIN;
+    if (target)
+        note_piece(graph, target, graph_untagged(words[at]));
+    if (!target) {
+        STORE_PUSH(&graph->scan, graph->dangling, struct dangling,
+                   (struct dangling){words[at], edge_count(graph)});
+    } else if (target == reader->block) {
+        /* Short strings and empty lists point into their own blocks, and own nothing by it. */
+        if (words[at] != reader->bounds.start || source < reader->bounds.start + 16)
+            return;
+        kind = EDGE_SELF;
+    } else if (is_weak(reader, target, words, at, count)) {
+        kind = EDGE_WEAK;
+    } else if (reader->block &&
+               block_map_has_size(map, target, reader->bounds.end - reader->bounds.start)) {
+        kind = EDGE_LINK;
+    }
+    uint32_t place = block_map_place(map, source);
+    if (!place)
+        return;
+    block_map_line(map, place)->pointers |= block_map_bit(place);
+    if (reader->block && kind == EDGE_PLAIN)
+        block_map_line(map, target)->owned |= block_map_bit(target);
+    if (reader->block)
+        add_edge(graph, target, kind);
+    else
+        graph_add_root(graph, target, kind, reader->zone->kind, reader->zone->thread);
 }
 
-static struct fate *nth_fate(struct graph *graph, size_t number)
+static void take_words(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
-    return number < graph->fates.count ? &graph->fates.items[number]
-                                       : &graph->probes.items[number - graph->fates.count].fate;
-}
-
-static void forget_fates(struct graph *graph)
-{
-    for (size_t i = 0; i < (size_t)graph->fates.count + graph->probes.count; i++) {
-        free(nth_fate(graph, i)->hops);
-        *nth_fate(graph, i) = (struct fate){0};
+    enum { ROUND = 128 };
+    struct edge_reader *reader = context;
+    const struct block_map *map = &reader->graph->map;
+    bool frozen = map->scan->scanned->frozen;
+    /* The lines that a round's words lead to are all fetched at once. */
+    for (size_t first = 0; first < count && !reader->graph->scan.failure; first += ROUND) {
+        uint32_t likely[ROUND], found = 0;
+        for (size_t at = first; at < count && at < first + ROUND; at++) {
+            const struct block_map_slot *slot = block_map_slot(map, graph_untagged(words[at]));
+            if (!slot || (frozen && !(slot->sheet | slot->covering)))
+                continue;
+            block_map_prefetch(map, block_map_place_in(slot, words[at]));
+            likely[found++] = at;
+        }
+        for (uint32_t i = 0; i < found; i++)
+            take_word(reader, address + 8 * likely[i], words, likely[i], count);
     }
 }
 
-bool graph_mark(struct graph *graph, struct error *error)
+static void take_loose(struct graph *graph, uint64_t word, enum edge_kind kind, enum root_kind root,
+                       uint32_t thread)
 {
-    struct web *web = graph->web;
-    struct losses losses = {0};
-    held_mark(web);
-    if (!web->effort.failure)
-        count_lost(graph);
-    if (graph->lost_blocks)
-        lost_group(web, &losses);
-    const uint32_t *asked = web->asked.items;
-    for (size_t i = 0; i < STORED(web->asked, uint32_t) && !web->effort.failure; i++)
-        if (asked[i])
-            trace(web, &losses, asked[i], nth_fate(graph, i));
-    lost_release(web, &losses);
-    bool whole = conclude(graph, error);
-    if (!whole)
-        forget_fates(graph);
-    web_free(web);
-    graph->web = NULL;
-    return whole;
+    uint32_t target = block_map_find(&graph->map, graph_untagged(word));
+    if (target)
+        graph_add_root(graph, target, kind, root, thread);
 }
 
-void graph_release(struct graph *graph)
+/* Inside realloc, a thread's only pointer to a block may be to the header before it. */
+static void take_header(struct graph *graph, uint64_t word, uint32_t header_bytes, uint32_t thread)
 {
-    forget_fates(graph);
-    free(graph->fates.items);
-    free(graph->probes.items);
-    web_free(graph->web);
-    *graph = (struct graph){0};
+    if (header_bytes && block_map_size_at(&graph->map, word + header_bytes))
+        take_loose(graph, word + header_bytes, EDGE_WEAK, ROOT_REGISTER, thread);
+}
+
+static void take_registers(struct graph *graph, uint32_t number, uint32_t header_bytes)
+{
+    enum { ALLOCATOR_FRAMES_BYTES = 512 };
+    const struct scanned_thread *thread = &graph->scan.scanned->threads.items[number];
+    for (size_t i = 0; i < COUNT_OF(thread->registers); i++) {
+        take_loose(graph, thread->registers[i], EDGE_PLAIN, ROOT_REGISTER, number);
+        take_header(graph, thread->registers[i], header_bytes, number);
+    }
+    for (size_t i = 0; i < COUNT_OF(thread->vectors); i++)
+        take_loose(graph, thread->vectors[i], EDGE_WEAK, ROOT_REGISTER, number);
+    for (uint64_t offset = 0; offset < ALLOCATOR_FRAMES_BYTES; offset += 8)
+        take_header(graph, scan_word(&graph->scan, thread->stack_pointer + offset), header_bytes,
+                    number);
+}
+
+void graph_read_edges(struct graph *graph, uint32_t header_bytes)
+{
+    struct scan_state *scan = &graph->scan;
+    struct store zones = {0}, *internal = &graph->map.internal;
+    stretch_sort(internal);
+    roots_list(scan, &zones);
+    struct edge_reader reader = {graph, header_bytes};
+    FOR_EACH_STORED(struct zone, zone, zones) {
+        reader.zone = zone;
+        scan_sweep(scan, zone->stretch, take_words, &reader);
+    }
+    store_release(scan, &zones);
+    store_release(scan, internal);
+    block_map_number_edges(&graph->map);
+    graph_mark(graph, 0);
+    /* These have no address, and so come last. */
+    for (uint32_t i = 0; i < scan->scanned->threads.count; i++)
+        take_registers(graph, i, header_bytes);
+    FOR_EACH(word, scan->scanned->kernel_words)
+        take_loose(graph, *word, EDGE_PLAIN, ROOT_KERNEL, 0);
+}
+
+static uint32_t filter_hash(uint32_t block)
+{
+    return block * 0x9e3779b1U >> (32 - GRAPH_FILTER_BITS);
+}
+
+static int by_block(const void *one, const void *other)
+{
+    return ORDER(((const struct watch *)one)->block, ((const struct watch *)other)->block);
+}
+
+void graph_index_watches(struct graph *graph)
+{
+    struct watch *all = graph->watches.items;
+    size_t count = STORED(graph->watches, struct watch), kept = 0;
+    uint8_t *filter = store_add(&graph->scan, &graph->filter, (1 << GRAPH_FILTER_BITS) / 8);
+    if (!filter || !count)
+        return;
+    qsort(all, count, sizeof *all, by_block);
+    for (size_t i = 0; i < count; i++) {
+        if (!kept || all[kept - 1].block != all[i].block)
+            all[kept++] = all[i];
+        else if (all[i].sample < all[kept - 1].sample)
+            all[kept - 1] = all[i];
+        filter[filter_hash(all[i].block) / 8] |= 1 << filter_hash(all[i].block) % 8;
+    }
+    graph->watches.used = kept * sizeof *all;
+}
+
+struct watch *graph_watch(const struct graph *graph, uint32_t block)
+{
+    uint32_t hash = filter_hash(block);
+    if (!(((uint8_t *)graph->filter.items)[hash / 8] >> hash % 8 & 1))
+        return NULL;
+    return bsearch(&(struct watch){block}, graph->watches.items,
+                   STORED(graph->watches, struct watch), sizeof(struct watch), by_block);
+}
+
+struct hop graph_hop(const struct graph *graph, uint32_t block, uint64_t source)
+{
+    struct stretch bounds = block_map_bounds(&graph->map, block);
+    const struct watch *watch = graph_watch(graph, block);
+    if (watch && (!source || source >= watch->address))
+        bounds.start = watch->address;
+    return (struct hop){bounds.start, bounds.end - bounds.start, source ? source - bounds.start : 0,
+                        watch ? watch->sample : MARKING_NO_SAMPLE};
+}
+
+void graph_free(struct graph *graph)
+{
+    if (!graph)
+        return;
+    struct store *stores[] = {&graph->targets, &graph->kinds,  &graph->roots, &graph->dangling,
+                              &graph->watches, &graph->filter, &graph->asked};
+    for (size_t i = 0; i < COUNT_OF(stores); i++)
+        store_release(&graph->scan, stores[i]);
+    block_map_close(&graph->map);
+    free(graph);
 }

@@ -1,81 +1,107 @@
-/* What a scan finds: which blocks are lost, and what holds the others. */
+/*
+ * The heap's pointers, kept so that the target's memory is read once and its copy can go early.
+ * An edge is a word that points into a live block. Edges are numbered by their own addresses, so a
+ * block's are consecutive, and each costs four bytes and two bits.
+ */
 #pragma once
 
-#include "scan/subject.h"
+#include "scan/block_map.h"
+#include "scan/marking.h"
 
-enum { GRAPH_NO_SAMPLE = UINT32_MAX, GRAPH_MOST_HOPS = 16 };
-
-enum root_kind {
-    ROOT_GLOBAL, /* a module's data, or the zero-filled mapping that follows it */
-    ROOT_STACK,
-    ROOT_TLS, /* static TLS, or the thread's descriptor above it */
-    ROOT_REGISTER,
-    ROOT_KERNEL,
-    ROOT_MAPPING, /* any other memory that is not the allocator's */
+enum edge_kind {
+    EDGE_PLAIN,
+    EDGE_LINK, /* to a block of the same size: probably the next node of a list or a tree */
+    EDGE_WEAK, /* probably the end of the block before, or a leftover of the allocator's */
+    EDGE_SELF, /* to the start of its own block */
 };
 
-struct root {
+/* Consecutive edges that lie in no block. */
+struct root_run {
+    struct edge_range edges;
     enum root_kind kind;
-    uint32_t thread;  /* for a stack, TLS or a register: an index into the subject's threads */
-    uint64_t address; /* of the word that holds the pointer; 0 for a register or the kernel */
+    uint32_t thread;
 };
 
-/* A block on a path. */
-struct hop {
-    uint64_t address, size; /* size is usable; 0 if there is no block */
-    uint64_t offset;        /* of the pointer in it that leads on; 0 at the end of a chain */
-    uint32_t sample;        /* an index into the subject's samples, or GRAPH_NO_SAMPLE */
-    /*
-     * Blocks were left out just before this one. Nearly always they have its size, as the hop
-     * before has: the nodes of a list or a tree. Otherwise the chain had reached GRAPH_MOST_HOPS.
-     */
-    bool after_gap;
+/* A block whose fate is asked for. */
+struct watch {
+    uint32_t block;
+    uint32_t sample; /* or MARKING_NO_SAMPLE */
+    uint32_t via;    /* if it is held: the edge by which it was reached */
+    uint32_t head;   /* if it is lost: the block that it hangs from */
+    bool doubtful;
+    uint64_t address; /* as the program knows it, which alignment may put past the block's start */
+    uint64_t pieces;  /* a bit for each hash of an address inside it that is pointed to */
 };
 
-enum fate_kind { FATE_NOT_EXAMINED, FATE_HELD, FATE_LOST };
-
-struct fate {
-    enum fate_kind kind;
-    /*
-     * Held: the chain, from the block that the root points to, down to and including this block.
-     * Lost: the cycle that it lies on or hangs from, or none. The last hop points to the first.
-     */
-    struct hop *hops;
-    uint32_t hop_count;
-
-    struct root root; /* if held */
-    bool doubtful;    /* if held: only through what looks like a stale or past-the-end pointer */
-    bool is_pool;     /* if held: many addresses inside it are pointed to */
-
-    bool on_cycle; /* if lost: it is itself hops[0] */
-    struct hop
-        head; /* if lost: what it hangs from, to which only its own cycle points; or itself */
+/* An edge of a running process that may lead to a block which is newer than the listing. */
+struct dangling {
+    uint64_t value;
+    uint32_t edge;
 };
 
-/* A block that was picked from the whole heap, with a chance in proportion to its size. */
-struct probe {
-    uint64_t bytes; /* that it stands for; those of all probes add up to about `heap_bytes` */
-    struct fate fate;
-};
+enum { GRAPH_FILTER_BITS = 20 };
 
 struct graph {
-    const char *allocator; /* static */
-    uint64_t heap_blocks, heap_bytes, lost_blocks, lost_bytes;
-    uint64_t peak_bytes;        /* that the scan had allocated */
-    ARRAY(struct fate) fates;   /* one for each of the subject's samples, in their order */
-    ARRAY(struct probe) probes; /* summed by their paths' names, they say what keeps the heap */
-    struct web *web;            /* private: from graph_read to graph_mark */
+    struct scan_state scan;
+    struct block_map map;
+    struct store targets; /* uint32_t for each edge: a block, or 0, which counts as marked */
+    struct store kinds;
+    struct store roots;
+    struct store dangling;
+    struct store watches; /* by block, one for each */
+    struct store filter;  /* a bit for each hash of a watched block */
+    struct store asked;   /* uint32_t: each sample's block or 0, and then each probe's */
 };
 
-/*
- * Lists the blocks and reads their pointers. `probes` is about how many to pick, or 0. On failure
- * nothing was examined, and the error is a clause that says why, with no address in it.
- * Call graph_release in either case.
+/* Reads every edge, once the watches are indexed. `header_bytes` is how far ahead of its blocks the
+ * allocator's pointers point.
  */
-MUST_CHECK bool graph_read(struct graph *graph, const struct subject *subject, uint32_t probes,
-                           struct error *error);
+void graph_read_edges(struct graph *graph, uint32_t header_bytes);
 
-/* Fills in the fates. It reads no memory of the target, so the copy may be gone. Fails likewise. */
-MUST_CHECK bool graph_mark(struct graph *graph, struct error *error);
+/* Adds an edge that lies in no block. After graph_read_edges, it must be of a kind that has no
+ * address. */
+void graph_add_root(struct graph *graph, uint32_t target, enum edge_kind kind, enum root_kind root,
+                    uint32_t thread);
 
-void graph_release(struct graph *graph);
+/* Tags, and the exponent of a boxed NaN, lie above the address. Low tags make interior pointers. */
+static inline uint64_t graph_untagged(uint64_t word)
+{
+    return word & ((UINT64_C(1) << BLOCK_MAP_ADDRESS_BITS) - 1);
+}
+
+static inline uint32_t *graph_target(const struct graph *graph, uint32_t edge)
+{
+    return (uint32_t *)graph->targets.items + edge;
+}
+
+static inline enum edge_kind graph_kind(const struct graph *graph, uint32_t edge)
+{
+    return ((uint8_t *)graph->kinds.items)[edge / 4] >> edge % 4 * 2 & 3;
+}
+
+static inline void graph_set_kind(struct graph *graph, uint32_t edge, unsigned kind)
+{
+    uint8_t *byte = (uint8_t *)graph->kinds.items + edge / 4;
+    *byte = (*byte & ~(3 << edge % 4 * 2)) | kind << edge % 4 * 2;
+}
+
+static inline bool graph_is_marked(const struct graph *graph, uint32_t block)
+{
+    return block_map_line(&graph->map, block)->marks & block_map_bit(block);
+}
+
+static inline void graph_mark(struct graph *graph, uint32_t block)
+{
+    block_map_line(&graph->map, block)->marks |= block_map_bit(block);
+}
+
+/* Sorts the watches once all are in, and keeps one for each block. */
+void graph_index_watches(struct graph *graph);
+
+/* NULL if the block is not watched. */
+struct watch *graph_watch(const struct graph *graph, uint32_t block);
+
+/* `source` is the address of the pointer in it that leads on, or 0. */
+struct hop graph_hop(const struct graph *graph, uint32_t block, uint64_t source);
+
+void graph_free(struct graph *graph);

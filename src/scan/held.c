@@ -16,8 +16,7 @@
 
 enum { LINKS_KEPT = 2 };
 
-/* An object is pointed to at its start, its bases and a few members, and a buffer at its cursors.
- */
+/* An ordinary block is pointed to in fewer places: its start, base classes and cursors. */
 enum { LEAST_POOL_PIECES = 12 };
 
 struct visit {
@@ -34,7 +33,7 @@ struct postponed {
 };
 
 struct search {
-    struct web *web;
+    struct graph *graph;
     struct store stack; /* marked, with links yet to follow */
     struct store level; /* with their plain edges yet to follow */
     struct store last_level;
@@ -42,16 +41,17 @@ struct search {
     size_t widest; /* bytes of a level, beyond which the search goes by depth to save room */
 };
 
-static struct visit follow(const struct web *web, const struct visit *from, uint32_t edge)
+/* The visit that an edge leads to. Deep in a list or a chain, it takes its parent's place. */
+static struct visit follow(const struct graph *graph, const struct visit *from, uint32_t edge)
 {
-    enum edge_kind kind = web_kind(web, edge);
-    struct visit visit = {*web_target(web, edge),
+    enum edge_kind kind = graph_kind(graph, edge);
+    struct visit visit = {*graph_target(graph, edge),
                           edge,
                           from->depth + 1,
                           kind == EDGE_LINK ? from->links + 1 : 0,
                           false,
                           from->doubtful || kind == EDGE_WEAK};
-    if (visit.links > LINKS_KEPT || visit.depth >= GRAPH_MOST_HOPS) {
+    if (visit.links > LINKS_KEPT || visit.depth >= MARKING_MOST_HOPS) {
         visit.via = from->via;
         visit.depth = from->depth;
         visit.links = visit.links > LINKS_KEPT ? LINKS_KEPT : visit.links;
@@ -62,105 +62,109 @@ static struct visit follow(const struct web *web, const struct visit *from, uint
 
 static void reach(struct search *search, struct visit visit, uint32_t edge)
 {
-    web_mark(search->web, visit.block);
-    struct watch *watch = web_watch(search->web, visit.block);
+    graph_mark(search->graph, visit.block);
+    struct watch *watch = graph_watch(search->graph, visit.block);
     if (watch) {
         watch->via = edge;
         watch->doubtful = visit.doubtful;
     }
-    STORE_PUSH(&search->web->effort, search->stack, struct visit, visit);
+    STORE_PUSH(&search->graph->scan, search->stack, struct visit, visit);
 }
 
 static void take(struct search *search, const struct visit *from, uint32_t edge)
 {
-    struct web *web = search->web;
-    atlas_prefetch(&web->atlas, *web_target(web, edge));
-    if (web_is_marked(web, *web_target(web, edge)))
+    struct graph *graph = search->graph;
+    block_map_prefetch(&graph->map, *graph_target(graph, edge));
+    if (graph_is_marked(graph, *graph_target(graph, edge)))
         return;
-    if (web_kind(web, edge) == EDGE_WEAK)
-        STORE_PUSH(&web->effort, search->postponed, struct postponed,
-                   (struct postponed){follow(web, from, edge), edge});
+    if (graph_kind(graph, edge) == EDGE_WEAK)
+        STORE_PUSH(&graph->scan, search->postponed, struct postponed,
+                   (struct postponed){follow(graph, from, edge), edge});
     else
-        reach(search, follow(web, from, edge), edge);
+        reach(search, follow(graph, from, edge), edge);
 }
 
-static void settle(struct web *web, const struct visit *visit, struct edge_range edges)
+/* Once a block's edges have been followed, its first one is reused for the way back. */
+static void store_parent(struct graph *graph, const struct visit *visit, struct edge_range edges)
 {
-    *web_target(web, edges.first) = visit->via;
-    web_set_kind(web, edges.first, visit->after_gap);
+    *graph_target(graph, edges.first) = visit->via;
+    graph_set_kind(graph, edges.first, visit->after_gap);
 }
 
-static bool is_owned(const struct web *web, uint32_t block)
+static bool is_owned(const struct graph *graph, uint32_t block)
 {
-    return atlas_line(&web->atlas, block)->owned & atlas_bit(block);
+    return block_map_line(&graph->map, block)->owned & block_map_bit(block);
 }
 
 /*
  * A block that has not been written still has the allocator's link to the next free one. Unlike the
  * nodes of a list, each of the two then has an owner of its own.
  */
-static bool starts_with_leftover(const struct web *web, uint32_t block, struct edge_range edges)
+static bool starts_with_leftover(const struct graph *graph, uint32_t block, struct edge_range edges)
 {
-    return atlas_line(&web->atlas, block)->pointers & atlas_bit(block) &&
-           web_kind(web, edges.first) == EDGE_LINK && is_owned(web, block) &&
-           is_owned(web, *web_target(web, edges.first));
+    return block_map_line(&graph->map, block)->pointers & block_map_bit(block) &&
+           graph_kind(graph, edges.first) == EDGE_LINK && is_owned(graph, block) &&
+           is_owned(graph, *graph_target(graph, edges.first));
 }
 
 static void follow_links(struct search *search)
 {
-    struct web *web = search->web;
-    while (search->stack.used && !web->effort.failure) {
+    struct graph *graph = search->graph;
+    while (search->stack.used && !graph->scan.failure) {
         struct visit visit = STORE_POP(search->stack, struct visit);
-        struct edge_range edges = atlas_edges(&web->atlas, visit.block);
-        if (starts_with_leftover(web, visit.block, edges))
-            web_set_kind(web, edges.first, EDGE_WEAK);
+        struct edge_range edges = block_map_edges(&graph->map, visit.block);
+        if (starts_with_leftover(graph, visit.block, edges))
+            graph_set_kind(graph, edges.first, EDGE_WEAK);
         bool has_others = false;
         for (uint32_t edge = edges.first; edge < edges.end; edge++) {
-            if (web_kind(web, edge) == EDGE_LINK)
+            if (graph_kind(graph, edge) == EDGE_LINK)
                 take(search, &visit, edge);
             else
                 has_others = true;
         }
-        /* A few edges at a time keep the stack low. An array's are better left where they are. */
+        /*
+         * Once a level is too wide, small blocks are followed by depth. An array would fill the
+         * stack.
+         */
         if (has_others && (search->level.used < search->widest || edges.end - edges.first > 64)) {
-            STORE_PUSH(&web->effort, search->level, struct visit, visit);
+            STORE_PUSH(&graph->scan, search->level, struct visit, visit);
             continue;
         }
         for (uint32_t edge = edges.first; has_others && edge < edges.end; edge++)
             take(search, &visit, edge);
         if (edges.first < edges.end)
-            settle(web, &visit, edges);
+            store_parent(graph, &visit, edges);
     }
 }
 
 static void take_all(struct search *search, const struct visit *from, struct edge_range edges)
 {
-    struct web *web = search->web;
-    for (uint32_t edge = edges.first; edge < edges.end && !web->effort.failure; edge++) {
+    struct graph *graph = search->graph;
+    for (uint32_t edge = edges.first; edge < edges.end && !graph->scan.failure; edge++) {
         if (edges.end - edge > PREFETCH_AHEAD)
-            atlas_prefetch(&web->atlas, *web_target(web, edge + PREFETCH_AHEAD));
+            block_map_prefetch(&graph->map, *graph_target(graph, edge + PREFETCH_AHEAD));
         take(search, from, edge);
         follow_links(search);
     }
 }
 
 /* A visit needs its line, then its edges, then their lines. Each is asked for in its turn. */
-PREFETCHER prefetch_visits(const struct web *web, const struct visit *visits)
+PREFETCHER prefetch_visits(const struct graph *graph, const struct visit *visits)
 {
     enum { FEW_EDGES = 4 };
-    atlas_prefetch(&web->atlas, visits[3 * PREFETCH_AHEAD].block);
-    uint32_t first = atlas_first_edge(&web->atlas, visits[2 * PREFETCH_AHEAD].block);
-    __builtin_prefetch(web_target(web, first));
-    __builtin_prefetch((uint8_t *)web->kinds.items + first / 4);
-    struct edge_range edges = atlas_edges(&web->atlas, visits[PREFETCH_AHEAD].block);
+    block_map_prefetch(&graph->map, visits[3 * PREFETCH_AHEAD].block);
+    uint32_t first = block_map_first_edge(&graph->map, visits[2 * PREFETCH_AHEAD].block);
+    __builtin_prefetch(graph_target(graph, first));
+    __builtin_prefetch((uint8_t *)graph->kinds.items + first / 4);
+    struct edge_range edges = block_map_edges(&graph->map, visits[PREFETCH_AHEAD].block);
     for (uint32_t edge = edges.first; edge < edges.end && edge - edges.first < FEW_EDGES; edge++)
-        atlas_prefetch(&web->atlas, *web_target(web, edge));
+        block_map_prefetch(&graph->map, *graph_target(graph, edge));
 }
 
-static void spread(struct search *search)
+static void follow_levels(struct search *search)
 {
-    struct web *web = search->web;
-    while (search->level.used && !web->effort.failure) {
+    struct graph *graph = search->graph;
+    while (search->level.used && !graph->scan.failure) {
         struct store level = search->level;
         search->level = search->last_level;
         search->level.used = 0;
@@ -168,10 +172,10 @@ static void spread(struct search *search)
         FOR_EACH_STORED(struct visit, visit, level) {
             if ((struct visit *)level.items + STORED(level, struct visit) - visit >
                 3 * PREFETCH_AHEAD)
-                prefetch_visits(web, visit);
-            struct edge_range edges = atlas_edges(&web->atlas, visit->block);
+                prefetch_visits(graph, visit);
+            struct edge_range edges = block_map_edges(&graph->map, visit->block);
             take_all(search, visit, edges);
-            settle(web, visit, edges);
+            store_parent(graph, visit, edges);
         }
     }
 }
@@ -179,7 +183,7 @@ static void spread(struct search *search)
 static void take_roots(struct search *search, enum root_kind kind)
 {
     const struct visit root = {0};
-    FOR_EACH_STORED(struct root_run, run, search->web->roots) {
+    FOR_EACH_STORED(struct root_run, run, search->graph->roots) {
         if (run->kind != kind)
             continue;
         if (kind != ROOT_STACK) {
@@ -192,32 +196,32 @@ static void take_roots(struct search *search, enum root_kind kind)
     }
 }
 
-void held_mark(struct web *web)
+void held_mark(struct graph *graph)
 {
-    struct effort *effort = &web->effort;
-    struct search search = {web, .widest = (effort->most_bytes - effort->bytes) / 4};
+    struct scan_state *scan = &graph->scan;
+    struct search search = {graph, .widest = (scan->most_bytes - scan->bytes) / 4};
     take_roots(&search, ROOT_GLOBAL);
     take_roots(&search, ROOT_TLS);
-    spread(&search);
+    follow_levels(&search);
     take_roots(&search, ROOT_STACK);
-    spread(&search);
+    follow_levels(&search);
     take_roots(&search, ROOT_KERNEL);
     take_roots(&search, ROOT_REGISTER);
-    spread(&search);
+    follow_levels(&search);
     take_roots(&search, ROOT_MAPPING);
-    spread(&search);
-    for (size_t i = 0; i < STORED(search.postponed, struct postponed) && !effort->failure; i++) {
+    follow_levels(&search);
+    for (size_t i = 0; i < STORED(search.postponed, struct postponed) && !scan->failure; i++) {
         struct postponed weak = ((struct postponed *)search.postponed.items)[i];
-        if (web_is_marked(web, weak.visit.block))
+        if (graph_is_marked(graph, weak.visit.block))
             continue;
         reach(&search, weak.visit, weak.edge);
         follow_links(&search);
-        spread(&search);
+        follow_levels(&search);
     }
-    store_release(effort, &search.stack);
-    store_release(effort, &search.level);
-    store_release(effort, &search.last_level);
-    store_release(effort, &search.postponed);
+    store_release(scan, &search.stack);
+    store_release(scan, &search.level);
+    store_release(scan, &search.last_level);
+    store_release(scan, &search.postponed);
 }
 
 static int against_run(const void *edge, const void *run)
@@ -226,27 +230,27 @@ static int against_run(const void *edge, const void *run)
     return *(const uint32_t *)edge < edges.first ? -1 : *(const uint32_t *)edge >= edges.end;
 }
 
-void held_trace(const struct web *web, const struct watch *watch, struct fate *fate)
+void held_trace(const struct graph *graph, const struct watch *watch, struct fate *fate)
 {
-    struct hop *first = fate->hops + GRAPH_MOST_HOPS;
-    *--first = web_hop(web, watch->block, 0);
+    struct hop *first = fate->hops + MARKING_MOST_HOPS;
+    *--first = graph_hop(graph, watch->block, 0);
     uint32_t via = watch->via;
     const struct root_run *run;
-    while (!(run = bsearch(&via, web->roots.items, STORED(web->roots, struct root_run), sizeof *run,
-                           against_run))) {
-        uint64_t source = atlas_source(&web->atlas, via);
-        uint32_t block = atlas_find(&web->atlas, source),
-                 edge = atlas_edges(&web->atlas, block).first;
-        *--first = web_hop(web, block, source);
-        first->after_gap = web_kind(web, edge);
-        via = *web_target(web, edge);
+    while (!(run = bsearch(&via, graph->roots.items, STORED(graph->roots, struct root_run),
+                           sizeof *run, against_run))) {
+        uint64_t source = block_map_source(&graph->map, via);
+        uint32_t block = block_map_find(&graph->map, source),
+                 edge = block_map_edges(&graph->map, block).first;
+        *--first = graph_hop(graph, block, source);
+        first->after_gap = graph_kind(graph, edge);
+        via = *graph_target(graph, edge);
     }
     bool has_address = run->kind != ROOT_REGISTER && run->kind != ROOT_KERNEL;
     fate->kind = FATE_HELD;
     fate->root =
-        (struct root){run->kind, run->thread, has_address ? atlas_source(&web->atlas, via) : 0};
+        (struct root){run->kind, run->thread, has_address ? block_map_source(&graph->map, via) : 0};
     fate->doubtful = watch->doubtful;
     fate->is_pool = __builtin_popcountll(watch->pieces) >= LEAST_POOL_PIECES;
-    fate->hop_count = fate->hops + GRAPH_MOST_HOPS - first;
+    fate->hop_count = fate->hops + MARKING_MOST_HOPS - first;
     memmove(fate->hops, first, fate->hop_count * sizeof *first);
 }

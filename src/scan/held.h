@@ -1,10 +1,12 @@
 /* Marks what the roots reach, and remembers by which way. */
 #pragma once
 
-#include "scan/web.h"
+#include "scan/graph.h"
 
-/* It spoils the edges of the blocks that it marks, and leaves those of the lost ones. */
-void held_mark(struct web *web);
+/*
+ * It overwrites the first edge of each block that it marks. Those of lost blocks stay as they are.
+ */
+void held_mark(struct graph *graph);
 
-/* Fills in the fate of a marked block. `hops` has room for GRAPH_MOST_HOPS. */
-void held_trace(const struct web *web, const struct watch *watch, struct fate *fate);
+/* Fills in the fate of a marked block. `hops` has room for MARKING_MOST_HOPS. */
+void held_trace(const struct graph *graph, const struct watch *watch, struct fate *fate);

@@ -1,7 +1,7 @@
 /* How the lost blocks hang together. */
 #pragma once
 
-#include "scan/web.h"
+#include "scan/graph.h"
 
 /* Bitmaps by place. */
 struct losses {
@@ -11,10 +11,10 @@ struct losses {
 };
 
 /* After held_mark: gives each lost watch its head, and leaves every block marked. */
-void lost_group(struct web *web, struct losses *losses);
+void lost_group(struct graph *graph, struct losses *losses);
 
-/* Fills in the fate of a watch that has a head. `hops` has room for GRAPH_MOST_HOPS. */
-void lost_trace(const struct web *web, const struct losses *losses, const struct watch *watch,
+/* Fills in the fate of a watch that has a head. `hops` has room for MARKING_MOST_HOPS. */
+void lost_trace(const struct graph *graph, const struct losses *losses, const struct watch *watch,
                 struct fate *fate);
 
-void lost_release(struct web *web, struct losses *losses);
+void lost_release(struct graph *graph, struct losses *losses);

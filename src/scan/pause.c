@@ -10,7 +10,7 @@
 
 enum { NAP_NS = 1000000 };
 
-static void await_news(void)
+static void await_child_signal(void)
 {
     sigset_t child;
     sigemptyset(&child);
@@ -34,7 +34,7 @@ int pause_await(pid_t tid)
 {
     int status;
     while ((status = pause_look(tid)) == PAUSE_RUNNING)
-        await_news();
+        await_child_signal();
     return status;
 }
 
@@ -79,7 +79,7 @@ static bool is_listed(const struct pause *pause, pid_t tid)
     return false;
 }
 
-static enum pausing consider(struct pause *pause, pid_t tid, struct error *error)
+static enum pausing add_thread(struct pause *pause, pid_t tid, struct error *error)
 {
     struct status status = procfs_status(tid);
     /* Even a stop makes a thread call restart_syscall, which a filter may punish. */
@@ -111,7 +111,8 @@ static enum pausing interrupt_new_threads(struct pause *pause, struct error *err
     procfs_threads(pause->pid, &tids, UINT32_MAX);
     uint32_t first = pause->threads.count;
     FOR_EACH(tid, tids) {
-        enum pausing result = is_listed(pause, *tid) ? PAUSING_DONE : consider(pause, *tid, error);
+        enum pausing result =
+            is_listed(pause, *tid) ? PAUSING_DONE : add_thread(pause, *tid, error);
         if (result != PAUSING_DONE)
             return result;
     }
@@ -165,7 +166,7 @@ enum pausing pause_begin(struct pause *pause, uint64_t patience_ns, struct error
         if (are_stopped)
             result = interrupt_new_threads(pause, error);
         else
-            await_news();
+            await_child_signal();
     }
     return result;
 }
@@ -199,7 +200,7 @@ uint64_t pause_end(struct pause *pause)
         all = have_all_stopped(pause);
         let_go_of_stopped(pause);
         if (!all)
-            await_news();
+            await_child_signal();
     }
     free(pause->threads.items);
     *pause = (struct pause){0};

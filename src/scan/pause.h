@@ -35,14 +35,13 @@ uint64_t pause_end(struct pause *pause);
 
 enum { PAUSE_RUNNING = 0, PAUSE_GONE = -1 };
 
-/* One of those, or the signal that a traced thread has stopped with, under its ptrace event. */
+/* PAUSE_RUNNING, PAUSE_GONE, or the signal of a thread's stop with its ptrace event << 8. */
 int pause_look(pid_t tid);
 
-/* The same once it is no longer running. */
+/* Waits until pause_look gives something other than PAUSE_RUNNING. */
 int pause_await(pid_t tid);
 
-/* Notes a thread's status and registers, and keeps its stop from changing the call that it was in.
- */
+/* Reads a thread's registers, and keeps its stop from changing the call that it was in. */
 void pause_note(const struct pause *pause, struct paused_thread *thread, int status);
 
 /* Whether it has stopped only because it was told to. */

@@ -1,14 +1,14 @@
 /* Tells the kinds of the memory outside the heap apart. */
 #pragma once
 
-#include "scan/effort.h"
-#include "scan/graph.h"
+#include "scan/marking.h"
+#include "scan/state.h"
 
 /* A thread's static TLS and its descriptor. Empty if they cannot be found. */
-struct stretch roots_tls(struct effort *effort, const struct subject_thread *thread);
+struct stretch roots_tls(struct scan_state *scan, const struct scanned_thread *thread);
 
 /* Sweeps the modules' writable data, in which an allocator's own variables are to be found. */
-void roots_sweep_globals(struct effort *effort, words_visitor *visit, void *context);
+void roots_sweep_globals(struct scan_state *scan, words_visitor *visit, void *context);
 
 struct zone {
     struct stretch stretch;
@@ -18,4 +18,4 @@ struct zone {
 };
 
 /* Appends, by address, zones that cover all the memory in which a pointer could be kept. */
-void roots_list(struct effort *effort, struct store *zones);
+void roots_list(struct scan_state *scan, struct store *zones);

@@ -9,12 +9,12 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "scan/graph.h"
+#include "scan/marking.h"
 #include "scan/names.h"
 #include "supervisor/pidfd.h"
 #include "supervisor/thread.h"
 
-/* Room is looked at again before a program that fills memory flat out could have used it up. */
+/* Free memory is checked again before a program that fills it flat out could use it up. */
 enum { FILLED_BYTES_PER_MS = 10 << 20, LEAST_WATCH_MS = 10, LONGEST_WATCH_MS = 500 };
 
 struct job {
@@ -22,12 +22,14 @@ struct job {
     struct profile *profile;
     struct symbols *symbols;
     struct scan_results *results;
-    int lifeline;
+    int stop_pipe;
     uint64_t began_ns;
     struct capture capture;
 };
 
-/* Holding a socket open would keep its peer waiting. The files that are only read are the symbols'.
+/*
+ * Closes what was inherited from the supervisor, since a socket that stays open keeps its peer
+ * waiting. Files that are open only for reading stay: symbols are read from them.
  */
 static void close_all_but_files(const struct job *job)
 {
@@ -35,7 +37,7 @@ static void close_all_but_files(const struct job *job)
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
         struct stat file;
-        bool is_needed = descriptor == job->lifeline || descriptor == dirfd(folder) ||
+        bool is_needed = descriptor == job->stop_pipe || descriptor == dirfd(folder) ||
                          descriptor == job->order->files.memory ||
                          (fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode) &&
                           (fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY);
@@ -48,14 +50,13 @@ static void close_all_but_files(const struct job *job)
 }
 
 /* Neither a signal to the group nor `pkill heaptrend` may stop it in the middle of a pause. */
-static void stand_apart(const struct job *job)
+static void leave_supervisor(const struct job *job)
 {
     setpgid(0, 0);
     prctl(PR_SET_NAME, "heap-scanner");
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     close_all_but_files(job);
-    AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    dprintf(score, "1000");
+    capture_kill_first(getpid());
     sigset_t watchdog;
     sigemptyset(&watchdog);
     sigaddset(&watchdog, SIGALRM);
@@ -63,10 +64,11 @@ static void stand_apart(const struct job *job)
     pthread_sigmask(SIG_UNBLOCK, &watchdog, NULL);
 }
 
+/* A thread that ends the scan if the supervisor asks, the program ends, or memory runs short. */
 static void *watch(void *context)
 {
     struct job *job = context;
-    struct pollfd ends[] = {{job->lifeline, POLLIN}, {pidfd_for(job->order->pid), POLLIN}};
+    struct pollfd ends[] = {{job->stop_pipe, POLLIN}, {pidfd_for(job->order->pid), POLLIN}};
     for (double wait_ms = LEAST_WATCH_MS;
          !job->results->lacked_room && poll(ends, COUNT_OF(ends), (int)wait_ms) == 0;) {
         uint64_t room = capture_room(job->order->thread);
@@ -84,7 +86,7 @@ static const struct track *site_of(void *context, uint32_t sample)
     return job->order->samples.items[job->capture.origins.items[sample]].holding.track;
 }
 
-/* Beyond the room for paths, blocks go without. */
+/* Copies a path into the results. Returns 1 + its index, or 0 if it is empty or they are full. */
 static uint32_t share_path(struct scan_results *results, const struct holder_path *path)
 {
     for (uint32_t i = 0; i < results->path_count; i++)
@@ -128,31 +130,31 @@ static bool examine(struct job *job, struct error *error)
 {
     struct scan_results *results = job->results;
     const struct capture *capture = &job->capture;
-    static struct graph graph;
-    if (!graph_read(&graph, &capture->subject, job->order->at_any_size ? SCANNER_PROBES / 2 : 0,
-                    error))
+    static struct marking marking;
+    if (!marking_read(&marking, &capture->scanned, job->order->at_any_size ? SCANNER_PROBES / 2 : 0,
+                      error))
         return false;
-    struct clues *clues = clues_begin(&capture->subject, job->order->thread);
+    struct naming_inputs *inputs = inputs_begin(&capture->scanned, job->order->thread);
     /* A copy that the kernel has killed reads as empty, and all would seem lost. */
     if (poll(&(struct pollfd){capture->copy, POLLIN}, 1, 0) != 0)
         return fail(error, "its copy was killed");
     capture_drop_copy(capture);
     results->stage = STAGE_MARKING;
-    if (!graph_mark(&graph, error))
+    if (!marking_finish(&marking, error))
         return false;
-    clues_finish(clues, &capture->subject, &graph);
+    inputs_finish(inputs, &capture->scanned, &marking);
     while (job->profile->named_frames < job->profile->frames.count)
         symbols_name_next(job->symbols, job->profile);
-    AUTO_FREE struct holder_path *paths =
-        names_of_samples(&(struct namer){job->profile, job->symbols, site_of, job}, clues, &graph);
-    for (uint32_t i = 0; i < graph.fates.count; i++)
+    AUTO_FREE struct holder_path *paths = names_of_samples(
+        &(struct namer){job->profile, job->symbols, site_of, job}, inputs, &marking);
+    for (uint32_t i = 0; i < marking.fates.count; i++)
         results->samples[capture->origins.items[i]] =
-            answer_for(results, &graph.fates.items[i], &paths[i], 0);
-    for (uint32_t i = 0; i < graph.probes.count && i < SCANNER_PROBES; i++)
+            answer_for(results, &marking.fates.items[i], &paths[i], 0);
+    for (uint32_t i = 0; i < marking.probes.count && i < SCANNER_PROBES; i++)
         results->probes[results->probe_count++] =
-            answer_for(results, &graph.probes.items[i].fate, &paths[graph.fates.count + i],
-                       graph.probes.items[i].bytes);
-    results->peak_bytes = graph.peak_bytes;
+            answer_for(results, &marking.probes.items[i].fate, &paths[marking.fates.count + i],
+                       marking.probes.items[i].bytes);
+    results->peak_bytes = marking.peak_bytes;
     return true;
 }
 
@@ -160,16 +162,16 @@ static _Noreturn void work(struct job *job)
 {
     struct scan_results *results = job->results;
     struct capture *capture = &job->capture;
-    stand_apart(job);
+    leave_supervisor(job);
     bool taken = capture_take(capture, job->order);
     results->pause_ns = capture->pause_ns;
-    results->stage = capture->subject.frozen ? STAGE_READING_COPY : STAGE_MARKING;
+    results->stage = capture->scanned.frozen ? STAGE_READING_COPY : STAGE_MARKING;
     pthread_t watcher;
     results->examined = taken &&
                         (thread_start(&watcher, watch, job) ||
                          fail(&capture->trouble, "heaptrend could not start a thread")) &&
                         examine(job, &capture->trouble);
-    results->certain = results->examined && capture->subject.frozen;
+    results->certain = results->examined && capture->scanned.frozen;
     snprintf(results->trouble, sizeof results->trouble, "%.*s", (int)sizeof results->trouble - 1,
              results->certain ? "" : capture->trouble.message);
     capture_drop_copy(capture);
@@ -182,13 +184,13 @@ static _Noreturn void work(struct job *job)
 bool scanner_start(struct scanner *scanner, struct capture_order *order, struct profile *profile,
                    struct symbols *symbols, struct error *error)
 {
-    *scanner = (struct scanner){.pidfd = -1, .lifeline = -1};
+    *scanner = (struct scanner){.pidfd = -1, .stop_pipe = -1};
     AUTO_FREE char *path = xasprintf("/proc/%d/mem", order->thread);
     AUTO_CLOSE int memory = open(path, O_RDWR | O_CLOEXEC);
     AUTO_CLOSE int pagemap = memory < 0 ? -1 : procfs_open(order->thread, "pagemap");
     if (pagemap < 0)
         return fail(error, "heaptrend could not open its memory (%s)", strerror(errno));
-    order->files = (struct subject_files){memory, pagemap};
+    order->files = (struct scanned_files){memory, pagemap};
     struct scan_results *results = mmap(NULL, sizeof *results, PROT_READ | PROT_WRITE,
                                         MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     int line[2] = {-1, -1};
@@ -198,7 +200,7 @@ bool scanner_start(struct scanner *scanner, struct capture_order *order, struct 
         work(&(struct job){order, profile, symbols, results, line[0], clock_ns(CLOCK_MONOTONIC)});
     int cause = errno;
     close_at(&line[0]);
-    scanner->lifeline = line[1];
+    scanner->stop_pipe = line[1];
     if (scanner->pid < 0) {
         scanner_release(scanner);
         return fail(error, "heaptrend could not start a process (%s)", strerror(cause));
@@ -211,8 +213,8 @@ bool scanner_start(struct scanner *scanner, struct capture_order *order, struct 
 void scanner_release(struct scanner *scanner)
 {
     close_at(&scanner->pidfd);
-    close_at(&scanner->lifeline);
+    close_at(&scanner->stop_pipe);
     if (scanner->results)
         munmap(scanner->results, sizeof *scanner->results);
-    *scanner = (struct scanner){.pidfd = -1, .lifeline = -1};
+    *scanner = (struct scanner){.pidfd = -1, .stop_pipe = -1};
 }

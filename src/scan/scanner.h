@@ -1,6 +1,6 @@
 /*
- * One scan, in a process of its own. So its crash or its greed costs the recording nothing, and it
- * outlasts a supervisor that is killed for just long enough to end a pause in good order.
+ * One scan, in a process of its own. If that crashes or runs out of memory, the recording goes on.
+ * If the supervisor is killed, it lives on for just long enough to end a pause in good order.
  */
 #pragma once
 
@@ -30,17 +30,20 @@ struct scan_results {
 
 struct scanner {
     pid_t pid;
-    int pidfd;    /* readable once it has ended, and the copy too */
-    int lifeline; /* closing it ends the scan */
+    int pidfd;     /* readable once it has ended, and the copy too */
+    int stop_pipe; /* closing it ends the scan */
     struct scan_results *results;
 };
 
-/* With `at_any_size` it also looks at the whole heap. The error is a clause. */
+/*
+ * Forks the scanner. With `at_any_size` it also says what holds the whole heap. Here and in all of
+ * scan/, an error is a clause that can follow "not examined: ".
+ */
 bool scanner_start(struct scanner *scanner, struct capture_order *order, struct profile *profile,
                    struct symbols *symbols, struct error *error) MUST_CHECK;
 
 /* One of the results' paths, as a portion of this profile refers to it. */
 uint32_t scanner_path(const struct scanner *scanner, uint32_t path, struct profile *profile);
 
-/* It does not wait. */
+/* Tells the scanner to end, and does not wait for that. */
 void scanner_release(struct scanner *scanner);

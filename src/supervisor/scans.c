@@ -11,17 +11,17 @@
 #include "supervisor/pidfd.h"
 
 enum {
-    /* Of a process. Most that are younger are about to end. */
+    /* No younger process is scanned unasked, since most of those are about to end. */
     LEAST_AGE_MS = 2500,
-    /* Survivors that a quarter of the time must have left. */
+    /* Live samples that were born in each of the two middle quarters of a span. */
     LEAST_SURVIVORS = 3,
     LEAST_LOOK_MS = 250,
     LOOKS_PER_AGE = 8,
-    /* Between scans of one program, where the budget allows. Until then its age doubles. */
+    /* The wait between scans of one program is its age, up to this, or more for the budget. */
     LONGEST_REST_MS = 600000,
     /* A scan that has not ended after this long, and as long again for each gigabyte, is stuck. */
     PATIENCE_MS = 120000,
-    /* For one whose process has gone. A run is not over until its scanner is. */
+    /* How long a scanner gets to end once its process has gone. The run waits for it. */
     GRACE_MS = 2000,
 };
 
@@ -49,7 +49,10 @@ struct scans {
     uint64_t began_ms, deadline_ms;
 };
 
-/* What its sites gained in the second half of a span, of those that keep blocks from its middle. */
+/*
+ * The bytes gained in the second half of the latest span, by the stacks that still have blocks from
+ * its middle. 0 if there are too few of those blocks.
+ */
 static double gain_of(const struct profile *profile, const struct process *process,
                       uint64_t span_ms)
 {
@@ -90,7 +93,7 @@ struct scans *scans_new(struct family *family, bool are_off)
 {
     struct scans *scans = xcalloc(1, sizeof *scans);
     *scans = (struct scans){family, family->run.profile, are_off,
-                            .scanner = {.pidfd = -1, .lifeline = -1}, .asker = -1};
+                            .scanner = {.pidfd = -1, .stop_pipe = -1}, .asker = -1};
     return scans;
 }
 
@@ -152,8 +155,11 @@ static uint64_t *due_ms_of(struct scans *scans, const struct process *process)
     return &scans->due_ms.items[number];
 }
 
-/* A young run cannot afford to be thrifty, or it would end with only a scan of its start. */
-static void rest(struct scans *scans, const struct process *process, double cost_ms)
+/*
+ * The budget may at most triple a process's age before its next scan. Otherwise a short run would
+ * end with only a scan of its start.
+ */
+static void schedule_next(struct scans *scans, const struct process *process, double cost_ms)
 {
     uint64_t now_ms = LAST(scans->profile->ticks);
     double age_ms = (double)(now_ms - process->start_ms);
@@ -212,7 +218,7 @@ static void enter(struct scans *scans, struct follower *follower)
     if (scans->failure) {
         PUSH(follower->process->scans, (struct scan){LAST(scans->profile->ticks), scans->began_ms,
                                                      .trouble = scans->failure});
-        rest(scans, follower->process, 0);
+        schedule_next(scans, follower->process, 0);
         return;
     }
     bool is_done = results->stage == STAGE_DONE && !results->lacked_room;
@@ -231,12 +237,14 @@ static void enter(struct scans *scans, struct follower *follower)
     if (scan.examined)
         enter_answers(scans, follower->collector, &scan);
     PUSH(follower->process->scans, scan);
-    rest(scans, follower->process,
-         is_done ? (double)(results->cpu_ns + results->pause_ns) / 1e6
-                 : (double)(scan.time_ms - scan.began_ms));
+    schedule_next(scans, follower->process,
+                  is_done ? (double)(results->cpu_ns + results->pause_ns) / 1e6
+                          : (double)(scan.time_ms - scan.began_ms));
 }
 
-/* systemd's usual filter kills for ptrace, and only dying shows that. */
+/*
+ * systemd's usual seccomp filter kills for ptrace, which shows only as a scanner that died early.
+ */
 static bool has_met_own_filter(const struct scans *scans)
 {
     return scans->family->run.own_filters && !scans->pauses_fail && !scans->failure &&
@@ -252,8 +260,8 @@ int scans_collect(struct scans *scans)
     if (!follower || follower->process != scans->process || !follower->collector) {
         follower = NULL;
         turn_down(take_descriptor(&scans->asker), "it has ended, or is no longer tracked");
-        close_at(&scanner->lifeline);
-        scanner->lifeline = -1;
+        close_at(&scanner->stop_pipe);
+        scanner->stop_pipe = -1;
         uint64_t soon_ms = LAST(scans->profile->ticks) + GRACE_MS;
         scans->deadline_ms = soon_ms < scans->deadline_ms ? soon_ms : scans->deadline_ms;
     }

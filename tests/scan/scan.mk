@@ -1,5 +1,5 @@
 # What tests/cli/marking.bats runs.
-MARKING := $(addprefix src/scan/,subject.c effort.c atlas.c roots.c web.c newborn.c held.c lost.c graph.c) \
+MARKING := $(addprefix src/scan/,scanned.c state.c block_map.c roots.c graph.c new_blocks.c held.c lost.c marking.c) \
 	$(wildcard src/scan/allocators/*.c) tests/scan/scanner.c \
 	src/supervisor/procfs.c src/supervisor/lapses.c $(wildcard analyzer/base/*.c analyzer/profile/*.c)
 SCAN_PROGRAMS := $(addprefix $(BUILD)/programs/,scanner scanner-sanitized holdings holdings-lsan)

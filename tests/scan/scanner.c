@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "roll.h"
-#include "scan/graph.h"
+#include "scan/marking.h"
 
 static struct {
     long scans, seed;
@@ -54,12 +54,12 @@ static void start(const char *preload, char **command)
     }
 }
 
-static struct subject_thread stop_thread(pid_t tid)
+static struct scanned_thread stop_thread(pid_t tid)
 {
     check(!ptrace(PTRACE_SEIZE, tid, 0, 0) && !ptrace(PTRACE_INTERRUPT, tid, 0, 0) &&
               waitpid(tid, NULL, __WALL) == tid,
           "ptrace");
-    struct subject_thread thread = {tid};
+    struct scanned_thread thread = {tid};
 #ifdef __x86_64__
     struct user_regs_struct general;
     struct user_fpregs_struct vectors;
@@ -73,9 +73,9 @@ static struct subject_thread stop_thread(pid_t tid)
     return thread;
 }
 
-static void resume(const struct subject *subject)
+static void resume(const struct scanned_process *scanned)
 {
-    FOR_EACH(thread, subject->threads)
+    FOR_EACH(thread, scanned->threads)
         ptrace(PTRACE_DETACH, thread->tid, 0, 0);
 }
 
@@ -86,18 +86,18 @@ struct scribble {
 typedef ARRAY(struct scribble) scribble_list;
 
 /* Words that are in use get values that are nearly right, since those lead a reader furthest. */
-static void scribble(const struct subject *subject, scribble_list *made)
+static void scribble(const struct scanned_process *scanned, scribble_list *made)
 {
     AUTO_FREE scribble_list used = {0};
-    FOR_EACH(mapping, subject->mappings.all) {
-        size_t pages = (mapping->end - mapping->start) / SUBJECT_PAGE;
+    FOR_EACH(mapping, scanned->mappings.all) {
+        size_t pages = (mapping->end - mapping->start) / SCANNED_PAGE;
         AUTO_FREE bool *written = xcalloc(pages, sizeof *written);
         if (!mapping->writable || mapping->shared ||
-            !subject_written(subject, mapping->start, pages, written))
+            !scanned_written(scanned, mapping->start, pages, written))
             continue;
         for (size_t page = 0; page < pages; page++) {
-            uint64_t words[SUBJECT_PAGE / 8], start = mapping->start + page * SUBJECT_PAGE;
-            if (written[page] && subject_read(subject, start, words, sizeof words))
+            uint64_t words[SCANNED_PAGE / 8], start = mapping->start + page * SCANNED_PAGE;
+            if (written[page] && scanned_read(scanned, start, words, sizeof words))
                 for (size_t i = 0; i < COUNT_OF(words); i++)
                     if (words[i])
                         PUSH(used, (struct scribble){start + 8 * i, words[i]});
@@ -114,7 +114,7 @@ static void scribble(const struct subject *subject, scribble_list *made)
                              word.was + 16,
                              word.was ^ UINT64_C(1) << lrand48() % 64};
         PUSH(*made, word);
-        check(pwrite(subject->files.memory, &values[lrand48() % COUNT_OF(values)], 8,
+        check(pwrite(scanned->files.memory, &values[lrand48() % COUNT_OF(values)], 8,
                      word.address) == 8,
               "scribble");
     }
@@ -134,13 +134,13 @@ static json_t *member(json_t *object, const char *key)
 }
 
 /* Whether each pointer of a chain or a cycle is really there. */
-static bool is_true(const struct subject *subject, const struct fate *fate)
+static bool is_true(const struct scanned_process *scanned, const struct fate *fate)
 {
     uint64_t source = fate->kind == FATE_HELD ? fate->root.address : 0;
     for (uint32_t i = 0; fate->hop_count && i < fate->hop_count + (fate->kind == FATE_LOST); i++) {
         const struct hop *hop = &fate->hops[i % fate->hop_count];
         if (source && !hop->after_gap &&
-            (subject_word(subject, source) << 17 >> 17) - hop->address >= hop->size)
+            (scanned_word(scanned, source) << 17 >> 17) - hop->address >= hop->size)
             return false;
         source = hop->address + hop->offset;
     }
@@ -156,23 +156,23 @@ static const char *holder_of(const struct fate *fate)
     return fate->kind == FATE_LOST ? "lost" : "other";
 }
 
-static void describe(json_t *result, const struct subject *subject, const struct graph *graph,
-                     const uint32_t *sites)
+static void describe(json_t *result, const struct scanned_process *scanned,
+                     const struct marking *marking, const uint32_t *sites)
 {
     static const char *const fates[] = {"unexamined", "held", "lost"};
     static const char *const roots[] = {"global", "stack", "tls", "register", "kernel", "mapping"};
-    json_object_set_new(result, "allocator", json_string(graph->allocator));
-    count(result, "heap_bytes", graph->heap_bytes);
-    count(result, "heap_blocks", graph->heap_blocks);
-    count(result, "lost_bytes", graph->lost_bytes);
-    for (uint32_t i = 0; i < graph->fates.count; i++) {
-        const struct fate *fate = &graph->fates.items[i];
+    json_object_set_new(result, "allocator", json_string(marking->allocator));
+    count(result, "heap_bytes", marking->heap_bytes);
+    count(result, "heap_blocks", marking->heap_blocks);
+    count(result, "lost_bytes", marking->lost_bytes);
+    for (uint32_t i = 0; i < marking->fates.count; i++) {
+        const struct fate *fate = &marking->fates.items[i];
         __auto_type declared = &roll->sites[sites[i]];
         json_t *site = member(member(result, "sites"), declared->name);
         for (size_t kind = 0; kind < COUNT_OF(fates); kind++)
             count(site, fates[kind], fate->kind == kind);
-        if (!options.live && i % (1 + graph->fates.count / 4096) == 0)
-            count(result, "untrue", !is_true(subject, fate));
+        if (!options.live && i % (1 + marking->fates.count / 4096) == 0)
+            count(result, "untrue", !is_true(scanned, fate));
         if (fate->kind == FATE_HELD) {
             count(member(site, "roots"), roots[fate->root.kind], 1);
             count(site, "by_holder",
@@ -182,74 +182,76 @@ static void describe(json_t *result, const struct subject *subject, const struct
             AUTO_FREE char *length = xasprintf("%u", fate->hop_count);
             count(member(site, fate->on_cycle ? "on_cycle_of" : "below_cycle_of"), length, 1);
             count(member(site, "heads"),
-                  fate->head.sample == GRAPH_NO_SAMPLE ? "other"
-                                                       : roll->sites[sites[fate->head.sample]].name,
+                  fate->head.sample == MARKING_NO_SAMPLE
+                      ? "other"
+                      : roll->sites[sites[fate->head.sample]].name,
                   1);
         }
     }
-    FOR_EACH(probe, graph->probes)
+    FOR_EACH(probe, marking->probes)
         count(member(result, "keepers"), holder_of(&probe->fate), probe->bytes);
 }
 
-static void scan(struct subject_files files)
+static void scan_once(struct scanned_files files)
 {
-    struct subject subject = {files, files, !options.live, .most_bytes = options.most_bytes};
+    struct scanned_process scanned = {files, files, !options.live,
+                                      .most_bytes = options.most_bytes};
     AUTO_FREE pid_list tids = {0};
     procfs_threads(child, &tids, 1000);
     FOR_EACH(tid, tids)
-        PUSH(subject.threads, stop_thread(*tid));
-    subject.mappings = procfs_mappings(child, "maps");
-    FOR_EACH(mapping, subject.mappings.all)
+        PUSH(scanned.threads, stop_thread(*tid));
+    scanned.mappings = procfs_mappings(child, "maps");
+    FOR_EACH(mapping, scanned.mappings.all)
         if (starts_with(mapping->path, "/memfd:roll"))
-            PUSH(subject.left_out, (struct stretch){mapping->start, mapping->end});
-    PUSH(subject.kernel_words, roll->kernel_word);
+            PUSH(scanned.left_out, (struct stretch){mapping->start, mapping->end});
+    PUSH(scanned.kernel_words, roll->kernel_word);
     AUTO_FREE ARRAY(uint32_t) sites = {0};
     for (int i = 0; i < ROLL_SLOTS; i++) {
         if (!roll->slots[i].address)
             continue;
-        PUSH(subject.samples,
-             (struct subject_sample){roll->slots[i].address,
+        PUSH(scanned.samples,
+             (struct scanned_sample){roll->slots[i].address,
                                      roll->slots[i].size + 16 * options.wrong_sizes});
         PUSH(sites, roll->slots[i].site);
     }
     AUTO_FREE scribble_list scribbles = {0};
     if (options.seed)
-        scribble(&subject, &scribbles);
+        scribble(&scanned, &scribbles);
     /* Without samples to give it away, a corrupt heap gets as far as the marking. */
     if (options.seed && lrand48() % 2)
-        subject.samples.count = 0;
+        scanned.samples.count = 0;
     if (options.live)
-        resume(&subject);
+        resume(&scanned);
 
-    struct graph graph;
+    struct marking marking;
     struct error error;
     uint64_t started = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    bool whole = graph_read(&graph, &subject, 2000, &error);
+    bool whole = marking_read(&marking, &scanned, 2000, &error);
     uint64_t read = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    whole = whole && graph_mark(&graph, &error);
+    whole = whole && marking_finish(&marking, &error);
     json_t *result = json_pack("{s:s?}", "error", whole ? NULL : error.message);
     count(result, "read_ms", (read - started) / 1000000);
     count(result, "mark_ms", (clock_ns(CLOCK_THREAD_CPUTIME_ID) - read) / 1000000);
-    count(result, "peak_bytes", graph.peak_bytes);
+    count(result, "peak_bytes", marking.peak_bytes);
     count(result, "examined", 0);
-    FOR_EACH(fate, graph.fates)
+    FOR_EACH(fate, marking.fates)
         count(result, "examined", fate->kind != FATE_NOT_EXAMINED);
     if (whole)
-        describe(result, &subject, &graph, sites.items);
+        describe(result, &scanned, &marking, sites.items);
     json_dumpf(result, stdout, JSON_COMPACT);
     putchar('\n');
     json_decref(result);
-    graph_release(&graph);
+    marking_release(&marking);
 
     FOR_EACH(word, scribbles)
         check(pwrite(files.memory, &word->was, 8, word->address) == 8, "restore");
     if (!options.live)
-        resume(&subject);
-    mappings_release(&subject.mappings);
-    free(subject.threads.items);
-    free(subject.samples.items);
-    free(subject.kernel_words.items);
-    free(subject.left_out.items);
+        resume(&scanned);
+    mappings_release(&scanned.mappings);
+    free(scanned.threads.items);
+    free(scanned.samples.items);
+    free(scanned.kernel_words.items);
+    free(scanned.left_out.items);
 }
 
 int main(int argc, char **argv)
@@ -267,11 +269,11 @@ int main(int argc, char **argv)
     srand48(options.seed);
     start(argv[optind], argv + optind + 1);
     AUTO_FREE char *path = xasprintf("/proc/%d/mem", child);
-    struct subject_files files = {open(path, O_RDWR), procfs_open(child, "pagemap")};
+    struct scanned_files files = {open(path, O_RDWR), procfs_open(child, "pagemap")};
     check(files.memory >= 0 && files.pagemap >= 0, path);
     for (long i = 0; i < options.scans; i++) {
         usleep(5000);
-        scan(files);
+        scan_once(files);
     }
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);

@@ -38,19 +38,19 @@ enum {
 #define BEFORE_FIRST_STACK UINT64_C(0x7a7a7a7a7a7a7a7a)
 
 struct jemalloc {
-    struct atlas *atlas;
-    struct effort *effort;
+    struct block_map *map;
+    struct scan_state *scan;
     struct store bases, leaves; /* stretches */
     uint64_t leaf;
     bool wide, is_node;
     uint64_t inode; /* of its module, or 0 */
-    const struct subject_thread *thread;
+    const struct scanned_thread *thread;
     struct stretch tls;
 };
 
 static uint64_t word(struct jemalloc *jemalloc, uint64_t address)
 {
-    return effort_word(jemalloc->effort, address);
+    return scan_word(jemalloc->scan, address);
 }
 
 /* 8, the multiples of 16 up to 64, and then four to each doubling. */
@@ -66,9 +66,9 @@ static uint64_t seek_base(void *context, uint64_t address)
     if (!size || size % BASE_ALIGNMENT || size >> 40 || rest <= address || rest > address + size ||
         rest + word(jemalloc, address + BASE_REST_AT + 8) != address + size)
         return 0;
-    STORE_PUSH(jemalloc->effort, jemalloc->bases, struct stretch,
+    STORE_PUSH(jemalloc->scan, jemalloc->bases, struct stretch,
                (struct stretch){address, address + size});
-    atlas_disown(jemalloc->atlas, address, size);
+    block_map_add_internal(jemalloc->map, address, size);
     return size;
 }
 
@@ -77,24 +77,24 @@ static void add_slab(struct jemalloc *jemalloc, uint64_t extent, uint64_t start,
 {
     uint64_t size = class_size(class), vacant = 0;
     if (class >= SMALL_CLASSES || bytes % size || bytes / size > MOST_REGIONS) {
-        jemalloc->atlas->flaws++;
+        jemalloc->map->flaws++;
         return;
     }
     for (uint64_t i = 0; i < bytes / size; i++, vacant >>= 1) {
         if (i % 64 == 0)
             vacant = word(jemalloc, extent + EXTENT_BITMAP_AT + i / 8);
         if (!(vacant & 1))
-            atlas_add(jemalloc->atlas, start + i * size, size);
+            block_map_add(jemalloc->map, start + i * size, size);
     }
-    atlas_disown(jemalloc->atlas, start, bytes);
+    block_map_add_internal(jemalloc->map, start, bytes);
 }
 
 static void add_large(struct jemalloc *jemalloc, uint64_t start, uint64_t bytes, uint64_t class)
 {
     /* By default it has a page to spare, within which it starts at random. */
-    bool padded = start % SUBJECT_PAGE || bytes - SUBJECT_PAGE == class_size(class);
-    atlas_add(jemalloc->atlas, start, bytes - (padded ? SUBJECT_PAGE : 0));
-    atlas_disown(jemalloc->atlas, start - start % SUBJECT_PAGE, bytes);
+    bool padded = start % SCANNED_PAGE || bytes - SCANNED_PAGE == class_size(class);
+    block_map_add(jemalloc->map, start, bytes - (padded ? SCANNED_PAGE : 0));
+    block_map_add_internal(jemalloc->map, start - start % SCANNED_PAGE, bytes);
 }
 
 static void add_extent(struct jemalloc *jemalloc, uint64_t extent, uint64_t page, uint64_t class,
@@ -103,12 +103,12 @@ static void add_extent(struct jemalloc *jemalloc, uint64_t extent, uint64_t page
     if (!stretch_find(&jemalloc->bases, extent))
         return;
     uint64_t bits = word(jemalloc, extent), start = word(jemalloc, extent + EXTENT_ADDRESS_AT);
-    uint64_t bytes = word(jemalloc, extent + EXTENT_SIZE_AT) / SUBJECT_PAGE * SUBJECT_PAGE;
-    if (!start || start / SUBJECT_PAGE % (jemalloc->wide ? WIDE_ENTRIES : LEAF_ENTRIES) != page)
+    uint64_t bytes = word(jemalloc, extent + EXTENT_SIZE_AT) / SCANNED_PAGE * SCANNED_PAGE;
+    if (!start || start / SCANNED_PAGE % (jemalloc->wide ? WIDE_ENTRIES : LEAF_ENTRIES) != page)
         return;
     /* A block that is being resized has no class for a moment, and is then left as a root. */
     if (flags & ENTRY_STATE || (class >= CLASSES && bits & EXTENT_STATE))
-        atlas_disown(jemalloc->atlas, start, bytes);
+        block_map_add_internal(jemalloc->map, start, bytes);
     else if (class < CLASSES && flags & 1 && bits & EXTENT_IS_SLAB)
         add_slab(jemalloc, extent, start, bytes, class);
     else if (class < CLASSES && class >= SMALL_CLASSES)
@@ -142,7 +142,7 @@ static void seek_leaves(void *context, uint64_t address, const uint64_t *words, 
     (void)address;
     for (size_t i = 0; i < count; i++) {
         if (fits_base(jemalloc, words[i], bytes))
-            STORE_PUSH(jemalloc->effort, jemalloc->leaves, struct stretch,
+            STORE_PUSH(jemalloc->scan, jemalloc->leaves, struct stretch,
                        (struct stretch){words[i], words[i] + bytes});
         else if (words[i])
             jemalloc->is_node = false;
@@ -159,8 +159,8 @@ static void seek_nodes(void *context, uint64_t address, const uint64_t *words, s
             continue;
         size_t used = jemalloc->leaves.used;
         jemalloc->is_node = true;
-        effort_sweep(jemalloc->effort, (struct stretch){words[i], words[i] + 8 * WIDE_ENTRIES},
-                     seek_leaves, jemalloc);
+        scan_sweep(jemalloc->scan, (struct stretch){words[i], words[i] + 8 * WIDE_ENTRIES},
+                   seek_leaves, jemalloc);
         if (!jemalloc->is_node)
             jemalloc->leaves.used = used;
     }
@@ -169,14 +169,14 @@ static void seek_nodes(void *context, uint64_t address, const uint64_t *words, s
 static void seek_module(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     struct jemalloc *jemalloc = context;
-    const struct subject *subject = jemalloc->effort->subject;
+    const struct scanned_process *scanned = jemalloc->scan->scanned;
     for (size_t i = 0; i < count && !jemalloc->inode; i++) {
         /* Only jemalloc itself points to the header of a base block. */
         const struct stretch *base = stretch_find(&jemalloc->bases, words[i]);
-        const struct mapping *data = base && words[i] - base->start < SUBJECT_PAGE
-                                         ? subject_mapping(subject, address)
+        const struct mapping *data = base && words[i] - base->start < SCANNED_PAGE
+                                         ? scanned_mapping(scanned, address)
                                          : NULL;
-        data = data && !data->inode ? subject_mapping(subject, data->start - 1) : data;
+        data = data && !data->inode ? scanned_mapping(scanned, data->start - 1) : data;
         jemalloc->inode = data ? data->inode : 0;
     }
 }
@@ -185,20 +185,20 @@ static void read_tree(struct jemalloc *jemalloc, bool wide)
 {
     jemalloc->wide = wide;
     jemalloc->leaf = 0;
-    roots_sweep_globals(jemalloc->effort, wide ? seek_nodes : seek_leaves, jemalloc);
+    roots_sweep_globals(jemalloc->scan, wide ? seek_nodes : seek_leaves, jemalloc);
     stretch_sort(&jemalloc->leaves);
     FOR_EACH_STORED(struct stretch, leaf, jemalloc->leaves) {
-        if (leaf->start == jemalloc->leaf || jemalloc->atlas->flaws)
+        if (leaf->start == jemalloc->leaf || jemalloc->map->flaws)
             continue;
         jemalloc->leaf = leaf->start;
-        effort_sweep(jemalloc->effort, *leaf, read_entries, jemalloc);
+        scan_sweep(jemalloc->scan, *leaf, read_entries, jemalloc);
     }
-    store_release(jemalloc->effort, &jemalloc->leaves);
+    store_release(jemalloc->scan, &jemalloc->leaves);
 }
 
 static bool is_its_code(const struct jemalloc *jemalloc, uint64_t address)
 {
-    const struct mapping *mapping = subject_mapping(jemalloc->effort->subject, address);
+    const struct mapping *mapping = scanned_mapping(jemalloc->scan->scanned, address);
     return mapping && mapping->executable &&
            (!jemalloc->inode || mapping->inode == jemalloc->inode);
 }
@@ -220,9 +220,9 @@ static bool may_be_inside(struct jemalloc *jemalloc)
 static bool may_be_flushing(struct jemalloc *jemalloc, uint64_t head, uint64_t empty)
 {
     enum { FRAMES_BYTES = 8192 };
-    if (jemalloc->effort->subject->threads.count == 1 || !may_be_inside(jemalloc))
+    if (jemalloc->scan->scanned->threads.count == 1 || !may_be_inside(jemalloc))
         return false;
-    for (size_t i = 0; i < SUBJECT_REGISTERS; i++)
+    for (size_t i = 0; i < SCANNED_REGISTERS; i++)
         if (jemalloc->thread->registers[i] - head < empty - head)
             return true;
     for (uint64_t offset = 0; offset < FRAMES_BYTES; offset += 8) {
@@ -241,50 +241,50 @@ static uint64_t completed(uint64_t near, uint32_t low_bits)
     return near + (uint16_t)(low_bits - near);
 }
 
-static void withdraw_cache(struct jemalloc *jemalloc, uint64_t bins, uint64_t stacks)
+static void remove_cached(struct jemalloc *jemalloc, uint64_t bins, uint64_t stacks)
 {
     uint64_t full = stacks + 8;
     for (uint64_t bin = bins, class = 0; class < MOST_BINS; class ++, bin += BIN_BYTES) {
         uint64_t head = word(jemalloc, bin);
-        uint64_t empty = completed(full, effort_field(jemalloc->effort, bin + BIN_EMPTY_AT, 2));
+        uint64_t empty = completed(full, scan_field(jemalloc->scan, bin + BIN_EMPTY_AT, 2));
         if (head < full || head > empty)
             break;
         if (head < empty && !may_be_flushing(jemalloc, head, empty))
             for (; head < empty; head += 8)
-                if (atlas_size_at(jemalloc->atlas, word(jemalloc, head)) == class_size(class))
-                    atlas_withdraw(jemalloc->atlas, word(jemalloc, head));
+                if (block_map_size_at(jemalloc->map, word(jemalloc, head)) == class_size(class))
+                    block_map_remove(jemalloc->map, word(jemalloc, head));
         full = empty;
     }
     /* The stacks are a block too, and full of stale pointers. */
-    atlas_withdraw(jemalloc->atlas, stacks);
+    block_map_remove(jemalloc->map, stacks);
 }
 
 static void seek_cache(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     struct jemalloc *jemalloc = context;
     for (size_t i = 0; i < count; i++, address += 8) {
-        uint32_t full = effort_field(jemalloc->effort, address + BIN_FULL_AT, 2);
+        uint32_t full = scan_field(jemalloc->scan, address + BIN_FULL_AT, 2);
         uint64_t stacks = words[i] - (uint16_t)(words[i] - full) - 8;
         if (full && full % 8 == 0 && word(jemalloc, stacks) == BEFORE_FIRST_STACK)
-            withdraw_cache(jemalloc, address, stacks);
+            remove_cached(jemalloc, address, stacks);
     }
 }
 
-static bool list(struct atlas *atlas)
+static bool list(struct block_map *map)
 {
-    struct jemalloc jemalloc = {atlas, atlas->effort};
-    layout_probe(jemalloc.effort, BASE_ALIGNMENT, seek_base, &jemalloc);
-    for (int wide = 0; wide <= 1 && jemalloc.bases.used && !atlas->blocks; wide++)
+    struct jemalloc jemalloc = {map, map->scan};
+    layout_seek(jemalloc.scan, BASE_ALIGNMENT, seek_base, &jemalloc);
+    for (int wide = 0; wide <= 1 && jemalloc.bases.used && !map->count; wide++)
         read_tree(&jemalloc, wide);
-    if (atlas->blocks)
-        roots_sweep_globals(jemalloc.effort, seek_module, &jemalloc);
-    store_release(jemalloc.effort, &jemalloc.bases);
-    if (!atlas->blocks)
+    if (map->count)
+        roots_sweep_globals(jemalloc.scan, seek_module, &jemalloc);
+    store_release(jemalloc.scan, &jemalloc.bases);
+    if (!map->count)
         return false;
-    FOR_EACH(thread, jemalloc.effort->subject->threads) {
+    FOR_EACH(thread, jemalloc.scan->scanned->threads) {
         jemalloc.thread = thread;
-        jemalloc.tls = roots_tls(jemalloc.effort, thread);
-        effort_sweep(jemalloc.effort, jemalloc.tls, seek_cache, &jemalloc);
+        jemalloc.tls = roots_tls(jemalloc.scan, thread);
+        scan_sweep(jemalloc.scan, jemalloc.tls, seek_cache, &jemalloc);
     }
     return true;
 }

@@ -39,143 +39,143 @@ static const struct version versions[] = {
 
 static const struct version version_3 = {0, 18, 40, 8, 48, {8, 24, 32}};
 
-static uint64_t block_size(struct effort *effort, const struct version *version, uint64_t page)
+static uint64_t block_size(struct scan_state *scan, const struct version *version, uint64_t page)
 {
-    return version->size_bytes == 8 ? effort_word(effort, page + version->size_at)
-                                    : effort_field(effort, page + version->size_at, 4);
+    return version->size_bytes == 8 ? scan_word(scan, page + version->size_at)
+                                    : scan_field(scan, page + version->size_at, 4);
 }
 
-static void add_page(struct atlas *atlas, const struct version *version, uint64_t page,
+static void add_page(struct block_map *map, const struct version *version, uint64_t page,
                      struct stretch slices)
 {
-    struct effort *effort = atlas->effort;
-    uint64_t size = block_size(effort, version, page);
-    uint64_t capacity = effort_field(effort, page + version->capacity_at, 2);
-    uint64_t start = version->start_at ? effort_word(effort, page + version->start_at)
+    struct scan_state *scan = map->scan;
+    uint64_t size = block_size(scan, version, page);
+    uint64_t capacity = scan_field(scan, page + version->capacity_at, 2);
+    uint64_t start = version->start_at ? scan_word(scan, page + version->start_at)
                                        : slices.start + (size <= SMALL_BYTES ? SMALL_PAGE_GAP : 0);
     if (size < 8 || !capacity)
         return;
     if (version->size_bytes == 4 && size > INT32_MAX)
         size = slices.end - start;
     if (start < slices.start || start > slices.end || capacity > (slices.end - start) / size) {
-        atlas->flaws++;
+        map->flaws++;
         return;
     }
-    layout_add_row(atlas, start, size, capacity);
+    layout_add_row(map, start, size, capacity);
     for (size_t i = 0; i < COUNT_OF(version->lists_at); i++) {
         /* The list of what other threads have freed has flags in its low bits. */
-        uint64_t first = effort_word(effort, page + version->lists_at[i]) & ~3UL;
-        atlas->flaws += first >= start && first < slices.end && (first - start) % size;
-        layout_withdraw_list(atlas, page + version->lists_at[i], size);
+        uint64_t first = scan_word(scan, page + version->lists_at[i]) & ~3UL;
+        map->flaws += first >= start && first < slices.end && (first - start) % size;
+        layout_remove_list(map, page + version->lists_at[i], size);
     }
 }
 
-static uint64_t add_segment(struct atlas *atlas, const struct version *version, uint64_t segment,
+static uint64_t add_segment(struct block_map *map, const struct version *version, uint64_t segment,
                             uint64_t counts)
 {
-    uint64_t slices = effort_word(atlas->effort, counts), before = atlas->blocks;
-    for (uint64_t at = 1, run; at < slices && at < SLICES && !atlas->flaws; at += run) {
+    uint64_t slices = scan_word(map->scan, counts), before = map->count;
+    for (uint64_t at = 1, run; at < slices && at < SLICES && !map->flaws; at += run) {
         uint64_t page = counts + COUNTS_BYTES + at * version->bytes,
                  start = segment + at * SLICE_BYTES;
-        run = effort_field(atlas->effort, page, 4);
+        run = scan_field(map->scan, page, 4);
         if (run > slices - at)
-            atlas->flaws++;
+            map->flaws++;
         else if (run)
-            add_page(atlas, version, page, (struct stretch){start, start + run * SLICE_BYTES});
+            add_page(map, version, page, (struct stretch){start, start + run * SLICE_BYTES});
         /* A run that is being split or joined has no length for a moment. */
         run = run ?: 1;
     }
-    atlas_disown(atlas, segment, slices * SLICE_BYTES);
+    block_map_add_internal(map, segment, slices * SLICE_BYTES);
     /* One that was freed keeps its header, while others may be made in the rest of it. */
-    return atlas->blocks > before ? slices * SLICE_BYTES : 0;
+    return map->count > before ? slices * SLICE_BYTES : 0;
 }
 
 static uint64_t seek_segment(void *context, uint64_t segment)
 {
-    struct atlas *atlas = context;
-    struct effort *effort = atlas->effort;
+    struct block_map *map = context;
+    struct scan_state *scan = map->scan;
     for (uint64_t counts = segment; counts < segment + MOST_HEADER_BYTES; counts += 8) {
-        uint64_t slices = effort_word(effort, counts), first = counts + COUNTS_BYTES;
-        if (slices < 2 || slices >> 24 || effort_word(effort, counts + 8) != 1 ||
-            effort_field(effort, counts + 16, 4) > 1 ||
-            effort_word(effort, counts + 24) != (slices < SLICES ? slices : SLICES) ||
-            effort_word(effort, first) != 1)
+        uint64_t slices = scan_word(scan, counts), first = counts + COUNTS_BYTES;
+        if (slices < 2 || slices >> 24 || scan_word(scan, counts + 8) != 1 ||
+            scan_field(scan, counts + 16, 4) > 1 ||
+            scan_word(scan, counts + 24) != (slices < SLICES ? slices : SLICES) ||
+            scan_word(scan, first) != 1)
             continue;
         /* The header's own slice is described as one block. */
         for (size_t i = 0; i < COUNT_OF(versions); i++)
-            if (block_size(effort, &versions[i], first) == SLICE_BYTES)
-                return add_segment(atlas, &versions[i], segment, counts);
+            if (block_size(scan, &versions[i], first) == SLICE_BYTES)
+                return add_segment(map, &versions[i], segment, counts);
     }
     return 0;
 }
 
-struct map {
-    struct atlas *atlas;
+struct page_map {
+    struct block_map *map;
     uint64_t root;
     uint64_t part, first_slice; /* at hand */
 };
 
-static void add_mapped_page(struct atlas *atlas, uint64_t page)
+static void add_mapped_page(struct block_map *map, uint64_t page)
 {
-    struct effort *effort = atlas->effort;
-    uint64_t arena = effort_word(effort, page + PAGE_ARENA_AT);
-    uint64_t first = effort_field(effort, page + PAGE_FIRST_SLICE_AT, 4);
-    uint64_t slices = effort_field(effort, page + PAGE_SLICES_AT, 4);
-    uint64_t arena_slices = effort_word(effort, arena + ARENA_SLICES_AT);
+    struct scan_state *scan = map->scan;
+    uint64_t arena = scan_word(scan, page + PAGE_ARENA_AT);
+    uint64_t first = scan_field(scan, page + PAGE_FIRST_SLICE_AT, 4);
+    uint64_t slices = scan_field(scan, page + PAGE_SLICES_AT, 4);
+    uint64_t arena_slices = scan_word(scan, arena + ARENA_SLICES_AT);
     if (first && arena + first * SLICE_BYTES == page && first + slices <= arena_slices &&
         !(arena_slices >> 24)) {
-        add_page(atlas, &version_3, page, (struct stretch){page, page + slices * SLICE_BYTES});
-        atlas_disown(atlas, arena, arena_slices * SLICE_BYTES);
+        add_page(map, &version_3, page, (struct stretch){page, page + slices * SLICE_BYTES});
+        block_map_add_internal(map, arena, arena_slices * SLICE_BYTES);
     } else {
         /* It has a mapping to itself. */
-        add_page(atlas, &version_3, page,
-                 (struct stretch){page, UINT64_C(1) << ATLAS_ADDRESS_BITS});
-        atlas_disown(atlas, page, PAGE_ARENA_AT);
+        add_page(map, &version_3, page,
+                 (struct stretch){page, UINT64_C(1) << BLOCK_MAP_ADDRESS_BITS});
+        block_map_add_internal(map, page, PAGE_ARENA_AT);
     }
 }
 
 static void read_part(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
-    struct map *map = context;
-    uint64_t slice = map->first_slice + (address - map->part) / 8;
-    for (size_t i = 0; i < count && !map->atlas->flaws; i++, slice++)
+    struct page_map *pages = context;
+    uint64_t slice = pages->first_slice + (address - pages->part) / 8;
+    for (size_t i = 0; i < count && !pages->map->flaws; i++, slice++)
         if (slice && words[i] == slice * SLICE_BYTES)
-            add_mapped_page(map->atlas, words[i]);
+            add_mapped_page(pages->map, words[i]);
 }
 
 static void read_root(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
-    struct map *map = context;
+    struct page_map *pages = context;
     for (size_t i = 0; i < count; i++) {
         if (!words[i])
             continue;
-        map->part = words[i];
-        map->first_slice = ((address - map->root) / 8 + i) * MAP_PART_SLICES;
-        effort_sweep(map->atlas->effort, (struct stretch){words[i], words[i] + 8 * MAP_PART_SLICES},
-                     read_part, map);
+        pages->part = words[i];
+        pages->first_slice = ((address - pages->root) / 8 + i) * MAP_PART_SLICES;
+        scan_sweep(pages->map->scan, (struct stretch){words[i], words[i] + 8 * MAP_PART_SLICES},
+                   read_part, pages);
     }
 }
 
 static void seek_map(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
-    struct map *map = context;
+    struct page_map *pages = context;
     (void)address;
-    for (size_t i = 0; i < count && !map->root; i++)
-        if (words[i] && words[i] % SUBJECT_PAGE == 0 &&
-            effort_word(map->atlas->effort, words[i]) == words[i] + MAP_ROOT_BYTES)
-            map->root = words[i];
+    for (size_t i = 0; i < count && !pages->root; i++)
+        if (words[i] && words[i] % SCANNED_PAGE == 0 &&
+            scan_word(pages->map->scan, words[i]) == words[i] + MAP_ROOT_BYTES)
+            pages->root = words[i];
 }
 
-static bool list(struct atlas *atlas)
+static bool list(struct block_map *map)
 {
-    layout_probe(atlas->effort, SEGMENT_BYTES, seek_segment, atlas);
-    struct map map = {atlas};
-    if (!atlas->blocks)
-        roots_sweep_globals(atlas->effort, seek_map, &map);
-    if (map.root)
-        effort_sweep(atlas->effort, (struct stretch){map.root, map.root + MAP_ROOT_BYTES},
-                     read_root, &map);
-    return atlas->blocks || atlas->flaws;
+    layout_seek(map->scan, SEGMENT_BYTES, seek_segment, map);
+    struct page_map pages = {map};
+    if (!map->count)
+        roots_sweep_globals(map->scan, seek_map, &pages);
+    if (pages.root)
+        scan_sweep(map->scan, (struct stretch){pages.root, pages.root + MAP_ROOT_BYTES}, read_root,
+                   &pages);
+    return map->count || map->flaws;
 }
 
 const struct layout mimalloc_layout = {"mimalloc", 0, list};

@@ -34,8 +34,8 @@ enum {
 };
 
 struct tcmalloc {
-    struct atlas *atlas;
-    struct effort *effort;
+    struct block_map *map;
+    struct scan_state *scan;
     uint64_t centrals, some_span, root, some_cache;
     uint32_t sizes[CLASSES];
     uint64_t leaf, first_page; /* of the leaf at hand */
@@ -44,7 +44,7 @@ struct tcmalloc {
 
 static uint64_t word(struct tcmalloc *tcmalloc, uint64_t address)
 {
-    return effort_word(tcmalloc->effort, address);
+    return scan_word(tcmalloc->scan, address);
 }
 
 static bool is_central(struct tcmalloc *tcmalloc, uint64_t centrals, uint64_t class)
@@ -82,7 +82,7 @@ static uint64_t any_span(struct tcmalloc *tcmalloc)
 
 static uint32_t size_in_cache(struct tcmalloc *tcmalloc, uint64_t cache, uint64_t class)
 {
-    return effort_field(tcmalloc->effort, cache + class * LIST_BYTES + LIST_SIZE_AT, 4);
+    return scan_field(tcmalloc->scan, cache + class * LIST_BYTES + LIST_SIZE_AT, 4);
 }
 
 static bool is_cache(struct tcmalloc *tcmalloc, uint64_t address)
@@ -114,19 +114,19 @@ static void seek_root_and_cache(void *context, uint64_t address, const uint64_t 
 static void add_span(struct tcmalloc *tcmalloc, uint64_t span, uint64_t page)
 {
     uint64_t pages = word(tcmalloc, span + SPAN_PAGES_AT), start = page * PAGE_BYTES;
-    uint32_t class = effort_field(tcmalloc->effort, span + SPAN_CLASS_AT, 1);
-    bool in_use = !(effort_field(tcmalloc->effort, span + SPAN_PLACE_AT, 1) & 3);
+    uint32_t class = scan_field(tcmalloc->scan, span + SPAN_CLASS_AT, 1);
+    bool in_use = !(scan_field(tcmalloc->scan, span + SPAN_PLACE_AT, 1) & 3);
     if (!pages || pages >> 32 ||
         (class && (class >= CLASSES || !tcmalloc->sizes[class] || pages > MOST_ROW_PAGES))) {
-        tcmalloc->atlas->flaws++;
+        tcmalloc->map->flaws++;
         return;
     }
     uint64_t size = class ? tcmalloc->sizes[class] : pages * PAGE_BYTES;
     if (in_use)
-        layout_add_row(tcmalloc->atlas, start, size, pages * PAGE_BYTES / size);
+        layout_add_row(tcmalloc->map, start, size, pages * PAGE_BYTES / size);
     if (in_use && class)
-        layout_withdraw_list(tcmalloc->atlas, span + SPAN_FREE_AT, size);
-    atlas_disown(tcmalloc->atlas, start, pages * PAGE_BYTES);
+        layout_remove_list(tcmalloc->map, span + SPAN_FREE_AT, size);
+    block_map_add_internal(tcmalloc->map, start, pages * PAGE_BYTES);
     tcmalloc->next_page = page + pages;
 }
 
@@ -135,7 +135,7 @@ static void read_leaf(void *context, uint64_t address, const uint64_t *words, si
 {
     struct tcmalloc *tcmalloc = context;
     uint64_t page = tcmalloc->first_page + (address - tcmalloc->leaf) / 8;
-    for (size_t i = 0; i < count && !tcmalloc->atlas->flaws; i++, page++)
+    for (size_t i = 0; i < count && !tcmalloc->map->flaws; i++, page++)
         if (words[i] && page >= tcmalloc->next_page && word(tcmalloc, words[i]) == page)
             add_span(tcmalloc, words[i], page);
 }
@@ -148,25 +148,24 @@ static void read_root(void *context, uint64_t address, const uint64_t *words, si
             continue;
         tcmalloc->leaf = words[i];
         tcmalloc->first_page = ((address - tcmalloc->root) / 8 + i) * LEAF_ENTRIES;
-        effort_sweep(tcmalloc->effort, (struct stretch){words[i], words[i] + 8 * LEAF_ENTRIES},
-                     read_leaf, tcmalloc);
+        scan_sweep(tcmalloc->scan, (struct stretch){words[i], words[i] + 8 * LEAF_ENTRIES},
+                   read_leaf, tcmalloc);
     }
 }
 
-static void withdraw_batches(struct tcmalloc *tcmalloc)
+static void remove_batches(struct tcmalloc *tcmalloc)
 {
     uint64_t class = 1;
     for (; class < CLASSES && is_central(tcmalloc, tcmalloc->centrals, class); class ++) {
         uint64_t central = tcmalloc->centrals + class * CENTRAL_BYTES;
-        uint32_t batches = effort_field(tcmalloc->effort, central + CENTRAL_BATCH_COUNT_AT, 4);
-        /* One that is being filled in has been counted already, and still has what it had before.
-         */
-        batches -= batches && effort_field(tcmalloc->effort, central, 4);
+        uint32_t batches = scan_field(tcmalloc->scan, central + CENTRAL_BATCH_COUNT_AT, 4);
+        /* Under the lock, the last batch may be counted while its slot is still stale. */
+        batches -= batches && scan_field(tcmalloc->scan, central, 4);
         for (uint32_t i = 0; i < batches && i < MOST_BATCHES; i++)
-            layout_withdraw_list(tcmalloc->atlas, central + CENTRAL_BATCHES_AT + 16 * i,
-                                 tcmalloc->sizes[class]);
+            layout_remove_list(tcmalloc->map, central + CENTRAL_BATCHES_AT + 16 * i,
+                               tcmalloc->sizes[class]);
     }
-    atlas_disown(tcmalloc->atlas, tcmalloc->centrals, class * CENTRAL_BYTES);
+    block_map_add_internal(tcmalloc->map, tcmalloc->centrals, class * CENTRAL_BYTES);
 }
 
 static void seek_cache(void *context, uint64_t address, const uint64_t *words, size_t count)
@@ -176,26 +175,26 @@ static void seek_cache(void *context, uint64_t address, const uint64_t *words, s
     for (size_t i = 0; i < count; i++)
         if (is_cache(tcmalloc, words[i]))
             for (uint64_t class = 1; class < CLASSES; class ++)
-                layout_withdraw_list(tcmalloc->atlas, words[i] + class * LIST_BYTES,
-                                     tcmalloc->sizes[class]);
+                layout_remove_list(tcmalloc->map, words[i] + class * LIST_BYTES,
+                                   tcmalloc->sizes[class]);
 }
 
-static bool list(struct atlas *atlas)
+static bool list(struct block_map *map)
 {
-    struct tcmalloc tcmalloc = {atlas, atlas->effort};
-    roots_sweep_globals(tcmalloc.effort, seek_centrals, &tcmalloc);
+    struct tcmalloc tcmalloc = {map, map->scan};
+    roots_sweep_globals(tcmalloc.scan, seek_centrals, &tcmalloc);
     if (tcmalloc.centrals && (tcmalloc.some_span = any_span(&tcmalloc)))
-        roots_sweep_globals(tcmalloc.effort, seek_root_and_cache, &tcmalloc);
+        roots_sweep_globals(tcmalloc.scan, seek_root_and_cache, &tcmalloc);
     if (!tcmalloc.root || !tcmalloc.some_cache)
         return false;
     for (uint64_t class = 1; class < CLASSES && is_central(&tcmalloc, tcmalloc.centrals, class);
          class ++)
         tcmalloc.sizes[class] = size_in_cache(&tcmalloc, tcmalloc.some_cache, class);
-    effort_sweep(tcmalloc.effort, (struct stretch){tcmalloc.root, tcmalloc.root + 8 * ROOT_ENTRIES},
-                 read_root, &tcmalloc);
-    withdraw_batches(&tcmalloc);
-    FOR_EACH(thread, tcmalloc.effort->subject->threads)
-        effort_sweep(tcmalloc.effort, roots_tls(tcmalloc.effort, thread), seek_cache, &tcmalloc);
+    scan_sweep(tcmalloc.scan, (struct stretch){tcmalloc.root, tcmalloc.root + 8 * ROOT_ENTRIES},
+               read_root, &tcmalloc);
+    remove_batches(&tcmalloc);
+    FOR_EACH(thread, tcmalloc.scan->scanned->threads)
+        scan_sweep(tcmalloc.scan, roots_tls(tcmalloc.scan, thread), seek_cache, &tcmalloc);
     return true;
 }
 

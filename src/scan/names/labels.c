@@ -49,8 +49,7 @@ const char *label_keep(struct profile *profile, const char *name)
     AUTO_FREE char *plain = name ? demangle(name) : NULL;
     if (!plain)
         return NULL;
-    /* Rust's thread_local! hides a variable within the constant that has the program's name for it.
-     */
+    /* Rust's thread_local! hides its variable inside a constant with the declared name. */
     if (ends_with(plain, "VAL") && strstr(plain, "::{"))
         *strstr(plain, "::{") = '\0';
     /* GCC numbers the static variables of functions. */

@@ -1,20 +1,19 @@
 /*
  * Each chain is first named alone, as far as DWARF goes. What is left has no types, and a name that
- * depended on the chain would differ from block to block. So it is settled by all chains together:
+ * depended on the chain would differ from block to block. So all chains settle it together:
  *
  * - A container has several words, and an array many. Roots through which one site's blocks are
  *   held count as one, with the offset of the first; or with none, if they lie far apart.
- * - One chain passes a block that has a vtable, or whose site shows its container, and the next
- * does not. What the chains from one root agree on is given to all of them.
+ * - One chain may pass a block that has a vtable, or whose site shows its container, while the
+ *   next does not. What the chains from one root agree on is given to all of them.
  *
- * A path is vague if its root is a place that many holders may share: a frame, a mapping, a
- * stretch.
+ * A path is vague if many holders may share its root: a frame, a mapping or a large variable.
  */
 #include "scan/names.h"
 
 #include <inttypes.h>
 
-#include "scan/names/drafts.h"
+#include "scan/names/chains.h"
 
 /* The largest of the standard containers, a deque, has 80 bytes. */
 enum { CONTAINER_BYTES = 80, FEWEST_SLOTS = 3 };
@@ -27,8 +26,8 @@ enum { LARGE_ARRAY_BYTES = 256 << 10 };
 
 static const struct track *site_at(const struct namer *namer, uint32_t sample)
 {
-    return sample == GRAPH_NO_SAMPLE || !namer->site_of ? NULL
-                                                        : namer->site_of(namer->context, sample);
+    return sample == MARKING_NO_SAMPLE || !namer->site_of ? NULL
+                                                          : namer->site_of(namer->context, sample);
 }
 
 static void add_step(struct holder_path *path, struct holder_step step)
@@ -46,14 +45,15 @@ static struct holder_step step_of_site(const struct namer *namer, const struct h
 }
 
 /* A cycle has no start, and may be of any length. So each class is given once, from the least. */
-static struct holder_path name_lost(const struct drafter *drafter, const struct fate_clue *clue)
+static struct holder_path name_lost(const struct chain_namer *chains,
+                                    const struct fate_input *input)
 {
-    const struct fate *fate = clue->fate;
+    const struct fate *fate = input->fate;
     struct holder_path path = {.is_cycle = fate->hop_count};
     uint32_t count = fate->hop_count ?: 1, least = 0;
     AUTO_FREE const char **labels = xcalloc(count, sizeof *labels);
     for (uint32_t i = 0; i < count; i++) {
-        labels[i] = drafter_class(drafter, clue->first_hop + i).label;
+        labels[i] = chains_class(chains, input->first_hop + i).label;
         if (labels[i] && (!labels[least] || strcmp(labels[i], labels[least]) < 0))
             least = i;
     }
@@ -65,7 +65,7 @@ static struct holder_path name_lost(const struct drafter *drafter, const struct 
     }
     for (uint32_t i = 0; !path.count && i < count; i++)
         add_step(&path,
-                 step_of_site(drafter->namer, fate->hop_count ? &fate->hops[i] : &fate->head));
+                 step_of_site(chains->namer, fate->hop_count ? &fate->hops[i] : &fate->head));
     return path;
 }
 
@@ -95,14 +95,15 @@ static void merge_overlaps(ranges *spans)
 }
 
 /* The stretches of roots that are one holder's. */
-static ranges find_spans(const struct drafter *drafter, const struct draft *drafts,
+static ranges find_spans(const struct chain_namer *chains, const struct partial_path *partials,
                          uint32_t samples)
 {
     AUTO_FREE ARRAY(struct slot) slots = {0};
     for (uint32_t i = 0; i < samples; i++)
-        if (drafts[i].needs_offset && site_at(drafter->namer, i))
-            PUSH(slots, (struct slot){(uintptr_t)site_at(drafter->namer, i),
-                                      (uintptr_t)drafts[i].path.steps[0].name, drafts[i].place});
+        if (partials[i].needs_offset && site_at(chains->namer, i))
+            PUSH(slots,
+                 (struct slot){(uintptr_t)site_at(chains->namer, i),
+                               (uintptr_t)partials[i].path.steps[0].name, partials[i].place});
     SORT(slots, by_site);
     ranges spans = {0};
     for (uint32_t first = 0, next; first < slots.count; first = next) {
@@ -122,17 +123,18 @@ static ranges find_spans(const struct drafter *drafter, const struct draft *draf
 }
 
 /* Returns the address that stands for the root. */
-static uint64_t add_offset(struct profile *profile, struct draft *draft, const ranges *spans)
+static uint64_t add_offset(struct profile *profile, struct partial_path *partial,
+                           const ranges *spans)
 {
-    uint64_t address = draft->place;
+    uint64_t address = partial->place;
     const struct range *span = ranges_find(spans, address);
-    uint64_t first = span ? span->start : address, offset = draft->offset - (address - first);
-    bool is_spread = draft->symbol_size > LARGEST_STRUCT_BYTES ||
+    uint64_t first = span ? span->start : address, offset = partial->offset - (address - first);
+    bool is_spread = partial->symbol_size > LARGEST_STRUCT_BYTES ||
                      (span && span->end - span->start > CONTAINER_BYTES);
-    draft->path.is_vague = is_spread;
-    const char **name = &draft->path.steps[0].name;
+    partial->path.is_vague = is_spread;
+    const char **name = &partial->path.steps[0].name;
     AUTO_FREE char *text = NULL;
-    if (draft->is_module)
+    if (partial->is_module)
         text =
             is_spread ? xasprintf("data of %s", *name) : xasprintf("%s+0x%" PRIx64, *name, offset);
     else
@@ -166,94 +168,96 @@ static const char *winner_of(const struct ballot *ballot)
 }
 
 /* The chains that have one root, and the same names as far as types go. */
-struct pool {
+struct group {
     struct ballot container, class;
 };
 
-struct pools {
+struct groups {
     struct intern keys;
-    struct intern ways; /* a pool, and the size of a block that leads to one with a vtable */
-    ARRAY(struct pool) all;
+    struct intern ways; /* a group, and the size of a block that leads to one with a vtable */
+    ARRAY(struct group) all;
 };
 
-static uint32_t way_number(struct pools *pools, uint64_t pool, const struct hop *hop)
+static uint32_t way_number(struct groups *groups, uint64_t group, const struct hop *hop)
 {
-    uint64_t key[] = {pool, hop->size};
-    return intern_number(&pools->ways, key, sizeof key);
+    uint64_t key[] = {group, hop->size};
+    return intern_number(&groups->ways, key, sizeof key);
 }
 
-static void join_pool(const struct drafter *drafter, const struct fate_clue *clue,
-                      struct draft *draft, const ranges *spans, struct pools *pools)
+static void join_group(const struct chain_namer *chains, const struct fate_input *input,
+                       struct partial_path *partial, const ranges *spans, struct groups *groups)
 {
-    const struct namer *namer = drafter->namer;
-    const struct fate *fate = clue->fate;
+    const struct namer *namer = chains->namer;
+    const struct fate *fate = input->fate;
     uint64_t root = fate->root.address ?: fate->hops[0].address;
-    if (draft->needs_offset)
-        root = add_offset(namer->profile, draft, spans);
-    uint64_t key[] = {root, (uintptr_t)draft->path.steps[draft->path.count - 1].name};
-    draft->pool = intern_number(&pools->keys, key, sizeof key);
-    EXTEND(pools->all, draft->pool + 1);
-    struct pool *pool = &pools->all.items[draft->pool];
-    const struct hop *first = fate->hops + draft->followed;
-    if (draft->followed < fate->hop_count && first->size >= LARGE_ARRAY_BYTES) {
+    if (partial->needs_offset)
+        root = add_offset(namer->profile, partial, spans);
+    uint64_t key[] = {root, (uintptr_t)partial->path.steps[partial->path.count - 1].name};
+    partial->group = intern_number(&groups->keys, key, sizeof key);
+    EXTEND(groups->all, partial->group + 1);
+    struct group *group = &groups->all.items[partial->group];
+    const struct hop *first = fate->hops + partial->followed;
+    if (partial->followed < fate->hop_count && first->size >= LARGE_ARRAY_BYTES) {
         struct site_label site = label_site(namer->profile, site_at(namer, first->sample));
-        vote(&pool->container, profile_text(namer->profile, site.container));
+        vote(&group->container, profile_text(namer->profile, site.container));
     }
-    uint32_t at = draft->followed;
-    while (at < fate->hop_count && !drafter_class(drafter, clue->first_hop + at).label)
+    uint32_t at = partial->followed;
+    while (at < fate->hop_count && !chains_class(chains, input->first_hop + at).label)
         at++;
-    if (!(draft->has_class = at < fate->hop_count))
+    if (!(partial->has_class = at < fate->hop_count))
         return;
-    vote(&pool->class, drafter_class(drafter, clue->first_hop + at).label);
+    vote(&group->class, chains_class(chains, input->first_hop + at).label);
     while (at--)
-        way_number(pools, draft->pool, &fate->hops[at]);
+        way_number(groups, partial->group, &fate->hops[at]);
 }
 
-static void finish_drafts(const struct drafter *drafter, struct draft *drafts, uint32_t samples)
+static void finish_partials(const struct chain_namer *chains, struct partial_path *partials,
+                            uint32_t samples)
 {
-    const struct fate_clue *clues = drafter->clues->fates.items;
-    uint32_t count = drafter->clues->fates.count;
-    AUTO_FREE ranges spans = find_spans(drafter, drafts, samples);
-    struct pools pools = {0};
+    const struct fate_input *inputs = chains->inputs->fates.items;
+    uint32_t count = chains->inputs->fates.count;
+    AUTO_FREE ranges spans = find_spans(chains, partials, samples);
+    struct groups groups = {0};
     for (uint32_t i = 0; i < count; i++)
-        if (drafts[i].is_unfinished)
-            join_pool(drafter, &clues[i], &drafts[i], &spans, &pools);
+        if (partials[i].is_unfinished)
+            join_group(chains, &inputs[i], &partials[i], &spans, &groups);
     /* A block that has no class, and is not on the way to one, may be something else's. */
-    for (uint32_t i = 0, ways = pools.ways.count; i < count; i++)
-        if (drafts[i].is_unfinished && !drafts[i].has_class && !clues[i].has_moved &&
-            way_number(&pools, drafts[i].pool,
-                       &clues[i].fate->hops[clues[i].fate->hop_count - 1]) >= ways)
-            vote(&pools.all.items[drafts[i].pool].class, "");
-    for (struct draft *draft = drafts; draft < drafts + count; draft++) {
-        if (!draft->is_unfinished)
+    for (uint32_t i = 0, ways = groups.ways.count; i < count; i++)
+        if (partials[i].is_unfinished && !partials[i].has_class && !inputs[i].has_moved &&
+            way_number(&groups, partials[i].group,
+                       &inputs[i].fate->hops[inputs[i].fate->hop_count - 1]) >= ways)
+            vote(&groups.all.items[partials[i].group].class, "");
+    for (struct partial_path *partial = partials; partial < partials + count; partial++) {
+        if (!partial->is_unfinished)
             continue;
-        const struct pool *pool = &pools.all.items[draft->pool];
-        add_step(&draft->path,
-                 (struct holder_step){STEP_CONTAINER, .name = winner_of(&pool->container)});
-        add_step(&draft->path, (struct holder_step){STEP_OBJECT, .name = winner_of(&pool->class)});
+        const struct group *group = &groups.all.items[partial->group];
+        add_step(&partial->path,
+                 (struct holder_step){STEP_CONTAINER, .name = winner_of(&group->container)});
+        add_step(&partial->path,
+                 (struct holder_step){STEP_OBJECT, .name = winner_of(&group->class)});
     }
-    intern_free(&pools.keys);
-    intern_free(&pools.ways);
-    free(pools.all.items);
+    intern_free(&groups.keys);
+    intern_free(&groups.ways);
+    free(groups.all.items);
 }
 
-struct holder_path *names_of_samples(const struct namer *namer, const struct clues *clues,
-                                     const struct graph *graph)
+struct holder_path *names_of_samples(const struct namer *namer, const struct naming_inputs *inputs,
+                                     const struct marking *marking)
 {
-    struct drafter drafter;
-    drafter_init(&drafter, namer, clues);
-    AUTO_FREE struct draft *drafts = xcalloc(clues->fates.count + 1, sizeof *drafts);
-    for (uint32_t i = 0; i < clues->fates.count; i++) {
-        const struct fate_clue *clue = &clues->fates.items[i];
-        if (clue->fate->kind == FATE_HELD)
-            drafts[i] = drafter_name(&drafter, clue);
-        else if (clue->fate->kind == FATE_LOST)
-            drafts[i].path = name_lost(&drafter, clue);
+    struct chain_namer chains;
+    chains_init(&chains, namer, inputs);
+    AUTO_FREE struct partial_path *partials = xcalloc(inputs->fates.count + 1, sizeof *partials);
+    for (uint32_t i = 0; i < inputs->fates.count; i++) {
+        const struct fate_input *input = &inputs->fates.items[i];
+        if (input->fate->kind == FATE_HELD)
+            partials[i] = chains_name(&chains, input);
+        else if (input->fate->kind == FATE_LOST)
+            partials[i].path = name_lost(&chains, input);
     }
-    finish_drafts(&drafter, drafts, graph->fates.count);
-    struct holder_path *paths = xcalloc(clues->fates.count + 1, sizeof *paths);
-    for (uint32_t i = 0; i < clues->fates.count; i++)
-        paths[i] = drafts[i].path;
-    drafter_release(&drafter);
+    finish_partials(&chains, partials, marking->fates.count);
+    struct holder_path *paths = xcalloc(inputs->fates.count + 1, sizeof *paths);
+    for (uint32_t i = 0; i < inputs->fates.count; i++)
+        paths[i] = partials[i].path;
+    chains_release(&chains);
     return paths;
 }

@@ -54,7 +54,7 @@ static bool is_own(const struct type *type)
 }
 
 /* What a reader would say it holds: Peer, for an array of unique_ptr<Peer>. */
-static const struct type *essence_of(struct types *types, const struct type *type)
+static const struct type *content_type(struct types *types, const struct type *type)
 {
     for (int i = 0; i < MAX_WRAPPERS; i++) {
         if (type->sort == TYPE_POINTER || type->sort == TYPE_ARRAY)
@@ -76,9 +76,10 @@ static bool links_to(struct types *types, const struct type *type, const struct 
                      int levels)
 {
     FOR_EACH(member, type->members) {
-        const struct type *inner = types_get(types, member->type), *held = essence_of(types, inner);
+        const struct type *inner = types_get(types, member->type),
+                          *held = content_type(types, inner);
         if (is_library(held, label_is_container))
-            held = essence_of(types, element_of(types, held));
+            held = content_type(types, element_of(types, held));
         if (held->name && equals(held->name, wanted->name))
             return true;
         /* The links may be in a struct of their own, as with sys/queue.h. */
@@ -138,9 +139,9 @@ static bool enter(struct walk *walk, const struct type *type)
 static struct typed_path completed(const struct walk *from, const struct type *type)
 {
     struct walk walk = *from;
-    type = essence_of(walk.types, type);
+    type = content_type(walk.types, type);
     for (; !walk.is_full && is_library(type, label_is_container);
-         type = essence_of(walk.types, element_of(walk.types, type)))
+         type = content_type(walk.types, element_of(walk.types, type)))
         add_step(&walk, STEP_CONTAINER, type);
     walk.is_open = false;
     if (is_own(type))
@@ -159,7 +160,7 @@ static void note_collection(struct walk *walk, const struct type *element)
 static bool has_pointers(struct types *types, const struct type *element)
 {
     return element->sort != TYPE_SCALAR &&
-           (element->sort != TYPE_ARRAY || essence_of(types, element)->name);
+           (element->sort != TYPE_ARRAY || content_type(types, element)->name);
 }
 
 static void enter_container(struct walk *walk, const struct type *type)
@@ -173,7 +174,8 @@ static void enter_container(struct walk *walk, const struct type *type)
 }
 
 /* Some containers point to their elements by a base class or as bytes. */
-static void see_through(struct walk *walk, const struct type *type, const struct type **pointee)
+static void find_element_type(struct walk *walk, const struct type *type,
+                              const struct type **pointee)
 {
     static const struct {
         const char *prefix;
@@ -189,7 +191,7 @@ static void see_through(struct walk *walk, const struct type *type, const struct
 
 static bool is_recursive(struct types *types, const struct type *type)
 {
-    type = essence_of(types, type);
+    type = content_type(types, type);
     return is_own(type) && links_to(types, type, type, 1);
 }
 
@@ -210,7 +212,7 @@ static const char *from_front(struct types *types, const struct layer *layer,
                                           ends[i][1], end + strlen(ends[i][0]));
         FOR_EACH(member, layer->type->members)
             if (member->name && equals(member->name, front) &&
-                essence_of(types, types_get(types, member->type)) == essence_of(types, pointee))
+                content_type(types, types_get(types, member->type)) == content_type(types, pointee))
                 return member->name;
     }
     return layer->member;
@@ -233,7 +235,7 @@ static const struct type *descend(struct walk *walk, const struct type *type, ui
                 enter_container(walk, type);
             is_within |= is_text || is_library(type, label_is_container);
             walk->in_container &= !is_text && !is_library(type, label_is_smart_pointer);
-            see_through(walk, type, &descent.pointee);
+            find_element_type(walk, type, &descent.pointee);
         } else if (type->sort == TYPE_ARRAY) {
             /* An array in a library's type is storage for something else, or a node's. */
             if (layer > descent.layers && layer[-1].type->library &&

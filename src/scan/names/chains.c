@@ -3,7 +3,7 @@
  * frames are asked for a variable from the outermost inward: one that lies there, or one in a
  * register that points to the same block.
  */
-#include "scan/names/drafts.h"
+#include "scan/names/chains.h"
 
 #include <inttypes.h>
 
@@ -25,16 +25,16 @@ static uint32_t find_module(struct profile *profile, const struct loaded *loaded
     return profile_module(profile, loaded->path, loaded->build_id, loaded->build_id_size);
 }
 
-static bool read_module(struct drafter *drafter, const struct object *object,
+static bool read_module(struct chain_namer *chains, const struct object *object,
                         void (*read)(struct source *, void *), void *context)
 {
-    const struct namer *namer = drafter->namer;
-    const struct target *target = &drafter->clues->target;
+    const struct namer *namer = chains->namer;
+    const struct target *target = &chains->inputs->target;
     if (!object)
         return false;
-    uint32_t *module = &drafter->modules[object - target->objects.items];
+    uint32_t *module = &chains->modules[object - target->objects.items];
     if (!*module) {
-        const struct loaded *loaded = &drafter->clues->loaded.items[object - target->objects.items];
+        const struct loaded *loaded = &chains->inputs->loaded.items[object - target->objects.items];
         *module = find_module(namer->profile, loaded);
         AUTO_FREE char *direct =
             object->is_program ? xasprintf("/proc/%d/exe", target->pid)
@@ -63,80 +63,81 @@ static void read_class(struct source *source, void *context)
     query->class = label_class(query->profile, name);
 }
 
-void drafter_init(struct drafter *drafter, const struct namer *namer, const struct clues *clues)
+void chains_init(struct chain_namer *chains, const struct namer *namer,
+                 const struct naming_inputs *inputs)
 {
-    *drafter =
-        (struct drafter){namer, clues, xcalloc(clues->target.objects.count + 1, sizeof(uint32_t)),
-                         xcalloc(clues->vtables.count + 1, sizeof(struct class_name))};
+    *chains = (struct chain_namer){namer, inputs,
+                                   xcalloc(inputs->target.objects.count + 1, sizeof(uint32_t)),
+                                   xcalloc(inputs->vtables.count + 1, sizeof(struct class_name))};
     /* A stripped program has only its type information, and one built without that only symbols. */
-    FOR_EACH(vtable, clues->vtables) {
-        const struct object *object = target_object_at(&clues->target, vtable->address);
+    FOR_EACH(vtable, inputs->vtables) {
+        const struct object *object = target_object_at(&inputs->target, vtable->address);
         struct class_query query = {namer->profile, vtable->address - object->bias,
                                     label_class(namer->profile, vtable->described ?: "")};
-        if (query.class.label || read_module(drafter, object, read_class, &query))
-            drafter->classes[vtable - clues->vtables.items] = query.class;
+        if (query.class.label || read_module(chains, object, read_class, &query))
+            chains->classes[vtable - inputs->vtables.items] = query.class;
     }
 }
 
-void drafter_release(struct drafter *drafter)
+void chains_release(struct chain_namer *chains)
 {
-    free(drafter->modules);
-    free(drafter->classes);
-    free(drafter->owners.items);
-    intern_free(&drafter->words);
+    free(chains->modules);
+    free(chains->classes);
+    free(chains->owners.items);
+    intern_free(&chains->words);
 }
 
-struct class_name drafter_class(const struct drafter *drafter, uint32_t hop)
+struct class_name chains_class(const struct chain_namer *chains, uint32_t hop)
 {
-    uint32_t vtable = drafter->clues->hops.items[hop].vtable;
-    return vtable == NO_VTABLE ? (struct class_name){0} : drafter->classes[vtable];
+    uint32_t vtable = chains->inputs->hops.items[hop].vtable;
+    return vtable == NO_VTABLE ? (struct class_name){0} : chains->classes[vtable];
 }
 
 struct query {
-    struct drafter *drafter;
-    const struct fate_clue *clue;
+    struct chain_namer *chains;
+    const struct fate_input *input;
     enum step_kind kind;
     uint64_t address; /* of a global or a thread-local, in its module */
     const struct activation *frame;
-    struct draft draft;
+    struct partial_path partial;
 };
 
-static struct draft draft_of(struct holder_step step)
+static struct partial_path partial_of(struct holder_step step)
 {
     bool is_vague = !step.name || step.kind == STEP_MAPPING || step.kind == STEP_KERNEL;
-    return (struct draft){{.count = 1, .is_vague = is_vague, .steps = {step}},
-                          .is_unfinished = true};
+    return (struct partial_path){{.count = 1, .is_vague = is_vague, .steps = {step}},
+                                 .is_unfinished = true};
 }
 
 static void name_from(struct query *query, struct variables *variables, struct variable variable)
 {
-    struct profile *profile = query->drafter->namer->profile;
-    const struct fate *fate = query->clue->fate;
-    struct draft *draft = &query->draft;
-    *draft = draft_of((struct holder_step){
+    struct profile *profile = query->chains->namer->profile;
+    const struct fate *fate = query->input->fate;
+    struct partial_path *partial = &query->partial;
+    *partial = partial_of((struct holder_step){
         query->kind, variable.line, label_keep(profile, variable.name),
         label_keep(profile, variable.function),
         variable.file ? profile_text(profile, label_from(base_name(variable.file)).text) : NULL});
-    draft->needs_offset = !variable.type;
-    draft->offset = variable.offset;
-    draft->symbol_size = variable.size;
+    partial->needs_offset = !variable.type;
+    partial->offset = variable.offset;
+    partial->symbol_size = variable.size;
     if (!variable.name || !variable.type)
         return;
     AUTO_FREE struct link *links = xcalloc(fate->hop_count + 1, sizeof *links);
-    for (uint32_t i = 0, at = query->clue->first_hop; i < fate->hop_count; i++, at++)
-        links[i] = (struct link){fate->hops[i].size, query->drafter->clues->hops.items[at].entry,
+    for (uint32_t i = 0, at = query->input->first_hop; i < fate->hop_count; i++, at++)
+        links[i] = (struct link){fate->hops[i].size, query->chains->inputs->hops.items[at].entry,
                                  fate->hops[i].offset, fate->hops[i].after_gap,
-                                 drafter_class(query->drafter, at)};
-    struct typed_path typed = {1, {{query->kind, label_from(draft->path.steps[0].name)}}};
+                                 chains_class(query->chains, at)};
+    struct typed_path typed = {1, {{query->kind, label_from(partial->path.steps[0].name)}}};
     typed_follow(variables_types(variables), variable.type, variable.offset, links, fate->hop_count,
                  &typed);
     for (uint32_t i = 0; i < typed.count; i++) {
-        draft->path.steps[i].kind = typed.steps[i].kind;
-        draft->path.steps[i].name = profile_text(profile, typed.steps[i].name.text);
+        partial->path.steps[i].kind = typed.steps[i].kind;
+        partial->path.steps[i].name = profile_text(profile, typed.steps[i].name.text);
     }
-    draft->path.count = typed.count;
-    draft->is_unfinished = !typed.is_whole;
-    draft->followed = typed.followed;
+    partial->path.count = typed.count;
+    partial->is_unfinished = !typed.is_whole;
+    partial->followed = typed.followed;
 }
 
 static void read_global(struct source *source, void *context)
@@ -148,46 +149,46 @@ static void read_global(struct source *source, void *context)
                            query->address));
 }
 
-static struct draft name_global(struct query query, const struct object *object)
+static struct partial_path name_global(struct query query, const struct object *object)
 {
     bool is_named =
-        read_module(query.drafter, object, read_global, &query) && query.draft.path.steps[0].name;
-    query.draft.place = query.address + (query.kind == STEP_GLOBAL ? object->bias : 0);
+        read_module(query.chains, object, read_global, &query) && query.partial.path.steps[0].name;
+    query.partial.place = query.address + (query.kind == STEP_GLOBAL ? object->bias : 0);
     if (is_named)
-        return query.draft;
-    const struct clues *clues = query.drafter->clues;
-    const char *path = clues->loaded.items[object - clues->target.objects.items].path;
-    struct draft draft = draft_of(
-        (struct holder_step){query.kind, .name = profile_text(query.drafter->namer->profile,
+        return query.partial;
+    const struct naming_inputs *inputs = query.chains->inputs;
+    const char *path = inputs->loaded.items[object - inputs->target.objects.items].path;
+    struct partial_path partial = partial_of(
+        (struct holder_step){query.kind, .name = profile_text(query.chains->namer->profile,
                                                               label_from(base_name(path)).text)});
-    draft.needs_offset = draft.is_module = true;
-    draft.offset = query.address;
-    draft.place = query.draft.place;
-    return draft;
+    partial.needs_offset = partial.is_module = true;
+    partial.offset = query.address;
+    partial.place = query.partial.place;
+    return partial;
 }
 
 static void read_local(struct source *source, void *context)
 {
     struct query *query = context;
-    const struct fate *fate = query->clue->fate;
+    const struct fate *fate = query->input->fate;
     struct variables *variables = source_variables(source);
     struct range block = {fate->hops[0].address, fate->hops[0].address + fate->hops[0].size};
     name_from(query, variables,
               variables_in_frame(variables, query->frame, fate->root.address, block));
     uint64_t start;
-    if (!query->draft.path.steps[0].name)
-        query->draft = draft_of((struct holder_step){
+    if (!query->partial.path.steps[0].name)
+        query->partial = partial_of((struct holder_step){
             STEP_STACK,
-            .function = label_keep(query->drafter->namer->profile,
+            .function = label_keep(query->chains->namer->profile,
                                    functions_at(source->functions, query->frame->code, &start))});
 }
 
-static struct draft name_in_frame(struct query query, const struct stack_frame *frame)
+static struct partial_path name_in_frame(struct query query, const struct stack_frame *frame)
 {
     query.frame = &frame->activation;
-    return read_module(query.drafter, frame->object, read_local, &query)
-               ? query.draft
-               : draft_of((struct holder_step){STEP_STACK});
+    return read_module(query.chains, frame->object, read_local, &query)
+               ? query.partial
+               : partial_of((struct holder_step){STEP_STACK});
 }
 
 static bool has_in_register(const struct activation *frame, const struct hop *block)
@@ -200,7 +201,7 @@ static bool has_in_register(const struct activation *frame, const struct hop *bl
 
 static uint32_t find_owner(struct query query, const struct stack *stack)
 {
-    const struct fate *fate = query.clue->fate;
+    const struct fate *fate = query.input->fate;
     uint32_t outermost = NO_FRAME;
     for (uint32_t i = stack->frames.count; i--;) {
         const struct stack_frame *frame = &stack->frames.items[i];
@@ -216,44 +217,44 @@ static uint32_t find_owner(struct query query, const struct stack *stack)
     return outermost;
 }
 
-static struct draft name_local(struct query query)
+static struct partial_path name_local(struct query query)
 {
-    struct drafter *drafter = query.drafter;
-    const struct fate *fate = query.clue->fate;
-    const struct stack *stack = &drafter->clues->stacks.items[fate->root.thread];
+    struct chain_namer *chains = query.chains;
+    const struct fate *fate = query.input->fate;
+    const struct stack *stack = &chains->inputs->stacks.items[fate->root.thread];
     uint64_t key[] = {fate->root.thread, fate->root.address, fate->hops[0].address};
-    uint32_t number = intern_number(&drafter->words, key, sizeof key);
-    if (number == drafter->owners.count)
-        PUSH(drafter->owners, find_owner(query, stack));
-    uint32_t owner = drafter->owners.items[number];
-    return owner == NO_FRAME ? draft_of((struct holder_step){STEP_STACK})
+    uint32_t number = intern_number(&chains->words, key, sizeof key);
+    if (number == chains->owners.count)
+        PUSH(chains->owners, find_owner(query, stack));
+    uint32_t owner = chains->owners.items[number];
+    return owner == NO_FRAME ? partial_of((struct holder_step){STEP_STACK})
                              : name_in_frame(query, &stack->frames.items[owner]);
 }
 
-struct draft drafter_name(struct drafter *drafter, const struct fate_clue *clue)
+struct partial_path chains_name(struct chain_namer *chains, const struct fate_input *input)
 {
-    struct profile *profile = drafter->namer->profile;
-    struct root root = clue->fate->root;
-    const struct object *object = target_object_at(&drafter->clues->target, root.address);
+    struct profile *profile = chains->namer->profile;
+    struct root root = input->fate->root;
+    const struct object *object = target_object_at(&chains->inputs->target, root.address);
     uint64_t offset;
     switch (root.kind) {
     case ROOT_STACK:
     case ROOT_REGISTER:
-        return name_local((struct query){drafter, clue, STEP_STACK});
+        return name_local((struct query){chains, input, STEP_STACK});
     case ROOT_TLS:
-        if ((object = clues_find_thread_local(drafter->clues, root, &offset)))
-            return name_global((struct query){drafter, clue, STEP_THREAD_LOCAL, offset}, object);
-        return draft_of((struct holder_step){STEP_THREAD_LOCAL});
+        if ((object = inputs_find_thread_local(chains->inputs, root, &offset)))
+            return name_global((struct query){chains, input, STEP_THREAD_LOCAL, offset}, object);
+        return partial_of((struct holder_step){STEP_THREAD_LOCAL});
     case ROOT_KERNEL:
-        return draft_of(
+        return partial_of(
             (struct holder_step){STEP_KERNEL, .name = profile_text(profile, "epoll's data")});
     default:
         if (object)
             return name_global(
-                (struct query){drafter, clue, STEP_GLOBAL, root.address - object->bias}, object);
-        return draft_of((struct holder_step){
+                (struct query){chains, input, STEP_GLOBAL, root.address - object->bias}, object);
+        return partial_of((struct holder_step){
             STEP_MAPPING,
             .name = profile_text(profile,
-                                 clue->is_in_file ? "a mapped file" : "an anonymous mapping")});
+                                 input->is_in_file ? "a mapped file" : "an anonymous mapping")});
     }
 }

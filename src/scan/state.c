@@ -1,36 +1,36 @@
-#include "scan/effort.h"
+#include "scan/state.h"
 
 #include <sys/mman.h>
 
-enum { CACHED_BYTES = 4 * SUBJECT_PAGE, CACHE_SLOTS = 64, BATCH_PAGES = 32, ASKED_PAGES = 2048 };
+enum { CACHED_BYTES = 4 * SCANNED_PAGE, CACHE_SLOTS = 64, BATCH_PAGES = 32, ASKED_PAGES = 2048 };
 
 struct cached {
     uint64_t start, end;
     uint64_t words[CACHED_BYTES / 8];
 };
 
-bool effort_fail(struct effort *effort, const char *reason)
+bool scan_fail(struct scan_state *scan, const char *reason)
 {
-    effort->failure = effort->failure ?: reason;
+    scan->failure = scan->failure ?: reason;
     return false;
 }
 
-static bool lacks_room(struct effort *effort)
+static bool lacks_room(struct scan_state *scan)
 {
-    return effort_fail(effort, "the scan would need too much memory");
+    return scan_fail(scan, "the scan would need too much memory");
 }
 
-bool effort_charge(struct effort *effort, uint64_t bytes)
+bool scan_charge(struct scan_state *scan, uint64_t bytes)
 {
-    if (bytes > effort->most_bytes - effort->bytes)
-        return lacks_room(effort);
-    effort->bytes += bytes;
-    if (effort->bytes > effort->peak_bytes)
-        effort->peak_bytes = effort->bytes;
+    if (bytes > scan->most_bytes - scan->bytes)
+        return lacks_room(scan);
+    scan->bytes += bytes;
+    if (scan->bytes > scan->peak_bytes)
+        scan->peak_bytes = scan->bytes;
     return true;
 }
 
-bool store_charge(struct effort *effort, struct store *store, size_t bytes)
+bool store_charge(struct scan_state *scan, struct store *store, size_t bytes)
 {
     enum { STEP = 16 << 10, HUGE_PAGE = 2 << 20, LARGE = 16 << 20 };
     size_t step = bytes < LARGE / 2 ? STEP : HUGE_PAGE;
@@ -41,23 +41,23 @@ bool store_charge(struct effort *effort, struct store *store, size_t bytes)
                                   : mmap(NULL, room, PROT_READ | PROT_WRITE,
                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (items == MAP_FAILED)
-            return lacks_room(effort);
+            return lacks_room(scan);
         /* Marking jumps about, and would spend most of its time on page tables. */
         madvise(items, room, room < LARGE ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
         store->items = items;
         store->room = room;
     }
-    if (!effort_charge(effort, wanted - store->charged))
+    if (!scan_charge(scan, wanted - store->charged))
         return false;
     store->charged = wanted;
     return true;
 }
 
-void store_release(struct effort *effort, struct store *store)
+void store_release(struct scan_state *scan, struct store *store)
 {
     if (store->room)
         munmap(store->items, store->room);
-    effort->bytes -= store->charged;
+    scan->bytes -= store->charged;
     *store = (struct store){0};
 }
 
@@ -87,77 +87,78 @@ const struct stretch *stretch_find(const struct store *stretches, uint64_t addre
                            : NULL;
 }
 
-static bool fill(struct effort *effort, struct cached *cached, uint64_t address)
+static bool fill(struct scan_state *scan, struct cached *cached, uint64_t address)
 {
-    const struct mapping *mapping = subject_mapping(effort->subject, address);
+    const struct mapping *mapping = scanned_mapping(scan->scanned, address);
     /* The heap of a running process may have grown since its mappings were read. */
     static const struct mapping unknown = {.end = UINT64_C(1) << 47, .path = ""};
-    if (!mapping && !effort->subject->frozen && address < unknown.end)
+    if (!mapping && !scan->scanned->frozen && address < unknown.end)
         mapping = &unknown;
     /* A wild pointer must not lead to a device, or to a file on a slow disk. */
     if (!mapping || mapping->shared || starts_with(mapping->path, "/dev/") ||
-        (!mapping->writable && mapping->path[0]) || effort->failure)
+        (!mapping->writable && mapping->path[0]) || scan->failure)
         return false;
     uint64_t start = address - address % CACHED_BYTES, end = start + CACHED_BYTES;
     cached->start = start > mapping->start ? start : mapping->start;
     cached->end = end < mapping->end ? end : mapping->end;
-    if (subject_read(effort->subject, cached->start, cached->words, cached->end - cached->start))
+    if (scanned_read(scan->scanned, cached->start, cached->words, cached->end - cached->start))
         return true;
     /* Some other page of them may be a guard. */
-    cached->start = address - address % SUBJECT_PAGE;
-    cached->end = cached->start + SUBJECT_PAGE;
-    if (subject_read(effort->subject, cached->start, cached->words, SUBJECT_PAGE))
+    cached->start = address - address % SCANNED_PAGE;
+    cached->end = cached->start + SCANNED_PAGE;
+    if (scanned_read(scan->scanned, cached->start, cached->words, SCANNED_PAGE))
         return true;
     cached->end = 0;
     return false;
 }
 
-uint64_t effort_word(struct effort *effort, uint64_t address)
+uint64_t scan_word(struct scan_state *scan, uint64_t address)
 {
-    if (address % 8 || (!effort->cache.used &&
-                        !store_add(effort, &effort->cache, CACHE_SLOTS * sizeof(struct cached))))
+    if (address % 8 ||
+        (!scan->cache.used && !store_add(scan, &scan->cache, CACHE_SLOTS * sizeof(struct cached))))
         return 0;
     struct cached *cached =
-        (struct cached *)effort->cache.items + address / CACHED_BYTES % CACHE_SLOTS;
-    if ((address < cached->start || address >= cached->end) && !fill(effort, cached, address))
+        (struct cached *)scan->cache.items + address / CACHED_BYTES % CACHE_SLOTS;
+    if ((address < cached->start || address >= cached->end) && !fill(scan, cached, address))
         return 0;
     return cached->words[(address - cached->start) / 8];
 }
 
-uint32_t effort_field(struct effort *effort, uint64_t address, unsigned bytes)
+uint32_t scan_field(struct scan_state *scan, uint64_t address, unsigned bytes)
 {
-    uint64_t word = effort_word(effort, address - address % 8);
+    uint64_t word = scan_word(scan, address - address % 8);
     return (uint32_t)(word >> address % 8 * 8 & ((UINT64_C(1) << bytes * 8) - 1));
 }
 
-void effort_forget(struct effort *effort)
+void scan_empty_cache(struct scan_state *scan)
 {
-    FOR_EACH_STORED(struct cached, cached, effort->cache)
+    FOR_EACH_STORED(struct cached, cached, scan->cache)
         cached->end = 0;
 }
 
 struct sweep {
-    struct effort *effort;
+    struct scan_state *scan;
     struct stretch stretch;
     words_visitor *visit;
     void *context;
     uint64_t *words;
 };
 
-static void miss(struct effort *effort, uint64_t address)
+/* A page could not be read. */
+static void note_unreadable(struct scan_state *scan, uint64_t address)
 {
     /* What a running process has just unmapped holds nothing. */
     bool written;
-    if (!subject_written(effort->subject, address, 1, &written) || written)
-        effort_fail(effort, "some of its memory could not be read");
+    if (!scanned_written(scan->scanned, address, 1, &written) || written)
+        scan_fail(scan, "some of its memory could not be read");
 }
 
 static bool show(const struct sweep *sweep, uint64_t start, size_t pages)
 {
-    uint64_t end = start + pages * SUBJECT_PAGE;
+    uint64_t end = start + pages * SCANNED_PAGE;
     start = start > sweep->stretch.start ? start : sweep->stretch.start;
     end = end < sweep->stretch.end ? end : sweep->stretch.end;
-    if (!subject_read(sweep->effort->subject, start, sweep->words, end - start))
+    if (!scanned_read(sweep->scan->scanned, start, sweep->words, end - start))
         return false;
     sweep->visit(sweep->context, start, sweep->words, (end - start) / 8);
     return true;
@@ -166,41 +167,40 @@ static bool show(const struct sweep *sweep, uint64_t start, size_t pages)
 static void sweep_pages(const struct sweep *sweep, uint64_t start, size_t count)
 {
     bool written[ASKED_PAGES];
-    if (!subject_written(sweep->effort->subject, start, count, written)) {
-        effort_fail(sweep->effort, "its page tables could not be read");
+    if (!scanned_written(sweep->scan->scanned, start, count, written)) {
+        scan_fail(sweep->scan, "its page tables could not be read");
         return;
     }
     for (size_t at = 0, run; at < count; at += run ?: 1) {
         for (run = 0; run < BATCH_PAGES && at + run < count && written[at + run];)
             run++;
-        if (sweep->effort->failure)
+        if (sweep->scan->failure)
             return;
-        if (!run || show(sweep, start + at * SUBJECT_PAGE, run))
+        if (!run || show(sweep, start + at * SCANNED_PAGE, run))
             continue;
         for (size_t page = at; page < at + run; page++)
-            if (!show(sweep, start + page * SUBJECT_PAGE, 1))
-                miss(sweep->effort, start + page * SUBJECT_PAGE);
+            if (!show(sweep, start + page * SCANNED_PAGE, 1))
+                note_unreadable(sweep->scan, start + page * SCANNED_PAGE);
     }
 }
 
-void effort_sweep(struct effort *effort, struct stretch stretch, words_visitor *visit,
-                  void *context)
+void scan_sweep(struct scan_state *scan, struct stretch stretch, words_visitor *visit,
+                void *context)
 {
-    AUTO_FREE uint64_t *words = xmalloc(BATCH_PAGES * SUBJECT_PAGE);
-    struct sweep sweep = {
-        effort, {stretch.start & ~7UL, stretch.end & ~7UL}, visit, context, words};
-    uint64_t at = sweep.stretch.start - sweep.stretch.start % SUBJECT_PAGE;
-    while (sweep.stretch.start < sweep.stretch.end && at < sweep.stretch.end && !effort->failure) {
-        const struct mapping *mapping = subject_mapping(effort->subject, at);
+    AUTO_FREE uint64_t *words = xmalloc(BATCH_PAGES * SCANNED_PAGE);
+    struct sweep sweep = {scan, {stretch.start & ~7UL, stretch.end & ~7UL}, visit, context, words};
+    uint64_t at = sweep.stretch.start - sweep.stretch.start % SCANNED_PAGE;
+    while (sweep.stretch.start < sweep.stretch.end && at < sweep.stretch.end && !scan->failure) {
+        const struct mapping *mapping = scanned_mapping(scan->scanned, at);
         if (!mapping)
             return;
         uint64_t end = mapping->end < sweep.stretch.end ? mapping->end : sweep.stretch.end;
-        uint64_t pages = (end - at + SUBJECT_PAGE - 1) / SUBJECT_PAGE;
+        uint64_t pages = (end - at + SCANNED_PAGE - 1) / SCANNED_PAGE;
         pages = pages < ASKED_PAGES ? pages : ASKED_PAGES;
         sweep_pages(&sweep, at, pages);
-        at += pages * SUBJECT_PAGE;
+        at += pages * SCANNED_PAGE;
         /* A program may reserve terabytes, which take seconds to ask about page by page. */
         if (at < end)
-            at = subject_skip_absent(effort->subject, at, end);
+            at = scanned_skip_absent(scan->scanned, at, end);
     }
 }

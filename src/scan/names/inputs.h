@@ -1,4 +1,4 @@
-/* The inside of `struct clues`, for the files that name paths. */
+/* What naming has read from the process. Only the files of this folder look inside. */
 #pragma once
 
 #include "scan/names.h"
@@ -31,19 +31,19 @@ struct vtable {
 
 enum { NO_VTABLE = UINT32_MAX };
 
-struct hop_clue {
+struct hop_input {
     uint64_t entry; /* the offset at which the chain enters the block */
     uint32_t vtable;
 };
 
-struct clues {
+struct naming_inputs {
     struct target target;
     ARRAY(struct loaded) loaded; /* one for each of the target's objects */
-    ARRAY(struct stack) stacks;  /* one for each of the subject's threads */
+    ARRAY(struct stack) stacks;  /* one for each of the process's threads */
     ARRAY(struct vtable) vtables;
     struct intern vtable_numbers;
-    ARRAY(struct hop_clue) hops;
-    ARRAY(struct fate_clue {
+    ARRAY(struct hop_input) hops;
+    ARRAY(struct fate_input {
         const struct fate *fate;
         uint32_t first_hop; /* a lost block's head follows its hops */
         bool has_moved;     /* the pointer to its block has changed since the copy */
@@ -53,5 +53,5 @@ struct clues {
 };
 
 /* The object whose thread-local variables include the root, and its offset among them; or NULL. */
-const struct object *clues_find_thread_local(const struct clues *clues, struct root root,
-                                             uint64_t *offset);
+const struct object *inputs_find_thread_local(const struct naming_inputs *inputs, struct root root,
+                                              uint64_t *offset);

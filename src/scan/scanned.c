@@ -1,14 +1,14 @@
-#include "scan/subject.h"
+#include "scan/scanned.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-const struct mapping *subject_mapping(const struct subject *subject, uint64_t address)
+const struct mapping *scanned_mapping(const struct scanned_process *scanned, uint64_t address)
 {
-    uint32_t low = 0, high = subject->mappings.all.count;
+    uint32_t low = 0, high = scanned->mappings.all.count;
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
-        const struct mapping *mapping = &subject->mappings.all.items[middle];
+        const struct mapping *mapping = &scanned->mappings.all.items[middle];
         if (address < mapping->start)
             high = middle;
         else if (address >= mapping->end)
@@ -20,27 +20,28 @@ const struct mapping *subject_mapping(const struct subject *subject, uint64_t ad
 }
 
 /* A fork does not copy the page tables of a shared mapping, so the copy seems not to use it. */
-static const struct subject_files *files_for(const struct subject *subject, uint64_t address)
+static const struct scanned_files *files_for(const struct scanned_process *scanned,
+                                             uint64_t address)
 {
-    FOR_EACH(unforked, subject->unforked)
+    FOR_EACH(unforked, scanned->unforked)
         if (address >= unforked->start && address < unforked->end)
-            return &subject->live;
-    const struct mapping *mapping = subject_mapping(subject, address);
-    return mapping && mapping->shared ? &subject->live : &subject->files;
+            return &scanned->live;
+    const struct mapping *mapping = scanned_mapping(scanned, address);
+    return mapping && mapping->shared ? &scanned->live : &scanned->files;
 }
 
-bool subject_read(const struct subject *subject, uint64_t address, void *into, size_t size)
+bool scanned_read(const struct scanned_process *scanned, uint64_t address, void *into, size_t size)
 {
-    return pread(files_for(subject, address)->memory, into, size, (off_t)address) == (ssize_t)size;
+    return pread(files_for(scanned, address)->memory, into, size, (off_t)address) == (ssize_t)size;
 }
 
-uint64_t subject_word(const struct subject *subject, uint64_t address)
+uint64_t scanned_word(const struct scanned_process *scanned, uint64_t address)
 {
     uint64_t word;
-    return subject_read(subject, address, &word, sizeof word) ? word : 0;
+    return scanned_read(scanned, address, &word, sizeof word) ? word : 0;
 }
 
-uint64_t subject_skip_absent(const struct subject *subject, uint64_t start, uint64_t end)
+uint64_t scanned_skip_absent(const struct scanned_process *scanned, uint64_t start, uint64_t end)
 {
     /* PAGEMAP_SCAN of linux/fs.h, which has it from 6.7. */
     enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4 };
@@ -59,22 +60,23 @@ uint64_t subject_skip_absent(const struct subject *subject, uint64_t start, uint
                .any_of = IS_PRESENT | IS_SWAPPED,
                .returned = IS_PRESENT | IS_SWAPPED};
     int found =
-        ioctl(files_for(subject, start)->pagemap, _IOWR('f', 16, struct pagemap_query), &query);
+        ioctl(files_for(scanned, start)->pagemap, _IOWR('f', 16, struct pagemap_query), &query);
     /* A process that has gone seems to have no pages. To ask about the last one shows that. */
-    return found < 0 ? start : found ? first.start : (end - 1) / SUBJECT_PAGE * SUBJECT_PAGE;
+    return found < 0 ? start : found ? first.start : (end - 1) / SCANNED_PAGE * SCANNED_PAGE;
 }
 
-bool subject_written(const struct subject *subject, uint64_t address, size_t count, bool *written)
+bool scanned_written(const struct scanned_process *scanned, uint64_t address, size_t count,
+                     bool *written)
 {
     enum { GUARD = 58, OF_FILE = 61, SWAPPED = 62, PRESENT = 63 }; /* bits of a pagemap entry */
-    const struct mapping *mapping = subject_mapping(subject, address);
+    const struct mapping *mapping = scanned_mapping(scanned, address);
     if (!mapping)
         return false;
-    int pagemap = files_for(subject, address)->pagemap;
+    int pagemap = files_for(scanned, address)->pagemap;
     uint64_t entries[1024];
     for (size_t done = 0; done < count; done += COUNT_OF(entries)) {
         size_t now = count - done < COUNT_OF(entries) ? count - done : COUNT_OF(entries);
-        off_t offset = (off_t)((address / SUBJECT_PAGE + done) * sizeof *entries);
+        off_t offset = (off_t)((address / SCANNED_PAGE + done) * sizeof *entries);
         if (pread(pagemap, entries, now * sizeof *entries, offset) !=
             (ssize_t)(now * sizeof *entries))
             return false;
