@@ -1,7 +1,10 @@
 /*
- * Notices a seccomp filter being installed, so that no child checks in from behind it; and a
- * process becoming a subreaper, so that it is not handed a scan's copy.
+ * Notices a seccomp filter being installed, so that no child checks in from behind it; a process
+ * becoming a subreaper, so that it is not handed a scan's copy; and one that names who may trace
+ * it, so that a scan does not undo that.
  */
+#include "sandbox.h"
+
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
@@ -33,11 +36,26 @@ static COLD long install_filter(long number, long a, long b, long c, long d, lon
     return result;
 }
 
-static COLD void note_subreaper(void)
+static _Atomic bool names_own_tracer;
+
+static COLD void note_option(int option, long value)
 {
-    struct segment *segment = tracker_segment();
+    struct segment *segment = option == PR_SET_CHILD_SUBREAPER && value ? tracker_segment() : NULL;
     if (segment)
         store_relaxed(&segment->adopts_orphans, 1);
+    if (option == PR_SET_PTRACER)
+        store_relaxed(&names_own_tracer, value != 0);
+}
+
+/* The kernel keeps one such name for a process, and forgets it when the scanner ends. */
+void sandbox_admit_scanner(struct segment *segment)
+{
+    int32_t scanner = load_relaxed(&segment->scanner);
+    if (!scanner)
+        return;
+    if (scanner > 0 && !load_relaxed(&names_own_tracer))
+        raw_syscall(SYS_prctl, PR_SET_PTRACER, scanner, 0, 0, 0, 0);
+    atomic_compare_exchange_strong(&segment->scanner, &scanner, 0);
 }
 
 EXPORT int wrap_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
@@ -45,8 +63,7 @@ int wrap_prctl(int option, long a, long b, long c, long d)
 {
     if (option == PR_SET_SECCOMP)
         return (int)install_filter(SYS_prctl, option, a, b, c, d);
-    if (option == PR_SET_CHILD_SUBREAPER && a)
-        note_subreaper();
+    note_option(option, a);
     return NEXT(prctl)(option, a, b, c, d);
 }
 
@@ -61,5 +78,7 @@ long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
     if (unlikely((number == SYS_seccomp && (unsigned)a <= SECCOMP_SET_MODE_FILTER) ||
                  (number == SYS_prctl && (int)a == PR_SET_SECCOMP)))
         return install_filter(number, a, b, c, d, e);
+    if (unlikely(number == SYS_prctl))
+        note_option((int)a, b);
     return NEXT(syscall)(number, a, b, c, d, e, f);
 }

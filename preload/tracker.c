@@ -2,6 +2,7 @@
 
 #include "lock.h"
 #include "outflow.h"
+#include "sandbox.h"
 #include "scratch.h"
 #include "session.h"
 
@@ -275,8 +276,10 @@ static COLD void answer_poke(struct segment_lane *lane)
     open_regions();
     close_regions();
     unlock();
-    if (!session_is_sandboxed())
-        scratch_sweep();
+    if (session_is_sandboxed())
+        return;
+    scratch_sweep();
+    sandbox_admit_scanner(tracker.segment);
 }
 
 double tracker_decide(const struct request *request)

@@ -171,6 +171,7 @@ struct segment {
     _Alignas(64) _Atomic uint32_t budget_ppm; /* of one core, for sampling; 0 for the default */
     _Atomic uint32_t sandboxed;               /* a seccomp filter has appeared */
     _Atomic uint32_t released;                /* an attach has ended */
+    _Atomic int32_t scanner; /* a pid that asks to trace the process; the tracker clears it */
 
     /* Last of what a check-in touches, so that all of that usually lies in one page. */
     char program[4096]; /* the executable's path */

@@ -1,6 +1,7 @@
 #include "scan/capture.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -26,6 +27,8 @@ enum {
     MOST_PAUSES = 3,
     MOST_TRIES = 10,
     REST_MS = 20,
+    /* For the program to allocate, which is when its tracker lets the scanner trace it. */
+    ADMISSION_MS = 2000,
     /*
      * Ending the tracer ends any deadlock with a stopped thread: an exec waits for its siblings,
      * and closing a file waits for its FUSE server.
@@ -261,6 +264,29 @@ static bool freeze(struct capturer *capturer)
     }
 }
 
+/* Yama's level 1 lets a process be traced only by its ancestors, and by one that it has named. */
+static bool needs_admission(void)
+{
+    AUTO_FREE char *scope = read_file("/proc/sys/kernel/yama/ptrace_scope", 64, NULL);
+    AUTO_FREE char *status = procfs_read(getpid(), "status");
+    const char *capabilities = strstr(status ?: "", "\nCapEff:");
+    return procfs_field(scope, "") == 1 && capabilities &&
+           !(strtoull(capabilities + strlen("\nCapEff:"), NULL, 16) >> CAP_SYS_PTRACE & 1);
+}
+
+/* To name the supervisor once and for all would let every process of the run trace the others. */
+static void ask_for_admission(const struct capture_order *order)
+{
+    if (order->no_pause || !procfs_shares_namespace(order->thread, "pid") || !needs_admission())
+        return;
+    atomic_store(&order->segment->scanner, getpid());
+    for (int ms = 0; ms < ADMISSION_MS && atomic_load(&order->segment->scanner); ms += REST_MS) {
+        collector_poke(order->segment);
+        poll(NULL, 0, REST_MS);
+    }
+    atomic_store(&order->segment->scanner, 0);
+}
+
 static bool find_exports(struct capturer *capturer)
 {
     enum { LONGEST_RECORD = 256 };
@@ -287,6 +313,7 @@ bool capture_take(struct capture *capture, const struct capture_order *order)
         return fail(&capture->trouble, "scans work only on x86-64");
     if (!find_exports(&capturer))
         return fail(&capture->trouble, "its tracker could not be found");
+    ask_for_admission(order);
     uint64_t room = capture_room(order->thread);
     uint64_t half = procfs_status(order->thread).anonymous_bytes / 2;
     scanned->most_bytes = half > LEAST_SCAN_BYTES ? half : LEAST_SCAN_BYTES;

@@ -8,7 +8,7 @@ struct capture_order {
     pid_t pid;
     pid_t thread;               /* one that lives, through whose /proc entry the memory is read */
     struct scanned_files files; /* which only an ancestor may be allowed to open */
-    const struct segment *segment;
+    struct segment *segment;
     live_sample_list samples;
     const char *no_pause; /* a clause that says why it must not be paused, or NULL */
     bool at_any_size;     /* somebody has asked for it, so the pause may be of any length */

@@ -233,6 +233,18 @@ await_pause() {
     unpaused refused 'may not trace'
 }
 
+@test "where Yama allows only a named tracer, the tracker names the scanner" {
+    [[ $(cat /proc/sys/kernel/yama/ptrace_scope) == 1 ]] || skip "needs kernel.yama.ptrace_scope at 1"
+    local powerless=(env)
+    [[ $(id -u) != 0 ]] || powerless=(setpriv --bounding-set -sys_ptrace)
+    begin admitting keeping "${powerless[@]}"
+    eventually why_says admitting 'a pause of'
+    site_is admitting.why planted_leak 'Lost: no pointer'
+    unharmed admitting
+    begin naming_a_tracer naming_a_tracer "${powerless[@]}"
+    unpaused naming_a_tracer 'may not trace'
+}
+
 @test "unasked, a heap whose copy would take over 25 ms is scanned without a pause" {
     (($(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo) > 6000000)) || skip "needs 6 GB"
     needs_root

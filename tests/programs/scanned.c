@@ -142,6 +142,12 @@ static void subreaper(double seconds)
     keeping(seconds);
 }
 
+static void naming_a_tracer(double seconds)
+{
+    require(prctl(PR_SET_PTRACER, getpid()) == 0, "prctl");
+    keeping(seconds);
+}
+
 static void under_subreaper(double seconds)
 {
     require(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0, "prctl");
@@ -379,4 +385,4 @@ static void closing(double seconds)
 
 MODES(MODE(keeping), MODE(steady), MODE(disguising), MODE(workers), MODE(subreaper),
       MODE(under_subreaper), MODE(unshared), MODE(sandboxed), MODE(locking), MODE(writing),
-      MODE(large), MODE(forking), MODE(closing))
+      MODE(large), MODE(forking), MODE(closing), MODE(naming_a_tracer))
