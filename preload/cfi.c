@@ -1,6 +1,8 @@
 /* The formats are those of DWARF 5, section 6.4, and of the LSB's chapter on exception frames. */
 #include "cfi.h"
 
+#include "cfi_cursor.h"
+
 /* How a pointer is stored: a format, and what it is relative to. */
 enum {
     FORMAT_MASK = 0x0f,
@@ -48,67 +50,17 @@ enum operation {
 };
 
 /* Compilers nest these one deep. */
-enum { REMEMBERED_ROWS = 8 };
-
-/* Once it has failed, every read gives 0. */
-struct cursor {
-    uintptr_t at, end;
-    uintptr_t page; /* the last that was found readable */
-    bool failed;
-};
+enum { REMEMBERED_ROWS = 4 };
 
 struct program {
-    uint64_t code_factor, data_factor, return_column;
+    uintptr_t header;
+    uint64_t code_factor, data_factor;
     uint8_t encoding;
     bool has_data; /* each FDE has some, which is of no use here */
     uintptr_t location;
-    struct cfi_row row, initial, remembered[REMEMBERED_ROWS];
+    struct cfi_row *row, initial, remembered[REMEMBERED_ROWS];
     uint32_t depth;
 };
-
-static void seek(struct cursor *cursor, uintptr_t at)
-{
-    cursor->at = at;
-    cursor->end = UINTPTR_MAX;
-}
-
-static uint8_t byte(struct cursor *cursor)
-{
-    uintptr_t page = cursor->at & -PAGE_BYTES;
-    if (cursor->failed || cursor->at >= cursor->end || !page ||
-        (page != cursor->page && !is_readable(page))) {
-        cursor->failed = true;
-        return 0;
-    }
-    cursor->page = page;
-    return *(const uint8_t *)cursor->at++;
-}
-
-static uint64_t extend_sign(uint64_t value, unsigned bits)
-{
-    return bits < 64 && value >> (bits - 1) ? value | UINT64_MAX << bits : value;
-}
-
-static uint64_t fixed(struct cursor *cursor, unsigned bytes)
-{
-    uint64_t value = 0;
-    for (unsigned i = 0; i < bytes; i++)
-        value |= (uint64_t)byte(cursor) << 8 * i;
-    return value;
-}
-
-static uint64_t leb(struct cursor *cursor, bool is_signed)
-{
-    uint64_t value = 0;
-    for (unsigned bits = 0; bits < 64; bits += 7) {
-        uint8_t part = byte(cursor);
-        value |= (uint64_t)(part & 0x7f) << bits;
-        if (!(part & 0x80))
-            return is_signed ? extend_sign(value, bits + 7) : value;
-    }
-    cursor->failed = true;
-    return 0;
-}
 
 static uint64_t number(struct cursor *cursor, uint8_t encoding)
 {
@@ -128,14 +80,6 @@ static uintptr_t address(struct cursor *cursor, uint8_t encoding)
     uintptr_t base = from == FROM_ITSELF ? cursor->at : 0;
     cursor->failed |= from && from != FROM_ITSELF;
     return base + number(cursor, encoding);
-}
-
-/* Returns the end of a block that starts with its length. */
-static uintptr_t block_end(struct cursor *cursor)
-{
-    uint64_t length = leb(cursor, false);
-    cursor->failed |= length > cursor->end - cursor->at;
-    return cursor->at + length;
 }
 
 /* Confines the cursor to the CIE or FDE that starts here. */
@@ -181,7 +125,9 @@ static void read_cie(struct cursor *cursor, uintptr_t start, struct program *pro
     }
     program->code_factor = leb(cursor, false);
     program->data_factor = leb(cursor, true);
-    program->return_column = version == 1 ? byte(cursor) : leb(cursor, false);
+    uint64_t return_column = version == 1 ? byte(cursor) : leb(cursor, false);
+    cursor->failed |= return_column >= DWARF_COLUMNS;
+    program->row->return_column = return_column % DWARF_COLUMNS;
     uint8_t letter = byte(&letters);
     program->has_data = letter == 'z';
     cursor->failed |= id || (version != 1 && version != 3) || (letter && !program->has_data);
@@ -196,69 +142,81 @@ static void read_cie(struct cursor *cursor, uintptr_t start, struct program *pro
         if (letter == 'P')
             number(cursor, encoding);
     }
+    for (; letter; letter = byte(&letters))
+        program->row->is_signal |= letter == 'S';
     cursor->at = end;
 }
 
-static void place(struct program *program, uint64_t column, int32_t where)
-{
-    if (column == program->return_column)
-        program->row.pc_at = where;
-    else if (column == DWARF_FP)
-        program->row.fp_at = where;
-}
-
-static void save(struct program *program, uint64_t column, uint64_t factored)
-{
-    int64_t offset = (int64_t)(factored * program->data_factor);
-    place(program, column, offset < 0 && offset > INT32_MIN ? (int32_t)offset : CFI_ELSEWHERE);
-}
-
-static void restore(struct program *program, uint64_t column)
-{
-    place(program, column, column == DWARF_FP ? program->initial.fp_at : program->initial.pc_at);
-}
-
 /* What does not fit is no register, and no offset that a frame could have. */
-static int32_t narrow(uint64_t value)
+static struct cfi_rule rule_of(struct cursor *cursor, enum cfi_how how, uint64_t operand)
 {
-    return value <= INT32_MAX ? (int32_t)value : -1;
+    struct cfi_rule rule = {how, (int32_t)operand};
+    cursor->failed |= (int64_t)rule.operand != (int64_t)operand ||
+                      (how == CFI_IN_REGISTER && operand >= DWARF_COLUMNS);
+    return rule;
 }
 
-/* For the instructions that start with a register. */
-static void describe_register(struct cursor *cursor, struct program *program, uint8_t operation)
+/* Moves past the expression that starts here. */
+static struct cfi_rule rule_of_expression(struct cursor *cursor, const struct program *program,
+                                          enum cfi_how how)
 {
-    uint64_t column = leb(cursor, false);
+    struct cfi_rule rule = rule_of(cursor, how, cursor->at - program->header);
+    cursor->at = block_end(cursor);
+    return rule;
+}
+
+static struct cfi_rule read_rule(struct cursor *cursor, const struct program *program,
+                                 uint8_t operation, uint64_t column)
+{
     switch (operation) {
+    case OFFSET:
     case OFFSET_EXTENDED:
     case OFFSET_EXTENDED_SF:
-        save(program, column, leb(cursor, operation == OFFSET_EXTENDED_SF));
-        return;
-    case RESTORE_EXTENDED:
-        restore(program, column);
-        return;
-    case SAME_VALUE:
-        place(program, column, CFI_UNTOUCHED);
-        return;
-    case UNDEFINED:
-        break;
-    case REGISTER:
+        return rule_of(cursor, CFI_AT_OFFSET,
+                       leb(cursor, operation == OFFSET_EXTENDED_SF) * program->data_factor);
     case VAL_OFFSET:
     case VAL_OFFSET_SF:
-        leb(cursor, false);
-        break;
+        return rule_of(cursor, CFI_IS_OFFSET,
+                       leb(cursor, operation == VAL_OFFSET_SF) * program->data_factor);
+    case RESTORE:
+    case RESTORE_EXTENDED:
+        return program->initial.columns[column % DWARF_COLUMNS];
+    case SAME_VALUE:
+        return (struct cfi_rule){CFI_UNTOUCHED};
+    case REGISTER:
+        column = leb(cursor, false);
+        if (column < DWARF_COLUMNS)
+            return rule_of(cursor, CFI_IN_REGISTER, column);
+        __attribute__((fallthrough));
+    case UNDEFINED:
+        return (struct cfi_rule){CFI_UNDEFINED};
     case EXPRESSION:
+        return rule_of_expression(cursor, program, CFI_AT_EXPRESSION);
     case VAL_EXPRESSION:
-        cursor->at = block_end(cursor);
-        break;
+        return rule_of_expression(cursor, program, CFI_IS_EXPRESSION);
     default:
         cursor->failed = true;
+        return (struct cfi_rule){CFI_UNDEFINED};
     }
-    place(program, column, CFI_ELSEWHERE);
+}
+
+static void describe_register(struct cursor *cursor, struct program *program, uint8_t operation,
+                              uint64_t column)
+{
+    struct cfi_rule rule = read_rule(cursor, program, operation, column);
+    if (column < DWARF_COLUMNS)
+        program->row->columns[column] = rule;
+}
+
+static void offset_cfa(struct cursor *cursor, struct program *program, uint64_t offset)
+{
+    program->row->cfa_offset = (int32_t)offset;
+    cursor->failed |= program->row->cfa_offset != (int64_t)offset;
 }
 
 static void step(struct cursor *cursor, struct program *program)
 {
-    struct cfi_row *row = &program->row;
+    struct cfi_row *row = program->row;
     uint8_t code = byte(cursor), operand = code % ADVANCE_LOC;
     uint8_t operation = code < ADVANCE_LOC ? code : code - operand;
     switch (operation) {
@@ -274,10 +232,8 @@ static void step(struct cursor *cursor, struct program *program)
         program->location = address(cursor, program->encoding);
         break;
     case OFFSET:
-        save(program, operand, leb(cursor, false));
-        break;
     case RESTORE:
-        restore(program, operand);
+        describe_register(cursor, program, operation, operand);
         break;
     case REMEMBER_STATE:
         cursor->failed |= program->depth == REMEMBERED_ROWS;
@@ -288,23 +244,22 @@ static void step(struct cursor *cursor, struct program *program)
         *row = program->remembered[--program->depth % REMEMBERED_ROWS];
         break;
     case DEF_CFA:
-        row->cfa_register = narrow(leb(cursor, false));
+        row->cfa = rule_of(cursor, CFI_IN_REGISTER, leb(cursor, false));
         __attribute__((fallthrough));
     case DEF_CFA_OFFSET:
-        row->cfa_offset = narrow(leb(cursor, false));
+        offset_cfa(cursor, program, leb(cursor, false));
         break;
     case DEF_CFA_SF:
-        row->cfa_register = narrow(leb(cursor, false));
+        row->cfa = rule_of(cursor, CFI_IN_REGISTER, leb(cursor, false));
         __attribute__((fallthrough));
     case DEF_CFA_OFFSET_SF:
-        row->cfa_offset = narrow(leb(cursor, true) * program->data_factor);
+        offset_cfa(cursor, program, leb(cursor, true) * program->data_factor);
         break;
     case DEF_CFA_REGISTER:
-        row->cfa_register = narrow(leb(cursor, false));
+        row->cfa = rule_of(cursor, CFI_IN_REGISTER, leb(cursor, false));
         break;
     case DEF_CFA_EXPRESSION:
-        row->cfa_register = -1;
-        cursor->at = block_end(cursor);
+        row->cfa = rule_of_expression(cursor, program, CFI_IS_EXPRESSION);
         break;
     case GNU_ARGS_SIZE:
         leb(cursor, false);
@@ -315,7 +270,7 @@ static void step(struct cursor *cursor, struct program *program)
     case NEGATE_RA_STATE_WITH_PC:
         break;
     default:
-        describe_register(cursor, program, operation);
+        describe_register(cursor, program, operation, leb(cursor, false));
     }
 }
 
@@ -328,7 +283,8 @@ static bool run(struct cursor *cursor, struct program *program, uintptr_t pc)
 
 bool cfi_find(const void *header, uintptr_t pc, struct cfi_row *row)
 {
-    struct program program = {.row.cfa_register = -1};
+    *row = (struct cfi_row){0};
+    struct program program = {.header = (uintptr_t)header, .row = row};
     struct cursor fde = {0};
     enter_record(&fde, search(&fde, (uintptr_t)header, pc));
     uintptr_t link = fde.at;
@@ -337,13 +293,11 @@ bool cfi_find(const void *header, uintptr_t pc, struct cfi_row *row)
     read_cie(&cie, link, &program);
     if (!run(&cie, &program, pc))
         return false;
-    program.initial = program.row;
+    program.initial = *row;
     program.location = address(&fde, program.encoding);
     if (pc - program.location >= number(&fde, program.encoding))
         return false;
     if (program.has_data)
         fde.at = block_end(&fde);
-    bool found = run(&fde, &program, pc);
-    *row = program.row;
-    return found;
+    return run(&fde, &program, pc);
 }

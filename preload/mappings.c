@@ -14,8 +14,8 @@ static uintptr_t page_end(const void *start, size_t size)
     return ((uintptr_t)start + size + PAGE_BYTES - 1) & -PAGE_BYTES;
 }
 
-/* The stack starts at the wrapper, whose name says by which call the memory came. */
-static __attribute__((noinline)) void note(struct request *request, struct region region)
+/* The stack starts at the wrapped function, whose name says by which call the memory came. */
+static void note(const void *called, struct request *request, struct region region)
 {
     if (!region.shared && runtimes_take_mapping(region.start, region.end))
         return;
@@ -23,7 +23,7 @@ static __attribute__((noinline)) void note(struct request *request, struct regio
     /* Mappings are few and may grow, so they are sampled as if they were far larger. */
     request->size = request->size >> 40 ? request->size : request->size << 10;
     double chance = is_arena ? 0 : tracker_sample(request);
-    request->first_frame = __builtin_return_address(0);
+    request->called = called;
     if (is_arena) {
         region.kind = SEGMENT_ARENA;
         tracker_map(NULL, region, 1);
@@ -34,10 +34,10 @@ static __attribute__((noinline)) void note(struct request *request, struct regio
     }
 }
 
-static inline __attribute__((always_inline)) void
-note_range(struct request *request, uintptr_t start, uintptr_t end, bool shared)
+static void note_range(const void *called, struct request *request, uintptr_t start, uintptr_t end,
+                       bool shared)
 {
-    note(request,
+    note(called, request,
          (struct region){.start = start, .end = end, .kind = SEGMENT_MMAP, .shared = shared});
 }
 
@@ -48,8 +48,8 @@ EXPORT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t off
         return start;
     /* MAP_SHARED_VALIDATE has the bit of MAP_SHARED too. */
     if (flags & (MAP_ANONYMOUS | MAP_SHARED | MAP_HUGETLB))
-        note_range(&REQUEST(len, SAMPLER_UNCHARGED), (uintptr_t)start, page_end(start, len),
-                   !(flags & MAP_ANONYMOUS));
+        note_range(NEXT(mmap), &REQUEST(len, SAMPLER_UNCHARGED), (uintptr_t)start,
+                   page_end(start, len), !(flags & MAP_ANONYMOUS));
     else
         tracker_unmap((uintptr_t)start, page_end(start, len));
     return start;
@@ -91,7 +91,7 @@ EXPORT void *shmat(int shmid, const void *shmaddr, int shmflg)
     struct shmid_ds status = {0};
     if (!session_is_sandboxed() &&
         raw_syscall(SYS_shmctl, shmid, IPC_STAT, (long)&status, 0, 0, 0) == 0)
-        note_range(&REQUEST(status.shm_segsz, SAMPLER_UNCHARGED), (uintptr_t)start,
+        note_range(NEXT(shmat), &REQUEST(status.shm_segsz, SAMPLER_UNCHARGED), (uintptr_t)start,
                    page_end(start, status.shm_segsz), true);
     else
         tracker_miss();
@@ -109,13 +109,13 @@ EXPORT int shmdt(const void *shmaddr)
 }
 
 /* A page counts for the call that first reaches into it. */
-static inline __attribute__((always_inline)) void note_break(struct request request,
-                                                             const void *before, const void *after)
+static void note_break(const void *called, struct request request, const void *before,
+                       const void *after)
 {
     uintptr_t old_end = page_end(before, 0), new_end = page_end(after, 0);
     request.size = new_end - old_end;
     if (new_end > old_end)
-        note_range(&request, old_end, new_end, false);
+        note_range(called, &request, old_end, new_end, false);
     else
         tracker_unmap(new_end, old_end);
 }
@@ -124,7 +124,7 @@ EXPORT void *sbrk(intptr_t delta)
 {
     char *before = NEXT(sbrk)(delta);
     if (before != MAP_FAILED)
-        note_break(REQUEST(0, SAMPLER_UNCHARGED), before, before + delta);
+        note_break(NEXT(sbrk), REQUEST(0, SAMPLER_UNCHARGED), before, before + delta);
     return before;
 }
 
@@ -133,7 +133,7 @@ EXPORT int brk(void *addr)
     void *before = NEXT(sbrk)(0);
     int result = NEXT(brk)(addr);
     if (result == 0 && addr)
-        note_break(REQUEST(0, SAMPLER_UNCHARGED), before, addr);
+        note_break(NEXT(brk), REQUEST(0, SAMPLER_UNCHARGED), before, addr);
     return result;
 }
 
@@ -166,7 +166,7 @@ EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
     pthread_t thread = !error && size && is_readable((uintptr_t)newthread) ? *newthread : 0;
     if (thread > size && thread % 64 == 0 && thread >> 47 == 0) {
         uintptr_t end = page_end((void *)thread, 1);
-        note(&REQUEST(size, SAMPLER_UNCHARGED),
+        note(NEXT(pthread_create), &REQUEST(size, SAMPLER_UNCHARGED),
              (struct region){
                  .start = end - size, .end = end, .thread = thread, .kind = SEGMENT_THREAD_STACK});
     } else if (!error && size) {

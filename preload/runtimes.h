@@ -6,10 +6,12 @@
 
 #include "stacks.h"
 
-/* The frame at which a native walk ended. */
+/* The first frame without unwind tables. From there on a native walk follows frame pointers. */
 struct walk_end {
     uintptr_t pc, sp, fp;
-    bool lacks_rule; /* its code lies in a module, but has no unwind tables */
+    bool lacks_rule;     /* there is such a frame, and its code lies in a module */
+    const uint32_t *sps; /* for each of the stack's frames, the low half of its stack pointer */
+    struct call_stack_mark stack; /* as it would be if the walk had ended there */
 };
 
 /* Any of these may be NULL. A runtime that is met sets its bit in the segment's `runtimes`. */
@@ -20,7 +22,8 @@ struct runtime {
     void (*adopt)(void);
     /* For each private, anonymous mapping. True if that is its heap, and no call site's. */
     bool (*takes_mapping)(uintptr_t start, uintptr_t end);
-    /* After each native walk, and under its rules. It may add frames, and keeps up the hash. */
+    /* After each native walk, and under its rules. It may add frames, and keeps up the hash
+     * and the cut. */
     void (*continue_stack)(struct segment *segment, const struct walk_end *end,
                            struct call_stack *stack);
 };

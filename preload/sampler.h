@@ -41,8 +41,8 @@ struct sampler {
 struct request {
     const void *return_address, *stack_pointer;
     uint64_t size;
-    size_t countdown;        /* the one that it ran out, or SAMPLER_UNCHARGED */
-    const void *first_frame; /* where its stack starts, if not at the return address */
+    size_t countdown;   /* the one that it ran out, or SAMPLER_UNCHARGED */
+    const void *called; /* the function to show as its stack's innermost frame, if any */
 };
 
 static inline uint64_t sampler_size_class(uint64_t size)

@@ -36,7 +36,8 @@ static void publish(struct segment_stack *shared, const struct call_stack *stack
     store_relaxed(&shared->allocated_blocks, 0);
     store_relaxed(&shared->samples, 0);
     shared->kind = stack->kind;
-    shared->depth = stack->depth;
+    shared->depth = (uint16_t)stack->depth;
+    shared->cut = (uint16_t)stack->cut;
     memcpy(shared->frames, stack->frames, stack->depth * sizeof *stack->frames);
     store_release(&shared->serial, serial);
 }
@@ -51,7 +52,7 @@ uint32_t stacks_hold(struct stacks *stacks, struct segment *segment, const struc
         add_relaxed(&stacks->entries[SEGMENT_UNWATCHED_STACK].holders, 1);
         return SEGMENT_UNWATCHED_STACK;
     }
-    uint64_t hash = stack->hash + stack->kind;
+    uint64_t hash = stack->hash + stack->kind * SEGMENT_CUTS + stack->cut;
     uint16_t *chain = chain_of(stacks, hash);
     uint32_t slot = *chain;
     while (slot && stacks->entries[slot].hash != hash)

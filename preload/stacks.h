@@ -27,7 +27,41 @@ struct call_stack {
     uint32_t kind, depth;
     uint64_t hash;
     uint64_t frames[SEGMENT_DEPTH];
+    enum segment_cut cut;
 };
+
+/* Adds an outer frame, unless it repeats the last. Returns false, and cuts the stack, if full. */
+static inline bool call_stack_add(struct call_stack *stack, uint64_t frame)
+{
+    if (stack->depth && frame == stack->frames[stack->depth - 1])
+        return true;
+    if (unlikely(stack->depth == SEGMENT_DEPTH)) {
+        stack->cut = SEGMENT_CUT_DEPTH;
+        return false;
+    }
+    stack->frames[stack->depth++] = frame;
+    stack->hash = hash_mix(stack->hash, frame + 1);
+    return true;
+}
+
+/* How a stack stood, for whoever adds frames that may turn out to be wrong. */
+struct call_stack_mark {
+    uint64_t hash;
+    uint32_t depth;
+    enum segment_cut cut;
+};
+
+static inline struct call_stack_mark call_stack_mark(const struct call_stack *stack)
+{
+    return (struct call_stack_mark){stack->hash, stack->depth, stack->cut};
+}
+
+static inline void call_stack_rewind(struct call_stack *stack, struct call_stack_mark mark)
+{
+    stack->hash = mark.hash;
+    stack->depth = mark.depth;
+    stack->cut = mark.cut;
+}
 
 /*
  * Returns the stack's slot with one more holder. That is SEGMENT_UNWATCHED_STACK if `stack` is

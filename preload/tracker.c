@@ -15,8 +15,6 @@ enum {
     /* While a check-in is owed, a site looks at the clock each time it has allocated this much. */
     WAITING_BYTES = 4096,
     OWED_CUTS = 64,
-    /* A thread's bounds are packed as the first page's number above the count of pages. */
-    BOUNDS_COUNT_BITS = 19,
 };
 
 struct segment_lane tracker_first_lane;
@@ -308,12 +306,8 @@ static const struct call_stack *capture(const struct request *request, enum segm
     if (!request || load_relaxed(&tracker.segment->paused))
         return NULL;
     stack->kind = kind;
-    uint64_t packed = load_relaxed(&tracker_thread.bounds), limit = 1 << BOUNDS_COUNT_BITS;
-    struct walk_bounds bounds = {packed / limit * PAGE_BYTES,
-                                 (packed / limit + packed % limit) * PAGE_BYTES};
-    walk_stack(tracker.segment, &bounds, request->first_frame ?: request->return_address, stack);
-    store_relaxed(&tracker_thread.bounds, bounds.low / PAGE_BYTES * limit +
-                                              (bounds.high - bounds.low) / PAGE_BYTES % limit);
+    walk_stack(tracker.segment, &tracker_thread.stack, request->called, request->return_address,
+               stack);
     return stack;
 }
 

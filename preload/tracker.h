@@ -19,11 +19,11 @@
 struct tracker_thread {
     _Alignas(16) struct segment_lane *lane;
     uint64_t random;
-    _Atomic uint64_t bounds; /* in one word, because a signal handler may walk another stack */
+    struct bounds stack;
     uint32_t incarnation;
     int32_t tid;
     bool may_jump; /* see jumps.c */
-    char padding[31];
+    char padding[23];
 };
 
 extern HIDDEN __thread struct tracker_thread tracker_thread

@@ -44,8 +44,8 @@ $(BUILD)/programs/libpatient.so: tests/programs/patient.c
 $(BUILD)/programs/libfirst.so $(BUILD)/programs/libsecond.so: $(BUILD)/programs/lib%.so: tests/programs/plugin.c
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -DNAME=$*_plugin -DFRAME=$(if $(filter first,$*),4000,200) $< -o $@
 
-$(BUILD)/bench/unwinders: $(call objects,tests/bench/unwinders.c preload/walk.c preload/modules.c \
-		preload/cfi.c)
+$(BUILD)/bench/unwinders: $(call objects,tests/bench/unwinders.c tests/bench/odd_frames.c \
+		$(addprefix preload/,walk.c rules.c bounds.c modules.c cfi.c cfi_step.c))
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) $^ -lunwind -o $@
 
@@ -73,7 +73,7 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(addprefix $(BUILD)/fuzz/obj/,tests/fuzz/%.o $(ANA
 		$(patsubst %.c,%.o,$(wildcard src/views/*.c src/views/*/*.c)))
 	clang $(SANITIZE) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
 
-$(BUILD)/fuzz/unwinding: $(BUILD)/fuzz/obj/preload/cfi.o
+$(BUILD)/fuzz/unwinding: $(BUILD)/fuzz/obj/preload/cfi.o $(BUILD)/fuzz/obj/preload/cfi_step.o
 
 include tests/scan/scan.mk
 

@@ -29,7 +29,20 @@ static void mark_loops(const struct places *places, const struct path *path, uin
     }
 }
 
-/* `user` is the position of the user's innermost frame, or the path's length. */
+/* The position of the user's innermost frame, or the path's length. */
+static uint32_t users_position(const struct places *places, const struct path *path)
+{
+    uint32_t first =
+        places->any_own ? path_skip(places, path, 0, ROLE_PLUMBING | ROLE_SYSTEM) : path->length;
+    for (uint32_t at = first; at < path->length;
+         at = path_skip(places, path, at + 1, ROLE_PLUMBING | ROLE_SYSTEM)) {
+        const struct place *place = place_at(places, path, at);
+        if (place->symbol.file)
+            return place->roles & ROLE_SCRIPT ? at : first;
+    }
+    return first;
+}
+
 static uint32_t first_position(const struct places *places, const struct path *path, uint32_t user)
 {
     uint32_t inner = path_skip(places, path, 0, ROLE_PLUMBING);
@@ -249,8 +262,7 @@ static void start(struct ascent *ascent, struct paths *paths, uint32_t count)
     for (uint32_t i = 0; i < count; i++) {
         progress_at(i);
         const struct path *path = stacks[i].path = paths_add(paths, places, stacks[i].track);
-        uint32_t user = places->any_own ? path_skip(places, path, 0, ROLE_PLUMBING | ROLE_SYSTEM)
-                                        : path->length;
+        uint32_t user = users_position(places, path);
         mark_loops(places, path, user, loops);
         start_at(ascent, i, first_position(places, path, user));
     }

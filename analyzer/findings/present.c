@@ -214,11 +214,10 @@ static bool hides_script(const struct places *places, const struct site *site)
 {
     struct path path;
     places_path(places, site->shares.items[0].track, &path);
-    for (uint32_t at = 0; at < path.length; at++)
-        if (place_at(places, &path, at)->roles & ROLE_INTERPRETER)
-            return true;
-    /* Generated code is a script too. */
-    return path.length && !*place_at(places, &path, path.length - 1)->module->path;
+    uint32_t roles = 0;
+    for (uint32_t at = 0; at < path.length && !(roles & (ROLE_INTERPRETER | ROLE_SCRIPT)); at++)
+        roles = place_at(places, &path, at)->roles;
+    return roles & ROLE_INTERPRETER;
 }
 
 void sites_sort(site_list *sites, const struct places *places)

@@ -84,6 +84,13 @@ uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset
     return number;
 }
 
+void profile_name_frame(struct profile *profile, uint32_t frame, struct symbol symbol)
+{
+    profile->frames.items[frame].first_symbol = profile->symbols.count;
+    profile->frames.items[frame].symbol_count = 1;
+    PUSH(profile->symbols, symbol);
+}
+
 uint32_t profile_path(struct profile *profile, const struct holder_path *path)
 {
     if (!path->count)

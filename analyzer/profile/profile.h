@@ -91,6 +91,8 @@ enum role {
     ROLE_INTERPRETER = 1 << 3, /* the loop that runs a script, whose own frames are not seen */
     ROLE_START = 1 << 4,       /* _start, which says nothing */
     ROLE_POOL = 1 << 5,        /* by its name, it hands out pieces of larger blocks */
+    ROLE_CUT = 1 << 6,         /* no code, but the reason why its stack ends: see cuts.h */
+    ROLE_SCRIPT = 1 << 7, /* the native code that it calls is a library, unless that has lines */
 };
 
 enum meter {
@@ -344,7 +346,10 @@ uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset
 struct track *profile_track(struct profile *profile, struct process *process, enum kind kind,
                             const uint32_t *frames, uint32_t depth);
 
-/* The same, as a portion refers to it. Its texts must be the profile's. */
+/* Gives a frame that has no names yet this one. Its texts must be the profile's. */
+void profile_name_frame(struct profile *profile, uint32_t frame, struct symbol symbol);
+
+/* Finds or adds a path, and numbers it as a portion does. Its texts must be the profile's. */
 uint32_t profile_path(struct profile *profile, const struct holder_path *path);
 
 /* Does not look for it first. A profile that has one stack twice must not be saved. */

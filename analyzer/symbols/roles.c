@@ -38,6 +38,7 @@ static const char *const library_names[] = {"std::",
                                             "__rustc::",
                                             "runtime.",
                                             "stg_",
+                                            "Builtins_",
                                             NULL};
 static const char *const allocator_endings[] = {
     "malloc", "calloc", "realloc", "zalloc",    "palloc",       "pnalloc",  "memalign",
@@ -101,7 +102,9 @@ static uint8_t roles_by_module(const char *path)
     bool is_system = !*path || matches_any(starts_with, path, system_folders) ||
                      matches_any(contains, path, package_folders);
     bool is_runtime = !*path || matches_any(starts_with, base_name(path), runtime_modules);
-    return (is_system ? ROLE_SYSTEM : 0) | (is_runtime ? ROLE_PLUMBING : 0);
+    /* Generated code without a name stands for some script, as an interpreter's loop does. */
+    return (is_system ? ROLE_SYSTEM : 0) | (is_runtime ? ROLE_PLUMBING : 0) |
+           (*path ? 0 : ROLE_INTERPRETER);
 }
 
 static uint8_t roles_by_file(const char *file)

@@ -41,7 +41,10 @@ enum segment_kind {
     SEGMENT_ARENA, /* a mapping that the allocator made for itself; it has no stack */
 };
 
-/* A frame is a module's slot above the offset of a return address within that module. */
+/*
+ * A frame is a module's slot above the offset of a return address within that module. Generated
+ * code has no module, and its offset is 0 unless the supervisor has asked for its addresses.
+ */
 #define SEGMENT_OFFSET_BITS 48
 #define SEGMENT_NO_MODULE 0
 #define SEGMENT_FRAME(module, offset) ((uint64_t)(module) << SEGMENT_OFFSET_BITS | (offset))
@@ -77,12 +80,22 @@ struct segment_level {
     _Atomic int64_t live, low, high;
 };
 
+/* Why a stack's outermost frame is not the first of its thread. */
+enum segment_cut {
+    SEGMENT_CUT_NOT,
+    SEGMENT_CUT_DEPTH,
+    SEGMENT_CUT_NO_TABLES, /* that frame has neither unwind tables nor a frame pointer */
+    SEGMENT_CUT_DAMAGED,   /* its tables lead out of the stack */
+    SEGMENT_CUTS,
+};
+
 struct segment_stack {
     _Atomic uint64_t serial;
     struct segment_level level;
     /* Totals since the serial was stored. Bytes and blocks are estimates. */
     _Atomic uint64_t allocated_bytes, allocated_blocks, samples;
-    uint32_t depth;
+    uint16_t depth;
+    uint16_t cut; /* a segment_cut */
     uint32_t kind;
     uint64_t frames[SEGMENT_DEPTH]; /* innermost first */
 };
@@ -170,6 +183,7 @@ struct segment {
     /* Written by the supervisor. */
     _Alignas(64) _Atomic uint32_t budget_ppm; /* of one core, for sampling; 0 for the default */
     _Atomic uint32_t sandboxed;               /* a seccomp filter has appeared */
+    _Atomic uint32_t names_generated;         /* it can name generated code by its address */
     _Atomic uint32_t released;                /* an attach has ended */
     _Atomic int32_t scanner; /* a pid that asks to trace the process; the tracker clears it */
 

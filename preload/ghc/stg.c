@@ -102,21 +102,20 @@ static uint64_t saved_sp(struct reader *reader, uint64_t thread)
 /* A chain that holds for MAX_FRAMES is no accident either. */
 static bool follow(struct reader *reader, uint64_t sp, struct call_stack *stack)
 {
-    uint32_t depth = stack->depth;
-    uint64_t hash = stack->hash;
+    struct call_stack_mark before = call_stack_mark(stack);
+    stack->cut = SEGMENT_CUT_NOT;
     struct ghc_info info = {0};
     for (int count = 0; count < MAX_FRAMES && info.type != GHC_STOP_FRAME; count++) {
         uint64_t code = ghc_in_heap(sp) ? peek_word(&reader->peeker, sp) : 0, words;
         if (!read_info(reader, code, &info) ||
-            !(words = ghc_frame_words(peek, &reader->peeker, sp, code, &info)))
+            !(words = ghc_frame_words(peek, &reader->peeker, sp, code, &info))) {
+            call_stack_rewind(stack, before);
             return false;
+        }
         /* A reader subtracts 1, as from a return address, and must not land in the info table. */
         uint64_t shown = SEGMENT_FRAME(reader->module.slot, code + 1 - reader->module.bias);
-        if (info.type <= GHC_RET_BIG && depth < SEGMENT_DEPTH &&
-            shown != stack->frames[depth - 1]) {
-            stack->frames[depth++] = shown;
-            hash = hash_mix(hash, shown + 1);
-        }
+        if (info.type <= GHC_RET_BIG)
+            call_stack_add(stack, shown);
         if (info.type == GHC_UNDERFLOW_FRAME) {
             uint64_t chunk = peek_word(&reader->peeker, sp + sizeof sp);
             sp = peek_word(&reader->peeker, chunk + sizeof chunk * GHC_STACK_POINTER);
@@ -124,24 +123,20 @@ static bool follow(struct reader *reader, uint64_t sp, struct call_stack *stack)
             sp += sizeof sp * words;
         }
     }
-    stack->depth = depth;
-    stack->hash = hash;
     return true;
 }
 
 static void follow_suspended(struct reader *reader, const uint64_t *suspended,
                              struct call_stack *stack)
 {
-    uint64_t collections = load_acquire(&ghc_runtime.collections), hash = stack->hash;
+    uint64_t collections = load_acquire(&ghc_runtime.collections);
     uint64_t thread = __atomic_load_n(suspended, __ATOMIC_ACQUIRE), sp = saved_sp(reader, thread);
-    uint32_t depth = stack->depth;
+    struct call_stack_mark before = call_stack_mark(stack);
     follow(reader, sp, stack);
     atomic_thread_fence(memory_order_acquire);
     if (saved_sp(reader, thread) != sp || __atomic_load_n(suspended, __ATOMIC_ACQUIRE) != thread ||
-        load_acquire(&ghc_runtime.collections) != collections) {
-        stack->depth = depth;
-        stack->hash = hash;
-    }
+        load_acquire(&ghc_runtime.collections) != collections)
+        call_stack_rewind(stack, before);
 }
 
 void stg_continue(struct segment *segment, const struct walk_end *end, struct call_stack *stack)

@@ -79,15 +79,20 @@ ALWAYS_INLINE bool machine_lacks_bits(const uint32_t *word, const void *address)
     return !(__atomic_load_n(word, __ATOMIC_RELAXED) & (uint32_t)(uintptr_t)address);
 }
 
-enum { DWARF_FP = 29, DWARF_SP = 31 };
+enum { DWARF_FP = 29, DWARF_SP = 31, DWARF_COLUMNS = 32 };
+/* A siginfo_t, a ucontext_t up to its uc_mcontext, and the address of the fault come first. */
+enum { MACHINE_RECORD_ON_TOP = false, MACHINE_SIGNAL_COLUMNS = 128 + 176 + 8 };
 
-ALWAYS_INLINE struct registers machine_registers(void)
+ALWAYS_INLINE struct registers machine_registers(uintptr_t (*columns)[DWARF_COLUMNS])
 {
     struct registers now;
     /* Clobbering x30 makes sure that the return address is on the stack by now. */
-    __asm__ volatile("mov %0, x29\n\tmov %1, sp\n\tadr %2, 1f\n1:"
-                     : "=&r"(now.fp), "=&r"(now.sp), "=&r"(now.pc)
-                     :
+    __asm__ volatile("stp x19, x20, [%4, #152]\n\tstp x21, x22, [%4, #168]\n\t"
+                     "stp x23, x24, [%4, #184]\n\tstp x25, x26, [%4, #200]\n\t"
+                     "stp x27, x28, [%4, #216]\n\t"
+                     "mov %0, x29\n\tmov %1, sp\n\tadr %2, 1f\n1:"
+                     : "=&r"(now.fp), "=&r"(now.sp), "=&r"(now.pc), "=m"(*columns)
+                     : "r"(columns)
                      : "x30");
     return now;
 }

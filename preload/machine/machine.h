@@ -18,8 +18,13 @@
  *
  * For the stack walk:
  *
- *   DWARF_*                the unwind tables' numbers for the frame pointer and the stack pointer
- *   machine_registers      those of the function into which it is inlined
+ *   DWARF_*                the unwind tables' numbers for the frame pointer and the stack pointer,
+ *                          and how many columns the general registers and the return address take
+ *   MACHINE_RECORD_ON_TOP  whether a saved frame pointer and return address always end their frame
+ *   MACHINE_SIGNAL_COLUMNS where the kernel's frame for a signal has all the columns and then the
+ *                          program counter, in bytes from its start; 0 if that frame has tables
+ *   machine_registers      those of the function into which it is inlined. It also stores the other
+ *                          registers that a call preserves, each at its column.
  *   machine_pack_slots     a frame's slots in MACHINE_SLOT_BITS, or -1 if they do not fit
  *   machine_unpack_slots
  *   machine_saved_pc       a return address from the stack, as an address
@@ -54,3 +59,8 @@ enum { MACHINE_SLOT_BITS = 11 };
 #else
 #error "heaptrend runs on x86-64 and aarch64"
 #endif
+
+/* By column of the unwind tables. A register whose value has been lost is 0. */
+struct all_registers {
+    uintptr_t pc, columns[DWARF_COLUMNS];
+};

@@ -85,14 +85,18 @@ ALWAYS_INLINE bool machine_lacks_bits(const uint32_t *word, const void *address)
     return all_clear;
 }
 
-enum { DWARF_FP = 6, DWARF_SP = 7 };
+enum { DWARF_FP = 6, DWARF_SP = 7, DWARF_COLUMNS = 17 };
+enum { MACHINE_RECORD_ON_TOP = true, MACHINE_SIGNAL_COLUMNS = 0 };
 
-ALWAYS_INLINE struct registers machine_registers(void)
+ALWAYS_INLINE struct registers machine_registers(uintptr_t (*columns)[DWARF_COLUMNS])
 {
     struct registers now;
-    /* rbp comes first, because the compiler may choose it for another output. */
-    __asm__ volatile("mov %%rbp, %0\n\tmov %%rsp, %1\n\tlea 1f(%%rip), %2\n1:"
-                     : "=&r"(now.fp), "=&r"(now.sp), "=&r"(now.pc));
+    /* The outputs come last, because the compiler may choose any of the others for them. */
+    __asm__ volatile("mov %%rbx, 24(%4)\n\tmov %%r12, 96(%4)\n\tmov %%r13, 104(%4)\n\t"
+                     "mov %%r14, 112(%4)\n\tmov %%r15, 120(%4)\n\t"
+                     "mov %%rbp, %0\n\tmov %%rsp, %1\n\tlea 1f(%%rip), %2\n1:"
+                     : "=&r"(now.fp), "=&r"(now.sp), "=&r"(now.pc), "=m"(*columns)
+                     : "r"(columns));
     return now;
 }
 

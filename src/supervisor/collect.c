@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "profile/cuts.h"
 #include "profile/kept.h"
 
 enum {
@@ -111,6 +112,9 @@ struct track *collector_track(struct collector *collector, uint32_t slot)
                                       [SEGMENT_MMAP] = KIND_MMAP,
                                       [SEGMENT_THREAD_STACK] = KIND_THREAD_STACK,
                                       [SEGMENT_POOL] = KIND_POOL};
+    static const enum cut cuts[SEGMENT_CUTS] = {[SEGMENT_CUT_DEPTH] = CUT_DEPTH,
+                                                [SEGMENT_CUT_NO_TABLES] = CUT_NO_TABLES,
+                                                [SEGMENT_CUT_DAMAGED] = CUT_DAMAGED};
     if (!check(collector, slot < SEGMENT_STACKS))
         return NULL;
     struct stack_shadow *shadow = shadow_of(collector, slot);
@@ -121,11 +125,14 @@ struct track *collector_track(struct collector *collector, uint32_t slot)
     memcpy(&stack, &collector->segment->stacks[slot], sizeof stack);
     atomic_thread_fence(memory_order_acquire);
     if (load(&collector->segment->stacks[slot].serial) != shadow->serial ||
-        !check(collector, stack.depth <= SEGMENT_DEPTH && stack.kind < COUNT_OF(kinds)))
+        !check(collector, stack.depth <= SEGMENT_DEPTH && stack.cut < SEGMENT_CUTS &&
+                              stack.kind < COUNT_OF(kinds)))
         return NULL;
-    uint32_t frames[SEGMENT_DEPTH];
+    uint32_t frames[SEGMENT_DEPTH + 1];
     for (uint32_t i = 0; i < stack.depth && !collector->damaged; i++)
         frames[i] = collector_frame(collector, stack.frames[i]);
+    if (stack.cut && stack.depth)
+        frames[stack.depth++] = cut_frame(collector->profile, cuts[stack.cut]);
     if (!collector->damaged)
         shadow->track = profile_track(collector->profile, collector->process, kinds[stack.kind],
                                       frames, stack.depth);

@@ -70,10 +70,3 @@ bool runtime_frame_is_unnamed(const struct profile *profile, uint32_t frame)
 {
     return frame >= profile->named_frames && !profile->frames.items[frame].symbol_count;
 }
-
-void runtime_name_frame(struct profile *profile, uint32_t frame, struct symbol symbol)
-{
-    profile->frames.items[frame].first_symbol = profile->symbols.count;
-    profile->frames.items[frame].symbol_count = 1;
-    PUSH(profile->symbols, symbol);
-}

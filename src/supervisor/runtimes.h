@@ -63,6 +63,5 @@ bool runtimes_may_lift(enum blind inspected);
 /* The `heap` of a runtime that the tracker has met, or an empty range. `segment` may be NULL. */
 struct address_range runtimes_heap(const struct segment *segment);
 
-/* For a frame whose name is in the process's memory, and not in a file. Texts are the profile's. */
+/* For a frame whose name is in the process's memory, and not in a file. See profile_name_frame. */
 bool runtime_frame_is_unnamed(const struct profile *profile, uint32_t frame);
-void runtime_name_frame(struct profile *profile, uint32_t frame, struct symbol symbol);

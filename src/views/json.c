@@ -2,6 +2,7 @@
 #include <jansson.h>
 #include <math.h>
 
+#include "profile/cuts.h"
 #include "views/names.h"
 #include "views/view.h"
 
@@ -75,8 +76,10 @@ static json_t *stacks(struct writer *writer, const struct site *site, size_t mos
             json_t *frames = json_array();
             for (uint32_t i = 0; i < path.length; i++)
                 json_array_append_new(frames, frame(writer, path.places[i]));
-            json_array_append_new(list, json_pack("{si si so}", "bytes_per_minute", 0, "live_bytes",
-                                                  0, "frames", frames));
+            json_array_append_new(
+                list,
+                json_pack("{si si so so}", "bytes_per_minute", 0, "live_bytes", 0, "frames", frames,
+                          "cut", text(cut_key(writer->analysis->profile, share->track))));
         }
         json_t *rate = json_object_get(json_array_get(list, number), "bytes_per_minute");
         json_t *bytes = json_object_get(json_array_get(list, number), "live_bytes");

@@ -40,7 +40,7 @@ static void write_chain(const struct table *table, const struct path *path, uint
     size_t column = 0;
     for (uint32_t at = first; at < path->length && most; at++) {
         const struct place *place = place_at(&table->analysis->places, path, at);
-        if ((place->roles & ROLE_PLUMBING) && !with_plumbing)
+        if ((place->roles & (ROLE_PLUMBING | ROLE_CUT)) == ROLE_PLUMBING && !with_plumbing)
             continue;
         AUTO_FREE char *name = name_place(place, table->options->full_names);
         if (!column || column + strlen(name) + 3 > LINE_COLUMNS) {

@@ -10,6 +10,13 @@ enum { ROOM = 64 << 10 };
 /* Its offsets cannot reach further than this, so that a wild read meets nothing else. */
 #define REACH ((size_t)64 << 30)
 
+static bool read_anything(void *context, uintptr_t address, uintptr_t *word)
+{
+    (void)context;
+    *word = hash_mix(address, 1);
+    return address % 8 == 0;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -27,7 +34,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(&offset, data, sizeof offset);
     size -= sizeof offset;
     uint8_t *header = memcpy(room + ROOM - size, data + sizeof offset, size);
-    cfi_find(header, (uintptr_t)header + (uintptr_t)offset, &(struct cfi_row){0});
+    struct cfi_row row;
+    if (cfi_find(header, (uintptr_t)header + (uintptr_t)offset, &row))
+        cfi_step(header, &row, (struct cfi_reader){read_anything}, &(struct all_registers){0});
     memset(header, 0, size);
     return 0;
 }

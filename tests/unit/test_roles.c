@@ -11,6 +11,7 @@
 struct call {
     const char *module, *function;
     uint8_t language, roles;
+    const char *file;
 };
 
 /* One stack, innermost first, as it reads back from a recording. */
@@ -22,7 +23,8 @@ static struct profile *recorded(const struct call *calls, uint32_t depth)
     PUSH(process->gauges, (struct gauge){1});
     uint32_t frames[PROFILE_MAX_DEPTH];
     for (uint32_t i = 0; i < depth; i++) {
-        struct symbol symbol = {profile_text(profile, calls[i].function)};
+        struct symbol symbol = {profile_text(profile, calls[i].function),
+                                profile_text(profile, calls[i].file)};
         frames[i] = frames_named(profile, frames_module(profile, calls[i].module), 0, &symbol, 1);
         profile->frames.items[frames[i]].language = calls[i].language;
         profile->frames.items[frames[i]].roles = calls[i].roles;
@@ -63,4 +65,16 @@ TEST(a_users_line_comes_before_the_libraries_of_its_language)
     assert_headed_by(calls + 1, 1, 0);
 }
 
-RUN_TESTS(CASE(a_users_line_comes_before_the_libraries_of_its_language))
+TEST(a_script_comes_before_native_code_that_has_no_lines)
+{
+    struct call calls[] = {
+        {"/opt/env/lib/libssl.so.3", "SSL_SESSION_new"},
+        {"[script]", "reconnect", LANGUAGE_PYTHON, ROLE_SCRIPT, "/srv/client.py"},
+    };
+    assert_headed_by(calls, 2, 1);
+    calls[0].file = "ssl/ssl_sess.c";
+    assert_headed_by(calls, 2, 0);
+}
+
+RUN_TESTS(CASE(a_users_line_comes_before_the_libraries_of_its_language),
+          CASE(a_script_comes_before_native_code_that_has_no_lines))

@@ -82,7 +82,7 @@ static void stop(void *state)
 
 static void name_frame(struct profile *profile, uint32_t frame, const char *name)
 {
-    runtime_name_frame(profile, frame, (struct symbol){.function = profile_text(profile, name)});
+    profile_name_frame(profile, frame, (struct symbol){.function = profile_text(profile, name)});
 }
 
 static uint32_t frame_of_label(struct profile *profile, enum haskell_label label)
