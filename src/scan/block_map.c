@@ -17,8 +17,8 @@ bool block_map_open(struct block_map *map, struct scan_state *scan)
 
 void block_map_close(struct block_map *map)
 {
-    struct store *stores[] = {&map->top,   &map->slots,    &map->lines,  &map->bases,
-                              &map->order, &map->internal, &map->removed};
+    struct store *stores[] = {&map->top,   &map->slots,       &map->lines,    &map->bases,
+                              &map->order, &map->sheet_edges, &map->internal, &map->removed};
     for (size_t i = 0; map->scan && i < COUNT_OF(stores); i++)
         store_release(map->scan, stores[i]);
 }
@@ -33,7 +33,7 @@ static struct block_map_slot *make_slot(struct block_map *map, uint64_t address)
     return block_map_slot(map, address);
 }
 
-uint32_t block_map_place(struct block_map *map, uint64_t address)
+uint32_t block_map_new_place(struct block_map *map, uint64_t address)
 {
     struct block_map_slot *slot = make_slot(map, address);
     if (!slot)
@@ -90,10 +90,29 @@ static void set_covering(struct block_map *map, struct stretch bounds, uint32_t 
     }
 }
 
+/* Most blocks lie within one line, above all that it has so far. False for any other. */
+static bool append_to_line(struct block_map *map, uint64_t start, uint64_t size)
+{
+    const struct block_map_slot *slot = block_map_slot(map, start);
+    if (!slot || !slot->sheet || (start | size) % 8 || size - 1 >= LINE_BYTES - start % LINE_BYTES)
+        return false;
+    uint32_t block = block_map_place_in(slot, start);
+    struct block_map_line *line = block_map_line(map, block);
+    /* The highest bit of all must be an end, and must lie below this block. */
+    if (!line->ends || line->ends >> block % 64 ||
+        line->starts >> (63 - __builtin_clzll(line->ends)) > 1)
+        return false;
+    line->starts |= block_map_bit(block);
+    line->ends |= block_map_bit(block + size / 8 - 1);
+    map->count++;
+    map->bytes += size;
+    return true;
+}
+
 void block_map_add(struct block_map *map, uint64_t start, uint64_t size)
 {
     uint64_t end = start + size;
-    if (map->scan->failure)
+    if (map->scan->failure || append_to_line(map, start, size))
         return;
     if (!size || (start | size) % 8 || (start | size | end) >> BLOCK_MAP_ADDRESS_BITS ||
         (size > SHEET_BYTES && !scanned_mapping(map->scan->scanned, end - 1)) ||
@@ -148,24 +167,23 @@ void block_map_add_internal(struct block_map *map, uint64_t start, uint64_t size
 
 uint32_t block_map_far_last(const struct block_map *map, uint32_t block)
 {
-    /* Blocks never overlap, so the next end is its own. */
-    for (uint64_t at = (block_map_address(map, block) | (LINE_BYTES - 1)) + 1;;) {
-        const struct block_map_slot *slot = block_map_slot(map, at);
-        if (slot->sheet) {
-            uint32_t place = block_map_place_in(slot, at);
-            for (const struct block_map_line *line = block_map_line(map, place);
-                 place / BLOCK_MAP_SHEET_WORDS == slot->sheet; line++, place += 64)
-                if (line->ends)
-                    return place + (uint32_t)__builtin_ctzll(line->ends);
-        }
-        at = (at | (SHEET_BYTES - 1)) + 1;
-    }
+    /* Finds its last line, by steps that double and then halve. An array may have millions. */
+    uint64_t inside = block_map_address(map, block) / LINE_BYTES * LINE_BYTES + LINE_BYTES,
+             step = LINE_BYTES;
+    for (; block_map_find(map, inside + step) == block; step *= 2)
+        inside += step;
+    while ((step /= 2) >= LINE_BYTES)
+        inside += block_map_find(map, inside + step) == block ? step : 0;
+    uint32_t place = block_map_place_in(block_map_slot(map, inside), inside);
+    return place + (uint32_t)__builtin_ctzll(block_map_line(map, place)->ends);
 }
 
 void block_map_number_edges(struct block_map *map)
 {
     uint32_t edges = 0;
-    for (uint64_t leaf = 0; leaf < LEAVES; leaf++) {
+    struct edge_range *by_sheet =
+        store_add(map->scan, &map->sheet_edges, STORED(map->bases, uint64_t) * sizeof *by_sheet);
+    for (uint64_t leaf = 0; by_sheet && leaf < LEAVES; leaf++) {
         const struct block_map_slot *slots = block_map_slot(map, leaf << BLOCK_MAP_LEAF_BITS);
         for (int i = 0; slots && i < BLOCK_MAP_LEAF_SLOTS; i++) {
             if (!slots[i].sheet)
@@ -175,8 +193,9 @@ void block_map_number_edges(struct block_map *map)
                 block_map_line(map, slots[i].sheet * BLOCK_MAP_SHEET_WORDS);
             for (int j = 0; j < SHEET_LINES; j++) {
                 lines[j].first_edge = edges;
-                edges += (uint32_t)__builtin_popcountll(lines[j].pointers);
+                edges += count_bits(lines[j].pointers);
             }
+            by_sheet[slots[i].sheet] = (struct edge_range){lines->first_edge, edges};
         }
     }
 }

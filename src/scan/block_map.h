@@ -39,10 +39,11 @@ struct block_map {
     struct store lines; /* by place / 64 */
     struct store bases; /* uint64_t: each sheet's address */
     struct store order; /* uint32_t: the sheets by address, once block_map_number_edges has run */
-    struct store internal; /* stretches of the allocator's, in which only blocks hold anything */
-    struct store removed;  /* working room for a layout */
-    uint64_t count, bytes; /* of the blocks */
-    uint64_t flaws;        /* blocks that could not be, and structures that made no sense */
+    struct store sheet_edges; /* an edge_range for each sheet, from then on too */
+    struct store internal;    /* stretches of the allocator's, in which only blocks hold anything */
+    struct store removed;     /* working room for a layout */
+    uint64_t count, bytes;    /* of the blocks */
+    uint64_t flaws;           /* blocks that could not be, and structures that made no sense */
 };
 
 MUST_CHECK bool block_map_open(struct block_map *map, struct scan_state *scan);
@@ -57,8 +58,8 @@ bool block_map_remove(struct block_map *map, uint64_t start);
 /* Declares memory to be the allocator's own: outside its blocks, no pointer in it is a root. */
 void block_map_add_internal(struct block_map *map, uint64_t start, uint64_t size);
 
-/* The place of an address. It makes the sheet if need be, and returns 0 on failure. */
-uint32_t block_map_place(struct block_map *map, uint64_t address);
+/* block_map_place, for an address that has no sheet yet. */
+uint32_t block_map_new_place(struct block_map *map, uint64_t address);
 
 /* Numbers the pointers by address, once all are in. */
 void block_map_number_edges(struct block_map *map);
@@ -107,13 +108,17 @@ static inline uint32_t block_map_place_in(const struct block_map_slot *slot, uin
     return slot->sheet * BLOCK_MAP_SHEET_WORDS + address / 8 % BLOCK_MAP_SHEET_WORDS;
 }
 
-/* The block that has this address in it, or 0. */
-static inline uint32_t block_map_find(const struct block_map *map, uint64_t address)
+/* The place of an address. It makes the sheet if need be, and returns 0 on failure. */
+static inline uint32_t block_map_place(struct block_map *map, uint64_t address)
 {
     const struct block_map_slot *slot = block_map_slot(map, address);
-    if (!slot || !slot->sheet)
-        return slot ? slot->covering : 0;
-    uint32_t place = block_map_place_in(slot, address);
+    return slot && slot->sheet ? block_map_place_in(slot, address)
+                               : block_map_new_place(map, address);
+}
+
+/* The block that has this place in it, or 0. */
+static inline uint32_t block_map_find_place(const struct block_map *map, uint32_t place)
+{
     const struct block_map_line *line = block_map_line(map, place);
     uint64_t below = block_map_bit(place) - 1;
     uint64_t starts = line->starts & (below | block_map_bit(place)), ends = line->ends & below;
@@ -123,14 +128,34 @@ static inline uint32_t block_map_find(const struct block_map *map, uint64_t addr
     return ends >> first ? 0 : place - place % 64 + first;
 }
 
+/* The block that has this address in it, or 0. */
+static inline uint32_t block_map_find(const struct block_map *map, uint64_t address)
+{
+    const struct block_map_slot *slot = block_map_slot(map, address);
+    if (!slot || !slot->sheet)
+        return slot ? slot->covering : 0;
+    return block_map_find_place(map, block_map_place_in(slot, address));
+}
+
 /* block_map_last, for a block that does not end in its first line. */
 uint32_t block_map_far_last(const struct block_map *map, uint32_t block);
+
+/* The place of a block's last word if that is in its first two lines and its first sheet, or 0. */
+static inline uint32_t block_map_near_last(const struct block_map *map, uint32_t block)
+{
+    const struct block_map_line *line = block_map_line(map, block);
+    uint32_t next = (block | 63) + 1;
+    if (line->ends >> block % 64)
+        return block + (uint32_t)__builtin_ctzll(line->ends >> block % 64);
+    return next % BLOCK_MAP_SHEET_WORDS && line[1].ends
+               ? next + (uint32_t)__builtin_ctzll(line[1].ends)
+               : 0;
+}
 
 /* The place of a block's last word. */
 static inline uint32_t block_map_last(const struct block_map *map, uint32_t block)
 {
-    uint64_t ends = block_map_line(map, block)->ends >> block % 64;
-    return ends ? block + (uint32_t)__builtin_ctzll(ends) : block_map_far_last(map, block);
+    return block_map_near_last(map, block) ?: block_map_far_last(map, block);
 }
 
 static inline struct stretch block_map_bounds(const struct block_map *map, uint32_t block)
@@ -144,6 +169,9 @@ uint64_t block_map_size_at(const struct block_map *map, uint64_t start);
 
 static inline bool block_map_has_size(const struct block_map *map, uint32_t block, uint64_t size)
 {
+    uint32_t last = block_map_near_last(map, block);
+    if (last)
+        return (last - block + 1) * 8 == size;
     /* This costs the same however large the block is. */
     uint64_t end = block_map_address(map, block) + size;
     return block_map_find(map, end - 8) == block && block_map_find(map, end) != block;
@@ -154,10 +182,27 @@ struct edge_range {
     uint32_t first, end;
 };
 
+/* Where the compiler may not assume the instruction, its builtin is a call into a library. */
+static inline uint32_t count_bits(uint64_t bits)
+{
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
+/* Near its first edge if its sheet's pointers are spread evenly. It does not wait for its line. */
+static inline uint32_t block_map_likely_edge(const struct block_map *map, uint32_t block)
+{
+    struct edge_range edges =
+        ((struct edge_range *)map->sheet_edges.items)[block / BLOCK_MAP_SHEET_WORDS];
+    return edges.first +
+           (edges.end - edges.first) * (block % BLOCK_MAP_SHEET_WORDS) / BLOCK_MAP_SHEET_WORDS;
+}
+
 static inline uint32_t block_map_first_edge(const struct block_map *map, uint32_t block)
 {
     const struct block_map_line *line = block_map_line(map, block);
-    return line->first_edge + __builtin_popcountll(line->pointers & (block_map_bit(block) - 1));
+    return line->first_edge + count_bits(line->pointers & (block_map_bit(block) - 1));
 }
 
 static inline struct edge_range block_map_edges(const struct block_map *map, uint32_t block)
@@ -165,6 +210,5 @@ static inline struct edge_range block_map_edges(const struct block_map *map, uin
     uint32_t last = block_map_last(map, block);
     const struct block_map_line *high = block_map_line(map, last);
     return (struct edge_range){block_map_first_edge(map, block),
-                               high->first_edge +
-                                   __builtin_popcountll(high->pointers << (63 - last % 64))};
+                               high->first_edge + count_bits(high->pointers << (63 - last % 64))};
 }

@@ -79,6 +79,12 @@ static inline enum edge_kind graph_kind(const struct graph *graph, uint32_t edge
     return ((uint8_t *)graph->kinds.items)[edge / 4] >> edge % 4 * 2 & 3;
 }
 
+PREFETCHER graph_prefetch_edge(const struct graph *graph, uint32_t edge)
+{
+    __builtin_prefetch(graph_target(graph, edge));
+    __builtin_prefetch((uint8_t *)graph->kinds.items + edge / 4);
+}
+
 static inline void graph_set_kind(struct graph *graph, uint32_t edge, unsigned kind)
 {
     uint8_t *byte = (uint8_t *)graph->kinds.items + edge / 4;

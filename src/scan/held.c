@@ -74,7 +74,6 @@ static void reach(struct search *search, struct visit visit, uint32_t edge)
 static void take(struct search *search, const struct visit *from, uint32_t edge)
 {
     struct graph *graph = search->graph;
-    block_map_prefetch(&graph->map, *graph_target(graph, edge));
     if (graph_is_marked(graph, *graph_target(graph, edge)))
         return;
     if (graph_kind(graph, edge) == EDGE_WEAK)
@@ -107,20 +106,31 @@ static bool starts_with_leftover(const struct graph *graph, uint32_t block, stru
            is_owned(graph, *graph_target(graph, edges.first));
 }
 
+/* A list is followed one node at a time, so a node's line and its edges are fetched together. */
+PREFETCHER prefetch_node(const struct graph *graph, uint32_t block)
+{
+    block_map_prefetch(&graph->map, block);
+    graph_prefetch_edge(graph, block_map_likely_edge(&graph->map, block));
+}
+
 static void follow_links(struct search *search)
 {
     struct graph *graph = search->graph;
     while (search->stack.used && !graph->scan.failure) {
         struct visit visit = STORE_POP(search->stack, struct visit);
         struct edge_range edges = block_map_edges(&graph->map, visit.block);
+        if (edges.first == edges.end)
+            continue;
         if (starts_with_leftover(graph, visit.block, edges))
             graph_set_kind(graph, edges.first, EDGE_WEAK);
         bool has_others = false;
         for (uint32_t edge = edges.first; edge < edges.end; edge++) {
-            if (graph_kind(graph, edge) == EDGE_LINK)
-                take(search, &visit, edge);
-            else
+            if (graph_kind(graph, edge) != EDGE_LINK) {
                 has_others = true;
+                continue;
+            }
+            prefetch_node(graph, *graph_target(graph, edge));
+            take(search, &visit, edge);
         }
         /*
          * Once a level is too wide, small blocks are followed by depth. An array would fill the
@@ -132,17 +142,26 @@ static void follow_links(struct search *search)
         }
         for (uint32_t edge = edges.first; has_others && edge < edges.end; edge++)
             take(search, &visit, edge);
-        if (edges.first < edges.end)
-            store_parent(graph, &visit, edges);
+        store_parent(graph, &visit, edges);
     }
+}
+
+/* What follow_links will look at first, of a block whose line and edges have arrived. */
+PREFETCHER prefetch_next_node(const struct graph *graph, uint32_t block)
+{
+    if (block_map_line(&graph->map, block)->pointers & block_map_bit(block) &&
+        !graph_is_marked(graph, block))
+        prefetch_node(graph, *graph_target(graph, block_map_first_edge(&graph->map, block)));
 }
 
 static void take_all(struct search *search, const struct visit *from, struct edge_range edges)
 {
     struct graph *graph = search->graph;
     for (uint32_t edge = edges.first; edge < edges.end && !graph->scan.failure; edge++) {
-        if (edges.end - edge > PREFETCH_AHEAD)
-            block_map_prefetch(&graph->map, *graph_target(graph, edge + PREFETCH_AHEAD));
+        if (edges.end - edge > 2 * PREFETCH_AHEAD) {
+            prefetch_node(graph, *graph_target(graph, edge + 2 * PREFETCH_AHEAD));
+            prefetch_next_node(graph, *graph_target(graph, edge + PREFETCH_AHEAD));
+        }
         take(search, from, edge);
         follow_links(search);
     }
@@ -154,8 +173,7 @@ PREFETCHER prefetch_visits(const struct graph *graph, const struct visit *visits
     enum { FEW_EDGES = 4 };
     block_map_prefetch(&graph->map, visits[3 * PREFETCH_AHEAD].block);
     uint32_t first = block_map_first_edge(&graph->map, visits[2 * PREFETCH_AHEAD].block);
-    __builtin_prefetch(graph_target(graph, first));
-    __builtin_prefetch((uint8_t *)graph->kinds.items + first / 4);
+    graph_prefetch_edge(graph, first);
     struct edge_range edges = block_map_edges(&graph->map, visits[PREFETCH_AHEAD].block);
     for (uint32_t edge = edges.first; edge < edges.end && edge - edges.first < FEW_EDGES; edge++)
         block_map_prefetch(&graph->map, *graph_target(graph, edge));
