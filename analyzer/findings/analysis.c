@@ -316,6 +316,8 @@ const struct place *site_place(const struct analysis *analysis, const struct sit
 
 struct kept site_kept(const struct analysis *analysis, const struct site *site)
 {
+    if (site->hosts.count)
+        return kept_of_portions(analysis->profile, &site->portions);
     AUTO_FREE ARRAY(const struct track *) tracks = {0};
     FOR_EACH(share, site->shares)
         PUSH(tracks, share->track);
@@ -380,6 +382,7 @@ void analysis_release(struct analysis *analysis)
     FOR_EACH(site, analysis->findings) {
         free(site->shares.items);
         free(site->hosts.items);
+        free(site->portions.items);
     }
     FOR_EACH(site, analysis->sites)
         free(site->shares.items);

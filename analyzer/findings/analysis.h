@@ -58,6 +58,7 @@ struct site {
     uint32_t pin_place;
     ARRAY(struct share) shares;     /* largest first; none for a part of the ledger */
     ARRAY(struct host_share) hosts; /* for a fleet's finding; fastest first */
+    portion_list portions;          /* likewise: what the hosts' scans have found */
 };
 
 /* One process's memory as a whole. */

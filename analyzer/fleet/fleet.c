@@ -209,9 +209,57 @@ static void add_share(struct roster *roster, uint32_t number, struct track *trac
     mass_add(&track_alive(track, 1, 0)->mass, (struct mass){share->bytes, 0, share->blocks, 1}, 1);
 }
 
-static void add_site(struct fleet *fleet, struct roster *roster, struct translation *translation,
-                     const struct place *place, const struct site *site)
+static void add_portion(portion_list *portions, struct portion portion)
 {
+    FOR_EACH(like, *portions) {
+        if (like->state == portion.state && like->path == portion.path &&
+            like->certain == portion.certain) {
+            like->bytes += portion.bytes;
+            return;
+        }
+    }
+    PUSH(*portions, portion);
+}
+
+/* Splits a portion among its largest holders, and leaves the rest without a path. */
+static void add_holders(portion_list *portions, struct translation *translation,
+                        const holder_list *holders, struct portion rest, double all_bytes)
+{
+    enum { MOST_HOLDERS = 8 };
+    for (uint32_t i = 0; i < holders->count && i < MOST_HOLDERS; i++) {
+        struct portion part = rest;
+        part.bytes = holders->items[i].share * all_bytes;
+        part.path = translate_path(translation, holders->items[i].path);
+        add_portion(portions, part);
+        rest.bytes = fmax(rest.bytes - part.bytes, 0);
+    }
+    add_portion(portions, rest);
+}
+
+/* A host counts by what the finding holds there, however early it was scanned. */
+static void add_kept(portion_list *portions, struct translation *translation,
+                     const struct analysis *analysis, const struct site *site)
+{
+    AUTO_KEPT struct kept kept = site_kept(analysis, site);
+    double bytes = fmax(site->held, 1);
+    add_holders(portions, translation, &kept.holders,
+                (struct portion){
+                    .bytes = kept.held * bytes, .state = PORTION_HELD, .certain = kept.certain},
+                bytes);
+    add_holders(portions, translation, &kept.losses,
+                (struct portion){
+                    .bytes = kept.lost * bytes, .state = PORTION_LOST, .certain = kept.certain},
+                bytes);
+    if (kept.taken_back && kept.bytes > 0)
+        add_portion(portions, (struct portion){.bytes = (1 - kept.held) * bytes,
+                                               .state = PORTION_FREED,
+                                               .certain = kept.certain});
+}
+
+static void add_site(struct fleet *fleet, struct roster *roster, struct translation *translation,
+                     const struct analysis *analysis, const struct site *site)
+{
+    const struct place *place = site_place(analysis, site);
     uint32_t host = fleet->sum.hosts.count - 1;
     struct anchor anchor = {.frame = NO_PLACE, .last_host = host};
     if (site->place != NO_PLACE) {
@@ -233,6 +281,7 @@ static void add_site(struct fleet *fleet, struct roster *roster, struct translat
     if (!sum->hosts.count || LAST(sum->hosts).host != host)
         PUSH(sum->hosts, (struct host_share){host, 0});
     LAST(sum->hosts).rate += site->trend.growth.rate;
+    add_kept(&sum->portions, translation, analysis, site);
 }
 
 static bool admit(struct fleet *fleet, const char *name, const struct profile *profile,
@@ -290,9 +339,9 @@ bool fleet_add(struct fleet *fleet, const char *name, const struct analysis *ana
     __attribute__((cleanup(translation_release))) struct translation translation;
     translation_init(&translation, fleet->profile, analysis->profile);
     FOR_EACH(site, analysis->findings)
-        add_site(fleet, &fleet->findings, &translation, site_place(analysis, site), site);
+        add_site(fleet, &fleet->findings, &translation, analysis, site);
     FOR_EACH(site, analysis->sites)
-        add_site(fleet, &fleet->others, &translation, site_place(analysis, site), site);
+        add_site(fleet, &fleet->others, &translation, analysis, site);
     return true;
 }
 

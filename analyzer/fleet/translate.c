@@ -61,6 +61,25 @@ struct track *translate_track(struct translation *translation, struct process *i
     return copy;
 }
 
+uint32_t translate_path(struct translation *translation, const struct holder_path *path)
+{
+    struct profile *to = translation->to;
+    struct holder_path copy = *path;
+    for (struct holder_step *step = copy.steps; step < copy.steps + copy.count; step++) {
+        step->name = profile_text(to, step->name);
+        step->function = profile_text(to, step->function);
+        step->file = profile_text(to, step->file);
+    }
+    FOR_EACH(known, to->paths) {
+        struct holder_path moved = copy;
+        for (uint32_t i = 0; i < moved.count; i++)
+            moved.steps[i].line = known->steps[i].line;
+        if (holder_path_equals(known, &moved))
+            return (uint32_t)(known - to->paths.items) + 1;
+    }
+    return profile_path(to, &copy);
+}
+
 void translation_init(struct translation *translation, struct profile *to,
                       const struct profile *from)
 {

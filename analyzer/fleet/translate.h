@@ -18,3 +18,6 @@ uint32_t translate_frame(struct translation *translation, const struct module *m
                          uint64_t offset);
 struct track *translate_track(struct translation *translation, struct process *into,
                               const struct track *track);
+
+/* As a portion refers to it. Paths that differ only in their lines, as builds do, are one. */
+uint32_t translate_path(struct translation *translation, const struct holder_path *path);

@@ -141,12 +141,20 @@ struct kept kept_of_chosen(const struct profile *profile, const struct track *co
     return kept;
 }
 
-struct kept kept_of_heap(const struct profile *profile, const struct scan *scan)
+struct kept kept_of_portions(const struct profile *profile, const portion_list *portions)
 {
-    struct kept kept = {.certain = scan->certain};
-    FOR_EACH(portion, scan->heap)
-        vote(&kept, profile, portion);
+    struct kept kept = {.certain = true};
+    double taken_back = 0;
+    FOR_EACH(portion, *portions) {
+        kept.certain &= portion->certain;
+        if (portion->state == PORTION_FREED)
+            taken_back += portion->bytes;
+        else
+            vote(&kept, profile, portion);
+    }
+    kept.bytes += taken_back;
     settle(&kept);
+    kept.taken_back = taken_back > 0;
     return kept;
 }
 

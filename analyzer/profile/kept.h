@@ -39,8 +39,9 @@ struct kept_choice {
 struct kept kept_of_chosen(const struct profile *profile, const struct track *const *tracks,
                            size_t count, struct kept_choice choice);
 
-/* The same of the whole heap, for a scan that looked at it. */
-struct kept kept_of_heap(const struct profile *profile, const struct scan *scan);
+/* Of a scan's whole heap, or of a fleet's finding. PORTION_FREED has the bytes that were taken
+ * back. */
+struct kept kept_of_portions(const struct profile *profile, const portion_list *portions);
 
 void kept_release(struct kept *kept);
 #define AUTO_KEPT __attribute__((cleanup(kept_release)))

@@ -69,7 +69,7 @@ static void write_sites(FILE *out, const struct profile *profile, const struct p
 
 static void write_heap(FILE *out, const struct profile *profile, const struct scan *scan)
 {
-    AUTO_KEPT struct kept kept = kept_of_heap(profile, scan);
+    AUTO_KEPT struct kept kept = kept_of_portions(profile, &scan->heap);
     if (kept.bytes <= 0)
         return;
     fprintf(out, "\nThe whole heap, %s:\n", say_bytes(kept.bytes).text);

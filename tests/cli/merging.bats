@@ -14,6 +14,11 @@ setup_file() {
     record rebuilt rebuilt/daemon 12
     record fixed daemon 12 fixed
     record two_leaks shapes two_leaks 12
+    record journal losses one_holder 12
+    { printf '\n\n\n' && cat "$source/losses.c"; } >rebuilt/losses.c
+    gcc -O2 -g -fno-builtin -I"$source" rebuilt/losses.c -lm -o rebuilt/losses
+    record rebuilt_journal rebuilt/losses one_holder 12
+    record unscanned --no-scan daemon 12
     record short shapes plain 1
     finish
 }
@@ -36,6 +41,16 @@ setup_file() {
         # shellcheck disable=SC2086 # two names
         holds '[.findings[] | [.site.function, (.hosts | length)]] == [["remember_client", 2]]' report $files
     done
+}
+
+@test "holders and losses are summed over the hosts, across builds" {
+    [[ $(uname -m) == x86_64 ]] || skip "scans work only on x86-64"
+    holds 'all(.findings[].kept; .held > 0.9 and (.holders[0] | .share > 0.9 and (.text | startswith("journal (losses.c:"))))
+        and ([.findings[].kept.holders[0].text] | unique | length) == 1' report journal.ht rebuilt_journal.ht
+    holds '.findings[0].kept | .lost > 0.8 and .certain' report first.ht moved.ht
+    heaptrend report first.ht moved.ht | grep 'Lost: no pointer'
+    holds '.findings[0].kept | .lost > 0.8 and (.certain | not)' report first.ht unscanned.ht
+    holds '.findings[0].kept == null' report unscanned.ht fixed.ht
 }
 
 @test "different leaks stay apart" {
