@@ -50,3 +50,13 @@ char *holder_path_text(const struct holder_path *path)
     memory_close(stream);
     return text;
 }
+
+const char *holder_step_kind(const struct holder_step *step)
+{
+    static const char *const kinds[STEP_KIND_COUNT] = {
+        [STEP_GLOBAL] = "global", [STEP_THREAD_LOCAL] = "thread-local",
+        [STEP_STACK] = "stack",   [STEP_MAPPING] = "mapping",
+        [STEP_KERNEL] = "kernel", [STEP_CONTAINER] = "container",
+        [STEP_OBJECT] = "object", [STEP_SITE] = "site"};
+    return kinds[step->kind];
+}

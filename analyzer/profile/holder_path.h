@@ -42,3 +42,6 @@ char *holder_path_text(const struct holder_path *path);
 
 /* One step of that line. The caller frees it. */
 char *holder_step_text(const struct holder_step *step);
+
+/* Its kind as one word, as JSON has it. */
+const char *holder_step_kind(const struct holder_step *step);

@@ -106,16 +106,11 @@ static json_t *growth(const struct growth *growth)
 
 static json_t *holder_object(const struct holder *holder)
 {
-    static const char *const kinds[STEP_KIND_COUNT] = {
-        [STEP_GLOBAL] = "global", [STEP_THREAD_LOCAL] = "thread-local",
-        [STEP_STACK] = "stack",   [STEP_MAPPING] = "mapping",
-        [STEP_KERNEL] = "kernel", [STEP_CONTAINER] = "container",
-        [STEP_OBJECT] = "object", [STEP_SITE] = "site"};
     const struct holder_path *path = holder->path;
     json_t *steps = json_array();
     for (const struct holder_step *step = path->steps; step < path->steps + path->count; step++)
         json_array_append_new(steps,
-                              json_pack("{ss so so so so}", "kind", kinds[step->kind], "name",
+                              json_pack("{ss so so so so}", "kind", holder_step_kind(step), "name",
                                         text(step->name), "function", text(step->function), "file",
                                         text(step->file), "line",
                                         step->line ? json_integer(step->line) : json_null()));

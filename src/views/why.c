@@ -75,14 +75,14 @@ static void write_heap(FILE *out, const struct profile *profile, const struct sc
     fprintf(out, "\nThe whole heap, %s:\n", say_bytes(kept.bytes).text);
     if (kept.lost >= LEAST_HEAP_SHARE) {
         fprintf(out, "%9s  ", say_bytes(kept.lost * kept.bytes).text);
-        kept_write_loss(out, &kept, NULL);
+        kept_write_line(out, kept_loss_line(&kept, NULL));
     }
     double rest = kept.held;
     for (uint32_t i = 0; i < kept.holders.count && i < MOST_HEAP_HOLDERS &&
                          kept.holders.items[i].share >= LEAST_HEAP_SHARE;
          i++) {
         fprintf(out, "%9s  ", say_bytes(kept.holders.items[i].bytes).text);
-        kept_write_holder(out, &kept.holders.items[i]);
+        kept_write_line(out, kept_holder_line(&kept.holders.items[i]));
         rest -= kept.holders.items[i].share;
     }
     if (rest >= LEAST_HEAP_SHARE)

@@ -14,6 +14,8 @@ setup_file() {
     for mode in two_leaks workers buffer; do
         record "$mode" shapes "$mode" 14
     done
+    record journal losses one_holder 14
+    record cycles cycles pairs 14
     record late shapes late 4
     record paused shapes paused_cache 8
     capture massif valgrind --tool=massif --massif-out-file=massif.out shapes plain 2
@@ -27,6 +29,11 @@ setup_file() {
 
 @test "the page shows the verdict, the leak beneath the peaks, and its source" {
     page_script checks.py Leak
+}
+
+@test "the page draws the path from a holder, and a lost cycle" {
+    [[ $(uname -m) == x86_64 ]] || skip "scans work only on x86-64"
+    page_script checks.py Holders
 }
 
 @test "the flame graph weighs, zooms, searches and inverts, by mouse and by keyboard" {

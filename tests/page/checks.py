@@ -111,6 +111,32 @@ class Leak(Case):
         self.assertLessEqual(page.execute_script("return document.documentElement.scrollWidth"), 360)
 
 
+class Holders(Case):
+    def test_a_path_leads_from_its_variable_to_the_blocks(self):
+        page, finding = self.show("report", "journal.ht"), report("journal.ht")["findings"][0]
+        path = finding["kept"]["holders"][0]["path"]
+        self.assertEqual(page.texts(".path figcaption"), ["Held by"])
+        self.assertEqual(page.texts(".path b"), ["journal", "entry", finding["site"]["function"]])
+        self.assertEqual(page.texts(".path small"), ["global", "object", "blocks from"])
+        self.assertEqual(page.one(".path .position").text, f"losses.c:{path[0]['line']}")
+        lefts = [box.rect["x"] for box in page.all(".path li")]
+        self.assertEqual(lefts, sorted(set(lefts)))
+        self.assertNotIn("Held by", page.one(".finding .body").text)
+
+    def test_a_cycle_has_no_root_and_leads_back(self):
+        page = self.show("report", "cycles.ht")
+        self.assertRegex(page.one(".path figcaption").text, "[Ll]ost: no pointer .* They form cycles:$")
+        self.assertEqual(page.texts(".path .none code")[0], "no pointer")
+        self.assertEqual(page.texts(".path .cycle b")[:2], ["Request", "Session"])
+        self.assertEqual(page.one(".path .back").text, "↩ Request")
+
+    def test_a_path_wraps_on_a_narrow_screen(self):
+        page = self.show("report", "cycles.ht")
+        page.set_width(360)
+        self.addCleanup(page.set_width, 1240)
+        page.until(lambda: all(box.rect["x"] + box.rect["width"] <= 360 for box in page.all(".path li")))
+
+
 class Flame(Case):
     def test_weights_are_the_reports(self):
         page, truth = self.show("report", "two_leaks.ht"), report("two_leaks.ht")

@@ -5,9 +5,11 @@
  * @typedef {{name: string, position: string, minor?: boolean}} Place
  * @typedef {{rate: number, site: number, frames: number[]}} Stack
  * @typedef {{changed: boolean, first: number, line: number, lines: string[]}} Source
+ * @typedef {{kind: string, name: string, position: string}} Step
+ * @typedef {{words: string, isLost: boolean, isCycle: boolean, steps: Step[]}} Kept
  * @typedef {{verdict: string, kind: string, place: number, rate: number, low: number,
  *     high: number, blocks: number, held: number, fromMs: number, untilMs: number,
- *     remarks: string, source: Source, stacks?: Stack[], stackCount?: number, peak: Curve,
+ *     remarks: string, kept: Kept[], source: Source, stacks?: Stack[], stackCount?: number, peak: Curve,
  *     grown: Curve, paused: Curve, hosts: {name: string, rate: number}[], hostCount: number}} Finding
  * @typedef {{name: string, peak: Curve, floor: Curve, grown: Curve, resident: Curve,
  *     paused: Curve}} Timeline

@@ -1,4 +1,4 @@
-/* A card for each finding: its chart with the fitted rate, its source and its stacks. */
+/* A card for each finding: its chart with the fitted rate, what keeps its blocks, its source and its stacks. */
 
 const OPEN_FINDINGS = 4;
 /** A stack is cut to this many lines until the reader asks for it whole. */
@@ -107,6 +107,21 @@ function stacksOf({ stacks = [], stackCount = 0 }) {
   ];
 }
 
+/** A row of boxes, from the root of a path to the finding's own blocks. Lost blocks have no root.
+ * @type {(kept: Kept, site: Place) => HTMLElement} */
+function pathOf({ words, isLost, isCycle, steps }, site) {
+  /** @type {(classes: string, label: string, ...content: Child[]) => HTMLElement} */
+  const box = (classes, label, ...content) => html("li", { class: classes }, html("div", {}, html("small", {}, label), ...content));
+  const boxes = steps.map((step) => box(isCycle ? "cycle" : "", isCycle ? "on a cycle" : step.kind, placeName({ ...step, minor: false })));
+  if (isCycle && steps.length) boxes[boxes.length - 1].append(html("span", { class: "back" }, `↩ ${steps[0].name}`));
+  return html("figure", { class: "path" },
+    html("figcaption", {}, words),
+    (isLost || steps.length > 0) && html("ol", {},
+      isLost && box("none", "roots", html("code", {}, "no pointer")),
+      ...boxes,
+      box("blocks", "blocks from", placeName(site))));
+}
+
 /** @type {(finding: Finding) => string} */
 function sayRange({ low, high }) {
   const [from, to] = [low, high].map((rate) => sayBytes(rate * run.clock.rateFactor, true).split(" "));
@@ -120,10 +135,12 @@ function fillCard(card, finding) {
       figure("95% range", sayRange(finding)),
       finding.blocks > 0 && figure("Blocks", sayCount(finding.blocks * run.clock.rateFactor) + run.clock.rateUnit),
       figure("Held", sayBytes(finding.held))));
+  /* What keeps its blocks is drawn instead. */
+  const remarks = finding.remarks.split("\n").filter((line) => line && !finding.kept.some(({ words }) => line.trim().startsWith(words)));
   const code = html("div", {},
-    ...finding.remarks.split("\n").filter(Boolean).map((line) => html("p", {}, line)),
+    ...remarks.map((line) => html("p", {}, line)),
     ...sourceOf(finding.source), ...stacksOf(finding));
-  card.append(html("div", { class: "body" }, facts, code));
+  card.append(...finding.kept.map((kept) => pathOf(kept, run.places[finding.place])), html("div", { class: "body" }, facts, code));
   if (finding.hostCount) facts.append(hostsOf(finding));
   else new Plot(facts).show(chartOf(finding));
 }

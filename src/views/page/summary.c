@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "views/haskell.h"
+#include "views/kept.h"
 #include "views/page/curves.h"
 #include "views/page/data.h"
 #include "views/page/markup.h"
@@ -131,6 +132,32 @@ static json_t *host_list(const struct analysis *analysis, const struct site *sit
     return list;
 }
 
+static json_t *step_object(struct holder_step step)
+{
+    AUTO_FREE char *position =
+        step.file && step.line ? xasprintf("%s:%u", base_name(step.file), step.line) : NULL;
+    step.file = NULL;
+    AUTO_FREE char *name = holder_step_text(&step);
+    return json_pack("{ss so so}", "kind", holder_step_kind(&step), "name", safe(name), "position",
+                     safe(position ?: ""));
+}
+
+static json_t *kept_list(const struct analysis *analysis, const struct site *site)
+{
+    AUTO_KEPT struct kept kept = site_kept(analysis, site);
+    AUTO_FREE kept_line_list lines = kept_lines(&kept, NULL);
+    json_t *list = json_array();
+    FOR_EACH(line, lines) {
+        json_t *steps = json_array();
+        for (uint32_t i = 0; line->path && i < line->path->count; i++)
+            json_array_append_new(steps, step_object(line->path->steps[i]));
+        json_array_append_new(list, json_pack("{ss sb sb so}", "words", line->words, "isLost",
+                                              line->is_lost, "isCycle",
+                                              line->path && line->path->is_cycle, "steps", steps));
+    }
+    return list;
+}
+
 static json_t *finding_object(struct summary *summary, const struct site *site)
 {
     const struct analysis *analysis = summary->analysis;
@@ -152,6 +179,7 @@ static json_t *finding_object(struct summary *summary, const struct site *site)
         "peak", curve(grid, &curves, CURVE_PEAK), "grown", curve(grid, &curves, CURVE_GROWN),
         "paused", curve(grid, &curves, CURVE_PAUSED), "hosts", host_list(analysis, site),
         "hostCount", site->hosts.count);
+    json_object_set_new(finding, "kept", kept_list(analysis, site));
     if (!of_closures)
         add_stacks(finding, summary, site);
     return finding;
