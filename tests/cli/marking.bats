@@ -8,8 +8,8 @@ LEAKY=(plain children lists double_lists self_owners pairs rings freed_holders s
 
 setup() {
     [[ $(uname -m) == x86_64 ]] || skip "heaps are read only on x86-64"
-    # From 3.2 its pages are described in ways that are not read.
-    if [[ $(readlink -f "$(cc -print-file-name=libmimalloc.so)") =~ \.so\.3\.([2-9]|[1-9][0-9]) ]]; then
+    # From 3.5 its pages are described in ways that are not read.
+    if [[ $(readlink -f "$(cc -print-file-name=libmimalloc.so)") =~ \.so\.3\.([5-9]|[1-9][0-9]) ]]; then
         unread=mimalloc
         unset 'ALLOCATORS[-1]'
     fi

@@ -1,8 +1,9 @@
 /*
- * mimalloc 2.0.9, 2.1.7 to 2.2, and 3.0. A page is a row of blocks, with three lists of the free
- * ones. Threads own pages, and have no other caches. In version 2, memory is in aligned segments,
- * whose headers describe each slice of 64 kB, and a run of slices is free or a page. In version 3
- * a page describes itself, and a global leads to a map from slices to pages.
+ * mimalloc 2.0.9, 2.1.7 to 2.2, and 3.0 to 3.4. A page is a row of blocks, with three lists of the
+ * free ones. Threads own pages, and have no other caches. In version 2, memory is in aligned
+ * segments, whose headers describe each slice of 64 kB, and a run of slices is free or a page. In
+ * version 3 a global leads to a map from slices to the descriptions of their pages. A description
+ * lies at the start of its page, or from 3.3 perhaps in a table at the start of its arena.
  */
 #include "scan/allocators/layout.h"
 
@@ -21,15 +22,16 @@ enum {
     /* Version 3. The map's first part lies right after its root. */
     MAP_ROOT_BYTES = 2 << 20,
     MAP_PART_SLICES = 1 << 13,
-    PAGE_ARENA_AT = 96,
-    PAGE_FIRST_SLICE_AT = 104,
-    PAGE_SLICES_AT = 108,
+    /* An arena's count of slices. From 3.2 it is in the next word, and a far smaller index here. */
     ARENA_SLICES_AT = 32,
 };
 
 /* Offsets in the description of a page. */
 struct version {
     uint32_t bytes, capacity_at, size_at, size_bytes, start_at, lists_at[3];
+    /* In version 3: the page's arena, and then its first slice there and its count of slices. */
+    uint32_t arena_at;
+    bool start_is_relative; /* in words from the description, and not an address */
 };
 
 static const struct version versions[] = {
@@ -37,12 +39,22 @@ static const struct version versions[] = {
     {96, 10, 40, 8, 48, {16, 24, 56}},
 };
 
-static const struct version version_3 = {0, 18, 40, 8, 48, {8, 24, 32}};
+static const struct version versions_3[] = {
+    {0, 18, 40, 8, 48, {8, 24, 32}, 96},
+    {0, 18, 40, 8, 48, {8, 24, 32}, 88, true},
+};
 
 static uint64_t block_size(struct scan_state *scan, const struct version *version, uint64_t page)
 {
     return version->size_bytes == 8 ? scan_word(scan, page + version->size_at)
                                     : scan_field(scan, page + version->size_at, 4);
+}
+
+static uint64_t page_start(struct scan_state *scan, const struct version *version, uint64_t page)
+{
+    return version->start_is_relative
+               ? page + 8 * (uint64_t)scan_field(scan, page + version->start_at, 4)
+               : scan_word(scan, page + version->start_at);
 }
 
 static void add_page(struct block_map *map, const struct version *version, uint64_t page,
@@ -51,7 +63,7 @@ static void add_page(struct block_map *map, const struct version *version, uint6
     struct scan_state *scan = map->scan;
     uint64_t size = block_size(scan, version, page);
     uint64_t capacity = scan_field(scan, page + version->capacity_at, 2);
-    uint64_t start = version->start_at ? scan_word(scan, page + version->start_at)
+    uint64_t start = version->start_at ? page_start(scan, version, page)
                                        : slices.start + (size <= SMALL_BYTES ? SMALL_PAGE_GAP : 0);
     if (size < 8 || !capacity)
         return;
@@ -112,35 +124,46 @@ static uint64_t seek_segment(void *context, uint64_t segment)
 struct page_map {
     struct block_map *map;
     uint64_t root;
-    uint64_t part, first_slice; /* at hand */
+    const struct version *version; /* that its first page has shown, or NULL */
+    uint64_t part, first_slice;    /* at hand */
 };
 
-static void add_mapped_page(struct block_map *map, uint64_t page)
+static void add_mapped_page(struct block_map *map, const struct version *version, uint64_t page)
 {
     struct scan_state *scan = map->scan;
-    uint64_t arena = scan_word(scan, page + PAGE_ARENA_AT);
-    uint64_t first = scan_field(scan, page + PAGE_FIRST_SLICE_AT, 4);
-    uint64_t slices = scan_field(scan, page + PAGE_SLICES_AT, 4);
+    uint64_t start = page_start(scan, version, page),
+             arena = scan_word(scan, page + version->arena_at);
+    uint64_t first = scan_field(scan, page + version->arena_at + 8, 4);
+    uint64_t end = first + scan_field(scan, page + version->arena_at + 12, 4);
     uint64_t arena_slices = scan_word(scan, arena + ARENA_SLICES_AT);
-    if (first && arena + first * SLICE_BYTES == page && first + slices <= arena_slices &&
+    arena_slices = arena_slices < end ? scan_word(scan, arena + ARENA_SLICES_AT + 8) : arena_slices;
+    struct stretch slices = {arena + first * SLICE_BYTES, arena + end * SLICE_BYTES};
+    if (first && start >= slices.start && start < slices.end && end <= arena_slices &&
         !(arena_slices >> 24)) {
-        add_page(map, &version_3, page, (struct stretch){page, page + slices * SLICE_BYTES});
+        add_page(map, version, page, slices);
         block_map_add_internal(map, arena, arena_slices * SLICE_BYTES);
     } else {
         /* It has a mapping to itself. */
-        add_page(map, &version_3, page,
-                 (struct stretch){page, UINT64_C(1) << BLOCK_MAP_ADDRESS_BITS});
-        block_map_add_internal(map, page, PAGE_ARENA_AT);
+        add_page(map, version, page, (struct stretch){page, UINT64_C(1) << BLOCK_MAP_ADDRESS_BITS});
+        block_map_add_internal(map, page, version->arena_at);
     }
 }
 
+/* Each slice of a page leads to its description. It is taken at the one where its blocks start. */
 static void read_part(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     struct page_map *pages = context;
+    struct scan_state *scan = pages->map->scan;
     uint64_t slice = pages->first_slice + (address - pages->part) / 8;
-    for (size_t i = 0; i < count && !pages->map->flaws; i++, slice++)
-        if (slice && words[i] == slice * SLICE_BYTES)
-            add_mapped_page(pages->map, words[i]);
+    for (size_t i = 0; i < count && !pages->map->flaws; i++, slice++) {
+        if (!slice || !words[i])
+            continue;
+        for (size_t j = 0; !pages->version && j < COUNT_OF(versions_3); j++)
+            if (page_start(scan, &versions_3[j], words[i]) / SLICE_BYTES == slice)
+                pages->version = &versions_3[j];
+        if (pages->version && page_start(scan, pages->version, words[i]) / SLICE_BYTES == slice)
+            add_mapped_page(pages->map, pages->version, words[i]);
+    }
 }
 
 static void read_root(void *context, uint64_t address, const uint64_t *words, size_t count)
