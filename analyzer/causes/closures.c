@@ -1,116 +1,108 @@
-/*
- * One leak in a Haskell heap is several sorts of closure: a thunk, its function and a boxed number,
- * or a record, the map that holds it and its strings. The user's code heads a finding before the
- * user's constructors do, and those before a library's. The rest join what they grow in step with.
- */
 #include "causes/closures.h"
 
-#include "symbols/haskell.h"
+#include "profile/sorts.h"
 
-/* A function closure is a lambda of the user's. A thunk may be from library code that was inlined.
- */
-enum rank { RANK_FUNCTION, RANK_THUNK, RANK_CONSTRUCTOR, RANK_LIBRARY, RANK_PRIMITIVE };
+uint32_t sort_position(const struct places *places, const struct path *path)
+{
+    uint32_t at = 0;
+    while (at + 1 < path->length && !sort_is_label(place_at(places, path, at)->module))
+        at++;
+    return at;
+}
 
-struct part {
-    struct alloc_stack *stack;
+struct head {
+    /* A pile of thunks is mended where they are made, whatever records hang from them. */
+    enum { LIBRARY, HOLDER, OWN_TYPE, OWN_CODE } rank;
+    double rate;
     uint32_t place;
-    enum rank rank;
 };
 
-static enum haskell_label label_of(const struct places *places, const struct track *track)
-{
-    struct path path;
-    places_path(places, track, &path);
-    return (enum haskell_label)place_at(places, &path, path.length - 1)->offset;
-}
-
-static struct part part_of(const struct places *places, struct alloc_stack *stack)
+/* The innermost place that is the user's: the closures' own code or type, or else their holder's.
+ */
+static struct head head_of(const struct places *places, const struct survey *survey,
+                           const struct alloc_stack *stack)
 {
     const struct path *path = stack->path;
-    struct part part = {stack, stack->site};
+    uint32_t at = path_skip(places, path, 0, ROLE_PLUMBING), label = sort_position(places, path);
     /* Without names, the function that a thunk applies is all that ties it to anything. */
-    if (!places->all.items[part.place].symbol.function && path->length > 2)
-        part.place = path->places[path->length - 2];
-    const struct place *place = &places->all.items[part.place];
-    if (place->roles & ROLE_PLUMBING)
-        part.rank =
-            starts_with(place->symbol.function ?: "", "ghc-prim:") ? RANK_PRIMITIVE : RANK_LIBRARY;
-    else if (label_of(places, stack->track) == HASKELL_CONSTRUCTOR)
-        part.rank = RANK_CONSTRUCTOR;
-    else if (label_of(places, stack->track) == HASKELL_THUNK)
-        part.rank = RANK_THUNK;
-    return part;
+    if (at < label && !place_at(places, path, at)->symbol.function)
+        at = label - 1;
+    int own =
+        sort_of_track(survey->profile, stack->track) == SORT_CONSTRUCTOR ? OWN_TYPE : OWN_CODE;
+    return (struct head){at == path->length ? LIBRARY
+                         : at > label       ? HOLDER
+                                            : own,
+                         stack->growth->rate, path->places[at < path->length ? at : 0]};
 }
 
-static int leaders_first(const void *one, const void *other)
+/* A part that only just rises counts if another of the candidate's is beyond doubt. */
+static void add_part(struct candidate *candidate, const struct growth *growth)
 {
-    const struct part *a = one, *b = other;
-    return ORDER(a->rank, b->rank) ?: ORDER(b->stack->growth->rate, a->stack->growth->rate);
+    bool established = candidate->growth.rule == RULE_COUNTS || growth->rule != RULE_WEAK_COUNTS;
+    growth_add(&candidate->growth, growth);
+    candidate->growth.rule = established ? RULE_COUNTS : RULE_WEAK_COUNTS;
 }
 
-/* Closures a minute, which only the rule for counts gives. */
-static double pace_of(const struct alloc_stack *stack)
+static void offer(const struct places *places, const struct survey *survey,
+                  struct candidate candidate, candidate_list *groups)
 {
-    const struct mass *kept = &stack->outline->kept;
-    return kept->bytes > 0 ? stack->growth->rate * kept->blocks / kept->bytes : 0;
+    if (candidate.growth.rule != RULE_COUNTS) {
+        free(candidate.stacks.items);
+        return;
+    }
+    struct head best = {LIBRARY, -1};
+    FOR_EACH(stack, candidate.stacks) {
+        struct head head = head_of(places, survey, *stack);
+        best = (ORDER(head.rank, best.rank) ?: ORDER(head.rate, best.rate)) > 0 ? head : best;
+        (*stack)->claimed = true;
+    }
+    candidate.place = best.place;
+    PUSH(*groups, candidate);
 }
 
-/* Thunks of two functions are two leaks, however alike they grow. */
-static struct candidate *home_of(const struct places *places, const struct part *part,
-                                 const candidate_list *found)
+/* Of the stacks that nothing has claimed, by their outermost frame or else by their sort. */
+static candidate_list divide(const struct survey *survey, bool by_holder)
 {
-    FOR_EACH(group, *found)
-        if (places->all.items[group->place].function == places->all.items[part->place].function)
-            return group;
-    FOR_EACH(group, *found)
-        if ((part->rank > RANK_THUNK || label_of(places, group->stacks.items[0]->track) !=
-                                            label_of(places, part->stack->track)) &&
-            in_step(pace_of(group->stacks.items[0]), pace_of(part->stack), 4))
-            return group;
-    return part->rank >= RANK_LIBRARY && found->count == 1 ? found->items : NULL;
+    AUTO_INTERN struct intern numbers = {0};
+    candidate_list parts = {0};
+    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + survey->stack_count;
+         stack++) {
+        const struct track *track = stack->track;
+        if (stack->nature != NATURE_CLOSURES || stack->claimed ||
+            sort_is_garbage(sort_of_track(survey->profile, track)) ||
+            (by_holder && !(track->holder && stack->growth->rule)))
+            continue;
+        uint32_t depth = by_holder ? 1 : sort_depth(survey->profile, track);
+        uint32_t number =
+            intern_number(&numbers, track->frames + (by_holder ? track->depth - 1 : 0),
+                          depth * sizeof *track->frames);
+        EXTEND(parts, number + 1);
+        PUSH(parts.items[number].stacks, stack);
+    }
+    return parts;
 }
 
 void groups_add_closures(const struct places *places, const struct survey *survey,
                          candidate_list *groups)
 {
-    AUTO_FREE ARRAY(struct part) parts = {0};
-    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + survey->stack_count;
-         stack++)
-        if (stack->nature == NATURE_CLOSURES && stack->growth->rule &&
-            label_of(places, stack->track) != HASKELL_DEAD_WEAK)
-            PUSH(parts, part_of(places, stack));
-    SORT(parts, leaders_first);
-    AUTO_FREE candidate_list found = {0};
-    FOR_EACH(part, parts) {
-        struct candidate *group = home_of(places, part, &found);
-        bool established = part->stack->growth->rule != RULE_WEAK_COUNTS;
-        if (!group && !established && part->rank >= RANK_LIBRARY)
-            continue;
-        if (!group) {
-            PUSH(found, (struct candidate){.place = part->place});
-            group = &LAST(found);
+    AUTO_FREE candidate_list holders = divide(survey, true);
+    FOR_EACH(holder, holders) {
+        FOR_EACH(stack, holder->stacks)
+            add_part(holder, (*stack)->growth);
+        offer(places, survey, *holder, groups);
+    }
+    /* A sort grows all the same if its holder was never seen, or was not the same in each count. */
+    AUTO_FREE candidate_list sorts = divide(survey, false);
+    struct candidate rest = {0};
+    FOR_EACH(sort, sorts) {
+        struct growth growth = sort->stacks.count == 1 ? *sort->stacks.items[0]->growth
+                                                       : closures_growth(survey, &sort->stacks);
+        if (growth.rule) {
+            add_part(&rest, &growth);
+            FOR_EACH(stack, sort->stacks)
+                PUSH(rest.stacks, *stack);
         }
-        established |= group->growth.rule == RULE_COUNTS;
-        PUSH(group->stacks, part->stack);
-        growth_add(&group->growth, part->stack->growth);
-        group->growth.rule = established ? RULE_COUNTS : RULE_WEAK_COUNTS;
+        free(sort->stacks.items);
     }
-    FOR_EACH(group, found) {
-        if (group->growth.rule == RULE_COUNTS)
-            PUSH(*groups, *group);
-        else
-            free(group->stacks.items);
-    }
-}
-
-double closures_waiting(const struct places *places, const struct survey *survey)
-{
-    double waiting = 0;
-    if (!survey->timeline.spare)
-        return 0;
-    /* Filters do not apply. */
-    FOR_EACH_TRACK(track, survey->process)
-        if (track->ageless && track->depth && label_of(places, track) == HASKELL_DEAD_WEAK)
-            waiting += track_outline(&survey->timeline, track, NULL, NULL).kept.blocks;
-    return waiting;
+    offer(places, survey, rest, groups);
 }

@@ -17,8 +17,8 @@ static void set_occupied(struct history *history, const struct timeline *timelin
 }
 
 /* The floor rule finds what a line cannot: a leak that began late, or lies under peaks. */
-static struct growth closures_growth(const struct survey *survey, const struct history *counts,
-                                     struct mass kept)
+static struct growth growth_of_counts(const struct survey *survey, const struct history *counts,
+                                      struct mass kept)
 {
     const struct timeline *timeline = &survey->timeline;
     AUTO_HISTORY struct history occupied;
@@ -53,7 +53,7 @@ struct alloc_stack stack_of(const struct survey *survey, const struct track *tra
         growth_least_bytes(fmin(timeline_width(timeline), SHORTEST_TRAILING_MS))) {
         history_set(history, track, survey->threads);
         struct growth growth = stack.nature == NATURE_CLOSURES
-                                   ? closures_growth(survey, history, outline.kept)
+                                   ? growth_of_counts(survey, history, outline.kept)
                                    : evidence_growth(history, PICKED_ALONE);
         if (growth.rule)
             stack.growth = memcpy(xmalloc(sizeof growth), &growth, sizeof growth);
@@ -81,6 +81,22 @@ void stacks_sum(struct history *history, const struct survey *survey, const stac
     FOR_EACH(stack, *stacks)
         history_add(history, (*stack)->track, survey->threads);
     history_close(history);
+}
+
+struct growth closures_growth(const struct survey *survey, const stack_list *stacks)
+{
+    struct mass kept = {0};
+    double late_bytes = 0;
+    FOR_EACH(stack, *stacks) {
+        mass_add(&kept, (*stack)->outline->kept, 1);
+        late_bytes += (*stack)->outline->late_bytes;
+    }
+    if (late_bytes < survey->least_bytes)
+        return no_growth;
+    AUTO_HISTORY struct history history;
+    history_init(&history, &survey->timeline);
+    stacks_sum(&history, survey, stacks);
+    return growth_of_counts(survey, &history, kept);
 }
 
 bool in_step(double blocks, double other_blocks, double most)

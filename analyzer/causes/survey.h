@@ -51,6 +51,9 @@ void stack_release(struct alloc_stack *stack);
 /* Clears the history, and sums these stacks into it. */
 void stacks_sum(struct history *history, const struct survey *survey, const stack_list *stacks);
 
+/* Of the sum of some tracks of a collected heap. */
+struct growth closures_growth(const struct survey *survey, const stack_list *stacks);
+
 /* The parts of a collected heap are gathered in a way of their own. */
 static inline bool stack_grows(const struct alloc_stack *stack)
 {

@@ -208,7 +208,7 @@ static void judge(struct work *work, struct survey *survey, struct balance *bala
     bool whole = narrow(work, survey);
     progress_step("grouping what grows", 0);
     AUTO_CANDIDATES candidate_list candidates = candidates_growing(&analysis->places, survey);
-    AUTO_FREE enum offset *offsets = offsets_of(&analysis->places, survey, &ledger, &candidates);
+    AUTO_FREE enum offset *offsets = offsets_of(survey, &ledger, &candidates);
     uint32_t growing = candidates.count;
     candidates_add_sites(&analysis->places, survey, false, &candidates);
     /* No smaller site can be in doubt, or have a claim. */

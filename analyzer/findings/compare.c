@@ -3,12 +3,34 @@
 /* Two runs of one build differ by this much, however many samples they have. */
 #define SAME_WITHIN 1.2
 
-static uint32_t number_of(struct intern *names, const struct analysis *analysis,
-                          const struct site *site)
+/* What a finding is known by in another build, in which lines and offsets have moved. */
+struct identity {
+    uint32_t place, holder; /* the latter is 0 unless a count has given all of it one */
+};
+
+static struct identity identity_of(struct intern *names, const struct analysis *analysis,
+                                   const struct site *site)
 {
     AUTO_FREE char *place = place_key(site_place(analysis, site));
     AUTO_FREE char *key = xasprintf("%u %s", site->kind, place);
-    return intern_number(names, key, strlen(key));
+    struct identity identity = {intern_number(names, key, strlen(key))};
+    uint32_t holder = site->shares.count ? site->shares.items[0].track->holder : 0;
+    if (!holder)
+        return identity;
+    struct holder_path path = analysis->profile->paths.items[holder - 1];
+    for (uint32_t i = 0; i < path.count; i++)
+        path.steps[i].line = 0;
+    AUTO_FREE char *text = holder_path_text(&path);
+    identity.holder = 1 + intern_number(names, text, strlen(text));
+    return identity;
+}
+
+/* From 0, for none. A mend of one leak may change the way to another, or the type that heads it. */
+enum { BEST_LIKENESS = 3 };
+
+static int likeness(struct identity one, struct identity other)
+{
+    return 2 * (one.holder && one.holder == other.holder) + (one.place == other.place);
 }
 
 static enum change change_of(const struct growth *before, const struct growth *after)
@@ -29,25 +51,31 @@ static int largest_rise_first(const void *one, const void *other)
 pairing_list compare_findings(const struct analysis *before, const struct analysis *after)
 {
     AUTO_INTERN struct intern names = {0};
-    AUTO_FREE uint32_t *name_of = xcalloc(before->findings.count, sizeof *name_of);
+    AUTO_FREE ARRAY(struct identity) old = {0};
+    AUTO_FREE ARRAY(struct identity) new = {0};
     AUTO_FREE bool *matched = xcalloc(before->findings.count, sizeof *matched);
-    for (uint32_t i = 0; i < before->findings.count; i++)
-        name_of[i] = number_of(&names, before, &before->findings.items[i]);
+    pairing_list pairings = {0};
+    FOR_EACH(site, before->findings)
+        PUSH(old, identity_of(&names, before, site));
+    FOR_EACH(site, after->findings) {
+        PUSH(new, identity_of(&names, after, site));
+        PUSH(pairings, (struct pairing){NULL, site, CHANGE_NEW, site->trend.growth.rate});
+    }
 
     /* Both lists run fastest first, so two leaks in one function pair off in that order. */
-    pairing_list pairings = {0};
-    FOR_EACH(site, after->findings) {
-        struct pairing pairing = {NULL, site, CHANGE_NEW, site->trend.growth.rate};
-        uint32_t name = number_of(&names, after, site);
-        for (uint32_t i = 0; i < before->findings.count && !pairing.before; i++) {
-            if (matched[i] || name_of[i] != name)
-                continue;
-            matched[i] = true;
-            pairing.before = &before->findings.items[i];
-            pairing.change = change_of(&pairing.before->trend.growth, &site->trend.growth);
-            pairing.difference -= pairing.before->trend.growth.rate;
+    for (int wanted = BEST_LIKENESS; wanted; wanted--) {
+        FOR_EACH(pairing, pairings) {
+            for (uint32_t i = 0; i < old.count && !pairing->before; i++) {
+                if (matched[i] ||
+                    likeness(old.items[i], new.items[pairing - pairings.items]) != wanted)
+                    continue;
+                matched[i] = true;
+                pairing->before = &before->findings.items[i];
+                pairing->change =
+                    change_of(&pairing->before->trend.growth, &pairing->after->trend.growth);
+                pairing->difference -= pairing->before->trend.growth.rate;
+            }
         }
-        PUSH(pairings, pairing);
     }
     for (uint32_t i = 0; i < before->findings.count; i++) {
         const struct site *site = &before->findings.items[i];

@@ -5,7 +5,7 @@
 /* clang-format off */
 enum {
     RUNAWAY, FREED_UNSEEN, REPLACES_OLDER, TOTAL_IS_FLAT, BLOCKS_ARE_LOST, KEEPS_PILING_UP, BLOCKS_PILE_UP,
-    COUNTS_RISE, FLOOR_RISES, PART_RISES, SHARED_FILLS, RISES_WITH_TOTAL, BLOCK_FILLS, BLOCK_MAY_FILL, NOT_JUDGED,
+    FINALIZERS_LAG, COUNTS_RISE, FLOOR_RISES, PART_RISES, SHARED_FILLS, RISES_WITH_TOTAL, BLOCK_FILLS, BLOCK_MAY_FILL, NOT_JUDGED,
     KEEPS_SURVIVORS, LARGE_RISE, AWAITS_FINALIZERS, STOPPED, SMALL_RISE, LEVELS_OFF, HOLDS_STEADY,
     FREES_ITS_PEAKS,
 };
@@ -25,6 +25,8 @@ static const struct reason reasons[] = {
         "it has piled up at an even pace for ten minutes or more"},
     [BLOCKS_PILE_UP] = {"blocks-pile-up", VERDICT_GROWING, STANDING_FINDING, 0,
         "blocks from every part of the span outlive all that it frees"},
+    [FINALIZERS_LAG] = {"finalizers-lag", VERDICT_GROWING, STANDING_FINDING, OFFSET_OVERDUE_FINALIZERS,
+        "its owners are dead, and their finalizers wait for a major collection that does not come"},
     [COUNTS_RISE] = {"counts-rise", VERDICT_GROWING, STANDING_FINDING, 0,
         "its counts after collections keep rising"},
     [FLOOR_RISES] = {"floor-rises", VERDICT_GROWING, STANDING_FINDING, 0,
@@ -133,6 +135,8 @@ static int reason_for(const struct measured *measured, const struct survey *surv
     /* Lost blocks are a leak whatever older ones are freed meanwhile. */
     if (is_loss)
         return BLOCKS_ARE_LOST;
+    if (measured->offset == OFFSET_OVERDUE_FINALIZERS)
+        return FINALIZERS_LAG;
     if (evidence->growth.rule && !measured->offset)
         return has_piled_up_for_long(&evidence->growth) ? KEEPS_PILING_UP
                                                         : by_rule[evidence->growth.rule];

@@ -126,7 +126,12 @@ void tally_add(struct tally *tally, const struct balance *balance, struct peak_s
 {
     const struct timeline *timeline = &balance->timeline;
     const struct evidence *evidence = &measured->evidence;
-    uint64_t key[] = {measured->place, measured->kind, (uintptr_t)balance->process->program};
+    bool is_finding = reason->standing == STANDING_FINDING;
+    /* Two holders of one type are two findings. */
+    uint32_t holder =
+        is_finding && measured->stacks.count ? measured->stacks.items[0]->track->holder : 0;
+    uint64_t key[] = {measured->place, measured->kind, (uintptr_t)balance->process->program,
+                      holder};
     uint32_t number = intern_number(&tally->numbers, key, sizeof key);
     if (number == tally->sites->count)
         PUSH(*tally->sites, (struct site){.place = measured->place, .kind = measured->kind});
@@ -134,7 +139,6 @@ void tally_add(struct tally *tally, const struct balance *balance, struct peak_s
     struct site *site = &tally->sites->items[number];
     struct tally_sums *sums = &tally->sums.items[number];
 
-    bool is_finding = reason->standing == STANDING_FINDING;
     struct growth growth = !is_finding       ? evidence->past
                            : measured->claim ? measured->claimed
                                              : evidence->growth;

@@ -35,7 +35,8 @@ void census_free(struct census *census)
     free(census);
 }
 
-void census_count(struct census *census, const uint32_t *frames, uint32_t depth, struct stock stock)
+struct track *census_count(struct census *census, const uint32_t *frames, uint32_t depth,
+                           struct stock stock)
 {
     struct track *track =
         profile_track(census->profile, census->process, census->kind, frames, depth);
@@ -52,6 +53,7 @@ void census_count(struct census *census, const uint32_t *frames, uint32_t depth,
     entry->counted.samples += stock.samples;
     entry->counted.allocated_bytes += stock.allocated_bytes;
     entry->counted.allocated_blocks += stock.allocated_blocks;
+    return track;
 }
 
 /* The newest bytes go first, so the cohorts that stay alive trace the floor. */

@@ -20,8 +20,8 @@ struct census *census_new(struct profile *profile, struct process *process, enum
 void census_free(struct census *census);
 
 /* Adds to a stack's stock in the count that is under way. Frames are innermost first. */
-void census_count(struct census *census, const uint32_t *frames, uint32_t depth,
-                  struct stock stock);
+struct track *census_count(struct census *census, const uint32_t *frames, uint32_t depth,
+                           struct stock stock);
 
 /*
  * Ends the count, at the profile's latest tick, and returns its bytes. A stack that it did not

@@ -22,6 +22,8 @@ static char *bare_text(const struct holder_step *step)
     case STEP_STACK:
         if (step->name && step->function)
             return xasprintf("%s in %s", step->name, step->function);
+        if (step->name)
+            return xstrdup(step->name);
         return xasprintf("the stack of %s", step->function ?: "a thread");
     case STEP_SITE:
         return xasprintf("a block made in %s", step->function ?: "?");

@@ -110,6 +110,19 @@ static void settle(struct kept *kept)
     rank(&kept->losses, greater(kept->bytes, 1));
 }
 
+/* A count knows the holder of all of a track. What is left of its rises lies in its live cohorts.
+ */
+static void vote_counted(struct kept *kept, const struct profile *profile,
+                         const struct track *track, struct kept_choice choice)
+{
+    FOR_EACH(cohort, track->alive)
+        if ((double)profile->ticks.items[cohort->birth] > choice.from_ms && cohort->mass.bytes > 0)
+            vote(kept, profile,
+                 &(struct portion){
+                     .bytes = cohort->mass.bytes, .samples = 1, .path = track->holder});
+    kept->certain = false;
+}
+
 struct kept kept_of_tracks(const struct profile *profile, const struct track *const *tracks,
                            size_t count, const struct scan *scan)
 {
@@ -122,6 +135,8 @@ struct kept kept_of_chosen(const struct profile *profile, const struct track *co
     struct kept kept = {.certain = true};
     for (size_t i = 0; i < count; i++) {
         const struct scan *chosen = choice.scan ?: kept_scan_of(tracks[i]->process);
+        if (tracks[i]->holder)
+            vote_counted(&kept, profile, tracks[i], choice);
         if (!chosen)
             continue;
         kept.taken_back |= kept_is_taken_back(tracks[i], chosen->certain);

@@ -246,7 +246,8 @@ struct track {
         uint32_t alive, dead, levels, portions;
     } saved;
     bool unsaved;
-    bool ageless; /* made by a census: its cohorts only trace its series */
+    bool ageless;    /* made by a census: its cohorts only trace its series */
+    uint32_t holder; /* 1 + the number of the path that holds all its blocks, or 0 */
     /* The key. A track without frames holds blocks that were inherited, or born in a pause. */
     uint32_t kind, depth;
     uint32_t frames[]; /* innermost first */

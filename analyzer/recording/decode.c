@@ -234,6 +234,9 @@ static void read_track(struct cursor *cursor, struct profile *profile)
     struct track *track = profile_add_track(profile, process, kind, frames, depth);
     track->forgotten = forgotten;
     track->ageless = has_more(cursor) && get(cursor);
+    if (has_more(cursor))
+        track->holder =
+            (uint32_t)get_below(cursor, profile->paths.count + 1, "a path is not defined");
 }
 
 /* Nearly all live cohorts are listed in order of birth. Each other one moves those after it. */

@@ -135,6 +135,25 @@ static void define_threads(struct encoder *encoder, struct process *process)
     }
 }
 
+static void define_paths(struct encoder *encoder, uint32_t count)
+{
+    for (; encoder->paths < count; encoder->paths++) {
+        const struct holder_path *path = &encoder->profile->paths.items[encoder->paths];
+        put(encoder, path->is_cycle);
+        put(encoder, path->is_vague);
+        put(encoder, path->count);
+        for (const struct holder_step *step = path->steps; step < path->steps + path->count;
+             step++) {
+            put(encoder, step->kind);
+            put_text(encoder, step->name);
+            put_text(encoder, step->function);
+            put_text(encoder, step->file);
+            put(encoder, step->line);
+        }
+        end_record(encoder, RECORD_PATH);
+    }
+}
+
 static void define_tracks(struct encoder *encoder, uint32_t count)
 {
     for (; encoder->tracks < count; encoder->tracks++) {
@@ -142,6 +161,7 @@ static void define_tracks(struct encoder *encoder, uint32_t count)
         define_processes(encoder, track->process->index + 1);
         for (uint32_t i = 0; i < track->depth; i++)
             define_frames(encoder, track->frames[i] + 1);
+        define_paths(encoder, track->holder);
         put(encoder, track->process->index);
         put(encoder, track->kind);
         put(encoder, track->forgotten);
@@ -149,6 +169,8 @@ static void define_tracks(struct encoder *encoder, uint32_t count)
         for (uint32_t i = 0; i < track->depth; i++)
             put(encoder, track->frames[i]);
         put(encoder, track->ageless);
+        if (track->holder)
+            put(encoder, track->holder);
         end_record(encoder, RECORD_TRACK);
     }
 }
@@ -216,32 +238,12 @@ static void put_cohort(struct encoder *encoder, const struct cohort *cohort, uin
         put_real(encoder, sqrt(fmax(cohort->mass.squares, 0)) * FORMAT_FRACTION);
 }
 
-static void define_paths(struct encoder *encoder, const struct portion *portions, uint32_t count)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        for (; encoder->paths < portions[i].path; encoder->paths++) {
-            const struct holder_path *path = &encoder->profile->paths.items[encoder->paths];
-            put(encoder, path->is_cycle);
-            put(encoder, path->is_vague);
-            put(encoder, path->count);
-            for (const struct holder_step *step = path->steps; step < path->steps + path->count;
-                 step++) {
-                put(encoder, step->kind);
-                put_text(encoder, step->name);
-                put_text(encoder, step->function);
-                put_text(encoder, step->file);
-                put(encoder, step->line);
-            }
-            end_record(encoder, RECORD_PATH);
-        }
-    }
-}
-
 /* A record starts with these. They are all of one time, which is given once. */
 static void put_portions(struct encoder *encoder, const struct portion *portions, uint32_t count,
                          uint64_t time_ms)
 {
-    define_paths(encoder, portions, count);
+    for (uint32_t i = 0; i < count; i++)
+        define_paths(encoder, portions[i].path);
     put(encoder, count);
     put(encoder, time_ms);
     for (uint32_t i = 0; i < count; i++) {

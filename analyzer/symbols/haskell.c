@@ -30,6 +30,27 @@ static char *name_in_runtime(const char *symbol)
     return xasprintf("rts:%.*s", (int)strlen(name) - (int)strlen("_info"), name);
 }
 
+/* Of the package's name, before its version and its hash, which change from build to build. */
+static size_t package_length(const char *package, size_t length)
+{
+    for (size_t at = 0; at < length; at++) {
+        size_t digits = package[at] == '-' ? strspn(package + at + 1, "0123456789") : 0;
+        if (digits && (at + 1 + digits == length || strchr(".-", package[at + 1 + digits])))
+            return at;
+    }
+    return length;
+}
+
+char *haskell_name_constructor(const char *stored)
+{
+    size_t length = strcspn(stored, ":");
+    if (ends_with(stored, ".Types.:") && haskell_is_library(stored))
+        return xstrdup(HASKELL_LIST_CELLS);
+    return starts_with(stored, "main:")
+               ? xstrdup(stored + length + 1)
+               : xasprintf("%.*s%s", (int)package_length(stored, length), stored, stored + length);
+}
+
 /* "package:Module.name", or NULL if the symbol is not of that form. */
 static char *name_in_program(const char *symbol)
 {
@@ -44,7 +65,7 @@ static char *name_in_program(const char *symbol)
         rest += strlen("zdw");
     char *name = xcalloc(strlen(symbol) + 1, 1), *end = name;
     if (package)
-        end = stpcpy(decode(end, package), ":");
+        end = stpcpy(name + package_length(name, (size_t)(decode(name, package) - name)), ":");
     decode(stpcpy(decode(end, module), "."), rest);
     return name;
 }
@@ -81,45 +102,43 @@ char *haskell_name_code(const char *described, const char *symbol, bool is_own)
 bool haskell_is_library(const char *name)
 {
     static const char *const packages[] = {
-        "base",   "ghc-prim", "ghc-internal", "ghc-bignum", "integer-gmp", "array",
-        "stm",    "text",     "bytestring",   "containers", "primitive",   "unordered-containers",
-        "vector", "rts"};
+        "base",        "ghc-prim",     "ghc-internal", "ghc-bignum",
+        "integer-gmp", "array",        "stm",          "text",
+        "bytestring",  "containers",   "primitive",    "unordered-containers",
+        "vector",      "rts",          "aeson",        "async",
+        "attoparsec",  "auto-update",  "binary",       "case-insensitive",
+        "deepseq",     "hashable",     "http-types",   "http2",
+        "mtl",         "network",      "scientific",   "streaming-commons",
+        "time",        "time-manager", "transformers", "unix",
+        "unliftio",    "vault",        "wai",          "warp"};
     for (size_t i = 0; i < COUNT_OF(packages); i++) {
         const char *rest = starts_with(name, packages[i]) ? name + strlen(packages[i]) : "";
         if (rest[0] == ':' ? rest[1] != ':' : rest[0] == '-' && isdigit((unsigned char)rest[1]))
             return true;
     }
-    return false;
+    return equals(name, HASKELL_LIST_CELLS);
 }
 
-const char *haskell_label_text(enum haskell_label label)
+const char *haskell_sort_text(enum sort label)
 {
-    static const char *const texts[HASKELL_LABELS] = {
-        [HASKELL_NO_LABEL] = "",
-        [HASKELL_CONSTRUCTOR] = "constructors",
-        [HASKELL_FUNCTION] = "function closures",
-        [HASKELL_THUNK] = "thunks",
-        [HASKELL_PARTIAL] = "partial applications",
-        [HASKELL_PINNED] = "pinned bytes",
-        [HASKELL_BYTES] = "byte arrays",
-        [HASKELL_ARRAY] = "arrays",
-        [HASKELL_VARIABLE] = "IORefs, MVars and TVars",
-        [HASKELL_THREAD] = "Haskell threads",
-        [HASKELL_WEAK] = "weak pointers",
-        [HASKELL_COMPACT] = "compact regions",
-        [HASKELL_OTHER] = "other closures",
-        [HASKELL_DEAD_WEAK] = "finalizers that wait for a major collection",
-        [HASKELL_SPARE] = "memory that GHC's runtime holds free",
+    static const char *const texts[SORT_COUNT] = {
+        [SORT_NONE] = "",
+        [SORT_CONSTRUCTOR] = "constructors",
+        [SORT_FUNCTION] = "function closures",
+        [SORT_THUNK] = "thunks",
+        [SORT_PARTIAL] = "partial applications",
+        [SORT_PINNED] = "pinned bytes",
+        [SORT_BYTES] = "byte arrays",
+        [SORT_ARRAY] = "arrays",
+        [SORT_VARIABLE] = "IORefs, MVars and TVars",
+        [SORT_THREAD] = "Haskell threads",
+        [SORT_WEAK] = "weak pointers",
+        [SORT_COMPACT] = "compact regions",
+        [SORT_OTHER] = "other closures",
+        [SORT_DEAD_WEAK] = "finalizers that wait for a major collection",
+        [SORT_YOUNG_DEAD_WEAK] = "finalizers that wait for the next collection",
+        [SORT_PINNED_UNUSED] = "pinned bytes that no ByteString uses",
+        [SORT_SPARE] = "memory that GHC's runtime holds free",
     };
     return texts[label];
-}
-
-enum haskell_label haskell_label_of(const struct profile *profile, const struct track *track)
-{
-    const struct frame *frame =
-        track->depth ? &profile->frames.items[track->frames[track->depth - 1]] : NULL;
-    return frame && frame->offset < HASKELL_LABELS &&
-                   equals(profile->modules.items[frame->module].path, HASKELL_MODULE)
-               ? (enum haskell_label)frame->offset
-               : HASKELL_NO_LABEL;
 }

@@ -1,7 +1,7 @@
 /* The names that GHC gives to code: [package_]Module_name_info, each part Z-encoded. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/sorts.h"
 
 /*
  * "package:Module.name", from DWARF's name for some code, which may be NULL, and a symbol. That is
@@ -11,34 +11,12 @@
  */
 char *haskell_name_code(const char *described, const char *symbol, bool is_own);
 
+#define HASKELL_LIST_CELLS "list cells"
+
+/* The same from a constructor's info table, which has "package-1.0-hash:Module.Name". */
+char *haskell_name_constructor(const char *stored);
+
 /* Whether such a name is from one of the libraries whose types and functions every program uses. */
 bool haskell_is_library(const char *name);
 
-/*
- * The outermost frame of a track of the Haskell heap is no code, but a label that says what sort of
- * closures it counts. Its module has this path, and its offset, which recordings store, is the
- * label.
- */
-#define HASKELL_MODULE "[haskell]"
-
-enum haskell_label {
-    HASKELL_NO_LABEL,
-    HASKELL_CONSTRUCTOR,
-    HASKELL_FUNCTION,
-    HASKELL_THUNK,
-    HASKELL_PARTIAL,
-    HASKELL_PINNED,
-    HASKELL_BYTES,
-    HASKELL_ARRAY,
-    HASKELL_VARIABLE,
-    HASKELL_THREAD,
-    HASKELL_WEAK,
-    HASKELL_COMPACT,
-    HASKELL_OTHER,
-    HASKELL_SPARE, /* no closures, but what the runtime holds free; a pool */
-    HASKELL_DEAD_WEAK,
-    HASKELL_LABELS,
-};
-
-const char *haskell_label_text(enum haskell_label label);
-enum haskell_label haskell_label_of(const struct profile *profile, const struct track *track);
+const char *haskell_sort_text(enum sort sort);

@@ -10,9 +10,9 @@ static const char *const system_folders[] = {
 static const char *const package_folders[] = {"/site-packages/", "/dist-packages/",
                                               "/node_modules/", NULL};
 static const char *const runtime_modules[] = {
-    "libc.so",   "ld-linux",      "libstdc++.",   "libc++.",       "libc++abi.",
-    "libgcc_s.", "libstd-",       "libjemalloc",  "libtcmalloc",   "libmimalloc",
-    "libasan.",  "libheaptrend.", HASKELL_MODULE, "libheaptrack_", NULL};
+    "libc.so",   "ld-linux",      "libstdc++.",  "libc++.",       "libc++abi.",
+    "libgcc_s.", "libstd-",       "libjemalloc", "libtcmalloc",   "libmimalloc",
+    "libasan.",  "libheaptrend.", SORT_LABELS,   "libheaptrack_", NULL};
 static const char *const library_sources[] = {"/usr/include/",
                                               "/include/c++/",
                                               "/rustc/",

@@ -59,7 +59,8 @@ static point_list points_of(const struct history *counts, double from_ms, double
         /* A program that is ending lets go of what it has leaked. */
         if (tick >= timeline->closing && points.count && point.bytes < LAST(points).bytes / 2)
             break;
-        if (timeline->counted[tick])
+        /* Until a count has met its holder, its bytes are another track's. */
+        if (timeline->counted[tick] && (points.count || point.bytes > 0))
             PUSH(points, point);
     }
     return points;

@@ -77,6 +77,7 @@
 /* The counts of a collected heap. */
 #define COUNT_ERRORS 8      /* (s) by which a sort of closure must rise for a finding, */
 #define COUNT_PART_ERRORS 4 /* (s) and to be a part of one */
+#define OVERDUE_BYTES 8e6   /* (r) of C memory that waits for finalizers, to be a finding */
 
 /* The ledger. */
 #define TOTAL_RISE_SHARE 0.05    /* (r) of the total: it creeps a little in most programs */

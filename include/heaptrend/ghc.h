@@ -174,6 +174,10 @@ struct ghc_info {
 /* Which word holds a thread's stack, a stack's pointer, and the function of an application. */
 enum { GHC_THREAD_STACK = 3, GHC_STACK_POINTER = 2, GHC_PAP_FUNCTION = 2, GHC_THUNK_PAYLOAD = 2 };
 
+struct ghc_weak {
+    uint64_t code, c_finalizers, key, value, finalizer, next;
+};
+
 /* What a closure counts as. */
 enum ghc_sort {
     GHC_SORT_CONSTRUCTOR,
@@ -189,8 +193,9 @@ enum ghc_sort {
     GHC_SORT_WEAK,
     GHC_SORT_COMPACT,
     GHC_SORT_OTHER,
-    GHC_SORT_DEAD_WEAK, /* garbage, whose finalizer waits for a major collection */
-    GHC_SORTS,          /* no closure in the heap has this type */
+    GHC_SORT_DEAD_WEAK,       /* garbage, whose finalizer waits for a major collection */
+    GHC_SORT_YOUNG_DEAD_WEAK, /* the same for the next collection of any kind */
+    GHC_SORTS,                /* no closure in the heap has this type */
 };
 
 static inline enum ghc_sort ghc_sort_of(uint32_t type)

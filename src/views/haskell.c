@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "causes/closures.h"
 #include "symbols/haskell.h"
 #include "views/names.h"
 
@@ -24,11 +25,11 @@ static void add_rates(const struct analysis *analysis, const struct balance *bal
 {
     FOR_EACH(site, analysis->findings) {
         FOR_EACH(share, site->shares) {
-            enum haskell_label label = haskell_label_of(analysis->profile, share->track);
+            enum sort sort = sort_of_track(analysis->profile, share->track);
             if (share->track->process == balance->process)
-                rates[label == HASKELL_PINNED ? REGION_PINNED
-                      : label                 ? REGION_HEAP
-                                              : REGION_NATIVE] += share->rate;
+                rates[sort == SORT_PINNED || sort == SORT_PINNED_UNUSED ? REGION_PINNED
+                      : sort                                            ? REGION_HEAP
+                             : REGION_NATIVE] += share->rate;
         }
         if (site->process == balance->process && haskell_holds_free(analysis, site))
             rates[REGION_SPARE] += site->trend.growth.rate;
@@ -69,13 +70,12 @@ static void write_waiting(FILE *out, const struct analysis *analysis)
     bool waiting = false, doubted = false;
     FOR_EACH(site, analysis->sites) {
         const struct track *track = site->shares.items[0].track;
-        waiting |=
-            haskell_label_of(analysis->profile, track) == HASKELL_DEAD_WEAK && site->held > 0;
+        waiting |= sort_is_garbage(sort_of_track(analysis->profile, track)) && site->held > 0;
         doubted |= !nature_is_counted(site->evidence.nature) &&
                    site->trend.verdict == VERDICT_TOO_EARLY && !site_is_cleared(analysis, site);
     }
     if (waiting && doubted)
-        fputs("C memory has risen while finalizers wait for a major collection. --force-gc shows "
+        fputs("C memory has risen while finalizers wait for a collection. --force-gc shows "
               "whether they free it.\n",
               out);
 }
@@ -102,50 +102,96 @@ static const struct place *owner_of(const struct places *places, const struct tr
 {
     struct path path;
     places_path(places, track, &path);
-    uint32_t at = path_skip(places, &path, 0, ROLE_PLUMBING);
-    return path.length < 2 ? NULL
-                           : place_at(places, &path, at < path.length ? at : path.length - 2);
+    uint32_t at = path_skip(places, &path, 0, ROLE_PLUMBING), label = sort_position(places, &path);
+    return label ? place_at(places, &path, at < label ? at : label - 1) : NULL;
+}
+
+/* Constructors have their names all the same. */
+static bool is_stripped(const struct analysis *analysis, const struct module *module)
+{
+    const struct profile *profile = analysis->profile;
+    FOR_EACH_TRACK(track, profile) {
+        const struct frame *frame = track->depth ? &profile->frames.items[track->frames[0]] : NULL;
+        if (frame && &profile->modules.items[frame->module] == module && frame->symbol_count &&
+            sort_of_track(profile, track) != SORT_CONSTRUCTOR)
+            return false;
+    }
+    return true;
+}
+
+static char *part_text(enum sort sort, const struct place *owner, bool full_names)
+{
+    if (!owner)
+        return xstrdup(haskell_sort_text(sort));
+    AUTO_FREE char *name =
+        owner->symbol.file ? name_place(owner, full_names) : name_function(owner, full_names);
+    return sort != SORT_CONSTRUCTOR           ? xasprintf("%s of %s", haskell_sort_text(sort), name)
+           : equals(name, HASKELL_LIST_CELLS) ? xstrdup(name)
+                                              : xasprintf("the constructor %s", name);
+}
+
+struct part_line {
+    char *text;
+    enum sort sort;
+    double rate, bytes, closures;
+};
+
+static void write_part(FILE *out, const struct profile *profile, const struct part_line *line)
+{
+    fprintf(out, "     %-12s in %s", name_rate(profile, line->rate).text, line->text);
+    if (line->sort == SORT_THREAD && line->closures >= 1)
+        fprintf(out, ": %s now, with a stack of %s%s", say_count(line->closures).text,
+                say_bytes(line->bytes / line->closures).text, line->closures >= 2 ? " each" : "");
+    fputc('\n', out);
 }
 
 bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struct site *site,
                          bool full_names)
 {
     const struct profile *profile = analysis->profile;
-    if (!site->shares.count || !haskell_label_of(profile, site->shares.items[0].track))
+    if (!site->shares.count || !sort_of_track(profile, site->shares.items[0].track))
         return false;
     AUTO_INTERN struct intern numbers = {0};
-    struct line {
-        char *text;
-        double rate;
-    };
-    AUTO_FREE ARRAY(struct line) lines = {0};
-    bool stripped = false;
+    AUTO_FREE ARRAY(struct part_line) lines = {0};
+    const struct module *unnamed = NULL;
+    bool has_holder = false;
     FOR_EACH(share, site->shares) {
-        enum haskell_label label = haskell_label_of(profile, share->track);
+        enum sort sort = sort_of_track(profile, share->track);
         const struct place *owner = owner_of(&analysis->places, share->track);
-        AUTO_FREE char *name = !owner               ? NULL
-                               : owner->symbol.file ? name_place(owner, full_names)
-                                                    : name_function(owner, full_names);
-        AUTO_FREE char *text = !name ? xstrdup(haskell_label_text(label))
-                               : label == HASKELL_CONSTRUCTOR
-                                   ? xasprintf("the constructor %s", name)
-                                   : xasprintf("%s of %s", haskell_label_text(label), name);
+        AUTO_FREE char *text = part_text(sort, owner, full_names);
         uint32_t number = intern_number(&numbers, text, strlen(text));
         while (number >= lines.count)
-            PUSH(lines, (struct line){xstrdup(text), 0});
+            PUSH(lines, (struct part_line){xstrdup(text), sort});
         lines.items[number].rate += share->rate;
-        stripped |= owner && !owner->symbol.function;
+        lines.items[number].bytes += share->bytes;
+        lines.items[number].closures += share->blocks;
+        unnamed = owner && !owner->symbol.function ? owner->module : unnamed;
+        has_holder |= share->track->holder;
     }
     FOR_EACH(line, lines) {
         if (line - lines.items < PARTS_SHOWN)
-            fprintf(out, "     %-12s in %s\n", name_rate(profile, line->rate).text, line->text);
+            write_part(out, profile, line);
         free(line->text);
     }
     if (lines.count > PARTS_SHOWN)
         fprintf(out, "     and %u more; --stacks shows all\n", lines.count - PARTS_SHOWN);
-    if (stripped)
+    if (!has_holder)
+        fputs(
+            "     Its holder was not traced. That takes moments at which no Haskell thread runs.\n",
+            out);
+    if (unnamed && is_stripped(analysis, unnamed))
         fputs("     The program is stripped. For names, build it with cabal's "
               "--disable-executable-stripping or stack's --no-strip, and with -g for lines.\n",
               out);
     return true;
+}
+
+void haskell_write_cure(FILE *out, const struct site *site)
+{
+    if (site->reason && site->reason->offset == OFFSET_OVERDUE_FINALIZERS)
+        fputs("     Its ForeignPtrs are dead, but their finalizers wait for a major collection, "
+              "which C memory\n"
+              "     does not bring on. Call finalizeForeignPtr, use mallocForeignPtrBytes, or call "
+              "performMajorGC.\n",
+              out);
 }

@@ -15,3 +15,6 @@ bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struc
 
 /* Whether what grows beside the process's heap is mostly memory that GHC's runtime holds free. */
 bool haskell_holds_free(const struct analysis *analysis, const struct site *site);
+
+/* For C memory that waits for finalizers. Nothing for any other finding. */
+void haskell_write_cure(FILE *out, const struct site *site);

@@ -171,6 +171,7 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
 {
     AUTO_KEPT struct kept kept = site_kept(analysis, site);
     kept_write(out, 5, &kept, NULL);
+    haskell_write_cure(out, site);
     fputs("     ", out);
     (site->hosts.count ? remarks_on_spread : write_course)(out, analysis, site);
     fputc('.', out);

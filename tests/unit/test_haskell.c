@@ -60,10 +60,10 @@ static struct profile *play(struct scene scene, unsigned short run)
     struct profile *profile = profile_new();
     struct process *process =
         profile_add_process(profile, (struct process){.pid = 1, .name = "a", .program = "/a"});
-    uint32_t labels = profile_module(profile, HASKELL_MODULE, NULL, 0);
+    uint32_t labels = profile_module(profile, SORT_LABELS, NULL, 0);
     uint32_t frames[] = {profile_frame(profile, profile_module(profile, "/a", NULL, 0), 1),
-                         profile_frame(profile, labels, HASKELL_THUNK)};
-    uint32_t spare_frame = profile_frame(profile, labels, HASKELL_SPARE);
+                         profile_frame(profile, labels, SORT_THUNK)};
+    uint32_t spare_frame = profile_frame(profile, labels, SORT_SPARE);
     struct census *closures = census_new(profile, process, KIND_GHC_HEAP);
     struct census *spare = census_new(profile, process, KIND_POOL);
     erand48(seed);

@@ -1,4 +1,4 @@
-/* Enters a process's Haskell heap into the profile, counted by constructor, function and thunk. */
+/* Enters a process's Haskell heap into the profile, counted by closure and retainer. */
 #pragma once
 
 #include "supervisor/runtimes.h"

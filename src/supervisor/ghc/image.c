@@ -76,14 +76,23 @@ const struct shape *image_learn_shape(struct image *image, uint64_t code)
         !shape.info.type || shape.info.type > GHC_CONTINUATION)
         return NULL;
     shape.sort = (uint8_t)ghc_sort_of(shape.info.type);
-    shape.number = image->shape_count++;
+    image->shape_count++;
     AUTO_FREE char *name =
-        shape.info.type == GHC_CONSTR_0_1 ? image_constructor_name(image, code) : NULL;
+        shape.sort == GHC_SORT_CONSTRUCTOR ? image_constructor_name(image, code) : NULL;
+    shape.part = part_of(shape.info.type, name);
     shape.shared_when_small =
-        name && (ends_with(name, ":GHC.Types.C#") || ends_with(name, ":GHC.Types.I#"));
+        name && (ends_with(name, ".Types.C#") || ends_with(name, ".Types.I#"));
     if (image->shape_count > image->shape_mask / 4)
         grow_shapes(image);
     return memcpy(place_of(image, code), &shape, sizeof shape);
+}
+
+bool image_is_own(struct image *image, uint64_t code)
+{
+    struct shape *shape = place_of(image, code);
+    if (!shape->own)
+        shape->own = image->is_own(image->context, code) ? 1 : -1;
+    return shape->own > 0;
 }
 
 char *image_constructor_name(struct image *image, uint64_t code)

@@ -3,6 +3,7 @@
 
 #include "heaptrend/segment.h"
 #include "supervisor/ghc/mirror.h"
+#include "supervisor/ghc/parts.h"
 
 /* What an info table says. */
 struct shape {
@@ -10,7 +11,8 @@ struct shape {
     struct ghc_info info;
     uint8_t sort;
     bool shared_when_small; /* a Char or an Int: the collector swaps a small one for a static one */
-    uint32_t number;        /* counts the shapes from 0 */
+    int8_t own;             /* 1 or -1, once image_is_own has been asked */
+    const struct part *part;
 };
 
 struct image {
@@ -25,6 +27,9 @@ struct image {
     uint64_t stable_table; /* the address of the variable that points to it */
     struct shape *shapes;  /* an open hash table */
     uint32_t shape_count, shape_mask;
+    /* Whether code is the program's own, and not a well-known library's. */
+    bool (*is_own)(void *context, uint64_t code);
+    void *context;
 };
 
 /* False if the segment names no known release. */
@@ -47,6 +52,9 @@ static inline const struct shape *image_shape(struct image *image, uint64_t code
     const struct shape *shape = &image->shapes[image_shape_slot(image, code)];
     return shape->code == code && code ? shape : image_learn_shape(image, code);
 }
+
+/* Asks `is_own` only once for each shape, which must be known. */
+bool image_is_own(struct image *image, uint64_t code);
 
 /* As GHC stores it: "package:Module.Name". NULL if it cannot be read. The caller frees it. */
 char *image_constructor_name(struct image *image, uint64_t code);

@@ -1,33 +1,56 @@
 #include "supervisor/ghc/scan.h"
 
+#include <time.h>
+
 enum {
     MAX_CLOSURE_WORDS = 1 << 29,
     MAX_INDIRECTIONS = 16,
     THREAD_NEXT = 2,
     THREAD_FATE = 4, /* the word of what_next */
+    CAF_CODE = 3,
+    NAP_NS = 200000,
     LARGEST_SHARED = 255,
 };
 
 struct thread_state scan_thread_state(const struct image *image, const uint64_t *thread)
 {
-    enum { KILLED = 3, ON_MVAR = 1, ON_THUNK = 2, ON_STM = 6, ON_THROW = 12, ON_MVAR_READ = 14 };
+    static const char on_mvar[] = "blocked on an MVar", on_file[] = "waiting for a descriptor",
+                      in_call[] = "in a foreign call";
+    /* By why_blocked, from rts/Constants.h. */
+    static const struct {
+        const char *text;
+        bool in_heap;
+    } waits[] = {[1] = {on_mvar, true},
+                 [2] = {"blocked on a thunk", true},
+                 [3] = {on_file},
+                 [4] = {on_file},
+                 [5] = {"in threadDelay"},
+                 [6] = {"blocked in STM", true},
+                 [10] = {in_call},
+                 [11] = {in_call},
+                 [12] = {"blocked in throwTo", true},
+                 [14] = {on_mvar, true}};
+    /* All but the first count words from why_blocked's. */
+    enum { KILLED = 3, ID = 2, BOUND = 4, CAPABILITY = 5 };
     const struct ghc_release *release = image->release;
     uint16_t reason;
     memcpy(&reason, (const char *)thread + release->thread_reason, sizeof reason);
     bool finished = (uint16_t)thread[THREAD_FATE] >= KILLED;
+    size_t row = reason < COUNT_OF(waits) ? reason : 0;
     return (struct thread_state){
         .next = thread[THREAD_NEXT],
-        .progress = {(uint32_t)thread[release->thread_reason / 8 + 2],
-                     thread[release->thread_words - 2]},
+        .progress = {(uint32_t)thread[release->thread_reason / 8 + ID], thread[release->thread_words - 2]},
+        .capability = thread[release->thread_reason / 8 + CAPABILITY],
+        .wait = finished ? "that have finished" : waits[row].text ?: "that wait",
         .finished = finished,
+        .is_bound = thread[release->thread_reason / 8 + BOUND],
         .running = !finished && !reason,
-        .waits_in_heap = reason == ON_MVAR || reason == ON_THUNK || reason == ON_STM ||
-                         reason == ON_THROW || reason == ON_MVAR_READ,
+        .waits_in_heap = waits[row].in_heap,
     };
 }
 
 /* Appends `count` words to the targets. */
-static bool take(struct scan *scan, uint64_t address, uint64_t count, uint32_t stamp)
+static bool take(struct ghc_scan *scan, uint64_t address, uint64_t count, uint32_t stamp)
 {
     address_list *targets = &scan->targets;
     if (count > MAX_CLOSURE_WORDS - targets->count)
@@ -45,14 +68,14 @@ static bool take(struct scan *scan, uint64_t address, uint64_t count, uint32_t s
     return true;
 }
 
-static void take_statics(struct scan *scan, const struct shape *shape)
+static void take_statics(struct ghc_scan *scan, const struct shape *shape)
 {
     if (shape->info.statics)
         PUSH(scan->targets, shape->code + (uint64_t)shape->info.statics);
 }
 
 /* A slot that the bitmap calls dead may hold a stale pointer, and so must not be followed. */
-static bool take_frame(struct scan *scan, const struct shape *shape, const uint64_t *frame,
+static bool take_frame(struct ghc_scan *scan, const struct shape *shape, const uint64_t *frame,
                        uint64_t words)
 {
     uint64_t bitmap = shape->info.type == GHC_RET_FUN ? 0 : shape->info.bitmap >> 6;
@@ -69,7 +92,7 @@ static bool take_frame(struct scan *scan, const struct shape *shape, const uint6
 }
 
 /* Frames are read in one piece, and afresh. */
-static bool take_frames(struct scan *scan, uint64_t sp, uint64_t end)
+static bool take_frames(struct ghc_scan *scan, uint64_t sp, uint64_t end)
 {
     enum { MAX_STACK_BYTES = 1 << 27 };
     if (end - sp > MAX_STACK_BYTES || sp % 8)
@@ -84,11 +107,14 @@ static bool take_frames(struct scan *scan, uint64_t sp, uint64_t end)
                       : 0;
         if (!words || sp + 8 * (at + words) > end || !take_frame(scan, shape, stack + at, words))
             return false;
+        if (scan->shape.info.type == GHC_TSO && !scan->owner &&
+            image_is_own(scan->image, shape->code))
+            scan->owner = shape->code;
     }
     return true;
 }
 
-static bool take_stack(struct scan *scan, uint64_t stack, uint64_t *bytes)
+static bool take_stack(struct ghc_scan *scan, uint64_t stack, uint64_t *bytes)
 {
     uint64_t head[GHC_STACK_POINTER + 1];
     const struct shape *shape = mirror_read(&scan->image->pid, stack, head, sizeof head)
@@ -103,12 +129,13 @@ static bool take_stack(struct scan *scan, uint64_t stack, uint64_t *bytes)
 }
 
 /* A thread counts with the top of its stack. If it has run meanwhile, its allowance has changed. */
-static bool take_thread(struct scan *scan, uint64_t address)
+static bool take_thread_at_rest(struct ghc_scan *scan, uint64_t address)
 {
     uint64_t before[SCAN_THREAD_WORDS], after[SCAN_THREAD_WORDS], size = scan->bytes;
     if (!mirror_read(&scan->image->pid, address, before, size))
         return false;
     struct thread_state state = scan_thread_state(scan->image, before);
+    scan->wait = state.wait;
     for (size_t i = THREAD_FATE + 1; i < size / 8; i++)
         if (ghc_in_heap(before[i]))
             PUSH(scan->targets, before[i]);
@@ -122,8 +149,23 @@ static bool take_thread(struct scan *scan, uint64_t address)
            mirror_read(&scan->image->pid, address, after, size) && !memcmp(before, after, size);
 }
 
+/* A server's threads each run for moments, so one that is running is worth a short wait. */
+static bool take_thread(struct ghc_scan *scan, uint64_t address)
+{
+    scan->is_skipped = !(address == scan->main_thread ? scan->reads_main : scan->reads_threads);
+    for (uint64_t bytes = scan->bytes; !scan->is_skipped && !take_thread_at_rest(scan, address);
+         scan->naps--) {
+        if (!scan->naps)
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+        scan->bytes = bytes;
+        scan->targets.count = scan->owner = 0;
+    }
+    return true;
+}
+
 /* What a pointer leads to once evaluated thunks are passed by, or NULL. */
-static const struct shape *resolve(struct scan *scan, uint64_t *pointer, uint32_t stamp)
+static const struct shape *resolve(struct ghc_scan *scan, uint64_t *pointer, uint32_t stamp)
 {
     for (int hops = 0; hops < MAX_INDIRECTIONS; hops++) {
         uint64_t head[2];
@@ -140,7 +182,7 @@ static const struct shape *resolve(struct scan *scan, uint64_t *pointer, uint32_
 }
 
 /* The collector selects the field if it can, and so lets go of the rest of the record. */
-static bool take_selected(struct scan *scan, uint64_t record, uint32_t stamp)
+static bool take_selected(struct ghc_scan *scan, uint64_t record, uint32_t stamp)
 {
     uint64_t evaluated = record;
     const struct shape *shape = resolve(scan, &evaluated, mirror_now(scan->mirror));
@@ -154,7 +196,8 @@ static bool take_selected(struct scan *scan, uint64_t record, uint32_t stamp)
 }
 
 /* The arguments of an application are taken whole: the few that are no pointers lead nowhere. */
-static bool take_mutable(struct scan *scan, uint64_t address, const uint64_t *head, uint32_t stamp)
+static bool take_mutable(struct ghc_scan *scan, uint64_t address, const uint64_t *head,
+                         uint32_t stamp)
 {
     const struct ghc_info *info = &scan->shape.info;
     uint64_t words = scan->bytes / 8;
@@ -162,6 +205,9 @@ static bool take_mutable(struct scan *scan, uint64_t address, const uint64_t *he
     case GHC_BLACKHOLE:
     case GHC_IND:
     case GHC_IND_STATIC:
+        /* A CAF keeps the code that it had before it was evaluated. */
+        if (info->type == GHC_IND_STATIC && image_span(scan->image, head[CAF_CODE]))
+            scan->owner = head[CAF_CODE];
         scan->bytes = 0;
         return take(scan, address + 8, 1, stamp);
     case GHC_THUNK_SELECTOR:
@@ -194,13 +240,15 @@ static bool take_mutable(struct scan *scan, uint64_t address, const uint64_t *he
     }
 }
 
-bool scan_closure(struct scan *scan, uint64_t address, uint32_t stamp)
+bool scan_closure(struct ghc_scan *scan, uint64_t address, uint32_t stamp)
 {
     uint64_t copy[GHC_HEAD_WORDS] = {0};
     const uint64_t *head = mirror_view(scan->mirror, address, stamp);
     const struct shape *shape = head ? image_shape(scan->image, *head) : NULL;
     scan->targets.count = 0;
-    scan->function = 0;
+    scan->address = address;
+    scan->function = scan->owner = scan->string_bytes = 0;
+    scan->is_skipped = false;
     scan->stamp = stamp;
     scan->shape = shape ? *shape : (struct shape){.sort = GHC_SORTS};
     if (!shape)
@@ -224,6 +272,8 @@ bool scan_closure(struct scan *scan, uint64_t address, uint32_t stamp)
         uint64_t first = info->type >= GHC_THUNK ? GHC_THUNK_PAYLOAD : 1;
         if (!take(scan, address + 8 * first, info->pointers, stamp))
             return false;
+        if (scan->shape.part->has_length)
+            mirror_copy(scan->mirror, address + scan->bytes - 8, stamp, &scan->string_bytes, 1);
         if (info->type >= GHC_FUN)
             take_statics(scan, &scan->shape);
     }

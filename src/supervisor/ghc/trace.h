@@ -4,22 +4,26 @@
  */
 #pragma once
 
-#include "supervisor/ghc/image.h"
-
-typedef ARRAY(struct segment_band) band_list;
+#include "supervisor/ghc/links.h"
 
 enum trace_result {
     TRACE_DONE,
     TRACE_UNFINISHED, /* call again */
     TRACE_FAILED,     /* a major collection came between, or the process never came to rest */
-    TRACE_NONMOVING,  /* its collector is not one that can be followed */
 };
 
+/* It makes one trace after another, and each spares the next some work. */
 struct trace;
 
-/* The image must have found its roots, and outlive the trace. */
+/* The image must outlive it. */
 struct trace *trace_new(struct image *image);
 void trace_free(struct trace *trace);
 
-/* Goes on for about `budget_ns` of CPU time. When it is done it appends the count to `bands`. */
-enum trace_result trace_continue(struct trace *trace, uint64_t budget_ns, band_list *bands);
+/* Begins a trace, or goes on with one, for about `budget_ns` of CPU time. */
+enum trace_result trace_continue(struct trace *trace, uint64_t budget_ns);
+
+/* What the trace that is done has counted. It lasts until the next begins. */
+const struct links *trace_links(const struct trace *trace);
+
+/* The bytes of the heap that the next trace need not read. */
+uint64_t trace_settled_bytes(struct trace *trace);

@@ -1,0 +1,47 @@
+/*
+ * The tracks of a collected heap that heaptrend has counted itself. Their innermost frames say what
+ * the objects are, and end in a label: a frame that is no code, and whose offset is a sort. Frames
+ * that say what holds them may follow, of which the outermost stands for the track's `holder`.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+/* The modules of those two frames. Recordings store these, and the values below. */
+#define SORT_LABELS "[haskell]"
+#define SORT_HOLDERS "[holder]"
+
+enum sort {
+    SORT_NONE,
+    SORT_CONSTRUCTOR,
+    SORT_FUNCTION,
+    SORT_THUNK,
+    SORT_PARTIAL,
+    SORT_PINNED,
+    SORT_BYTES,
+    SORT_ARRAY,
+    SORT_VARIABLE,
+    SORT_THREAD,
+    SORT_WEAK,
+    SORT_COMPACT,
+    SORT_OTHER,
+    SORT_SPARE, /* no objects, but what the runtime holds free; a pool */
+    /* Garbage whose finalizer waits for a major collection, and for the next of any kind. */
+    SORT_DEAD_WEAK,
+    SORT_YOUNG_DEAD_WEAK,
+    SORT_PINNED_UNUSED,
+    SORT_COUNT,
+};
+
+bool sort_is_label(const struct module *module);
+
+/* How many of the track's frames say what its objects are. */
+uint32_t sort_depth(const struct profile *profile, const struct track *track);
+
+/* SORT_NONE for any other track. */
+enum sort sort_of_track(const struct profile *profile, const struct track *track);
+
+static inline bool sort_is_garbage(enum sort sort)
+{
+    return sort == SORT_DEAD_WEAK || sort == SORT_YOUNG_DEAD_WEAK;
+}
