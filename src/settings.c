@@ -38,7 +38,7 @@ static const struct spec {
      "serve /metrics and /debug/pprof/heap (on loopback)"},
     {"textfile", 0, "FILE", FOR_RECORDERS, FIELD(textfile),
      "keep the metrics in FILE, for node_exporter"},
-    {"force-gc", 0, "DURATION", FOR_RUN, FIELD(force_gc),
+    {"force-gc", 0, "DURATION", FOR_RUN | FOR_ATTACH, FIELD(force_gc),
      "make a Haskell program collect its heap this often"},
     {"output", 'o', "SNAP", FOR_SNAPSHOT, FIELD(output), "where to write the snapshot"},
     {"at", 0, "TIME", FOR_SNAPSHOT, FIELD(at), "as things stood at TIME, and not now"},

@@ -58,6 +58,9 @@ struct track *translate_track(struct translation *translation, struct process *i
     }
     struct track *copy = profile_track(translation->to, into, track->kind, frames, track->depth);
     copy->ageless = track->ageless;
+    if (track->holder)
+        copy->holder =
+            translate_path(translation, &translation->from->paths.items[track->holder - 1]);
     return copy;
 }
 

@@ -80,6 +80,15 @@ const char *functions_after(const struct functions *functions, uint64_t address)
     return range ? name_of(functions, range) : NULL;
 }
 
+/* Code without unwind tables, such as GHC's, is no part of the function that lies before it. */
+static bool has_unwind_rule(const struct functions *functions, uint64_t address)
+{
+    Dwarf_Addr bias;
+    Dwarf_CFI *rules = dwfl_module_eh_cfi(functions->module, &bias);
+    AUTO_FREE Dwarf_Frame *frame = NULL;
+    return rules && dwarf_cfi_addrframe(rules, address - bias, &frame) == 0;
+}
+
 const char *functions_at(const struct functions *functions, uint64_t address, uint64_t *start)
 {
     const struct range *range = ranges_find(&functions->symbols, address);
@@ -95,6 +104,6 @@ const char *functions_at(const struct functions *functions, uint64_t address, ui
         else
             low = middle + 1;
     }
-    *start = low ? indexed_start(functions, low - 1) : 0;
+    *start = low && has_unwind_rule(functions, address) ? indexed_start(functions, low - 1) : 0;
     return NULL;
 }

@@ -268,7 +268,10 @@ static void count_if_affordable(struct segment *segment, uint64_t live_bytes, ui
     uint64_t stride = (live_blocks + blocks - 1) / blocks;
     /* An odd one does not keep step with the megablocks. */
     stride |= stride > 2;
-    bool finished = count(stride), valid = finished && agrees(stride, live_bytes);
+    /* The non-moving collector leaves garbage among the live, so only a trace can count its heap.
+     */
+    bool finished = count(stride) && !census.nonmoving,
+         valid = finished && agrees(stride, live_bytes);
     if (valid)
         publish(&segment->ghc, stride, now_ns);
     census.disagreements = valid ? 0 : census.disagreements + finished;
@@ -297,11 +300,11 @@ bool census_after_collection(struct segment *segment, const struct ghc_collectio
     uint64_t force_ms = load_relaxed(&shared->force_ms);
     if (collection->generation == oldest) {
         census.major_ns = clock_now_ns();
-        if (!load_relaxed(&segment->paused))
+        if (!load_relaxed(&segment->paused) && !census.nonmoving)
             count_if_affordable(segment, collection->live_bytes, census.major_ns);
     } else if (force_ms && (clock_now_ns() - census.major_ns) / 1000000 >= force_ms) {
         /* The next collection finds it over its limit, and sets a new one. */
         ((struct ghc_generation *)census.generations[oldest])->max_blocks = 0;
     }
-    return !census.nonmoving && census.disagreements < MOST_DISAGREEMENTS;
+    return census.disagreements < MOST_DISAGREEMENTS;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/units.h"
 #include "exporter/exporter.h"
 #include "supervisor/archive.h"
 #include "supervisor/launch.h"
@@ -46,11 +47,17 @@ static struct recorder *open_recorder(const char *path, const char *pruned_progr
 bool record_prepare(struct record *record, const struct settings *settings, enum relay_mode mode,
                     struct error *error)
 {
+    double force_gc_ms = 0;
+    if (settings->force_gc && !parse_duration_ms(settings->force_gc, &force_gc_ms, error))
+        return false;
+    if (settings->force_gc && force_gc_ms < 1)
+        return fail(error, "--force-gc needs a duration of at least 1ms, such as 30s");
     /* Its thread may still be waiting for a signal when the command returns. */
     static struct relay relay;
     relay_init(&relay, mode);
     *record = (struct record){.settings = settings, .relay = &relay, .supervision.relay = &relay};
     record->supervision.never_scans = settings->no_scan;
+    record->supervision.force_gc_ms = (uint64_t)force_gc_ms;
     return exporter_open(&record->exporter, settings, error);
 }
 

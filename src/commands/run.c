@@ -16,11 +16,6 @@ int command_run(const struct settings *settings, struct error *error)
 {
     if (!settings->operand_count)
         return refuse(error, "run needs a command; see heaptrend run --help");
-    double force_gc_ms = 0;
-    if (settings->force_gc && !parse_duration_ms(settings->force_gc, &force_gc_ms, error))
-        return STATUS_ERROR;
-    if (settings->force_gc && force_gc_ms < 1)
-        return refuse(error, "--force-gc needs a duration of at least 1ms, such as 30s");
     struct record record;
     /*
      * Nothing can run beside a container's pid 1: an orphan becomes its child, and all are killed
@@ -56,7 +51,6 @@ int command_run(const struct settings *settings, struct error *error)
     supervision->program = program;
     supervision->blind = blind != BLIND_NOT;
     supervision->origin_ns = clock_ns(CLOCK_MONOTONIC);
-    supervision->force_gc_ms = (uint64_t)force_gc_ms;
     supervision->paused = settings->paused;
     supervision->listener = &listener;
     supervision->pid = launch_program(&launch, &status, error);

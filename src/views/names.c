@@ -220,7 +220,7 @@ const struct blindness *name_blindness(enum blind blind)
                            "its C and FFI allocations are tracked, but not its Haskell heap"},
         [BLIND_HASKELL_COLLECTOR] =
             {"haskell-collector", "uses a collector of GHC's whose heap cannot be counted",
-             "run it without +RTS -xn, --nonmoving-gc or -w",
+             "run it without +RTS -w",
              "its C and FFI allocations are tracked, but not its Haskell heap"},
         [BLIND_PYTHON] = {"python", "has a Python interpreter that heaptrend could not take up",
                           "use CPython 3.9 to 3.15, in a build that is not free-threaded",

@@ -11,7 +11,7 @@ line_of() {
     grep -n -- "$2" "$BATS_TEST_DIRNAME/../programs/$1" | cut -d: -f1
 }
 
-LEAKS=(thunks-under-peaks thunks sessions stable-pointers pinned foreign-pointers threads)
+LEAKS=(thunks-under-peaks thunks sessions stable-pointers pinned slices foreign-pointers threads caf desk half-mended-desk)
 CONTROLS=(peaks turnover cache evictions orphans selectors)
 
 setup_file() {
@@ -34,7 +34,10 @@ setup_file() {
     finish
     record queries ./queries 10
     record parallel ./heaps-threaded sessions 14 +RTS -N2 -c
-    record nonmoving ./heaps-threaded sessions 3 +RTS -xn
+    record nonmoving ./heaps-threaded sessions 14 +RTS -xn
+    record catalog ./heaps catalog 14
+    record forced-catalog --force-gc 4s ./heaps catalog 14
+    record large-evictions ./heaps large-evictions 14
     record forked ./heaps forked 14
     record busy ./heaps busy-slow-thunks 14
     record forced --force-gc 500ms ./heaps busy-slow-thunks 14
@@ -45,6 +48,11 @@ setup_file() {
 heap_leak() {
     holds "[.findings[] | select(.kind == \"ghc-heap\")] | length == 1 and (.[0] | .verdict == \"growing\"
         and (.site.function | startswith(\"$2\")) and (.bytes_per_minute | near($3; 0.15)))" report "$1.ht"
+}
+
+# held_by NAME PATTERN: the first holder of its first finding in the Haskell heap
+held_by() {
+    holds "[.findings[] | select(.kind == \"ghc-heap\")][0].kept | .held == 1 and (.holders[0].text | test(\"$2\"))" report "$1.ht"
 }
 
 @test "of two callers of newCString, the one that leaks is named" {
@@ -90,18 +98,59 @@ heap_leak() {
 }
 
 @test "records, their map and their keys are one finding, beside a large heap, in any runtime" {
-    for variant in sessions parallel stripped forked; do
+    for variant in sessions parallel stripped forked nonmoving; do
         heap_leak $variant Main.Session $((96 * 10 * 6000))
+        held_by $variant 'thread.* > IORef > Map > Main.Session$'
     done
+}
+
+@test "a small leak beside a large map of the same constructors has its own rate and size, also with --force-gc" {
+    for variant in catalog forced-catalog; do
+        heap_leak $variant Main.Session $((96 * 10 * 6000))
+        holds '.findings[0].live_bytes < 1.6e6' report $variant.ht
+    done
+}
+
+@test "two holders that grow in step are two findings, and mending one leaves the other as it was" {
+    holds '[.findings[].kept.holders[0].text | sub(".*Main.Desk > "; "")] ==
+        ["Chan > Main.Session", "IORef > list > Main.Session"]' report desk.ht
+    run heaptrend diff desk.ht half-mended-desk.ht
+    [[ $output == *gone* && $output != *new* ]]
+    heaptrend check --baseline desk.ht half-mended-desk.ht
+    run heaptrend check --baseline half-mended-desk.ht desk.ht
+    [[ $status == 1 ]]
+}
+
+@test "holders last through a merge" {
+    holds '.findings[0].kept.holders[0].text | endswith("Map > Main.Session")' report sessions.ht parallel.ht
+}
+
+@test "a CAF is a root, and heads its finding" {
+    heap_leak caf Main.serials $((40 * 10 * 6000))
+    held_by caf '^CAF Main.serials > list$'
+    grep -q ' in list cells$' caf.err
 }
 
 @test "what stable pointers keep is a leak" {
     heap_leak stable-pointers Main.Session $((32 * 20 * 6000))
+    held_by stable-pointers '^stable pointers > Main.Session$'
 }
 
 @test "pinned ByteStrings are said to be pinned memory" {
-    heap_leak pinned "pinned bytes" $((1100 * 6000))
+    heap_leak pinned Main. $((1100 * 6000))
+    held_by pinned 'IORef > list > ByteString$'
     grep -q '^The growth is in pinned memory ' pinned.err
+}
+
+@test "slices are told from the buffers that they pin" {
+    heap_leak slices Main.Ticket $((8100 * 6000))
+    grep -A1 '^1 ' slices.err | grep -q 'MB/min  *in pinned bytes that no ByteString uses$'
+}
+
+@test "much C memory that waits for finalizers is a finding, with its cure" {
+    holds '(.findings | length) == 1 and (.findings[0] | .reason == "finalizers-lag"
+        and (.bytes_per_minute | near(4 * 4000 * 6000; 0.15)))' report large-evictions.ht
+    grep -q finalizeForeignPtr large-evictions.err
 }
 
 @test "foreign pointers that are never finalized leak on both sides" {
@@ -111,7 +160,9 @@ heap_leak() {
 }
 
 @test "threads that wait for ever are a leak" {
-    heap_leak threads "Haskell threads" $((1048 * 6000))
+    heap_leak threads Main.awaitTurn $((1048 * 6000))
+    held_by threads 'MVar > threads blocked on an MVar in Main.awaitTurn'
+    grep -q 'in Haskell threads: 1,[0-9]* now, with a stack of 1.0 kB each$' threads.err
 }
 
 @test "peaks, turnover, a full cache, and what the collector would drop are no leak" {
@@ -129,11 +180,9 @@ heap_leak() {
     refuses 2 --force-gc run --force-gc 0 true
 }
 
-@test "a stripped program and another collector each get one line on what is missing" {
+@test "a stripped program gets one line on what is missing" {
     [[ $(grep -c 'is stripped.*--no-strip' stripped-thunks.err) == 1 ]]
     holds '.findings | length == 1 and .[0].kind == "ghc-heap"' report stripped-thunks.ht
-    holds '.processes[0].untracked == "haskell-collector"' report nonmoving.ht
-    grep -q '^Not tracked: .* without +RTS -xn' nonmoving.err
 }
 
 @test "every program ends as it does alone" {

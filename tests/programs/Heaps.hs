@@ -1,7 +1,7 @@
 -- Leaks in the Haskell heap, and programs that only look as if they had one.
 -- usage: Heaps MODE SECONDS
 {-# LANGUAGE BangPatterns #-}
-module Main (main, countVisit, Session (..)) where
+module Main (main, countVisit, Session (..), serials, awaitTurn) where
 
 import Control.Concurrent
 import Control.Exception (evaluate)
@@ -19,6 +19,10 @@ import System.Posix.Process (forkProcess, getProcessStatus)
 data Session = Session !Int !Int !Int -- 32 bytes
 
 data Rows = End | Row !Int !Int !Int !Int !Int !Rows -- 56 bytes
+
+data Ticket = Ticket !Int !Bytes.ByteString
+
+data Desk = Desk {waiting :: Chan Session, served :: IORef [Session]}
 
 -- 100 steps a second, catching up when late. A busy program spins between them.
 paced :: Bool -> Double -> (Int -> IO ()) -> IO ()
@@ -71,6 +75,36 @@ pinned = do
   chunks <- newIORef []
   return $ \i -> evaluate (Bytes.replicate 1000 (fromIntegral i)) >>= \chunk -> modifyIORef' chunks (chunk :)
 
+-- Each keeps 16 bytes, and with them a buffer of 8,000.
+slices :: IO (Int -> IO ())
+slices = do
+  tickets <- newIORef []
+  return $ \i -> evaluate (Ticket i (Bytes.take 16 (Bytes.replicate 8000 (fromIntegral i)))) >>= \ticket ->
+    modifyIORef' tickets (ticket :)
+
+serials :: [Int]
+serials = iterate (+ 1) 1000
+{-# NOINLINE serials #-}
+
+caf :: IO (Int -> IO ())
+caf = return $ \i -> void (evaluate (serials !! (10 * i)))
+
+-- Two leaks of one type, in step: a channel that nobody reads, and a list that is only added to.
+desk :: Bool -> IO (Int -> IO ())
+desk isRead = do
+  desks <- newIORef =<< (Desk <$> newChan <*> newIORef [])
+  return $ \i -> forM_ [1 .. 10] $ \k -> do
+    Desk channel list <- readIORef desks
+    writeChan channel $! Session i k i
+    when isRead (void (readChan channel))
+    evaluate (Session i k k) >>= \session -> modifyIORef' list (session :)
+
+-- A large map that never changes, of the constructors that `sessions` leaks.
+catalog :: Int -> IO (Int -> IO ())
+catalog count = do
+  table <- newIORef $! Map.fromDistinctAscList [(key, key) | key <- [1000 .. 1000 + count]]
+  return $ \_ -> readIORef table >>= void . evaluate
+
 -- The finalizer would free the block, but the list keeps its owner alive.
 foreignPointers :: IO (Int -> IO ())
 foreignPointers = do
@@ -79,18 +113,22 @@ foreignPointers = do
     modifyIORef' owners ((owner :: ForeignPtr ()) :)
 
 -- A full cache of them. Those that it drops are old, so their finalizers wait for a major collection.
-evictions :: IO (Int -> IO ())
-evictions = do
+evictions :: Int -> IO (Int -> IO ())
+evictions size = do
   owners <- newIORef Map.empty
   return $ \i -> forM_ [4 * i .. 4 * i + 3] $ \n -> do
-    owner <- mallocBytes 1000 >>= newForeignPtr finalizerFree
+    owner <- mallocBytes size >>= newForeignPtr finalizerFree
     modifyIORef' owners (Map.insert (n `mod` 400) (owner :: ForeignPtr ()))
     performMinorGC
+
+awaitTurn :: MVar () -> Int -> IO ()
+awaitTurn turn number = takeMVar turn >> print number
+{-# NOINLINE awaitTurn #-}
 
 threads :: IO (Int -> IO ())
 threads = do
   never <- newEmptyMVar
-  return $ \_ -> void (forkIO (takeMVar never))
+  return $ \i -> void (forkIO (awaitTurn never i))
 
 -- The collector ends threads that nothing can wake, so these are garbage.
 orphans :: IO (Int -> IO ())
@@ -116,12 +154,18 @@ modes =
     ("sessions", (False, sessions id <+> holding 200000)),
     ("stable-pointers", (False, stablePointers)),
     ("pinned", (False, pinned)),
+    ("slices", (False, slices)),
+    ("caf", (False, caf)),
+    ("desk", (False, desk False)),
+    ("half-mended-desk", (False, desk True)),
+    ("catalog", (False, sessions id <+> catalog 500000)),
     ("foreign-pointers", (False, foreignPointers)),
     ("threads", (False, threads)),
     ("peaks", (False, peaks)),
     ("turnover", (False, sessions (\n -> n * 7919 `mod` 500) <+> holding 200000)),
     ("cache", (False, sessions (`mod` 3000))),
-    ("evictions", (False, evictions <+> holding 200000)),
+    ("evictions", (False, evictions 1000 <+> holding 200000)),
+    ("large-evictions", (False, evictions 4000 <+> holding 200000)),
     ("orphans", (False, orphans)),
     ("selectors", (False, selectors))
   ]

@@ -166,7 +166,7 @@ TEST(code_is_named_as_in_the_source)
         {NULL, "Stats_recordHit_info", false, "Stats.recordHit (inferred)"},
         {"c5E4", "Stats_report_info", false, "Stats.report (inferred)"},
         {"L7133701809754886249", "Stats_report_info", false, "Stats.report (inferred)"},
-        {"$wgo", "appzm1zi0_AppziStats_report1_info", false, "app-1.0:App.Stats.go"},
+        {"$wgo", "appzm1zi0_AppziStats_report1_info", false, "app:App.Stats.go"},
         {"fetch", "Main_fetch1_info", true, "Main.fetch"},
         {"sha256", "Main_Row_con_info", false, "Main.sha256"},
         {"main", "main", true, NULL},
@@ -179,6 +179,15 @@ TEST(code_is_named_as_in_the_source)
         AUTO_FREE char *name =
             haskell_name_code(cases[i].described, cases[i].symbol, cases[i].is_own);
         assert_string_equal(name ?: "none", cases[i].name ?: "none");
+    }
+    static const char *const constructors[][2] = {
+        {"main:Main.Row", "Main.Row"},
+        {"ghc-prim:GHC.Types.:", "list cells"},
+        {"base64-bytestring-1.2.1-9xZ:Data.Base64.:|", "base64-bytestring:Data.Base64.:|"},
+        {"x509-1-inplace:Cert.Key", "x509:Cert.Key"}};
+    for (size_t i = 0; i < COUNT_OF(constructors); i++) {
+        AUTO_FREE char *name = haskell_name_constructor(constructors[i][0]);
+        assert_string_equal(name, constructors[i][1]);
     }
     assert_true(haskell_is_library("containers-0.6.4.1:Data.Map.Internal.Bin"));
     assert_true(haskell_is_library("rts:apply"));

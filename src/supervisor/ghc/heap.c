@@ -66,6 +66,8 @@ static void *start(const struct runtime_host *host)
 static void stop(void *state)
 {
     struct ghc_heap *heap = state;
+    /* A process that has been let go collects as it did before. */
+    atomic_store(&heap->shared->force_ms, 0);
     trace_free(heap->trace);
     counts_free(heap->counts);
     image_release(&heap->image);

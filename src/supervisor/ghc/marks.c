@@ -29,6 +29,7 @@ const struct block *marks_learn_block(struct marks *marks, uint64_t address, uin
     bool is_old =
         group.generation_number && group.generation_number == marks->image->generation_count - 1;
     marks->collecting |= is_old && !(group.flags & (GHC_EVACUATED | GHC_NONMOVING));
+    marks->nonmoving |= group.flags & GHC_NONMOVING;
     if (!is_old)
         PUSH(marks->young_blocks, group.start);
     struct block *block =
@@ -97,5 +98,5 @@ void marks_forget_all(struct marks *marks)
     marks_forget_unsettled(marks);
     free(marks->megablocks.items);
     free(marks->young_blocks.items);
-    *marks = (struct marks){marks->image, marks->mirror};
+    *marks = (struct marks){marks->image, marks->mirror, .nonmoving = marks->nonmoving};
 }

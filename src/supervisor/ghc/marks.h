@@ -26,6 +26,7 @@ struct marks {
     address_list young_blocks;
     uint64_t *statics[SEGMENT_GHC_SPANS]; /* by span: one bit for each word */
     bool collecting;                      /* a block shows that a major collection is under way */
+    bool nonmoving; /* one has been the non-moving collector's; this is never forgotten */
 };
 
 struct mark_bit {

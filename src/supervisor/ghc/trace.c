@@ -336,8 +336,8 @@ static bool list_threads(struct trace *trace)
         }
     }
     now->resting_count = now->resting_count ?: now->resting.count;
-    /* A collection empties the lists of threads while it lasts. */
-    return now->threads.count;
+    /* A collection empties the lists while it lasts. The non-moving one keeps the old threads. */
+    return now->threads.count && (!trace->marks.nonmoving || least_id != UINT64_MAX);
 }
 
 /*
