@@ -9,16 +9,7 @@
 #include "allocator.h"
 #include "tracker.h"
 
-enum {
-    /*
-     * A sampled block of this size stays sampled through realloc. Otherwise a buffer that grows
-     * by many small steps would drop out of sight at random, and its floor would read as zero.
-     */
-    FOLLOWED_BYTES = 32 << 10,
-    /* It is sampled anew when it moves, or when it has changed by this fraction. */
-    FOLLOWED_STEP = 64,
-    GUESSED_TEXT_BYTES = 64,
-};
+enum { GUESSED_TEXT_BYTES = 64 };
 
 /*
  * A slow path must be reached by a jump, to see the program's return address, so its arguments
@@ -82,7 +73,7 @@ static inline uintptr_t resize(struct request *request, const uintptr_t argument
                                enum entry entry, bool in_place)
 {
     uint32_t ticket = old ? tracker_find((void *)old) : 0;
-    bool followed = ticket && request->size >= FOLLOWED_BYTES;
+    bool followed = live_follows(ticket, request->size);
     double chance = followed                                  ? 1
                     : request->countdown == SAMPLER_UNCHARGED ? tracker_sample(request)
                                                               : tracker_decide(request);
@@ -91,12 +82,9 @@ static inline uintptr_t resize(struct request *request, const uintptr_t argument
     uintptr_t block = in_place ? old : result;
 
     bool failed = in_place ? result < request->size : !result && request->size;
-    bool unchanged = false;
-    if (followed && block == old) {
-        uint64_t weight = live_weight(&tracker_live, ticket);
-        uint64_t size = allocator_usable_size((void *)block, request->size);
-        unchanged = (size > weight ? size - weight : weight - size) <= weight / FOLLOWED_STEP;
-    }
+    bool unchanged =
+        followed && block == old &&
+        live_is_about(&tracker_live, ticket, allocator_usable_size((void *)block, request->size));
     if (!failed && !unchanged)
         record(entry, request, block, chance, ticket);
     return result;

@@ -95,13 +95,19 @@ uint32_t live_find(struct live *live, const void *address)
     return 0;
 }
 
+uint64_t live_address(struct live *live, uint32_t ticket)
+{
+    struct live_node *node = &live->nodes[(uint16_t)ticket];
+    uint64_t address = load_acquire(&node->address);
+    return !(address & CLAIMED) && load_relaxed(&node->uses) == ticket >> 16 ? address : 0;
+}
+
 uint32_t live_claim(struct live *live, uint32_t ticket)
 {
     uint32_t slot = (uint16_t)ticket;
-    struct live_node *node = &live->nodes[slot];
-    uint64_t address = load_acquire(&node->address);
-    return address && !(address & CLAIMED) && load_relaxed(&node->uses) == ticket >> 16 &&
-                   atomic_compare_exchange_strong(&node->address, &address, address | CLAIMED)
+    uint64_t address = live_address(live, ticket);
+    return address && atomic_compare_exchange_strong(&live->nodes[slot].address, &address,
+                                                     address | CLAIMED)
                ? slot
                : 0;
 }
@@ -288,4 +294,21 @@ void live_insert(struct live *live, const struct live_block *block, const struct
     store_release(&node->address, address);
     store_release(&live->heads[bucket], (uint16_t)slot);
     store_relaxed(&live->filter[bucket], load_relaxed(&live->filter[bucket]) & ~(uint32_t)address);
+}
+
+void live_add_frame(struct live *live, uint32_t ticket, uint64_t frame, uint64_t now_ns)
+{
+    const struct live_node *node = &live->nodes[(uint16_t)ticket];
+    uint64_t address = live_address(live, ticket), weight = load_relaxed(&node->weight);
+    if (!address || !weight || !is_shown(live, node) || node->stack == SEGMENT_UNWATCHED_STACK)
+        return;
+    const struct segment_stack *old = &live->segment->stacks[node->stack];
+    struct call_stack stack = {.kind = old->kind, .cut = old->cut};
+    call_stack_add(&stack, frame);
+    for (uint32_t at = 0; at < old->depth && at < SEGMENT_DEPTH; at++)
+        call_stack_add(&stack, old->frames[at]);
+    struct live_block block = {(const void *)address, (uint64_t)node->size,
+                               node->size / (double)weight, now_ns,
+                               live->segment->samples[(uint16_t)ticket].tid};
+    live_insert(live, &block, &stack, live_claim(live, ticket));
 }

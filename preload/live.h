@@ -14,6 +14,13 @@ enum {
     LIVE_BUCKETS = 1 << LIVE_BUCKET_BITS,
     /* Above this many samples the table is thinned. Under 1% of frees then pass the filter. */
     LIVE_TARGET = 12288,
+    /*
+     * A sampled block of this size stays sampled through realloc. Otherwise a buffer that grows
+     * by many small steps would drop out of sight at random, and its floor would read as zero.
+     */
+    LIVE_FOLLOWED_BYTES = 32 << 10,
+    /* It is sampled anew when it moves, or when it has changed by this fraction. */
+    LIVE_FOLLOWED_STEP = 64,
 };
 
 struct live_node {
@@ -84,10 +91,24 @@ void live_insert(struct live *live, const struct live_block *block, const struct
  */
 uint32_t live_find(struct live *live, const void *address);
 
-static inline uint64_t live_weight(struct live *live, uint32_t ticket)
+/* The address of a ticket's block, or 0 if it has lapsed. */
+uint64_t live_address(struct live *live, uint32_t ticket);
+
+/* Whether a block that has this ticket is sure to be sampled when it is given this size. */
+static inline bool live_follows(uint32_t ticket, uint64_t size)
 {
-    return load_relaxed(&live->nodes[(uint16_t)ticket].weight);
+    return ticket && size >= LIVE_FOLLOWED_BYTES;
 }
+
+/* Whether such a block's sample will still do for its new size. */
+static inline bool live_is_about(struct live *live, uint32_t ticket, uint64_t size)
+{
+    uint64_t weight = load_relaxed(&live->nodes[(uint16_t)ticket].weight);
+    return (size > weight ? size - weight : weight - size) <= weight / LIVE_FOLLOWED_STEP;
+}
+
+/* Serialised. Replaces a sample with one that is born now, and has one more innermost frame. */
+void live_add_frame(struct live *live, uint32_t ticket, uint64_t frame, uint64_t now_ns);
 
 /* Takes the sample out of sight, and returns its slot. 0 for a ticket that is 0 or has lapsed. */
 uint32_t live_claim(struct live *live, uint32_t ticket);

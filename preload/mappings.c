@@ -17,7 +17,7 @@ static uintptr_t page_end(const void *start, size_t size)
 /* The stack starts at the wrapped function, whose name says by which call the memory came. */
 static void note(const void *called, struct request *request, struct region region)
 {
-    if (!region.shared && runtimes_take_mapping(region.start, region.end))
+    if (!region.shared && runtimes_take_mapping(region.start, region.end, request->return_address))
         return;
     bool is_arena = allocator_contains(request->return_address);
     /* Mappings are few and may grow, so they are sampled as if they were far larger. */

@@ -329,3 +329,18 @@ bool outflow_has_begun(void)
 {
     return load_relaxed(&outflow.begun);
 }
+
+void *outflow_note_birth(void *block)
+{
+    return (void *)note_birth((uintptr_t)block);
+}
+
+bool outflow_is_old(const void *block)
+{
+    return is_old((uintptr_t)block);
+}
+
+void outflow_count(uint64_t size)
+{
+    count(load_relaxed(&outflow.segment->paused) ? 0 : size);
+}

@@ -28,3 +28,11 @@ void outflow_after_fork(void);
 
 /* Whether it has begun since the last reset. */
 bool outflow_has_begun(void);
+
+/*
+ * For a runtime's own allocator, while the segment's `counts_outflow` is set. It notes each new
+ * block, and counts the size of each old one that it frees.
+ */
+void *outflow_note_birth(void *block);
+bool outflow_is_old(const void *block);
+void outflow_count(uint64_t size);

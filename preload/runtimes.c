@@ -1,9 +1,11 @@
 #include "runtimes.h"
 
 #include "ghc/runtime.h"
+#include "python/runtime.h"
 
 static const struct runtime *const rows[] = {
     &ghc_row,
+    &python_row,
 };
 
 void runtimes_introduce(void)
@@ -20,10 +22,10 @@ void runtimes_adopt(void)
             rows[i]->adopt();
 }
 
-bool runtimes_take_mapping(uintptr_t start, uintptr_t end)
+bool runtimes_take_mapping(uintptr_t start, uintptr_t end, const void *caller)
 {
     for (size_t i = 0; i < COUNT_OF(rows); i++)
-        if (rows[i]->takes_mapping && rows[i]->takes_mapping(start, end))
+        if (rows[i]->takes_mapping && rows[i]->takes_mapping(start, end, caller))
             return true;
     return false;
 }

@@ -21,7 +21,7 @@ struct runtime {
     /* After a late check-in: takes up a runtime that was started before the tracker was. */
     void (*adopt)(void);
     /* For each private, anonymous mapping. True if that is its heap, and no call site's. */
-    bool (*takes_mapping)(uintptr_t start, uintptr_t end);
+    bool (*takes_mapping)(uintptr_t start, uintptr_t end, const void *caller);
     /* After each native walk, and under its rules. It may add frames, and keeps up the hash
      * and the cut. */
     void (*continue_stack)(struct segment *segment, const struct walk_end *end,
@@ -31,6 +31,6 @@ struct runtime {
 /* Each of these asks every row. */
 void runtimes_introduce(void);
 void runtimes_adopt(void);
-bool runtimes_take_mapping(uintptr_t start, uintptr_t end);
+bool runtimes_take_mapping(uintptr_t start, uintptr_t end, const void *caller);
 void runtimes_continue_stack(struct segment *segment, const struct walk_end *end,
                              struct call_stack *stack);

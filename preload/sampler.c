@@ -91,7 +91,7 @@ static double period_ns(uint64_t age_ns)
 static uint32_t key_of(const struct request *request)
 {
     uint64_t depth = (uintptr_t)request->stack_pointer % PAGE_BYTES;
-    return (uint32_t)hash_mix((uintptr_t)request->return_address,
+    return (uint32_t)hash_mix((uintptr_t)request->return_address + request->place,
                               depth << 52 | sampler_size_class(request->size) << 46);
 }
 
@@ -149,7 +149,8 @@ double sampler_decide(const struct sampler *sampler, struct segment_lane *lane, 
         return 0;
     double met = hit_chance((double)charge / rung_interval(drawn_rung));
     double wanted = hit_chance((double)charge / rung_interval(rung));
-    return met <= wanted ? met : random_unit(random) * met <= wanted ? wanted : 0;
+    double chance = met <= wanted ? met : random_unit(random) * met <= wanted ? wanted : 0;
+    return chance / (1 + request->most_skipped / 2.);
 }
 
 /* No step is so large that one sample could starve a stratum, however small the budget. */

@@ -43,6 +43,10 @@ struct request {
     uint64_t size;
     size_t countdown;   /* the one that it ran out, or SAMPLER_UNCHARGED */
     const void *called; /* the function to show as its stack's innermost frame, if any */
+    /* For an interpreter, whose requests all have the same few callers: where its script is. */
+    uintptr_t place;
+    /* Up to this many requests before it, and evenly from none, were not offered at all. */
+    uint32_t most_skipped;
 };
 
 static inline uint64_t sampler_size_class(uint64_t size)
@@ -66,7 +70,7 @@ static inline bool sampler_pass(struct segment_lane *lane, size_t mix, uint64_t 
 static inline bool sampler_pass_request(struct segment_lane *lane, struct request *request)
 {
     uint64_t mix = sampler_size_class(request->size) + (uintptr_t)request->return_address +
-                   (uintptr_t)request->stack_pointer;
+                   (uintptr_t)request->stack_pointer + request->place;
     return sampler_pass(lane, mix, request->size, &request->countdown);
 }
 

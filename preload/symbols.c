@@ -32,15 +32,15 @@ static void *table_of(const struct link_map *object, Elf64_Sxword tag)
     return symbols_dynamic_table(object->l_ld, object->l_addr, tag);
 }
 
-static bool defines(const Elf64_Sym *symbol, const char *strings, const char *name)
+/* `types` has a bit for each STT_ value that will do. */
+static bool defines(const Elf64_Sym *symbol, const char *strings, const char *name, unsigned types)
 {
-    int type = ELF64_ST_TYPE(symbol->st_info);
-    return symbol->st_shndx != SHN_UNDEF &&
-           (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
+    return symbol->st_shndx != SHN_UNDEF && types >> ELF64_ST_TYPE(symbol->st_info) & 1 &&
            same_text(strings + symbol->st_name, name);
 }
 
-Elf64_Sym *symbols_find(const struct link_map *object, const char *name, const Elf64_Sym *after)
+static Elf64_Sym *find(const struct link_map *object, const char *name, const Elf64_Sym *after,
+                       unsigned types)
 {
     Elf64_Sym *symbols = table_of(object, DT_SYMTAB);
     const char *strings = table_of(object, DT_STRTAB);
@@ -49,7 +49,7 @@ Elf64_Sym *symbols_find(const struct link_map *object, const char *name, const E
         /* The older hash table's second word is the number of symbols. */
         table = table_of(object, DT_HASH);
         for (uint32_t i = 0; table && i < table[1]; i++)
-            if (&symbols[i] > after && defines(&symbols[i], strings, name))
+            if (&symbols[i] > after && defines(&symbols[i], strings, name, types))
                 return &symbols[i];
         return NULL;
     }
@@ -61,12 +61,23 @@ Elf64_Sym *symbols_find(const struct link_map *object, const char *name, const E
     for (uint32_t i = table[0] ? buckets[hash % table[0]] : 0; i && i >= table[1]; i++) {
         /* A chain holds the hashes, with the lowest bit set in the last. */
         uint32_t link = chains[i - table[1]];
-        if ((link ^ hash) <= 1 && &symbols[i] > after && defines(&symbols[i], strings, name))
+        if ((link ^ hash) <= 1 && &symbols[i] > after && defines(&symbols[i], strings, name, types))
             return &symbols[i];
         if (link & 1)
             break;
     }
     return NULL;
+}
+
+Elf64_Sym *symbols_find(const struct link_map *object, const char *name, const Elf64_Sym *after)
+{
+    return find(object, name, after, 1 << STT_FUNC | 1 << STT_GNU_IFUNC | 1 << STT_NOTYPE);
+}
+
+void *symbols_variable(const struct link_map *object, const char *name)
+{
+    const Elf64_Sym *symbol = find(object, name, NULL, 1 << STT_OBJECT);
+    return symbol ? (void *)(object->l_addr + symbol->st_value) : NULL;
 }
 
 size_t symbols_count(const struct link_map *object)

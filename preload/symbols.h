@@ -16,6 +16,9 @@ void *symbols_dynamic_table(const Elf64_Dyn *dynamic, uintptr_t bias, Elf64_Sxwo
 /* A function has a symbol for each of its versions. `after` is the one found before, or NULL. */
 Elf64_Sym *symbols_find(const struct link_map *object, const char *name, const Elf64_Sym *after);
 
+/* The variable of this name that the object defines, or NULL. */
+void *symbols_variable(const struct link_map *object, const char *name);
+
 /* How many symbols its table has. */
 size_t symbols_count(const struct link_map *object);
 

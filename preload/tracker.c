@@ -17,7 +17,7 @@ enum {
     OWED_CUTS = 64,
 };
 
-struct segment_lane tracker_first_lane;
+struct segment_lane tracker_first_lane, tracker_idle_lane;
 
 __thread struct tracker_thread tracker_thread = {.lane = &tracker_first_lane};
 struct live tracker_live;
@@ -282,6 +282,10 @@ static COLD void answer_poke(struct segment_lane *lane)
 
 double tracker_decide(const struct request *request)
 {
+    if (unlikely(tracker_thread.lane == &tracker_idle_lane)) {
+        tracker_idle_lane.countdown[request->countdown % SEGMENT_COUNTDOWNS] = INT64_MAX / 2;
+        return 0;
+    }
     uint64_t state = enter();
     if (!state) {
         if (!tracker.sampling)
@@ -408,6 +412,18 @@ void tracker_retire(uint32_t ticket)
         live_tidy(&tracker_live, slot);
         unlock();
     }
+}
+
+void tracker_add_frame(uint32_t ticket, uint64_t frame)
+{
+    struct errand errand;
+    if (!begin_errand(&errand))
+        return;
+    if (lock_current()) {
+        live_add_frame(&tracker_live, ticket, frame, errand.began_ns);
+        unlock();
+    }
+    end_errand(&errand);
 }
 
 void tracker_map(const struct request *request, struct region region, double chance)

@@ -11,6 +11,15 @@
 #include "signals.h"
 #include "walk.h"
 
+/* How a thread passes over some of a runtime's objects while it allocates flat out. */
+struct skipping {
+    uint32_t random, examined; /* `examined` counts from `paced_ns` */
+    uint32_t paced_ns;         /* the clock's low half */
+    int8_t left;
+    uint8_t most,
+        next_most; /* that `left` was drawn up to, and will be next; powers of two less 1 */
+};
+
 /*
  * Small, because a library that is loaded late draws on a scarce surplus of static TLS. Padded so
  * that all of the library's comes to one cache line: moving jemalloc's by 56 bytes slows it by
@@ -22,8 +31,9 @@ struct tracker_thread {
     struct bounds stack;
     uint32_t incarnation;
     int32_t tid;
+    struct skipping skipping;
     bool may_jump; /* see jumps.c */
-    char padding[23];
+    char padding[7];
 };
 
 extern HIDDEN __thread struct tracker_thread tracker_thread
@@ -32,6 +42,25 @@ extern HIDDEN struct live tracker_live;
 
 /* Its countdowns are never above zero, so a new thread takes the slow path. */
 extern HIDDEN struct segment_lane tracker_first_lane;
+
+/* Nothing is sampled on this one. */
+extern HIDDEN struct segment_lane tracker_idle_lane;
+
+/* Between these, the thread's blocks are not sampled, since a runtime samples them as its objects.
+ */
+static inline struct segment_lane *tracker_suspend_lane(void)
+{
+    struct segment_lane *own = tracker_thread.lane;
+    tracker_thread.lane = &tracker_idle_lane;
+    return own;
+}
+
+static inline void tracker_resume_lane(struct segment_lane *const *own)
+{
+    /* It may have been given a new one meanwhile. */
+    if (likely(tracker_thread.lane == &tracker_idle_lane))
+        tracker_thread.lane = *own;
+}
 
 /* For the function that the program called, or one that it has jumped to. */
 #define REQUEST(size, countdown)                                                                   \
@@ -80,6 +109,9 @@ void tracker_record(const struct request *request, enum segment_kind kind, struc
 /* As live_find. Call before the block is released, and give the ticket to retire or record. */
 uint32_t tracker_find(const void *address);
 void tracker_retire(uint32_t ticket);
+
+/* Gives the stack of a sample whose block cannot be freed meanwhile a new innermost frame. */
+void tracker_add_frame(uint32_t ticket, uint64_t frame);
 
 /* A NULL request records the region without a stack. */
 void tracker_map(const struct request *request, struct region region, double chance);

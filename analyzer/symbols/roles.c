@@ -3,12 +3,11 @@
 #include <ctype.h>
 
 #include "symbols/haskell.h"
+#include "symbols/python.h"
 
 static const char *const system_folders[] = {
     "/lib/",         "/lib64/", "/usr/lib/", "/usr/lib64/",    "/usr/bin/", "/usr/sbin/",
     "/usr/libexec/", "/bin/",   "/sbin/",    "linux-vdso.so.", NULL};
-static const char *const package_folders[] = {"/site-packages/", "/dist-packages/",
-                                              "/node_modules/", NULL};
 static const char *const runtime_modules[] = {
     "libc.so",   "ld-linux",      "libstdc++.",  "libc++.",       "libc++abi.",
     "libgcc_s.", "libstd-",       "libjemalloc", "libtcmalloc",   "libmimalloc",
@@ -100,7 +99,7 @@ static bool is_pool_name(const char *function)
 static uint8_t roles_by_module(const char *path)
 {
     bool is_system = !*path || matches_any(starts_with, path, system_folders) ||
-                     matches_any(contains, path, package_folders);
+                     contains(path, "/node_modules/") || python_is_library(path);
     bool is_runtime = !*path || matches_any(starts_with, base_name(path), runtime_modules);
     /* Generated code without a name stands for some script, as an interpreter's loop does. */
     return (is_system ? ROLE_SYSTEM : 0) | (is_runtime ? ROLE_PLUMBING : 0) |

@@ -11,6 +11,9 @@
 /* A sample's address with any of these bits is on its way out, or is a pool's. */
 #define SCAN_ADDRESS_MARKS (UINT64_C(7) << 61)
 
+/* With this one it is that of a runtime's object, which may or may not be a block from malloc. */
+#define SCAN_ADDRESS_OF_RUNTIME (UINT64_C(1) << 60)
+
 struct scan_exports {
     /* A record for each of the segment's slots. Its first word is the block's address. */
     const void *records;

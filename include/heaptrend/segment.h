@@ -15,12 +15,13 @@
 #include <stdint.h>
 
 #include "heaptrend/ghc_shared.h"
+#include "heaptrend/python.h"
 
 enum {
     SEGMENT_VERSION = 1,
     SEGMENT_LANES = 1024,
     SEGMENT_MODULES = 1024,
-    SEGMENT_SAMPLES = 20480,
+    SEGMENT_SAMPLES = 19456,
     /* As many as samples, so that a sample which has a slot always gets one for its stack. */
     SEGMENT_STACKS = SEGMENT_SAMPLES,
     SEGMENT_REGIONS = 4096,
@@ -38,6 +39,7 @@ enum segment_kind {
     SEGMENT_MMAP,
     SEGMENT_THREAD_STACK,
     SEGMENT_POOL,
+    SEGMENT_PYTHON,
     SEGMENT_ARENA, /* a mapping that the allocator made for itself; it has no stack */
 };
 
@@ -47,6 +49,8 @@ enum segment_kind {
  */
 #define SEGMENT_OFFSET_BITS 48
 #define SEGMENT_NO_MODULE 0
+/* The offset of a frame in this module means what its runtime says. */
+#define SEGMENT_RUNTIME_MODULE(runtime) (SEGMENT_MODULES + (runtime))
 #define SEGMENT_FRAME(module, offset) ((uint64_t)(module) << SEGMENT_OFFSET_BITS | (offset))
 #define SEGMENT_FRAME_MODULE(frame) ((uint32_t)((frame) >> SEGMENT_OFFSET_BITS))
 #define SEGMENT_FRAME_OFFSET(frame) ((frame) & ((UINT64_C(1) << SEGMENT_OFFSET_BITS) - 1))
@@ -147,6 +151,7 @@ enum segment_blind {
 /* The language runtimes that have a row on each side of the segment. */
 enum segment_runtime {
     SEGMENT_RUNTIME_GHC,
+    SEGMENT_RUNTIME_PYTHON,
     SEGMENT_RUNTIMES,
 };
 
@@ -195,6 +200,7 @@ struct segment {
 
     struct segment_mark marks[SEGMENT_MARKS]; /* a ring */
     struct segment_ghc ghc;
+    struct segment_python python;
     struct segment_lane lanes[SEGMENT_LANES];
     struct segment_module modules[SEGMENT_MODULES];
     struct segment_sample samples[SEGMENT_SAMPLES];

@@ -112,8 +112,9 @@ static COLD void recognise(uintptr_t reserved_end)
 
 /* The runtime commits and releases in ways that say nothing of any call site, so all is one arena.
  */
-static bool takes_mapping(uintptr_t start, uintptr_t end)
+static bool takes_mapping(uintptr_t start, uintptr_t end, const void *caller)
 {
+    (void)caller;
     if (!self.reserved_end && start == GHC_HEAP_START && end - start >= LEAST_RESERVATION &&
         tracker_segment()) {
         recognise(end);

@@ -4,6 +4,7 @@
 
 #include "profile/cuts.h"
 #include "profile/kept.h"
+#include "supervisor/runtimes.h"
 
 enum {
     /* Later threads are told apart by name only. */
@@ -82,6 +83,8 @@ static bool check(struct collector *collector, bool plausible)
 uint32_t collector_frame(struct collector *collector, uint64_t frame)
 {
     uint32_t slot = SEGMENT_FRAME_MODULE(frame);
+    if (runtimes_name_module(slot) && collector->profile->frames.count < MAX_FRAMES)
+        return runtimes_frame(collector->profile, collector->segment, frame);
     if (slot == SEGMENT_NO_MODULE || collector->profile->frames.count >= MAX_FRAMES ||
         !check(collector, slot < SEGMENT_MODULES))
         return profile_frame(collector->profile, 0, 0);
@@ -111,7 +114,8 @@ struct track *collector_track(struct collector *collector, uint32_t slot)
     static const enum kind kinds[] = {[SEGMENT_MALLOC] = KIND_MALLOC,
                                       [SEGMENT_MMAP] = KIND_MMAP,
                                       [SEGMENT_THREAD_STACK] = KIND_THREAD_STACK,
-                                      [SEGMENT_POOL] = KIND_POOL};
+                                      [SEGMENT_POOL] = KIND_POOL,
+                                      [SEGMENT_PYTHON] = KIND_PYTHON};
     static const enum cut cuts[SEGMENT_CUTS] = {[SEGMENT_CUT_DEPTH] = CUT_DEPTH,
                                                 [SEGMENT_CUT_NO_TABLES] = CUT_NO_TABLES,
                                                 [SEGMENT_CUT_DAMAGED] = CUT_DAMAGED};

@@ -1,12 +1,14 @@
 #include "supervisor/runtimes.h"
 
 #include "supervisor/ghc/heap.h"
+#include "supervisor/python/runtime.h"
 
 /* A runtime has shown itself by now, if it is going to. */
 enum { PATIENCE_MS = 1000 };
 
 static const struct runtime *const rows[SEGMENT_RUNTIMES] = {
     [SEGMENT_RUNTIME_GHC] = &ghc_runtime,
+    [SEGMENT_RUNTIME_PYTHON] = &python_runtime,
 };
 
 static bool is_met(const struct segment *segment, size_t row)
@@ -64,6 +66,18 @@ struct address_range runtimes_heap(const struct segment *segment)
         if (rows[i]->heap.end && is_met(segment, i))
             return rows[i]->heap;
     return (struct address_range){0};
+}
+
+bool runtimes_name_module(uint32_t slot)
+{
+    uint32_t row = slot - SEGMENT_RUNTIME_MODULE(0);
+    return row < COUNT_OF(rows) && rows[row]->name_frame;
+}
+
+uint32_t runtimes_frame(struct profile *profile, const struct segment *segment, uint64_t frame)
+{
+    const struct runtime *row = rows[SEGMENT_FRAME_MODULE(frame) - SEGMENT_RUNTIME_MODULE(0)];
+    return row->name_frame(profile, segment, SEGMENT_FRAME_OFFSET(frame));
 }
 
 bool runtime_frame_is_unnamed(const struct profile *profile, uint32_t frame)

@@ -42,6 +42,8 @@ struct runtime {
      */
     enum blind (*tick)(void *state, struct runtime_tick tick, struct gauge *gauge);
     void (*stop)(void *state);
+    /* The profile's frame for an offset in its SEGMENT_RUNTIME_MODULE. It may be NULL. */
+    uint32_t (*name_frame)(struct profile *profile, const struct segment *segment, uint64_t offset);
 };
 
 /* Those of one process. All zero is none. */
@@ -62,6 +64,10 @@ bool runtimes_may_lift(enum blind inspected);
 
 /* The `heap` of a runtime that the tracker has met, or an empty range. `segment` may be NULL. */
 struct address_range runtimes_heap(const struct segment *segment);
+
+/* Whether a module's slot is a runtime's, and the profile's frame for a frame in such a one. */
+bool runtimes_name_module(uint32_t slot);
+uint32_t runtimes_frame(struct profile *profile, const struct segment *segment, uint64_t frame);
 
 /* For a frame whose name is in the process's memory, and not in a file. See profile_name_frame. */
 bool runtime_frame_is_unnamed(const struct profile *profile, uint32_t frame);

@@ -30,7 +30,8 @@ setup_file() {
     record odd ./$'odd \e[31m\xff' containers 6
     record rust ./sessions
     record loader ld.so "$BUILD/programs/shapes" plain 6
-    record python /usr/bin/python3 -c $'import time\nkept = []\nfor _ in range(600):\n kept.append(bytes(5000)); time.sleep(0.01)'
+    # shellcheck disable=SC2016
+    record perl perl -e 'for (1..600) { push @kept, "x" x 5000 . $_; select undef, undef, undef, 0.01 }'
     eventually heaptrend report doomed.ht
     rm doomed
     cp /bin/true doomed
@@ -80,8 +81,8 @@ names_the_method() {
 }
 
 @test "an interpreter's report says that the script's line is hidden" {
-    holds '.findings[0] | .script_hidden and (.site.function // "" | test("alloc"; "i") | not)' report python.ht
-    grep -q "script's own line is not visible" python.err
+    holds '.findings[0] | .script_hidden and (.site.function // "" | test("alloc"; "i") | not)' report perl.ht
+    grep -q "script's own line is not visible" perl.err
 }
 
 @test "a program's name stays text" {
