@@ -68,7 +68,8 @@ void chains_init(struct chain_namer *chains, const struct namer *namer,
 {
     *chains = (struct chain_namer){namer, inputs,
                                    xcalloc(inputs->target.objects.count + 1, sizeof(uint32_t)),
-                                   xcalloc(inputs->vtables.count + 1, sizeof(struct class_name))};
+                                   xcalloc(inputs->vtables.count + 1, sizeof(struct class_name)),
+                                   xcalloc(1, sizeof(struct role_cache))};
     /* A stripped program has only its type information, and one built without that only symbols. */
     FOR_EACH(vtable, inputs->vtables) {
         const struct object *object = target_object_at(&inputs->target, vtable->address);
@@ -83,6 +84,8 @@ void chains_release(struct chain_namer *chains)
 {
     free(chains->modules);
     free(chains->classes);
+    role_cache_release(chains->roles);
+    free(chains->roles);
     free(chains->owners.items);
     intern_free(&chains->words);
 }

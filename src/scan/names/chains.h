@@ -10,8 +10,9 @@ struct chain_namer {
     const struct naming_inputs *inputs;
     uint32_t *modules;          /* the profile's, by object; 0 until one is needed */
     struct class_name *classes; /* by vtable */
-    struct intern words;        /* roots on stacks */
-    ARRAY(uint32_t) owners;     /* by number in `words`: the frame to which it belongs */
+    struct role_cache *roles;
+    struct intern words;    /* roots on stacks */
+    ARRAY(uint32_t) owners; /* by number in `words`: the frame to which it belongs */
 };
 
 void chains_init(struct chain_namer *chains, const struct namer *namer,

@@ -15,7 +15,7 @@
 enum { MAX_FRAMES = 256, MAX_NOTE_BYTES = 1024, MAX_TYPE_NAME = 1024 };
 
 /* By DWARF's numbers for x86-64. Those that a call preserves are rbx, rbp, rsp and r12 to r15. */
-enum { STACK_POINTER = 7, PRESERVED = 0xf0c8, GENERAL = 0xffff };
+enum { PRESERVED = 0xf0c8, GENERAL = 0xffff };
 
 static void read_build_id(const struct target *target, const struct object *object,
                           const Elf64_Phdr *part, struct loaded *loaded)
@@ -86,7 +86,7 @@ static void find_thread_locals(struct naming_inputs *inputs, const struct scanne
 static bool note_frame(const struct walked *walked, void *context)
 {
     struct stack *stack = context;
-    struct stack_frame frame = {walked->object, walked->registers[STACK_POINTER]};
+    struct stack_frame frame = {walked->object, walked->registers[MACHINE_DWARF_SP]};
     frame.activation.code = walked->pc - (walked->object ? walked->object->bias : 0);
     frame.activation.known = walked->is_exact ? GENERAL : PRESERVED;
     memcpy(frame.activation.registers, walked->registers, sizeof walked->registers);

@@ -143,17 +143,8 @@ static const char *container_of(const char *function)
     return NULL;
 }
 
-static bool only_allocates(const char *function)
-{
-    static const char *const starts[] = {
-        "std::",  "__gnu_cxx::",  "core::",       "hashbrown::", "operator new",
-        "_Alloc", "make_shared<", "make_unique<", NULL};
-    return matches_any(starts_with, function + (function[0] == '<'), starts) ||
-           matches_any(contains, label_from(function).text,
-                       (const char *[]){"alloc", "Alloc", "strdup", NULL});
-}
-
-struct site_label label_site(const struct profile *profile, const struct track *site)
+struct site_label label_site(const struct profile *profile, struct role_cache *roles,
+                             const struct track *site)
 {
     struct site_label label = {0};
     for (uint32_t i = 0; site && i < site->depth; i++) {
@@ -163,7 +154,8 @@ struct site_label label_site(const struct profile *profile, const struct track *
             if (!symbol->function)
                 return label;
             label.container = label.container ?: container_of(symbol->function);
-            if (!only_allocates(symbol->function) && !contains(symbol->file ?: "", "/include/c++/"))
+            const struct module *module = &profile->modules.items[frame->module];
+            if (!((frame->roles | roles_by_names(roles, module, *symbol)) & ROLE_PLUMBING))
                 return (struct site_label){symbol->function, label.container};
         }
         if (!frame->symbol_count)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/holder_path.h"
-#include "profile/profile.h"
+#include "symbols/roles.h"
 
 struct label {
     char text[HOLDER_MAX_NAME];
@@ -32,8 +32,9 @@ bool label_is_wrapper(const char *label); /* it stands for its first parameter *
 
 /* What is not known is NULL. */
 struct site_label {
-    const char *function;  /* the innermost that is neither a library's nor an allocator */
+    const char *function;  /* the innermost that is no allocator's, container's or runtime's */
     const char *container; /* whose code made the allocation on that function's behalf */
 };
 
-struct site_label label_site(const struct profile *profile, const struct track *site);
+struct site_label label_site(const struct profile *profile, struct role_cache *roles,
+                             const struct track *site);

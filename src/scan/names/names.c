@@ -36,9 +36,15 @@ static void add_step(struct holder_path *path, struct holder_step step)
         path->steps[path->count++] = step;
 }
 
-static struct holder_step step_of_site(const struct namer *namer, const struct hop *hop)
+static struct site_label site_of_hop(const struct chain_namer *chains, const struct hop *hop)
 {
-    const char *function = label_site(namer->profile, site_at(namer, hop->sample)).function;
+    return label_site(chains->namer->profile, chains->roles, site_at(chains->namer, hop->sample));
+}
+
+static struct holder_step step_of_site(const struct chain_namer *chains, const struct hop *hop)
+{
+    const struct namer *namer = chains->namer;
+    const char *function = site_of_hop(chains, hop).function;
     return (struct holder_step){
         STEP_SITE,
         .function = function ? profile_text(namer->profile, label_from(function).text) : NULL};
@@ -64,8 +70,7 @@ static struct holder_path name_lost(const struct chain_namer *chains,
         add_step(&path, (struct holder_step){STEP_OBJECT, .name = label});
     }
     for (uint32_t i = 0; !path.count && i < count; i++)
-        add_step(&path,
-                 step_of_site(chains->namer, fate->hop_count ? &fate->hops[i] : &fate->head));
+        add_step(&path, step_of_site(chains, fate->hop_count ? &fate->hops[i] : &fate->head));
     return path;
 }
 
@@ -198,7 +203,7 @@ static void join_group(const struct chain_namer *chains, const struct fate_input
     struct group *group = &groups->all.items[partial->group];
     const struct hop *first = fate->hops + partial->followed;
     if (partial->followed < fate->hop_count && first->size >= LARGE_ARRAY_BYTES) {
-        struct site_label site = label_site(namer->profile, site_at(namer, first->sample));
+        struct site_label site = site_of_hop(chains, first);
         vote(&group->container, profile_text(namer->profile, site.container));
     }
     uint32_t at = partial->followed;
