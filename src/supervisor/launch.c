@@ -117,15 +117,21 @@ void launch_release_descriptors(void)
     for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
         if (descriptor != STDERR_FILENO || fcntl(descriptor, F_GETFD) < 0)
             dup2(null, descriptor);
-    /* Those that close on exec are this process's own, or a preloaded library's. */
+    /*
+     * Those that close on exec are this process's own, or a preloaded library's. Such a library may
+     * go on using one of the others too, so their numbers must not be given out again.
+     */
     DIR *folder = opendir("/proc/self/fd");
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        if (descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0)
+        if (descriptor > STDERR_FILENO && descriptor != null && fcntl(descriptor, F_GETFD) == 0 &&
+            dup3(null, descriptor, O_CLOEXEC) < 0)
             close(descriptor);
     }
     if (folder)
         closedir(folder);
+    if (null > STDERR_FILENO)
+        close(null);
 
     /* The supervisor has a descriptor and a mapping for each process. */
     static const int resources[] = {RLIMIT_NOFILE, RLIMIT_AS};

@@ -234,3 +234,8 @@ limit_is() {
     run -7 strace -o /dev/null -e inject=flock:delay_enter=500000:when=1 heaptrend run -o brief.ht families reaper 0
     holds '[.processes[] | [.name, .untracked]] == [["families", null]]' report brief.ht
 }
+
+@test "a library that is preloaded into heaptrend does not find a socket in its descriptor's place" {
+    timeout 60 heaptrack -o profiled heaptrend run -o profiled.ht shapes plain 1
+    holds '[.processes[].name] == ["shapes"]' report profiled.ht
+}
