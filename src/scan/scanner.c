@@ -27,21 +27,23 @@ struct job {
     struct capture capture;
 };
 
-/*
- * Closes what was inherited from the supervisor, since a socket that stays open keeps its peer
- * waiting. Files that are open only for reading stay: symbols are read from them.
- */
-static void close_all_but_files(const struct job *job)
+/* Symbols are read from files. The only pipes are the scan's, and those of a preloaded library. */
+static bool is_needed(int descriptor)
+{
+    struct stat file;
+    return fstat(descriptor, &file) == 0 &&
+           (S_ISFIFO(file.st_mode) ||
+            (S_ISREG(file.st_mode) && (fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY));
+}
+
+/* A socket of the supervisor's that stayed open here would keep its peer waiting. */
+static void close_inherited(const struct job *job)
 {
     DIR *folder = opendir("/proc/self/fd");
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        struct stat file;
-        bool is_needed = descriptor == job->stop_pipe || descriptor == dirfd(folder) ||
-                         descriptor == job->order->files.memory ||
-                         (fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode) &&
-                          (fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY);
-        if (!is_needed && descriptor > STDERR_FILENO)
+        if (descriptor > STDERR_FILENO && descriptor != dirfd(folder) &&
+            descriptor != job->order->files.memory && !is_needed(descriptor))
             close(descriptor);
     }
     if (folder)
@@ -55,7 +57,7 @@ static void leave_supervisor(const struct job *job)
     setpgid(0, 0);
     prctl(PR_SET_NAME, "heap-scanner");
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    close_all_but_files(job);
+    close_inherited(job);
     capture_kill_first(getpid());
     sigset_t watchdog;
     sigemptyset(&watchdog);
@@ -196,8 +198,10 @@ bool scanner_start(struct scanner *scanner, struct capture_order *order, struct 
     int line[2] = {-1, -1};
     scanner->results = results == MAP_FAILED ? NULL : results;
     scanner->pid = scanner->results && pipe2(line, O_CLOEXEC) == 0 ? fork() : -1;
-    if (scanner->pid == 0)
+    if (scanner->pid == 0) {
+        close(line[1]);
         work(&(struct job){order, profile, symbols, results, line[0], clock_ns(CLOCK_MONOTONIC)});
+    }
     int cause = errno;
     close_at(&line[0]);
     scanner->stop_pipe = line[1];

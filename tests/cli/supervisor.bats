@@ -235,7 +235,8 @@ limit_is() {
     holds '[.processes[] | [.name, .untracked]] == [["families", null]]' report brief.ht
 }
 
-@test "a library that is preloaded into heaptrend does not find a socket in its descriptor's place" {
-    timeout 60 heaptrack -o profiled heaptrend run -o profiled.ht shapes plain 1
+@test "a library that is preloaded into heaptrend keeps its descriptors to itself, in a scan too" {
+    timeout 60 heaptrack -o profiled heaptrend run -o profiled.ht shapes plain 6
+    [[ $(uname -m) != x86_64 ]] || heaptrend why profiled.ht
     holds '[.processes[].name] == ["shapes"]' report profiled.ht
 }
