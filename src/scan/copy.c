@@ -20,7 +20,7 @@ bool copier_init(struct copier *copier, const struct target *target, uint64_t ma
                               target_padding(target, PF_W)};
     size_t size, skipped = sizeof(struct mending);
     const char *runner = machine_runner(&size);
-    if (copier->runner.size < size || copier->outcome.size < ERRAND_LEAST_OUTCOME)
+    if (copier->runner.size < size || copier->outcome.size < PLAN_LEAST_OUTCOME)
         return fail(error, "it has no spare bytes in its libc or its program");
     /* An attach has put the same code there, behind addresses that its fork handlers still use. */
     return target_write(target, copier->runner.address + skipped, runner + skipped,
@@ -93,8 +93,8 @@ static pid_t follow_go_between(pid_t pid)
 }
 
 /* If anything else stops the thread it is left there, and finishes by itself once it is let go. */
-static pid_t follow_errand(const struct copier *copier, const struct pause *pause,
-                           struct paused_thread *thread, const struct origin *origin)
+static pid_t follow_plan(const struct copier *copier, const struct pause *pause,
+                         struct paused_thread *thread, const struct origin *origin)
 {
     pid_t tid = thread->tid, copy = 0;
     ptrace(PTRACE_CONT, tid, NULL, NULL);
@@ -130,20 +130,19 @@ enum pausing copier_copy(const struct copier *copier, struct pause *pause,
         error_set(error, "none of its threads could be borrowed");
         return PAUSING_NOT_NOW;
     }
-    struct errand errand = {
+    struct call_plan plan = {
         .errno_function =
             target_symbol(target, target_object(target, OBJECT_LIBC), "__errno_location").st_value,
         .outcome_address = copier->outcome.address,
-        .outcome_size = ERRAND_LEAST_OUTCOME,
+        .outcome_size = PLAN_LEAST_OUTCOME,
         .outcome.serial = clock_ns(CLOCK_MONOTONIC)};
-    ERRAND_CALL(&errand, VALUE_RESULT, NUMBER(copier->make_copy));
+    PLAN_CALL(&plan, VALUE_RESULT, NUMBER(copier->make_copy));
     struct origin origin;
     *copy = 0;
-    if (errand.errno_function && target_is_current(target) &&
-        forks_into_our_namespace(thread->tid) &&
+    if (plan.errno_function && target_is_current(target) && forks_into_our_namespace(thread->tid) &&
         ptrace(PTRACE_SETOPTIONS, thread->tid, NULL, PTRACE_O_TRACECLONE) == 0 &&
-        machine_send(target, thread->tid, copier->runner.address, &errand, &origin))
-        *copy = follow_errand(copier, pause, thread, &origin);
+        machine_send(target, thread->tid, copier->runner.address, &plan, &origin))
+        *copy = follow_plan(copier, pause, thread, &origin);
     if (*copy)
         return PAUSING_DONE;
     error_set(error, "it could not fork a copy that it would not see");

@@ -17,7 +17,7 @@ enum {
     /* A thread that is running may be in the middle of a write, so those that wait come first. */
     WAITERS_ONLY_NS = 20000000,
     STOP_SECONDS = 5,
-    ERRAND_SECONDS = 10,
+    PLAN_SECONDS = 10,
     LOOK_NS = 200000,
 };
 
@@ -66,10 +66,10 @@ bool borrower_init(struct borrower *borrower, pid_t pid, const struct target *ta
                                   .loader_lock = find_loader_lock(target),
                                   .runner = target_padding(target, PF_X),
                                   .outcome = target_padding(target, PF_W)};
-    if (borrower->outcome.size > sizeof(struct errand_outcome))
-        borrower->outcome.size = sizeof(struct errand_outcome);
+    if (borrower->outcome.size > sizeof(struct plan_outcome))
+        borrower->outcome.size = sizeof(struct plan_outcome);
     if (!borrower->loader_lock || borrower->runner.size < runner_size ||
-        borrower->outcome.size < ERRAND_LEAST_OUTCOME)
+        borrower->outcome.size < PLAN_LEAST_OUTCOME)
         return fail(error, "process %d has %s; start it under heaptrend run", pid,
                     borrower->loader_lock ? "no spare bytes in its libc or its program"
                                           : "a loader whose locks heaptrend cannot find");
@@ -132,7 +132,7 @@ static bool write_runner(const struct borrower *borrower)
 }
 
 static enum borrowing dispatch(struct borrower *borrower, const struct stop *stop,
-                               const struct errand *errand, struct error *error)
+                               const struct call_plan *plan, struct error *error)
 {
     const struct target *target = borrower->target;
     if (!safety_allows(borrower->safety, stop) || !target_is_current(target))
@@ -144,7 +144,7 @@ static enum borrowing dispatch(struct borrower *borrower, const struct stop *sto
                   strerror(errno));
         return BORROWING_FAILED;
     }
-    return machine_send(target, stop->tid, borrower->runner.address, errand, &borrower->origin)
+    return machine_send(target, stop->tid, borrower->runner.address, plan, &borrower->origin)
                ? BORROWING_DONE
                : BORROWING_NOT_YET;
 }
@@ -161,7 +161,7 @@ static bool read_stop(const struct borrower *borrower, pid_t tid, int status,
 
 /* Sets *is_unsafe if the thread was looked at, and its own state was what stood in the way. */
 static enum borrowing try_thread(struct borrower *borrower, pid_t tid, struct seen_call *seen,
-                                 const struct errand *errand, bool *is_unsafe, struct error *error)
+                                 const struct call_plan *plan, bool *is_unsafe, struct error *error)
 {
     if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) {
         /* A thread that is exiting cannot be traced either. */
@@ -182,25 +182,25 @@ static enum borrowing try_thread(struct borrower *borrower, pid_t tid, struct se
     enum borrowing result = BORROWING_NOT_YET;
     if (read_stop(borrower, tid, status, seen, &stop) && is_event && WSTOPSIG(status) == SIGTRAP &&
         loader_is_idle(borrower)) {
-        result = dispatch(borrower, &stop, errand, error);
+        result = dispatch(borrower, &stop, plan, error);
         *is_unsafe = result == BORROWING_NOT_YET && stop.interrupted;
     }
     ptrace(PTRACE_DETACH, tid, NULL, signal_of(status));
     return result;
 }
 
-static bool await_outcome(const struct borrower *borrower, struct errand *errand,
+static bool await_outcome(const struct borrower *borrower, struct call_plan *plan,
                           struct error *error)
 {
-    uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + ERRAND_SECONDS * UINT64_C(1000000000), serial;
+    uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + PLAN_SECONDS * UINT64_C(1000000000), serial;
     struct padding place = borrower->outcome;
     while (target_read(borrower->target, place.address, &serial, sizeof serial)) {
-        if (serial == errand->outcome.serial &&
-            target_read(borrower->target, place.address, &errand->outcome, place.size))
+        if (serial == plan->outcome.serial &&
+            target_read(borrower->target, place.address, &plan->outcome, place.size))
             return true;
         if (clock_ns(CLOCK_MONOTONIC) > until_ns)
             return fail(error, "process %d did not finish loading the tracker in %d s",
-                        borrower->pid, ERRAND_SECONDS);
+                        borrower->pid, PLAN_SECONDS);
         nanosleep(&(struct timespec){.tv_nsec = LOOK_NS}, NULL);
     }
     return fail(error, "process %d ended, or started another program, during the attach",
@@ -236,18 +236,17 @@ static bool is_worth_stopping(const struct seen_call *seen, bool is_running, boo
            (waits || (!waiters_only && (is_running || seen->sort == CALL_PLAIN)));
 }
 
-enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, struct error *error)
+enum borrowing borrower_try(struct borrower *borrower, struct call_plan *plan, struct error *error)
 {
     const struct object *libc = target_object(borrower->target, OBJECT_LIBC);
-    errand->errno_function = target_symbol(borrower->target, libc, "__errno_location").st_value;
+    plan->errno_function = target_symbol(borrower->target, libc, "__errno_location").st_value;
     Elf64_Sym cause = target_symbol(borrower->target, libc, "errno");
     Elf64_Sym message = target_symbol(borrower->target, libc, "__libc_dlerror_result");
-    errand->dlerror_offset =
-        cause.st_size && message.st_size ? message.st_value - cause.st_value : 0;
-    errand->outcome_address = borrower->outcome.address;
-    errand->outcome_size = borrower->outcome.size;
-    errand->outcome.serial = clock_ns(CLOCK_MONOTONIC);
-    bool waiters_only = errand->outcome.serial - borrower->began_ns < WAITERS_ONLY_NS;
+    plan->dlerror_offset = cause.st_size && message.st_size ? message.st_value - cause.st_value : 0;
+    plan->outcome_address = borrower->outcome.address;
+    plan->outcome_size = borrower->outcome.size;
+    plan->outcome.serial = clock_ns(CLOCK_MONOTONIC);
+    bool waiters_only = plan->outcome.serial - borrower->began_ns < WAITERS_ONLY_NS;
     AUTO_FREE pid_list threads = {0};
     procfs_threads(borrower->pid, &threads, UINT32_MAX);
     FOR_EACH(tid, threads) {
@@ -264,8 +263,8 @@ enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, st
             (borrower->filters && procfs_status(*tid).seccomp_filters < borrower->filters))
             continue;
         bool is_unsafe = false;
-        enum borrowing result = try_thread(borrower, *tid, &seen, errand, &is_unsafe, error);
-        if (result == BORROWING_DONE && !await_outcome(borrower, errand, error))
+        enum borrowing result = try_thread(borrower, *tid, &seen, plan, &is_unsafe, error);
+        if (result == BORROWING_DONE && !await_outcome(borrower, plan, error))
             return BORROWING_FAILED;
         if (result == BORROWING_DONE)
             fetch_thread(borrower, *tid);

@@ -1,4 +1,4 @@
-/* Finds a thread that is at a safe point, and has it run an errand. */
+/* Finds a thread that is at a safe point, and has it run a call plan. */
 #pragma once
 
 #include "base/intern.h"
@@ -24,5 +24,5 @@ void borrower_release(struct borrower *borrower);
 
 enum borrowing { BORROWING_DONE, BORROWING_NOT_YET, BORROWING_FAILED };
 
-/* Tries the threads once each. If one was borrowed, the errand's outcome has been filled in. */
-enum borrowing borrower_try(struct borrower *borrower, struct errand *errand, struct error *error);
+/* Tries the threads once each. If one was borrowed, the plan's outcome has been filled in. */
+enum borrowing borrower_try(struct borrower *borrower, struct call_plan *plan, struct error *error);

@@ -21,7 +21,7 @@
     }
 #define WRITABLE (PROT_READ | PROT_WRITE)
 
-/* What the errand, dlopen and the tracker call, with the arguments that filters look at. */
+/* What the plan, dlopen and the tracker call, with the arguments that filters look at. */
 static const struct call {
     const char *name;
     int number;

@@ -44,7 +44,7 @@ static bool sees_library(const struct injection *injection)
         xasprintf("/proc/%d/root%s", injection->target.pid, injection->library);
     struct stat ours, theirs;
     /* The loader would take a $ for the start of a variable. */
-    return strlen(injection->library) < sizeof((struct errand *)0)->path &&
+    return strlen(injection->library) < sizeof((struct call_plan *)0)->path &&
            !strchr(injection->library, '$') && stat(injection->library, &ours) == 0 &&
            stat(inside, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
            ours.st_ino == theirs.st_ino;
@@ -90,12 +90,12 @@ static enum borrowing place_copy(struct injection *injection, struct error *erro
         error_set(error, "cannot read %s: %s", injection->library, strerror(errno));
         return BORROWING_FAILED;
     }
-    struct errand errand = {0};
-    ERRAND_CALL(&errand, VALUE_RESULT, in_libc(injection, "mmap"), NUMBER(0),
-                NUMBER(injection->buffer_size), NUMBER(PROT_READ | PROT_WRITE),
-                NUMBER(MAP_PRIVATE | MAP_ANONYMOUS), NUMBER(-1));
-    enum borrowing result = borrower_try(&injection->borrower, &errand, error);
-    injection->buffer = errand.outcome.values[VALUE_RESULT];
+    struct call_pla call plan = {0};
+    PLAN_CALL(&plan, VALUE_RESULT, in_libc(injection, "mmap"), NUMBER(0),
+              NUMBER(injection->buffer_size), NUMBER(PROT_READ | PROT_WRITE),
+              NUMBER(MAP_PRIVATE | MAP_ANONYMOUS), NUMBER(-1));
+    enum borrowing result = borrower_try(&injection->borrower, &plan, error);
+    injection->buffer = plan.outcome.values[VALUE_RESULT];
     if (result != BORROWING_DONE ||
         target_write(&injection->target, injection->buffer, bytes, injection->buffer_size))
         return result;
@@ -104,75 +104,74 @@ static enum borrowing place_copy(struct injection *injection, struct error *erro
 }
 
 /* These go through syscall, since libc's write and close are where a thread may be cancelled. */
-static void plan_copy(const struct injection *injection, struct errand *errand)
+static void plan_copy(const struct injection *injection, struct call_plan *plan)
 {
     struct operand call = in_libc(injection, "syscall"), buffer = NUMBER(injection->buffer);
     struct operand size = NUMBER(injection->buffer_size);
-    ERRAND_CALL(errand, VALUE_FILE, call, NUMBER(SYS_memfd_create),
-                errand_text(errand, "libheaptrend.so"), NUMBER(MFD_CLOEXEC));
-    ERRAND_CALL(errand, VALUE_UNUSED, call, NUMBER(SYS_write), VALUE(VALUE_FILE), buffer, size);
-    ERRAND_CALL(errand, VALUE_UNUSED, call, NUMBER(SYS_munmap), buffer, size);
+    PLAN_CALL(plan, VALUE_FILE, call, NUMBER(SYS_memfd_create),
+              plan_add_text(plan, "libheaptrend.so"), NUMBER(MFD_CLOEXEC));
+    PLAN_CALL(plan, VALUE_UNUSED, call, NUMBER(SYS_write), VALUE(VALUE_FILE), buffer, size);
+    PLAN_CALL(plan, VALUE_UNUSED, call, NUMBER(SYS_munmap), buffer, size);
     /* The loader remembers the name, so it is spelled as the program would never spell its own. */
-    ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "snprintf"), ADDRESS(path),
-                NUMBER(sizeof errand->path), errand_text(errand, "/proc/thread-self/fd/./%d"),
-                VALUE(VALUE_FILE));
-    if (strlen(injection->library) < sizeof errand->request.library)
-        snprintf(errand->request.library, sizeof errand->request.library, "%s", injection->library);
+    PLAN_CALL(plan, VALUE_UNUSED, in_libc(injection, "snprintf"), ADDRESS(path),
+              NUMBER(sizeof plan->path), plan_add_text(plan, "/proc/thread-self/fd/./%d"),
+              VALUE(VALUE_FILE));
+    if (strlen(injection->library) < sizeof plan->request.library)
+        snprintf(plan->request.library, sizeof plan->request.library, "%s", injection->library);
 }
 
 /* Registering the handlers waits for a fork that is under way, and later ones wait for dlopen. */
-static void plan_open(const struct injection *injection, struct errand *errand)
+static void plan_open(const struct injection *injection, struct call_plan *plan)
 {
     struct fork_handlers handlers = machine_fork_handlers(injection->borrower.runner.address);
     struct operand print = in_libc(injection, "snprintf");
     struct operand sign = NUMBER(injection->borrower.outcome.address);
-    struct operand loading = errand_text(errand, MACHINE_LOADING);
-    ERRAND_CALL(errand, VALUE_UNUSED, print, sign, NUMBER(sizeof MACHINE_LOADING), loading);
-    ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "__register_atfork"),
-                NUMBER(handlers.before), NUMBER(0), NUMBER(handlers.in_child));
-    ERRAND_CALL(errand, VALUE_HANDLE, in_libc(injection, "dlopen"), ADDRESS(path),
-                NUMBER(RTLD_NOW));
-    ERRAND_CALL(errand, VALUE_UNUSED, print, sign, NUMBER(1), loading);
+    struct operand loading = plan_add_text(plan, MACHINE_LOADING);
+    PLAN_CALL(plan, VALUE_UNUSED, print, sign, NUMBER(sizeof MACHINE_LOADING), loading);
+    PLAN_CALL(plan, VALUE_UNUSED, in_libc(injection, "__register_atfork"), NUMBER(handlers.before),
+              NUMBER(0), NUMBER(handlers.in_child));
+    PLAN_CALL(plan, VALUE_HANDLE, in_libc(injection, "dlopen"), ADDRESS(path), NUMBER(RTLD_NOW));
+    PLAN_CALL(plan, VALUE_UNUSED, print, sign, NUMBER(1), loading);
 }
 
-static void plan_load(const struct injection *injection, struct errand *errand)
+static void plan_load(const struct injection *injection, struct call_plan *plan)
 {
     if (injection->borrower.copying)
-        plan_copy(injection, errand);
+        plan_copy(injection, plan);
     else
-        snprintf(errand->path, sizeof errand->path, "%s", injection->library);
-    plan_open(injection, errand);
-    ERRAND_CALL(errand, VALUE_MESSAGE, in_libc(injection, "dlerror"));
-    ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "snprintf"), ADDRESS(outcome.message),
-                NUMBER(sizeof errand->outcome.message), errand_text(errand, "%s"),
-                VALUE(VALUE_MESSAGE));
+        snprintf(plan->path, sizeof plan->path, "%s", injection->library);
+    plan_open(injection, plan);
+    PLAN_CALL(plan, VALUE_MESSAGE, in_libc(injection, "dlerror"));
+    PLAN_CALL(plan, VALUE_UNUSED, in_libc(injection, "snprintf"), ADDRESS(outcome.message),
+              NUMBER(sizeof plan->outcome.message), plan_add_text(plan, "%s"),
+              VALUE(VALUE_MESSAGE));
     if (injection->borrower.copying)
-        ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "syscall"), NUMBER(SYS_close),
-                    VALUE(VALUE_FILE));
-    ERRAND_CALL(errand, VALUE_FUNCTION, in_libc(injection, "dlsym"), VALUE(VALUE_HANDLE),
-                errand_text(errand, ATTACH_FUNCTION));
+        PLAN_CALL(plan, VALUE_UNUSED, in_libc(injection, "syscall"), NUMBER(SYS_close),
+                  VALUE(VALUE_FILE));
+    PLAN_CALL(plan, VALUE_FUNCTION, in_libc(injection, "dlsym"), VALUE(VALUE_HANDLE),
+              plan_add_text(plan, ATTACH_FUNCTION));
 }
 
 /*
  * The loader's lock is taken first, and only if it is free. So dlopen cannot wait for a thread that
  * waits for this one, and no library is being relocated while the tracker changes its references.
  */
-static void plan_start(const struct injection *injection, uint64_t function, struct errand *errand)
+static void plan_start(const struct injection *injection, uint64_t function, struct call_plan *plan)
 {
     struct operand lock = NUMBER(injection->borrower.loader_lock);
-    errand->request.segment_bytes = sizeof(struct segment);
-    memcpy(errand->request.channel, injection->listener->name, sizeof errand->request.channel);
-    memcpy(errand->request.token, injection->listener->token, sizeof errand->request.token);
-    ERRAND_CALL(errand, VALUE_LOCK_BUSY, in_libc(injection, "pthread_mutex_trylock"), lock)
-        ->is_gate = true;
-    errand->outcome.values[VALUE_FUNCTION] = function;
+    plan->request.segment_bytes = sizeof(struct segment);
+    memcpy(plan->request.channel, injection->listener->name, sizeof plan->request.channel);
+    memcpy(plan->request.token, injection->listener->token, sizeof plan->request.token);
+    PLAN_CALL(plan, VALUE_LOCK_BUSY, in_libc(injection, "pthread_mutex_trylock"), lock)->is_gate =
+        true;
+    plan->outcome.values[VALUE_FUNCTION] = function;
     if (!function)
-        plan_load(injection, errand);
-    ERRAND_CALL(errand, VALUE_RESULT, VALUE(VALUE_FUNCTION), ADDRESS(request));
-    ERRAND_CALL(errand, VALUE_UNUSED, in_libc(injection, "pthread_mutex_unlock"), lock);
+        plan_load(injection, plan);
+    PLAN_CALL(plan, VALUE_RESULT, VALUE(VALUE_FUNCTION), ADDRESS(request));
+    PLAN_CALL(plan, VALUE_UNUSED, in_libc(injection, "pthread_mutex_unlock"), lock);
 }
 
-static enum borrowing conclude(struct injection *injection, struct errand_outcome *outcome,
+static enum borrowing conclude(struct injection *injection, struct plan_outcome *outcome,
                                struct error *error)
 {
     static const char *const causes[] = {
@@ -223,10 +222,10 @@ static enum borrowing attempt(struct injection *injection, struct error *error)
     if (!function && injection->borrower.copying && !injection->buffer &&
         (result = place_copy(injection, error)) != BORROWING_DONE)
         return result;
-    struct errand errand = {0};
-    plan_start(injection, function, &errand);
-    result = borrower_try(&injection->borrower, &errand, error);
-    return result == BORROWING_DONE ? conclude(injection, &errand.outcome, error) : result;
+    struct call_pla call plan = {0};
+    plan_start(injection, function, &plan);
+    result = borrower_try(&injection->borrower, &plan, error);
+    return result == BORROWING_DONE ? conclude(injection, &plan.outcome, error) : result;
 }
 
 static bool is_interrupted(void)

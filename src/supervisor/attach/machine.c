@@ -35,7 +35,7 @@ enum { GLIBC_SIGSETXID = 33 };
 
 /* What lies on the thread's stack, below its red zone. */
 struct frame {
-    struct errand errand;
+    struct call_pla call plan;
     uint64_t mask;
     uint64_t waking;       /* the signals whose handlers would have ended the interrupted call */
     uint64_t sparing_flag; /* but for those with this flag */
@@ -59,14 +59,14 @@ struct continuation {
 
 #define IN_CONTINUATION(member) "i"(offsetof(struct continuation, member))
 #define AT(member) "i"(offsetof(struct frame, member))
-#define IN_STEP(member) "i"(offsetof(struct errand_step, member))
+#define IN_STEP(member) "i"(offsetof(struct plan_step, member))
 
-extern const char runner_start[] __asm__("errand_runner_start");
-extern const char runner_before_fork[] __asm__("errand_runner_before_fork");
-extern const char runner_continue[] __asm__("errand_runner_continue");
-extern const char runner_entry[] __asm__("errand_runner_entry");
-extern const char runner_waited[] __asm__("errand_runner_waited");
-extern const char runner_end[] __asm__("errand_runner_end");
+extern const char runner_start[] __asm__("plan_runner_start");
+extern const char runner_before_fork[] __asm__("plan_runner_before_fork");
+extern const char runner_continue[] __asm__("plan_runner_continue");
+extern const char runner_entry[] __asm__("plan_runner_entry");
+extern const char runner_waited[] __asm__("plan_runner_waited");
+extern const char runner_end[] __asm__("plan_runner_end");
 
 /*
  * The runner starts with rsp at the frame. It has no unwind tables, so a cancellation, or a handler
@@ -78,16 +78,16 @@ static __attribute__((used)) void assemble_runner(void)
 {
     /* clang-format off */
     __asm__(
-        "errand_runner_start:\n"
+        "plan_runner_start:\n"
         /* The fork handlers stay registered, so every release must keep them in this place. */
         "   .fill %c[mending], 1, 0\n"
-        "   mov errand_runner_start+%c[write_lock](%%rip), %%rdi; xor %%eax, %%eax; stosq; stosq\n"
-        "   mov errand_runner_start+%c[state](%%rip), %%rdi; stosl\n"
-        "   mov errand_runner_start+%c[sign](%%rip), %%rdi; stosb\n"
+        "   mov plan_runner_start+%c[write_lock](%%rip), %%rdi; xor %%eax, %%eax; stosq; stosq\n"
+        "   mov plan_runner_start+%c[state](%%rip), %%rdi; stosl\n"
+        "   mov plan_runner_start+%c[sign](%%rip), %%rdi; stosb\n"
         "   ret\n"
-        "errand_runner_before_fork:\n"
+        "plan_runner_before_fork:\n"
         "   mov %[naps], %%r9d\n"
-        "1: mov errand_runner_start+%c[sign](%%rip), %%rax; movabs %[loading], %%rcx\n"
+        "1: mov plan_runner_start+%c[sign](%%rip), %%rax; movabs %[loading], %%rcx\n"
         "   cmp %%rcx, (%%rax); jne 2f\n"
         "   push %[nap]; push $0; mov %%rsp, %%rdx; xor %%edi, %%edi; xor %%esi, %%esi\n"
         "   xor %%r10d, %%r10d; mov %[ppoll], %%eax; syscall; pop %%rax; pop %%rax\n"
@@ -100,7 +100,7 @@ static __attribute__((used)) void assemble_runner(void)
           [naps] "i"(FORK_NAPS), [nap] "i"(FORK_NAP_NS), [loading] "i"(LOADING_WORD));
     __asm__(
         /* A thread may stay here for long, so this too keeps its place in every release. */
-        "errand_runner_continue:\n"
+        "plan_runner_continue:\n"
         "   syscall\n"
         "   mov %c[done](%%rsp), %%rcx; test %%rax, %%rax; jg 1f\n"
         /* An error is the result only if nothing has been moved. */
@@ -108,7 +108,7 @@ static __attribute__((used)) void assemble_runner(void)
         "1: cmp %c[first](%%rsp), %%rax; lea (%%rax,%%rcx), %%rax; jne 2f\n"
         "   mov %%rax, %c[done](%%rsp); andq $0, %c[first](%%rsp)\n"
         "   mov %c[second](%%rsp), %%rsi; mov 8+%c[second](%%rsp), %%rdx; mov %c[number](%%rsp), %%eax\n"
-        "   jmp errand_runner_continue\n"
+        "   jmp plan_runner_continue\n"
         "2: add %[saved], %%rsp; pop %%rdi; pop %%rsi; pop %%rdx; pop %%r10; pop %%r8; popf\n"
         "   ret %[red_zone]"
         :
@@ -116,7 +116,7 @@ static __attribute__((used)) void assemble_runner(void)
           [second] IN_CONTINUATION(rest.second_arguments), [number] IN_CONTINUATION(number),
           [saved] IN_CONTINUATION(saved), [red_zone] "i"(RED_ZONE));
     __asm__(
-        "errand_runner_entry:\n"
+        "plan_runner_entry:\n"
         "   mov %%rsp, %%rbx\n"
         "   cld\n"
         /* A stack of its own in r12, with the vector registers saved at the bottom. */
@@ -156,15 +156,15 @@ static __attribute__((used)) void assemble_runner(void)
         :
         : [stack] "i"(STACK_BYTES), [writable] "i"(PROT_READ | PROT_WRITE),
           [private] "i"(MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK), [mmap] "i"(SYS_mmap),
-          [munmap] "i"(SYS_munmap), [errno_function] AT(errand.errno_function),
-          [steps] AT(errand.steps), [count] AT(errand.step_count), [outcome] AT(errand.outcome),
-          [destination] AT(errand.outcome_address), [loaded] IN_STEP(loaded),
-          [result] IN_STEP(result), [gate] IN_STEP(is_gate), [words] "i"(ERRAND_WORDS),
-          [step] "i"(sizeof(struct errand_step)),
-          [outcome_size] AT(errand.outcome_size), [dlerror] AT(errand.dlerror_offset),
+          [munmap] "i"(SYS_munmap), [errno_function] AT(plan.errno_function),
+          [steps] AT(plan.steps), [count] AT(plan.step_count), [outcome] AT(plan.outcome),
+          [destination] AT(plan.outcome_address), [loaded] IN_STEP(loaded),
+          [result] IN_STEP(result), [gate] IN_STEP(is_gate), [words] "i"(PLAN_WORDS),
+          [step] "i"(sizeof(struct plan_step)),
+          [outcome_size] AT(plan.outcome_size), [dlerror] AT(plan.dlerror_offset),
           [patience] AT(patience), [ppoll] "i"(SYS_ppoll), [scratch] AT(scratch));
     __asm__(
-        "errand_runner_waited:\n"
+        "plan_runner_waited:\n"
         /* A signal that came meanwhile ends the call with EINTR, as it would have. */
         "   lea %c[scratch](%%rbx), %%rbp; mov %%rbp, %%rdi; push $8; pop %%rsi; mov %%esi, %%r10d\n"
         "   push %[sigpending]; pop %%rax; syscall\n"
@@ -181,7 +181,7 @@ static __attribute__((used)) void assemble_runner(void)
         "   pop %%r15; pop %%r14; pop %%r13; pop %%r12; pop %%r11; pop %%r10; pop %%r9; pop %%r8\n"
         "   pop %%rdi; pop %%rsi; pop %%rbp; pop %%rbx; pop %%rdx; pop %%rcx; pop %%rax; popf\n"
         "   ret %[red_zone]\n"
-        "errand_runner_end:"
+        "plan_runner_end:"
         :
         : [scratch] AT(scratch), [waking] AT(waking), [sparing] AT(sparing_flag), [mask] AT(mask),
           [saved] AT(saved), [rax] AT(saved.rax), [rip] AT(saved.rip),
@@ -352,14 +352,14 @@ static void rewind_call(struct frame *frame, const struct user_regs_struct *r)
 }
 
 bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
-                  const struct errand *errand, struct origin *origin)
+                  const struct call_plan *plan, struct origin *origin)
 {
     struct user_regs_struct r;
-    struct frame frame = {.errand = *errand, .patience.tv_nsec = FETCH_NS};
+    struct frame frame = {.plan = *plan, .patience.tv_nsec = FETCH_NS};
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0 ||
         ptrace(PTRACE_GETSIGMASK, tid, sizeof frame.mask, &frame.mask) != 0)
         return false;
-    *origin = (struct origin){r, frame.mask, errand->outcome.serial};
+    *origin = (struct origin){r, frame.mask, plan->outcome.serial};
     frame.saved =
         (__typeof__(frame.saved)){r.r15, r.r14, r.r13, r.r12, r.r11, r.r10, r.r9,     r.r8, r.rdi,
                                   r.rsi, r.rbp, r.rbx, r.rdx, r.rcx, r.rax, r.eflags, r.rip};
@@ -368,7 +368,7 @@ bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
     r.rsp -= RED_ZONE + sizeof frame;
     r.rip = runner + ((uintptr_t)runner_entry - (uintptr_t)runner_start);
     r.orig_rax = (uint64_t)-1;
-    errand_place(&frame.errand, r.rsp);
+    plan_place(&frame.plan, r.rsp);
     /* The runner pushes one word below the frame. */
     uint64_t word = 0, blocked = ~(UINT64_C(1) << (GLIBC_SIGSETXID - 1));
     if (!target_write(target, r.rsp, &frame, sizeof frame) ||
@@ -388,7 +388,7 @@ bool machine_fetch(const struct target *target, pid_t tid, uint64_t runner,
     /* The mask goes first, since the runner can still do the rest if heaptrend dies in between. */
     return ptrace(PTRACE_GETREGS, tid, NULL, &r) == 0 &&
            r.rip - runner <= (uintptr_t)runner_waited - (uintptr_t)runner_start &&
-           target_read(target, r.rsp + offsetof(struct frame, errand.outcome.serial), &serial,
+           target_read(target, r.rsp + offsetof(struct frame, plan.outcome.serial), &serial,
                        sizeof serial) &&
            serial == origin->serial &&
            ptrace(PTRACE_SETSIGMASK, tid, sizeof origin->mask, &origin->mask) == 0 &&
@@ -463,9 +463,9 @@ struct fork_handlers machine_fork_handlers(uint64_t runner)
 }
 
 bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
-                  const struct errand *errand, struct origin *origin)
+                  const struct call_plan *plan, struct origin *origin)
 {
-    (void)target, (void)tid, (void)runner, (void)errand, (void)origin;
+    (void)target, (void)tid, (void)runner, (void)plan, (void)origin;
     abort();
 }
 

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <sys/user.h>
 
-#include "supervisor/attach/errand.h"
+#include "supervisor/attach/call_plan.h"
 #include "supervisor/attach/target.h"
 
 /* What a system call says about the code that made it. */
@@ -71,13 +71,13 @@ bool machine_is_continuing(uint64_t runner, uint64_t pc);
 /* For a call that is about to be restarted. The program is left with these in its registers. */
 void machine_set_arguments(pid_t tid, const uint64_t arguments[6]);
 
-/* The lowest address that neither a signal's handler nor an errand overwrites. */
+/* The lowest address that neither a signal's handler nor a call plan overwrites. */
 uint64_t machine_red_zone_end(uint64_t stack_pointer);
 
 /*
- * A child that another thread forks during an errand would inherit the loader half way through its
- * work. So one fork handler waits while the tracker is being loaded. Another, in the child, frees
- * the one lock of the loader that glibc does not reset, and marks its list as consistent.
+ * A child that another thread forks during a call plan would inherit the loader half way through
+ * its work. So one fork handler waits while the tracker is being loaded. Another, in the child,
+ * frees the one lock of the loader that glibc does not reset, and marks its list as consistent.
  */
 struct fork_handlers {
     uint64_t before, in_child;
@@ -90,8 +90,7 @@ struct mending {
 
 #define MACHINE_LOADING "loading"
 
-/* Room for a struct mending, the fork handlers, and the code that continues a call and runs an
- * errand. */
+/* Room for a struct mending, then the code for forks, continued calls and call plans. */
 const void *machine_runner(size_t *size);
 struct fork_handlers machine_fork_handlers(uint64_t runner);
 
@@ -99,12 +98,12 @@ struct fork_handlers machine_fork_handlers(uint64_t runner);
 struct origin {
     struct user_regs_struct registers;
     uint64_t mask;
-    uint64_t serial; /* of its errand */
+    uint64_t serial; /* of its plan */
 };
 
-/* Makes the thread run the errand, with the code at `runner`, as soon as it is let go. */
+/* Makes the thread run the plan, with the code at `runner`, as soon as it is let go. */
 bool machine_send(const struct target *target, pid_t tid, uint64_t runner,
-                  const struct errand *errand, struct origin *origin) MUST_CHECK;
+                  const struct call_plan *plan, struct origin *origin) MUST_CHECK;
 
 /*
  * Puts back a stopped thread that has given its outcome, so that the kernel delivers any signal as
