@@ -45,11 +45,11 @@ struct alloc_stack stack_of(const struct survey *survey, const struct track *tra
                                 .kind = (uint8_t)track->kind,
                                 .nature = timeline_nature(timeline, track)};
     struct outline outline = track_outline(timeline, track, survey->threads, &stack.traffic);
-    if (outline.late_bytes > 0 || outline.kept.samples > 0 || outline.old_freed > 0)
+    if (outline.kept.bytes > 0 || outline.old_freed > 0)
         stack.outline = memcpy(xmalloc(sizeof outline), &outline, sizeof outline);
     if (!survey->judged || !track->depth || stack.nature == NATURE_SPARE)
         return stack;
-    if (outline.late_bytes >=
+    if (outline.kept.bytes >=
         growth_least_bytes(fmin(timeline_width(timeline), SHORTEST_TRAILING_MS))) {
         history_set(history, track, survey->threads);
         struct growth growth = stack.nature == NATURE_CLOSURES

@@ -178,10 +178,10 @@ static measured_list measure(const struct survey *survey, const struct memory_le
     history_init(&history, &survey->timeline);
     progress_step("summing sites", candidates->count);
     FOR_EACH(candidate, *candidates) {
-        double late_bytes = 0;
+        double kept_bytes = 0;
         FOR_EACH(stack, candidate->stacks)
-            late_bytes += (*stack)->outline->late_bytes;
-        if (!candidate->growth.rule && late_bytes < least)
+            kept_bytes += (*stack)->outline->kept.bytes;
+        if (!candidate->growth.rule && kept_bytes < least)
             continue;
         progress_at(all.count);
         stacks_sum(&history, survey, &candidate->stacks);

@@ -87,7 +87,7 @@ static void split_ticks(struct memory_ledger *ledger, const struct timeline *tim
 static bool is_more_than_creep(const struct history *total, double bytes)
 {
     return bytes >= fmax(LARGE_MULTIPLE * growth_least_bytes(timeline_width(total->timeline)),
-                         TOTAL_RISE_SHARE * total->epochs[history_settled_end(total)].live);
+                         TOTAL_RISE_SHARE * total->epochs[total->timeline->last].live);
 }
 
 struct growth ledger_rise(const struct history *total, bool *uneven)

@@ -31,7 +31,7 @@ static double decline_of(const struct history *history, const struct growth *spa
         ticks[0] = history->epochs[tick].live > history->epochs[ticks[0]].live ? tick : ticks[0];
     double fall = history->epochs[ticks[0]].live - history->epochs[ticks[4]].live, added = 0;
     for (uint32_t epoch = ticks[0] + 1; epoch <= ticks[4]; epoch++)
-        added += history->epochs[epoch].allocated_bytes;
+        added += history->epochs[epoch].allocated.bytes;
     /* A stack that is still at work rises and falls for reasons of its own. */
     if (fall <= 4 * added)
         return 0;

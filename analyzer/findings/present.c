@@ -51,7 +51,7 @@ static void add_shares(struct site *site, const struct balance *balance, struct 
     double flagged = 0, thin = 0;
     FOR_EACH(stack, *stacks) {
         flagged += (*stack)->growth->rate;
-        thin += (*stack)->growth->rule ? 0 : (*stack)->outline->late_bytes;
+        thin += (*stack)->growth->rule ? 0 : (*stack)->outline->kept.bytes;
     }
     if (!site->shares.count)
         SET_ROOM(site->shares, stacks->count);
@@ -62,7 +62,7 @@ static void add_shares(struct site *site, const struct balance *balance, struct 
         struct mass kept = stack->outline->kept;
         double rate = stack->growth->rule
                           ? stack->growth->rate * scale
-                          : (total - flagged * scale) * stack->outline->late_bytes / fmax(thin, 1);
+                          : (total - flagged * scale) * stack->outline->kept.bytes / fmax(thin, 1);
         double before = timeline->first ? track_bytes_at(timeline, stack->track, balance->threads,
                                                          timeline->origin + timeline->first)
                                               .live

@@ -33,9 +33,9 @@ struct growth evidence_growth(const struct history *history, enum picked picked)
     return growth;
 }
 
-static bool never_falls(const struct history *history, uint32_t from, uint32_t until)
+static bool never_falls(const struct history *history)
 {
-    for (uint32_t epoch = from + 1; epoch <= until; epoch++)
+    for (uint32_t epoch = history->timeline->first + 1; epoch <= history->timeline->last; epoch++)
         if (history->epochs[epoch].low < 0.98 * history->epochs[epoch - 1].live)
             return false;
     return true;
@@ -49,12 +49,6 @@ static enum shape shape_of(const struct history *history, double noise, double *
     double start = timeline_start(timeline), now = timeline_end(timeline), most = 0;
     for (uint32_t epoch = timeline->first + 1; epoch <= timeline->last; epoch++)
         most = greater(most, history->epochs[epoch].high);
-    /* What it held for the last quarter is no peak, though the exit has freed it. */
-    uint32_t end = history_settled_end(history);
-    for (uint32_t epoch = timeline_tick(timeline, timeline->ms[end] - (now - start) / 4) + 1;
-         epoch <= end && end < timeline->last; epoch++)
-        end = history->epochs[epoch].low > most / 4 ? end : timeline->last;
-    now = timeline->ms[end];
     struct floors floors = floors_of(history, start, now);
     const double *low = floors.low;
     double tolerance = fmax(fmax(2 * noise, low[TOP] / 50), growth_least_bytes(now - start) / 4);
@@ -70,31 +64,24 @@ static enum shape shape_of(const struct history *history, double noise, double *
     /* A few samples come unevenly, whatever they are samples of. */
     bool is_coarse = nature_is_counted(history->nature) && fmax(late, early) < 16 * noise;
     /* Floors hide the latest rise, which on a stack without peaks is no peak either. */
-    double top = never_falls(history, timeline->first, end) ? history->epochs[end].live : low[TOP];
+    double top = never_falls(history) ? history->epochs[timeline->last].live : low[TOP];
     if (!is_coarse && top - low[TOP - 3] < fmax(late, early) / 4 &&
         (late < early || low[TOP] == low[TOP - 2]))
         return SHAPE_LEVELLING;
     return SHAPE_RISING;
 }
 
-static bool is_big_block(struct mass mass, double held)
-{
-    /* Its weight dominates the squares. A sample that stands for many blocks does not count. */
-    return mass.squares >= 0.64 * held * held && mass.blocks < mass.samples + 0.5;
-}
-
 static struct big_block big_block_of(const struct history *history)
 {
     const struct timeline *timeline = history->timeline;
-    uint32_t end = history_settled_end(history), birth = end;
-    double held = history->epochs[end].live;
+    uint32_t birth = timeline->last;
+    double held = history->epochs[birth].live;
     while (birth && history->epochs[birth - 1].live >= 0.8 * held)
         birth--;
-    bool found = is_big_block(history->epochs[birth].kept, held);
-    /* The exit may have freed it too young for that to count as teardown. */
-    FOR_EACH(death, history->deaths)
-        found |= death->epoch > end && is_big_block(death->mass, held);
-    if (!found || history->nature != NATURE_BLOCKS)
+    /* Its weight dominates the squares. A sample that stands for many blocks does not count. */
+    struct mass mass = history->epochs[birth].kept;
+    if (mass.squares < 0.64 * held * held || mass.blocks >= mass.samples + 0.5 ||
+        history->nature != NATURE_BLOCKS)
         return (struct big_block){0};
     bool is_new =
         timeline->ms[birth] > settled_ms(timeline_start(timeline), timeline_end(timeline));
@@ -157,19 +144,19 @@ static void trace(struct evidence *evidence, const struct history *history)
 {
     const struct timeline *timeline = history->timeline;
     AUTO_FREE double *piled = history_piled(history, &evidence->growth, timeline->ms);
-    uint32_t epoch = timeline->first + 1, settled = history_settled_end(history);
+    uint32_t epoch = timeline->first + 1;
     for (int point = 0; point < SERIES_POINTS; point++) {
         uint32_t end = point + 1 == SERIES_POINTS
                            ? timeline->last
                            : timeline_tick(timeline, timeline_start(timeline) +
                                                          timeline_width(timeline) * (point + 1) /
                                                              SERIES_POINTS);
-        double low = history->epochs[end < settled ? end : settled].live;
+        double low = history->epochs[end].live;
         for (; epoch <= end; epoch++) {
             const struct moment *moment = &history->epochs[epoch];
-            low = epoch <= settled ? lesser(low, moment->low) : low;
+            low = lesser(low, moment->low);
             evidence->peak = greater(evidence->peak, moment->high);
-            evidence->allocated += moment->allocated_bytes;
+            evidence->allocated += moment->allocated.bytes;
             evidence->touched += lesser(moment->kept.bytes, moment->kept.blocks * SMALL_PAGE_BYTES);
         }
         evidence->floors[point] = low;

@@ -41,15 +41,9 @@ struct slope floor_slope(const struct history *history, double start_ms, double 
                           3 * sqrt(squares / (FLOOR_STEPS - 2)) / minutes};
 }
 
-/* Where the idle tail or the teardown begins. */
-static double working_end(const struct history *history)
-{
-    return fmin(history->timeline->busy_ms, history->timeline->ms[history_settled_end(history)]);
-}
-
 bool floor_is_capped(const struct history *history, double start_ms, double end_ms, double rate)
 {
-    end_ms = fmin(end_ms, working_end(history));
+    end_ms = fmin(end_ms, history->timeline->busy_ms);
     double width = end_ms - start_ms;
     if (width <= 0)
         return false;
@@ -91,11 +85,8 @@ double history_noise(const struct history *history, double start_ms)
     const struct timeline *timeline = history->timeline;
     struct mass kept = {0}, allocated = {0};
     for (uint32_t epoch = timeline_tick(timeline, start_ms) + 1; epoch <= timeline->last; epoch++) {
-        const struct moment *moment = &history->epochs[epoch];
-        mass_add(&kept, moment->kept, 1);
-        allocated.bytes += moment->allocated_bytes;
-        allocated.blocks += moment->allocated_blocks;
-        allocated.samples += moment->samples;
+        mass_add(&kept, history->epochs[epoch].kept, 1);
+        mass_add(&allocated, history->epochs[epoch].allocated, 1);
     }
     /* Thinning shows only in the kept samples, and a stack that keeps nothing only in its traffic.
      */
@@ -196,15 +187,10 @@ static struct blocks blocks_of(const struct history *history, const struct floor
     const struct timeline *timeline = history->timeline;
     struct mass halves[2] = {0};
     double sizes[2];
-    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
-        const struct moment *moment = &history->epochs[epoch];
-
+    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++)
         if (timeline->ms[epoch] > floors->start_ms[0])
             mass_add(&halves[timeline->ms[epoch] > floors->start_ms[FLOOR_STEPS / 2]],
-                     (struct mass){moment->allocated_bytes, 0, moment->allocated_blocks,
-                                   moment->samples},
-                     1);
-    }
+                     history->epochs[epoch].allocated, 1);
     for (int half = 0; half < 2; half++)
         sizes[half] = halves[half].bytes / fmax(halves[half].blocks, 1);
     double held = fmax(round(floors->low[TOP] / fmax(sizes[1], 1)), 1);
@@ -291,7 +277,7 @@ static bool floor_rises(const struct history *history, struct window window, dou
 struct growth floor_rule(const struct history *history, struct window window)
 {
     const struct timeline *timeline = history->timeline;
-    double width = timeline_end(timeline) - window.start_ms, end_ms = working_end(history);
+    double width = timeline_end(timeline) - window.start_ms, end_ms = history->timeline->busy_ms;
     struct growth growth;
     if (history->forgotten > timeline_tick(timeline, window.start_ms) ||
         end_ms - window.start_ms < width / 2 || !floor_rises(history, window, end_ms, &growth) ||
@@ -305,7 +291,7 @@ struct growth floor_uneven_rise(const struct history *history)
 {
     static const int thirds[] = {FLOOR_SKIPPED, 7, 11, TOP};
     const struct timeline *timeline = history->timeline;
-    struct floors floors = floors_of(history, timeline_start(timeline), working_end(history));
+    struct floors floors = floors_of(history, timeline_start(timeline), history->timeline->busy_ms);
     struct rise rise = rise_of(&floors);
     bool rises = history->forgotten <= timeline->first && rise.ms > 0 &&
                  rise.bytes > floors.low[TOP] * UNEVEN_RISE_SHARE &&
@@ -331,9 +317,7 @@ struct slope floor_drift(const struct history *history)
 {
     enum { QUARTER = FLOOR_STEPS / 4, LAST_QUARTER = FLOOR_STEPS - QUARTER };
     const struct timeline *timeline = history->timeline;
-    double start = timeline_start(timeline);
-    struct floors floors =
-        floors_of(history, start, fmax(start, timeline->ms[history_settled_end(history)]));
+    struct floors floors = floors_of(history, timeline_start(timeline), timeline_end(timeline));
     /* By quarters, since a sixteenth may lie wholly within a peak. */
     double early = INFINITY, late = INFINITY;
     for (int j = 0; j < QUARTER; j++) {

@@ -7,14 +7,12 @@ void history_init(struct history *history, const struct timeline *timeline)
     *history = (struct history){.timeline = timeline};
     history->epochs = xcalloc(timeline->last + 1, sizeof *history->epochs);
     history->changes = xcalloc(timeline->last + 1, sizeof *history->changes);
-    history->changed = xcalloc(timeline->last / 64 + 1, sizeof *history->changed);
 }
 
 void history_release(struct history *history)
 {
     free(history->epochs);
     free(history->changes);
-    free(history->changed);
     free(history->deaths.items);
 }
 
@@ -26,98 +24,55 @@ void history_clear(struct history *history)
     history->nature = NATURE_BLOCKS;
 }
 
-/* Whether what it freed around an epoch made way for as much again, as when a vector doubles. */
-static bool is_replacement(const struct timeline *timeline, const struct track *track,
-                           uint32_t epoch)
+static struct mass level_mass(const struct level *level)
 {
-    double born = 0, died = 0;
+    return (struct mass){level->bytes, 0, level->blocks, level->samples};
+}
+
+/* The last tick at which the track had grown, or else the last before the process was closing. */
+static uint32_t last_rise(const struct timeline *timeline, const struct track *track)
+{
+    AUTO_FREE double *changes = xcalloc(timeline->last + 1, sizeof *changes);
     FOR_EACH_COHORT(cohort, track, (const bool *)NULL) {
-        bool is_new = timeline_own(timeline, cohort->birth) + 1 >= epoch;
-        uint32_t death =
-            cohort->death == EPOCH_NEVER ? UINT32_MAX : timeline_own(timeline, cohort->death);
-        born += is_new && death > epoch + 1 ? cohort->mass.bytes : 0;
-        died += !is_new && death >= epoch && death <= epoch + 1 ? cohort->mass.bytes : 0;
+        changes[timeline_own(timeline, cohort->birth)] += cohort->mass.bytes;
+        if (cohort->death != EPOCH_NEVER)
+            changes[timeline_own(timeline, cohort->death)] -= cohort->mass.bytes;
     }
-    return died > 0 && born >= 0.9 * died;
+    uint32_t tick = timeline->last;
+    while (tick >= timeline->closing && changes[tick] <= 0)
+        tick--;
+    return tick;
 }
 
 /*
- * Near the end of a process, a track that has stopped allocating and frees its old blocks is being
- * torn down. That would hide a leak which the program cleans up on exit, so from the epoch that
- * this returns its frees do not count.
+ * The tick at which a track is taken to have ended. A program that cleans up as it exits would hide
+ * its leak, so the track's last fall does not count if it frees old blocks, or most of what the
+ * track had long held. That covers a buffer too, whose one block is always young.
  */
-static inline uint32_t teardown_of(const struct timeline *timeline, const struct track *track)
+static uint32_t end_of(const struct timeline *timeline, const struct track *track)
 {
-    uint32_t first = timeline->closing, latest = 0;
-    for (uint32_t i = 0; first <= timeline->last && i < track->dead.count; i++)
-        if (track->dead.items[i].lifetime_ms >= timeline->teardown_age_ms &&
-            track->dead.items[i].death > latest)
-            latest = track->dead.items[i].death;
-    latest = timeline_own(timeline, latest);
-    if (latest < first)
-        return timeline->last + 1;
-    for (uint32_t i = track->levels.count; i-- && first == timeline->closing;) {
-        uint32_t epoch = timeline_own(timeline, track->levels.items[i].epoch);
-        if (epoch <= timeline->closing)
-            break;
-        first = track->levels.items[i].samples > 0 ? epoch : first;
+    if (timeline->closing > timeline->last || !track->dead.count)
+        return timeline->last;
+    uint32_t top = last_rise(timeline, track);
+    uint32_t since = timeline_tick(timeline, timeline->ms[top] - timeline->teardown_age_ms);
+    FOR_EACH(cohort, track->dead)
+        if (timeline_own(timeline, cohort->death) > top &&
+            cohort->lifetime_ms >= timeline->teardown_age_ms)
+            return top;
+    double floor = INFINITY;
+    FOR_EACH(level, track->levels) {
+        uint32_t epoch = timeline_own(timeline, level->epoch);
+        floor = epoch > since && epoch < top ? lesser(floor, level->low) : floor;
     }
-    if (latest >= first && is_replacement(timeline, track, first))
-        first += 2;
-    return latest >= first ? first : timeline->last + 1;
+    return isfinite(floor) && track_live_bytes(track) < floor / 2 ? top : timeline->last;
 }
 
-static bool is_kept(const struct timeline *timeline, const struct cohort *cohort, uint32_t teardown)
+static bool is_kept(const struct timeline *timeline, const struct cohort *cohort, uint32_t end)
 {
     uint32_t death = timeline_own(timeline, cohort->death);
-    return cohort->death == EPOCH_NEVER || death >= teardown ||
+    return cohort->death == EPOCH_NEVER || death > end ||
            (death >= timeline->clearance &&
             timeline_own(timeline, cohort->birth) < timeline->clearance);
-}
-
-static void note_change(struct history *history, uint32_t epoch, double bytes)
-{
-    history->epochs[epoch].live += bytes;
-    history->changes[epoch] += bytes;
-    history->changed[epoch / 64] |= UINT64_C(1) << epoch % 64;
-}
-
-/* `live` is the track's own bytes at the level's tick. */
-static inline void add_level(struct history *history, const struct level *level, double live,
-                             uint32_t teardown, const bool *threads)
-{
-    uint32_t epoch = timeline_own(history->timeline, level->epoch);
-    struct moment *moment = &history->epochs[epoch];
-    /* Levels are not kept by thread. */
-    if (!threads) {
-        moment->low += epoch < teardown ? lesser(level->low - live, 0) : 0;
-        moment->high += greater(level->high - live, 0);
-    }
-    moment->allocated_bytes += level->bytes;
-    moment->allocated_blocks += level->blocks;
-    moment->samples += level->samples;
-}
-
-/* Takes the track's changes in order, and leaves none. */
-static void add_levels(struct history *history, const struct track *track, uint32_t teardown,
-                       const bool *threads)
-{
-    const struct timeline *timeline = history->timeline;
-    const struct level *levels = track->levels.items;
-    uint32_t next = 0, count = track->levels.count;
-    double live = 0;
-    for (uint32_t word = 0; word <= timeline->last / 64; word++) {
-        for (uint64_t bits = history->changed[word]; bits; bits &= bits - 1) {
-            uint32_t epoch = word * 64 + (uint32_t)__builtin_ctzll(bits);
-            for (; next < count && timeline_own(timeline, levels[next].epoch) < epoch; next++)
-                add_level(history, &levels[next], live, teardown, threads);
-            live += history->changes[epoch];
-            history->changes[epoch] = 0;
-        }
-        history->changed[word] = 0;
-    }
-    for (; next < count; next++)
-        add_level(history, &levels[next], live, teardown, threads);
 }
 
 /* Until history_close, `live` is an epoch's change, and the extremes are distances from it. */
@@ -127,25 +82,37 @@ void history_add(struct history *history, const struct track *track, const bool 
     if (timeline_own(timeline, track->forgotten) > history->forgotten)
         history->forgotten = timeline_own(timeline, track->forgotten);
     history->nature = timeline_nature(timeline, track) ?: history->nature;
-    /* Most tracks free each block before a tick sees it. */
-    if (!(track->alive.count | track->dead.count)) {
-        FOR_EACH(level, track->levels)
-            add_level(history, level, 0, timeline->last + 1, threads);
-        return;
-    }
-    uint32_t teardown = teardown_of(timeline, track);
+    uint32_t end = end_of(timeline, track), tick = 0;
     FOR_EACH_COHORT(cohort, track, threads) {
         uint32_t birth = timeline_own(timeline, cohort->birth),
                  death = timeline_own(timeline, cohort->death);
-        note_change(history, birth, cohort->mass.bytes);
-        if (is_kept(timeline, cohort, teardown)) {
+        if (birth > end)
+            continue;
+        history->changes[birth] += cohort->mass.bytes;
+        if (is_kept(timeline, cohort, end)) {
             mass_add(&history->epochs[birth].kept, cohort->mass, 1);
             continue;
         }
         PUSH(history->deaths, (struct death){death, cohort->lifetime_ms, cohort->mass});
-        note_change(history, death, -cohort->mass.bytes);
+        history->changes[death] -= cohort->mass.bytes;
     }
-    add_levels(history, track, teardown, threads);
+    /* Most tracks free each block before a tick sees it. */
+    uint32_t ticks = track->alive.count | track->dead.count ? timeline->last + 1 : 0;
+    double live = 0;
+    FOR_EACH(level, track->levels) {
+        uint32_t epoch = timeline_own(timeline, level->epoch);
+        struct moment *moment = &history->epochs[epoch];
+        for (; tick < ticks && tick <= epoch; tick++)
+            live += history->changes[tick];
+        /* Levels are not kept by thread. */
+        moment->low += !threads && epoch <= end ? lesser(level->low - live, 0) : 0;
+        moment->high += !threads ? greater(level->high - live, 0) : 0;
+        mass_add(&moment->allocated, level_mass(level), 1);
+    }
+    for (tick = 0; tick < ticks; tick++) {
+        history->epochs[tick].live += history->changes[tick];
+        history->changes[tick] = 0;
+    }
 }
 
 void history_close(struct history *history)
@@ -167,54 +134,20 @@ void history_set(struct history *history, const struct track *track, const bool 
     history_close(history);
 }
 
-/* For a process that has ended, the tick from which the live bytes only fall. */
-static uint32_t history_before_fall(const struct history *history)
-{
-    const struct timeline *timeline = history->timeline;
-    uint32_t top = timeline->last;
-    while (top && top >= timeline->closing &&
-           history->epochs[top].live <= history->epochs[top - 1].live)
-        top--;
-    return top;
-}
-
-uint32_t history_settled_end(const struct history *history)
-{
-    uint32_t top = history_before_fall(history), last = history->timeline->last;
-    /* Passing blocks beside a buffer that stays as it is show that the work goes on. */
-    for (uint32_t epoch = top + 1;
-         epoch < last && history->epochs[epoch].live >= 0.99 * history->epochs[top].live; epoch++)
-        top = history->epochs[epoch].samples > 0 ? epoch : top;
-    bool torn_down = history->epochs[last].live < history->epochs[top].live / 2;
-    /*
-     * Later blocks show that the fall was no teardown, unless they are the buffer itself: a tick
-     * may catch it between realloc's free and its allocation. A runtime touches fresh pages even
-     * as it shuts down.
-     */
-    for (uint32_t epoch = top + 2; epoch <= last && history->nature == NATURE_BLOCKS; epoch++)
-        torn_down &= history->epochs[epoch].samples <= 0 ||
-                     history->epochs[epoch].high >= history->epochs[top].live;
-    return torn_down ? top : last;
-}
-
-static double lowest(const struct history *history, uint32_t last)
-{
-    double low = INFINITY;
-    for (uint32_t epoch = last - last / 5; epoch <= last; epoch++)
-        low = fmin(low, history->epochs[epoch].low);
-    return low;
-}
-
 /* In a total, the teardown is the fall with which it ends, as far as that goes below its floor. */
 static void hide_teardown(struct history *history)
 {
     const struct timeline *timeline = history->timeline;
-    uint32_t top = history_before_fall(history);
-    double floor = lowest(history, top);
-    for (struct moment *moment = history->epochs + top + 1;
-         moment <= history->epochs + timeline->last; moment++) {
-        moment->low = fmax(moment->low, floor);
-        moment->live = fmax(moment->live, floor);
+    struct moment *epochs = history->epochs;
+    uint32_t top = timeline->last;
+    while (top && top >= timeline->closing && epochs[top].live <= epochs[top - 1].live)
+        top--;
+    double floor = INFINITY;
+    for (uint32_t epoch = top - top / 5; epoch <= top; epoch++)
+        floor = fmin(floor, epochs[epoch].low);
+    for (uint32_t epoch = top + 1; epoch <= timeline->last; epoch++) {
+        epochs[epoch].low = fmax(epochs[epoch].low, floor);
+        epochs[epoch].live = fmax(epochs[epoch].live, floor);
     }
 }
 
@@ -250,11 +183,10 @@ double *history_piled(const struct history *history, const struct growth *growth
     const struct timeline *timeline = history->timeline;
     double *bytes = xcalloc(timeline->last + 1, sizeof *bytes);
     if (growth->rule != RULE_AGES) {
-        uint32_t end = history_settled_end(history);
-        double least = history->epochs[end].live;
+        double least = INFINITY;
         for (uint32_t tick = timeline->last + 1; tick--;) {
-            bytes[tick] = least = tick <= end ? lesser(least, history->epochs[tick].live) : least;
-            least = tick <= end ? lesser(least, history->epochs[tick].low) : least;
+            bytes[tick] = lesser(least, history->epochs[tick].live);
+            least = lesser(bytes[tick], history->epochs[tick].low);
         }
         return bytes;
     }
@@ -282,7 +214,7 @@ static struct traffic traffic_of(const struct timeline *timeline, const struct t
     struct mass sum = {0};
     FOR_EACH(level, track->levels)
         if (timeline_own(timeline, level->epoch) > timeline->first)
-            mass_add(&sum, (struct mass){level->bytes, 0, level->blocks, level->samples}, 1);
+            mass_add(&sum, level_mass(level), 1);
     /* Cohorts count blocks in fractions, but hold only the samples that a tick has seen. */
     bool rounded = !track->ageless && (seen.samples != sum.samples || seen.bytes <= 0);
     return (struct traffic){
@@ -296,13 +228,13 @@ struct outline track_outline(const struct timeline *timeline, const struct track
     struct outline outline = {0};
     struct mass seen = {0}, early = {0};
     double start = timeline_start(timeline), width = timeline_end(timeline) - start;
-    uint32_t teardown = teardown_of(timeline, track);
+    uint32_t end = end_of(timeline, track);
     FOR_EACH_COHORT(cohort, track, threads) {
         double born = timeline->ms[timeline_own(timeline, cohort->birth)];
         mass_add(&seen, cohort->mass, timeline_own(timeline, cohort->birth) > timeline->first);
-        if (!is_kept(timeline, cohort, teardown)) {
-            outline.late_bytes +=
-                timeline_own(timeline, cohort->death) >= timeline->closing ? cohort->mass.bytes : 0;
+        if (timeline_own(timeline, cohort->birth) > end)
+            continue;
+        if (!is_kept(timeline, cohort, end)) {
             if (cohort->lifetime_ms >= width / 10) {
                 outline.old_freed += cohort->mass.bytes;
                 outline.old_freed_blocks += cohort->mass.blocks;
@@ -318,7 +250,6 @@ struct outline track_outline(const struct timeline *timeline, const struct track
                                    cohort->mass.blocks, cohort->mass.samples},
                      1);
     }
-    outline.late_bytes += outline.kept.bytes;
     /* Start-up is sampled thinly, so one heavy sample from then does not make a warm-up. */
     outline.warms_up =
         early.samples >= greater(2, outline.recent.samples) && early.bytes > outline.recent.bytes;
@@ -332,11 +263,11 @@ struct bytes_at track_bytes_at(const struct timeline *timeline, const struct tra
 {
     if (tick < timeline->origin || tick > timeline->origin + timeline->last)
         return (struct bytes_at){0};
-    uint32_t teardown = teardown_of(timeline, track), own = timeline_own(timeline, tick);
+    uint32_t end = end_of(timeline, track), own = timeline_own(timeline, tick);
     double live = 0;
     FOR_EACH_COHORT(cohort, track, threads)
-        if (timeline_own(timeline, cohort->birth) <= own &&
-            (cohort->death > tick || is_kept(timeline, cohort, teardown)))
+        if (timeline_own(timeline, cohort->birth) <= (own < end ? own : end) &&
+            (cohort->death > tick || is_kept(timeline, cohort, end)))
             live += cohort->mass.bytes;
     double high = live;
     FOR_EACH(level, track->levels)

@@ -22,7 +22,7 @@ struct moment {
     struct mass kept; /* born in this epoch, and still alive at the end */
     double live;      /* bytes at its closing tick */
     double low, high;
-    double allocated_bytes, allocated_blocks, samples;
+    struct mass allocated;
 };
 
 struct history {
@@ -31,9 +31,7 @@ struct history {
     ARRAY(struct death) deaths;
     uint32_t forgotten; /* up to this epoch the series lacks the blocks that died */
     enum nature nature;
-    /* Of the track being added, by epoch: the change in its live bytes, and a bit for each. */
-    double *changes;
-    uint64_t *changed;
+    double *changes; /* by epoch, in the live bytes of the track being added; else all zero */
 };
 
 void history_init(struct history *history, const struct timeline *timeline);
@@ -42,20 +40,14 @@ void history_release(struct history *history);
 void history_clear(struct history *history);
 
 /*
- * Adds a track, at a cost that does not depend on the number of ticks. `threads` picks the
- * process's threads to count, by index; NULL picks all. The sum is not whole until it is closed.
+ * Adds a track, without its teardown. `threads` picks the process's threads to count, by index;
+ * NULL picks all. The sum is not whole until it is closed.
  */
 void history_add(struct history *history, const struct track *track, const bool *threads);
 void history_close(struct history *history);
 
 /* Makes it the closed history of one track. */
 void history_set(struct history *history, const struct track *track, const bool *threads);
-
-/*
- * The last tick, or the one before the process's exit freed most of it. This is for a buffer or an
- * arena, which has no old blocks by which to tell its teardown.
- */
-uint32_t history_settled_end(const struct history *history);
 
 /* Fills the history with exact bytes at each tick. */
 void history_set_series(struct history *history, const double *bytes);
@@ -93,11 +85,10 @@ struct outline {
     struct mass recent; /* of those, born mid-window; its squares are of whole cohorts */
     double old_freed;   /* bytes that were freed after a long life */
     double old_freed_blocks;
-    double late_bytes; /* kept, or freed while the process was closing */
-    bool warms_up;     /* it kept more from before the middle than from it */
+    bool warms_up; /* it kept more from before the middle than from it */
 };
 
-/* At a cost that does not depend on the number of ticks. `traffic` may be NULL. */
+/* `traffic` may be NULL. */
 struct outline track_outline(const struct timeline *timeline, const struct track *track,
                              const bool *threads, struct traffic *traffic);
 
