@@ -1,10 +1,18 @@
 /*
- * Net growth in a process whose tracking began late: at an attach, a fork or a resume. The sites of
- * a full cache then gain what its old blocks lose, and only the outflow shows the loss.
+ * A cache that one stack filled and another refreshes, or that was full before an attach, a fork or
+ * a resume, moves from stack to stack. The stack that it moves to looks like a leak.
  */
 #pragma once
 
 #include "causes/survey.h"
 
-/* Sets `replaces` for each group whose growth is not net. The fastest group comes first. */
-void turnover_find(const struct survey *survey, const candidate_list *groups, bool *replaces);
+/* The kinds whose blocks can take each other's place. */
+static inline enum kind kind_family(enum kind kind)
+{
+    return kind_is_allocated(kind) ? KIND_MALLOC : kind;
+}
+
+/* Sets `replaces` for each candidate of this family whose growth is not net. The fastest is first.
+ */
+void turnover_find(const struct survey *survey, const candidate_list *growing, enum kind kind,
+                   bool *replaces);

@@ -91,7 +91,8 @@
 #define SURGE_BYTES 16e6         /* (c) and its least size */
 #define UNSEEN_RATIO 1.5         /* (r) of a site's blocks to all memory, beyond sampling error */
 #define OFFSET_SHARE 0.6         /* (r) of a gain, that older blocks' frees must cover */
-#define OFFSET_ERRORS 2.5        /* (s) of a gain beyond those frees, for it to be net */
+#define OFFSET_ERRORS 2.5        /* (s) of a gain beyond those frees, for it to be net, */
+#define OFFSET_SLACK 0.05        /* (r) and this share of the frees on top */
 
 /* Doubt: a rise by so much of the heap, however uneven, bars "no leak". */
 #define DOUBT_HEAP_SHARE 0.25     /* (r) */
