@@ -27,8 +27,7 @@ static void add_arenas(const struct places *places, const struct survey *survey,
 {
     AUTO_INTERN struct intern numbers = {0};
     AUTO_CANDIDATES candidate_list sums = {0};
-    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + survey->stack_count;
-         stack++)
+    FOR_EACH(stack, survey->stacks)
         if (stack_is_arena(places, stack))
             enter(&sums, 0, &numbers, places->all.items[stack->site].function, stack->site, stack);
     AUTO_HISTORY struct history history;
@@ -66,8 +65,7 @@ static void add_losses(const struct survey *survey, candidate_list *growing)
 {
     AUTO_INTERN struct intern numbers = {0};
     AUTO_CANDIDATES candidate_list sites = {0};
-    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + survey->stack_count;
-         stack++)
+    FOR_EACH(stack, survey->stacks)
         if (!stack->claimed && stack->site != NO_PLACE && stack->track->portions.count)
             enter(&sites, 0, &numbers, stack->site, stack->site, stack);
     FOR_EACH(site, sites) {
@@ -77,6 +75,26 @@ static void add_losses(const struct survey *survey, candidate_list *growing)
             site->stacks.items = NULL;
         }
     }
+}
+
+/* The fastest of those that have one keeper takes in the others. */
+static void join_by_keeper(candidate_list *growing)
+{
+    AUTO_INTERN struct intern numbers = {0};
+    FOR_EACH(candidate, *growing) {
+        uint32_t known = numbers.count, keeper = keeper_of(&candidate->stacks);
+        uint32_t key[] = {keeper, keeper ? 0 : known};
+        struct candidate *first = &growing->items[intern_number(&numbers, key, sizeof key)];
+        if (numbers.count > known) {
+            *first = *candidate;
+            continue;
+        }
+        growth_add(&first->growth, &candidate->growth);
+        FOR_EACH(stack, candidate->stacks)
+            PUSH(first->stacks, *stack);
+        free(candidate->stacks.items);
+    }
+    growing->count = numbers.count;
 }
 
 static int fastest_first(const void *one, const void *other)
@@ -90,6 +108,8 @@ candidate_list candidates_growing(const struct places *places, const struct surv
     if (!survey->judged)
         return (candidate_list){0};
     candidate_list growing = groups_find(places, survey);
+    SORT(growing, fastest_first);
+    claim(&growing);
     groups_add_tables(places, survey, &growing);
     add_arenas(places, survey, &growing);
     groups_add_closures(places, survey, &growing);
@@ -98,7 +118,7 @@ candidate_list candidates_growing(const struct places *places, const struct surv
     add_losses(survey, &growing);
     claim(&growing);
     SORT(growing, fastest_first);
-    keepers_join(survey->profile, &growing);
+    join_by_keeper(&growing);
     SORT(growing, fastest_first);
     return growing;
 }
@@ -113,8 +133,7 @@ void candidates_add_sites(const struct places *places, const struct survey *surv
         xcalloc(inclusive ? places->function_count : 0, sizeof(uint32_t));
     for (uint32_t i = places->all.count; inclusive && i--;)
         first_place[places->all.items[i].function] = i;
-    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + survey->stack_count;
-         stack++) {
+    FOR_EACH(stack, survey->stacks) {
         if (!inclusive && !stack->claimed)
             enter(candidates, first, &numbers, stack->site, stack->site, stack);
         for (uint32_t at = stack->position; inclusive && at < stack->path->length; at++) {

@@ -74,8 +74,7 @@ void groups_add_closures(const struct places *places, const struct survey *surve
                          candidate_list *groups)
 {
     AUTO_FREE ARRAY(struct part) parts = {0};
-    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + survey->stack_count;
-         stack++)
+    FOR_EACH(stack, survey->stacks)
         if (stack->nature == NATURE_CLOSURES && stack->growth->rule &&
             label_of(places, stack->track) != HASKELL_DEAD_WEAK)
             PUSH(parts, part_of(places, stack));

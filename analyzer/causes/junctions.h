@@ -1,39 +1,26 @@
-/* The functions that growing stacks pass through, any of which may be their common cause. */
+/* The functions that several growing stacks pass through, any of which may be their common cause.
+ */
 #pragma once
 
 #include "causes/survey.h"
 
-/* The way of some of a cluster's stacks through a function, at or outside their site. */
+/* Where a growing stack meets a function, at or outside its site. */
 struct passage {
-    uint32_t stack; /* one of them, within the survey */
-    uint32_t place, callee;
-    bool is_site;
-    double bytes; /* their weight */
+    struct alloc_stack *stack;
+    uint32_t at; /* a position in its path */
 };
 
 struct junction {
     ARRAY(struct passage) passages;
-    double blocks, growing_blocks; /* allocated beneath the function */
-    uint32_t function;
-    uint32_t stacks, height; /* those that grow, and the sum of their frames above their sites */
-    uint32_t last_stack;     /* plus one */
-    uint32_t last_cluster, alike; /* how many of the last passages to try, all of that cluster */
-    bool is_api;                  /* every growing stack enters its module here */
+    double blocks;                  /* allocated beneath the function, by any stack */
+    uint32_t height;                /* the sum of the passages' frames above their sites */
+    const struct alloc_stack *last; /* to have been counted, so that recursion counts once */
 };
 
 typedef ARRAY(struct junction) junction_list;
 
-/*
- * Deepest first. `clusters` holds every stack that stack_is_clustered, each in one list. The
- * caller frees each junction's passages, and the list.
- */
-junction_list junctions_find(const struct places *places, const struct survey *survey,
-                             const stack_list *clusters, uint32_t cluster_count);
-
-static inline double stack_weight(const struct alloc_stack *stack)
-{
-    return stack->growth->rule ? stack->outline->kept.bytes : stack->outline->recent.bytes;
-}
+/* Deepest first. The caller frees each junction's passages, and the list. */
+junction_list junctions_find(const struct places *places, const struct survey *survey);
 
 static inline bool stack_is_clustered(const struct places *places, const struct alloc_stack *stack)
 {

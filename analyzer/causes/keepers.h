@@ -1,11 +1,20 @@
-/* What scans add to the causes: sites whose blocks are lost, and candidates that have one keeper.
+/*
+ * A stack's keeper is the outermost growing collection that holds its blocks, or the lost object
+ * that they hang from. Stacks with one keeper have one cause, and those with different ones do not.
  */
 #pragma once
 
 #include "causes/survey.h"
 
-/* loss_rule for these stacks. */
-struct growth stacks_loss(const struct survey *survey, const stack_list *stacks);
+/* Sets the keeper of each stack that scans have examined. */
+void keepers_assign(const struct profile *profile, struct alloc_stack *stacks, uint32_t count);
 
-/* Joins the candidates that one holder keeps, or that hang from one lost object. */
-void keepers_join(const struct profile *profile, candidate_list *candidates);
+/* Without types, one object is reached from one variable in one stack and from another in the next.
+ */
+static inline bool keepers_differ(const struct alloc_stack *one, const struct alloc_stack *other)
+{
+    return one->has_typed_keeper && other->has_typed_keeper && one->keeper != other->keeper;
+}
+
+/* The keeper of the largest part of these stacks' blocks, or 0. */
+uint32_t keeper_of(const stack_list *stacks);

@@ -8,6 +8,7 @@
 
 #include "base/buckets.h"
 #include "base/progress.h"
+#include "causes/keepers.h"
 #include "profile/kept.h"
 
 enum {
@@ -76,6 +77,7 @@ struct business {
         double bytes, blocks, samples, rounded_samples;
     } usual;
     double growing_blocks, kept_blocks; /* of the stacks that grow: allocated, and kept */
+    const struct alloc_stack *heaviest; /* of those, or NULL */
 };
 
 /* The next few frames outside a stack's site that could stand for it. */
@@ -142,6 +144,8 @@ static void business_add(struct business *sum, const struct alloc_stack *stack, 
     if (stack_grows(stack)) {
         sum->growing_blocks += traffic->blocks;
         sum->kept_blocks += stack->outline->recent.blocks;
+        if (!sum->heaviest || stack_weight(stack) > stack_weight(sum->heaviest))
+            sum->heaviest = stack;
     }
 }
 
@@ -164,6 +168,14 @@ static enum tell why_wrapper(const struct business *callers, size_t count)
     }
     if (most_size >= 1.3 * least_size)
         return BY_SIZE;
+    const struct alloc_stack *held = NULL;
+    for (const struct business *caller = callers; caller < callers + count; caller++) {
+        if (!caller->heaviest || !caller->heaviest->has_typed_keeper)
+            continue;
+        if (held && keepers_differ(held, caller->heaviest))
+            return BY_FATE;
+        held = caller->heaviest;
+    }
     /* A caller is clean if it would have left several survivors, were it like those that grow. */
     double clean = 0;
     for (const struct business *caller = callers; caller < callers + count && growing > 0; caller++)

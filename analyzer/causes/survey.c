@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "trend/counts.h"
+#include "trend/losses.h"
 
 enum { LEAST_ARRAY_BYTES = 16384 };
 
@@ -81,6 +82,16 @@ void stacks_sum(struct history *history, const struct survey *survey, const stac
     FOR_EACH(stack, *stacks)
         history_add(history, (*stack)->track, survey->threads);
     history_close(history);
+}
+
+struct growth stacks_loss(const struct survey *survey, const stack_list *stacks)
+{
+    AUTO_FREE ARRAY(const struct track *) tracks = {0};
+    /* A scan does not say which thread allocated what. */
+    FOR_EACH(stack, *stacks)
+        if ((*stack)->track->portions.count && survey->judged && !survey->threads)
+            PUSH(tracks, (*stack)->track);
+    return loss_rule(&survey->timeline, tracks.items, tracks.count);
 }
 
 bool in_step(double blocks, double other_blocks, double most)

@@ -12,10 +12,12 @@ struct alloc_stack {
     const struct outline *outline; /* likewise */
     struct traffic traffic;
     uint32_t site;    /* a place, or NO_PLACE */
+    uint32_t keeper;  /* a number, or 0 if none is known; see keepers.h */
     uint8_t position; /* of its site in its path */
     uint8_t kind, nature;
-    bool keeps : 1;   /* its blocks, as a leak would */
-    bool thin : 1;    /* it keeps them, but has too few for any rule */
+    bool keeps : 1; /* its blocks, as a leak would */
+    bool thin : 1;  /* it keeps them, but has too few for any rule */
+    bool has_typed_keeper : 1;
     bool claimed : 1; /* by a candidate that grows */
 };
 
@@ -30,8 +32,10 @@ struct survey {
     bool *threads; /* those selected; NULL for all */
     bool lived_enough, judged;
     double least_bytes; /* of growth that matters in its window */
-    struct alloc_stack *stacks;
-    uint32_t stack_count;
+    struct {
+        struct alloc_stack *items; /* a part of those of all processes */
+        uint32_t count;
+    } stacks;
 };
 
 /* Stacks of one kind that may have one cause. */
@@ -50,6 +54,14 @@ void stack_release(struct alloc_stack *stack);
 
 /* Clears the history, and sums these stacks into it. */
 void stacks_sum(struct history *history, const struct survey *survey, const stack_list *stacks);
+
+/* loss_rule for these stacks. */
+struct growth stacks_loss(const struct survey *survey, const stack_list *stacks);
+
+static inline double stack_weight(const struct alloc_stack *stack)
+{
+    return stack->growth->rule ? stack->outline->kept.bytes : stack->outline->recent.bytes;
+}
 
 /* The parts of a collected heap are gathered in a way of their own. */
 static inline bool stack_grows(const struct alloc_stack *stack)

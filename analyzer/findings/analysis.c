@@ -61,7 +61,7 @@ static void add_survey(struct work *work, const struct process *process)
     const struct selection *selection = work->selection;
     struct survey survey = {.profile = work->analysis->profile,
                             .process = process,
-                            .stacks = work->stacks.items + work->stacks.count};
+                            .stacks = {work->stacks.items + work->stacks.count}};
     timeline_init(&survey.timeline, work->analysis->profile, process, selection->from_ms);
     survey.lived_enough = has_lived_enough(work->analysis, &survey.timeline);
     survey.judged = survey.timeline.can_judge && survey.lived_enough;
@@ -79,7 +79,7 @@ static void add_survey(struct work *work, const struct process *process)
             progress_at(work->stacks.count);
             PUSH(work->stacks, stack_of(&survey, track, &history));
         }
-        survey.stack_count = process->tracks.count;
+        survey.stacks.count = process->tracks.count;
     }
     PUSH(work->surveys, survey);
 }
@@ -103,9 +103,8 @@ static struct balance balance_of(const struct survey *survey, double *highs)
     }
     /* Its sites' figures are those that its teardown found, and must add up to this one. */
     double kept = 0;
-    for (uint32_t i = 0; i < survey->stack_count; i++)
-        kept +=
-            kind_is_allocated(survey->stacks[i].kind) ? survey->stacks[i].outline->kept.bytes : 0;
+    FOR_EACH(stack, survey->stacks)
+        kept += kind_is_allocated(stack->kind) ? stack->outline->kept.bytes : 0;
     if (process->end_ms && !timeline->imported && !timeline->spare && !survey->threads && kept > 0)
         balance.heap = fmin(kept, balance.peak);
     return balance;
@@ -154,19 +153,19 @@ static bool is_suppressed(const struct work *work, const struct path *path)
  */
 static bool narrow(struct work *work, struct survey *survey)
 {
-    uint32_t count = survey->stack_count;
-    survey->stack_count = 0;
-    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + count; stack++) {
+    uint32_t all = survey->stacks.count, kept = 0;
+    FOR_EACH(stack, survey->stacks) {
         bool selected = passes_filters(work, stack, survey->threads);
         bool suppressed = selected && is_suppressed(work, stack->path);
         work->analysis->selected_tracks += selected;
         work->analysis->suppressed += suppressed && stack->growth->rule;
         if (selected && !suppressed)
-            survey->stacks[survey->stack_count++] = *stack;
+            survey->stacks.items[kept++] = *stack;
         else
             stack_release(stack);
     }
-    return survey->stack_count == count;
+    survey->stacks.count = kept;
+    return kept == all;
 }
 
 /* Leaves out the sites without growth that hold less than `least` bytes near the end. */
@@ -358,11 +357,12 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     }
     add_balances(&work);
     __attribute__((cleanup(paths_release))) struct paths paths = {0};
+    keepers_assign(profile, work.stacks.items, work.stacks.count);
     sites_assign(&analysis->places, &paths, work.stacks.items, work.stacks.count);
     FOR_EACH(survey, work.surveys) {
         judge(&work, survey, &analysis->balances.items[survey - work.surveys.items]);
-        for (uint32_t i = 0; i < survey->stack_count; i++)
-            stack_release(&survey->stacks[i]);
+        FOR_EACH(stack, survey->stacks)
+            stack_release(stack);
     }
     tally_finish(&work.findings, &analysis->places);
     tally_finish(&work.others, &analysis->places);

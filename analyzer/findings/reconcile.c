@@ -13,8 +13,7 @@ static const struct alloc_stack *find_pin(const struct survey *survey, double fr
 {
     const struct alloc_stack *best = NULL;
     double blocks = 0;
-    for (const struct alloc_stack *stack = survey->stacks;
-         stack < survey->stacks + survey->stack_count; stack++) {
+    FOR_EACH(stack, survey->stacks) {
         if (!kind_is_allocated(stack->kind) || stack->site == NO_PLACE)
             continue;
         blocks += stack->outline->recent.blocks;

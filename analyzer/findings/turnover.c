@@ -144,8 +144,7 @@ void turnover_find(const struct survey *survey, const candidate_list *growing, e
         return;
     /* The other stacks use up loss too, but their own growth is no evidence for a candidate. */
     struct gain all = {0};
-    for (const struct alloc_stack *stack = survey->stacks;
-         stack < survey->stacks + survey->stack_count; stack++)
+    FOR_EACH(stack, survey->stacks)
         if (!stack->claimed && stack->keeps && kind_family(stack->kind) == kind)
             add_gain(&all, &turnover, stack->track);
     double excess = all.covered - turnover.total_loss;
