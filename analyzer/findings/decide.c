@@ -62,7 +62,7 @@ static const struct reason reasons[] = {
 
 /* A site whose floor has risen by much of the heap, if unevenly, is as likely a leak as not. */
 static bool has_risen_much(const struct measured *measured, const struct survey *survey,
-                           const struct memory_ledger *ledger, struct heap_size heap)
+                           struct heap_size heap)
 {
     const struct evidence *evidence = &measured->evidence;
     const double *last = &evidence->floors[SERIES_POINTS - 1];
@@ -83,13 +83,7 @@ static bool has_risen_much(const struct measured *measured, const struct survey 
         return rising && kind_is_allocated(measured->kind) && rise > heap.peak / 2;
     /* A leak that began late has hardly moved the drift. */
     rise = fmax(rise, late_rise);
-    /* A runtime's arenas are mostly from its start-up, so their second half tells more. */
-    if (measured->kind == KIND_MMAP)
-        return rising && (rise > fmax(evidence->live / 2, 8 * least) ||
-                          late_rise > fmax(evidence->live * DOUBT_MAPPED_SHARE, 2 * least));
-    /* A buffer that has doubled stands still until it is full again, but its pages do not. */
-    return ((rising && !evidence->past.rule) ||
-            (evidence->block.enlarged && ledger->late_rate * minutes > rise / 8)) &&
+    return rising && !evidence->past.rule &&
            rise > fmin(heap.peak / 2, fmax(heap.live * DOUBT_HEAP_SHARE, least));
 }
 
@@ -143,7 +137,7 @@ static int reason_for(const struct measured *measured, const struct survey *surv
         evidence->kept_rate * minutes > fmax(evidence->live * DOUBT_KEPT_SHARE, least))
         return KEEPS_SURVIVORS;
     if (evidence->ceiling * minutes > LEAST_LIMIT * survey->least_bytes &&
-        has_risen_much(measured, survey, ledger, heap))
+        has_risen_much(measured, survey, heap))
         return LARGE_RISE;
     if (measured->offset)
         return AWAITS_FINALIZERS;

@@ -142,7 +142,6 @@ static void measure_end(struct memory_ledger *ledger, const struct history *tota
     bool goes_on = floors.low[floors.top] - floors.low[floors.top - 2] > step * LULL_PACE;
     ledger->late_step =
         goes_on && is_more_than_creep(total, step) && step >= LEAST_PART_BYTES ? step : 0;
-    ledger->late_rate = floor_slope(total, (start + end) / 2, end).rate;
 }
 
 static void measure(struct memory_ledger *ledger, const struct timeline *timeline,

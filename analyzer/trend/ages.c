@@ -127,24 +127,19 @@ static struct fit fit_span(const struct survivors *survivors, double from_ms, do
     return fit;
 }
 
-/* Bytes freed at an age of at least `lifetime_ms`, those before the window at a discount. */
-static double freed_old(const struct history *history, double start_ms, double lifetime_ms,
-                        bool forgive_one)
+/*
+ * Bytes freed at an age of at least `lifetime_ms`. Those before a trailing window count less, or
+ * weeks of rare long lives would hide a leak that has just begun. In plain proportion they would
+ * count too little against the start of the next long peak.
+ */
+static double freed_old(const struct history *history, double start_ms, double lifetime_ms)
 {
     const struct timeline *timeline = history->timeline;
-    /* In proportion, a stack's rare long peaks would not count against the start of its next one.
-     */
-    double earlier = sqrt(fmin((timeline_end(timeline) - start_ms) / (start_ms + 1), 1));
-    double bytes = 0, worst = 0;
-    FOR_EACH(death, history->deaths) {
-        if (death->lifetime_ms < lifetime_ms)
-            continue;
-        double share = timeline->ms[death->epoch] > start_ms ? 1 : earlier;
-        bytes += share * death->mass.bytes;
-        worst = fmax(worst, share * fmin(heaviest(death->mass),
-                                         death->mass.bytes / sqrt(death->mass.samples)));
-    }
-    return forgive_one ? bytes - worst : bytes;
+    double earlier = sqrt(fmin((timeline_end(timeline) - start_ms) / (start_ms + 1), 1)), bytes = 0;
+    FOR_EACH(death, history->deaths)
+        if (death->lifetime_ms >= lifetime_ms)
+            bytes += death->mass.bytes * (timeline->ms[death->epoch] > start_ms ? 1 : earlier);
+    return bytes;
 }
 
 /* The longest time in a span during which no survivor was born. */
@@ -251,31 +246,23 @@ static bool is_convincing(const struct survivors *survivors, struct window windo
     const struct history *history = survivors->history;
     double width = timeline_end(history->timeline) - window.start_ms;
     double settled = settled_ms(window.start_ms, timeline_end(history->timeline));
-    double early_samples = survivors_between(survivors, window.start_ms, settled).samples;
-    double middling = freed_old(history, window.start_ms, width * CHURN_LIFE, false);
+    double middling = freed_old(history, window.start_ms, width * CHURN_LIFE);
     bool churns = middling > fit->mass.bytes / 8;
     /*
      * A stack that rises and falls at random leaves survivors too, but in clumps. Its lives are of
      * all lengths, unlike those of a table that is rebuilt now and then.
      */
-    bool wanders =
-        churns && middling > 1.1 * freed_old(history, window.start_ms, width / 32, false);
+    bool wanders = churns && middling > 1.1 * freed_old(history, window.start_ms, width / 32);
     bool clumped = fit->variance > 2 * fit->mass.squares &&
                    pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance;
     if (wanders && (clumped || fit->empty_parts > 1 + 96 / fit->samples))
-        return false;
-    if (history->nature == NATURE_PAGES &&
-        pow(fit->mass.bytes, 2) < LEAST_PAGED_STEPS * fit->variance)
         return false;
     /* A long cutoff must not hide that a cache filled up some time ago. */
     double busy_ms = history->timeline->busy_ms;
     struct mass latest = survivors_between(survivors, busy_ms - width / 4, busy_ms);
     if (latest.samples < 0.5)
         return false;
-    /* Among few samples, one old block that was freed is enough to suggest a cache. */
-    bool frees_old = freed_old(history, window.start_ms, width / 8, false) > 0;
-    bool doubted = frees_old || window.pooled || window.trailing || fit->from_ms > settled ||
-                   early_samples > fit->samples / 2 || churns;
+    bool doubted = window.pooled || window.trailing || fit->from_ms > settled || churns;
     /* A cache that fills ever more slowly has its births early. */
     return fit->spread && fit->samples >= (doubted ? LEAST_DOUBTED_SAMPLES : LEAST_SAMPLES) &&
            fit->centre >=
@@ -288,7 +275,7 @@ static bool only_displaces(const struct history *history, struct window window,
                            const struct fit *fit, const struct growth *growth)
 {
     double now = timeline_end(history->timeline);
-    return freed_old(history, window.start_ms, (now - window.start_ms) * CHURN_LIFE, false) >=
+    return freed_old(history, window.start_ms, (now - window.start_ms) * CHURN_LIFE) >=
                fit->mass.bytes / 2 &&
            floor_is_capped(history, fmax(window.start_ms, growth->began_ms),
                            growth->stopped_ms ?: now, growth->rate);
@@ -304,8 +291,7 @@ static void find_change(const struct survivors *survivors, double until_ms, stru
         double turn = turning_point(survivors, growth->from_ms, until_ms, side);
         double early_ms = turn - growth->from_ms, late_ms = until_ms - turn;
         if (fmin(early_ms, late_ms) < (until_ms - growth->from_ms) / PARTS ||
-            timeline_tick(timeline, turn) + 4 > timeline_tick(timeline, until_ms) ||
-            late_ms < 2 * longest_gap(survivors->history, growth->from_ms, turn))
+            timeline_tick(timeline, turn) + 4 > timeline_tick(timeline, until_ms))
             continue;
         struct fit early = fit_span(survivors, growth->from_ms, turn),
                    late = fit_span(survivors, turn, until_ms);
@@ -346,20 +332,13 @@ static struct fit fit_plateau(const struct survivors *survivors, struct window w
 {
     const struct history *history = survivors->history;
     double width = timeline_end(history->timeline) - window.start_ms;
-    /* Only lives that long justify a span so short, which would hide that a cache has filled. */
-    bool has_long_lives =
-        !window.pooled &&
-        freed_old(history, window.start_ms, width / 5, true) >
-            survivors_between(survivors, window.start_ms, window.start_ms + width / 2).bytes / 8;
-    double longest = (!window.trailing && (has_long_lives || window.start_ms >= width / 2))
-                         ? LONGEST_LIFE
-                         : LONGEST_LIFE / 2;
+    double longest = window.trailing || window.pooled ? LONGEST_LIFE / 2 : LONGEST_LIFE;
     for (double life = SHORTEST_LIFE;; life = fmin(life * 2, longest)) {
         struct fit fit = fit_older(survivors, window, life * width);
-        fit.spread = fit.spread &&
-                     freed_old(history, window.start_ms, life * width,
-                               fit.samples >= 2 / FREED_SHARE) <= fit.mass.bytes * FREED_SHARE &&
-                     is_convincing(survivors, window, &fit);
+        fit.spread =
+            fit.spread &&
+            freed_old(history, window.start_ms, life * width) <= fit.mass.bytes * FREED_SHARE &&
+            is_convincing(survivors, window, &fit);
         if (fit.spread || life >= longest)
             return fit;
     }
@@ -381,8 +360,8 @@ struct growth age_rule(const struct survivors *survivors, struct window window)
     growth.began_ms = began;
     growth.stopped_ms = stopped;
     /* Where no block is freed old, the young ones tell the pace too. */
-    bool churns = freed_old(history, window.start_ms, width * CHURN_LIFE, false) >
-                  fit.mass.bytes * FREED_SHARE;
+    bool churns =
+        freed_old(history, window.start_ms, width * CHURN_LIFE) > fit.mass.bytes * FREED_SHARE;
     if (stopped)
         growth.end_rate = 0;
     else
@@ -392,11 +371,10 @@ struct growth age_rule(const struct survivors *survivors, struct window window)
     return only_displaces(history, window, &fit, &growth) ? (struct growth){0} : growth;
 }
 
-/* Of the blocks that were born before `now`. */
-static struct growth leak_before(const struct survivors *survivors, double now)
+struct growth age_rule_past(const struct survivors *survivors)
 {
     const struct timeline *timeline = survivors->history->timeline;
-    double start = timeline_start(timeline);
+    double start = timeline_start(timeline), now = timeline_end(timeline);
     double least = history_least_growth(survivors->history, now - start);
     if (survivors->before[timeline->last].bytes < least)
         return (struct growth){0};
@@ -415,22 +393,11 @@ static struct growth leak_before(const struct survivors *survivors, double now)
         timeline_tick(timeline, stop) < timeline_tick(timeline, fit.from_ms) + 4 ||
         fit.mass.bytes < least || !is_lull(survivors, &fit, stop, now) ||
         now - stop < (now - start) / 8 ||
-        freed_old(survivors->history, start, (now - stop) / 2, true) > fit.mass.bytes * FREED_SHARE)
+        freed_old(survivors->history, start, (now - stop) / 2) > fit.mass.bytes * FREED_SHARE)
         return (struct growth){0};
     struct growth growth = measure(survivors, &fit);
     growth.began_ms = fit.from_ms;
     growth.stopped_ms = stop;
     growth.end_rate = 0;
     return growth;
-}
-
-struct growth age_rule_past(const struct survivors *survivors)
-{
-    const struct history *history = survivors->history;
-    double start = timeline_start(history->timeline), now = timeline_end(history->timeline);
-    struct growth growth = leak_before(survivors, now);
-    /* On a stack that churns, the young blocks would hide the lull. */
-    return growth.rule || freed_old(history, start, (now - start) * CHURN_LIFE, false) <= 0
-               ? growth
-               : leak_before(survivors, now - (now - start) / 8);
 }

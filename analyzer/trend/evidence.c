@@ -83,9 +83,8 @@ static struct big_block big_block_of(const struct history *history)
     if (mass.squares < 0.64 * held * held || mass.blocks >= mass.samples + 0.5 ||
         history->nature != NATURE_BLOCKS)
         return (struct big_block){0};
-    bool is_new =
-        timeline->ms[birth] > settled_ms(timeline_start(timeline), timeline_end(timeline));
-    return (struct big_block){held, is_new, is_new && history->epochs[birth - 1].low >= held / 3};
+    return (struct big_block){
+        held, timeline->ms[birth] > settled_ms(timeline_start(timeline), timeline_end(timeline))};
 }
 
 /* A leak that ran throughout left survivors in the emptiest quarter, and in the middle three. */

@@ -18,9 +18,8 @@ enum shape { SHAPE_UNKNOWN, SHAPE_RISING, SHAPE_LEVELLING, SHAPE_PLATEAU, SHAPE_
 
 /* One block that is most of what a history holds. Its spare room may be filling unseen. */
 struct big_block {
-    double bytes;  /* 0 if there is none */
-    bool is_new;   /* since the warm-up */
-    bool enlarged; /* it is new, and took the place of one about half its size */
+    double bytes; /* 0 if there is none */
+    bool is_new;  /* since the warm-up */
 };
 
 enum { SERIES_POINTS = 8 };

@@ -141,8 +141,7 @@ static bool rises_steadily(const struct floors *floors, double least, double err
     if (rise.bytes < least || rise.centre < LEAST_FLOOR_CENTRE ||
         floors->low[floors->top] - floors->low[late] < LEAST_LATE_PACE * expected || rise.ms <= 0)
         return false;
-    /* A queue that wanders has runs of luck, but seldom without a step back. */
-    bool clear = rise.bytes >= errors * rise.error * (rise.fallen > rise.bytes / 100 ? 1.25 : 1);
+    bool clear = rise.bytes >= errors * rise.error;
     /* Stairs that all come late are as likely the rising edge of a sawtooth. */
     bool stairs = by_stairs && rise.centre <= 0.65 && rise.fallen <= 0 &&
                   rise.largest <= rise.bytes / 3 && rise.steps_up >= LEAST_STEPS;

@@ -33,8 +33,7 @@
 
 /* Ages. */
 #define LEAST_SAMPLES 8          /* (s) of survivors */
-#define LEAST_DOUBTED_SAMPLES 24 /* (s) if they are late, pooled, or on a stack with a past */
-#define LEAST_PAGED_STEPS 12     /* (r) for mappings */
+#define LEAST_DOUBTED_SAMPLES 24 /* (s) if they are late, pooled, or on a stack that churns */
 #define LEAST_POOLED_STEPS 20    /* (s) for a pool, in which a stack's one step counts once */
 #define FREED_SHARE (1. / 32)    /* (s) of the survivors: what may be freed beyond a lifetime */
 #define CHURN_LIFE (1. / 128)    /* (s) a shorter life says nothing of a stack's habits */
@@ -97,5 +96,4 @@
 /* Doubt: a rise by so much of the heap, however uneven, bars "no leak". */
 #define DOUBT_HEAP_SHARE 0.25     /* (r) */
 #define DOUBT_COUNTED_SHARE 0.05  /* (r) in dumps, which are few and have no ages */
-#define DOUBT_MAPPED_SHARE 0.1    /* (r) of a site's own mappings, in the second half */
 #define DOUBT_KEPT_SHARE (1. / 8) /* (r) of a site's own blocks, kept from every quarter */

@@ -260,7 +260,8 @@ static void look(void *context, struct world *world)
     watch->look_after_ms = now_ms + alarms_period_ms(now_ms);
 }
 
-/* On every other seed, the stack has churned blocks that live ten seconds since day 0. */
+/* On every other seed, the stack has since day 0 freed blocks of ten seconds, and some of ten
+ * minutes. */
 static void measure_onset(void)
 {
     const uint64_t onset_ms = 25 * DAY_MS, run_ms = onset_ms + 2 * UINT64_C(3600000);
@@ -270,8 +271,10 @@ static void measure_onset(void)
         script_add_innocents(&script, NEIGHBOURS, 200);
         script.size = 1000;
         script_leak(&script, 120e3, (double)onset_ms / (double)run_ms, 1);
-        if (seed % 2)
+        if (seed % 2) {
             script_churn(&script, 500e3, 10e3 / (double)run_ms);
+            script_churn(&script, 20e3, 10 * MINUTE_MS / (double)run_ms);
+        }
         struct watch watch = {
             {.confirmed = on_confirmed, .withdrawn = on_withdrawn, .context = &watch}, onset_ms, 0};
         world_free(script_play(&script, run_ms, onset_ms, look, &watch));
