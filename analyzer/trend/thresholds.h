@@ -67,6 +67,9 @@
 #define Z_99 2.3                    /* (p) one-sided */
 #define UNSAMPLED_99 4.6            /* (p) so many intervals leave no sample one time in 100 */
 
+/* Sites. */
+#define WRAPPER_SIZE_RATIO 1.3 /* (r) between two callers' blocks, that shows a wrapper */
+
 /* Scans. */
 #define LEAST_LOST_SAMPLES 5     /* (r) from three quarters of the time, the last among them */
 #define LEAST_SCANNED_SHARE 0.25 /* (c) that must lie before the scan */
