@@ -9,16 +9,11 @@
 #include "scan/scanner.h"
 #include "supervisor/budget.h"
 #include "supervisor/pidfd.h"
+#include "supervisor/scan_policy.h"
 
 enum {
-    /* No younger process is scanned unasked, since most of those are about to end. */
-    LEAST_AGE_MS = 2500,
-    /* Live samples that were born in each of the two middle quarters of a span. */
-    LEAST_SURVIVORS = 3,
     LEAST_LOOK_MS = 250,
     LOOKS_PER_AGE = 8,
-    /* The wait between scans of one program is its age, up to this, or more for the budget. */
-    LONGEST_REST_MS = 600000,
     /* A scan that has not ended after this long, and as long again for each gigabyte, is stuck. */
     PATIENCE_MS = 120000,
     /* How long a scanner gets to end once its process has gone. The run waits for it. */
@@ -48,46 +43,6 @@ struct scans {
     live_sample_list samples;
     uint64_t began_ms, deadline_ms;
 };
-
-/*
- * The bytes gained in the second half of the latest span, by the stacks that still have blocks from
- * its middle. 0 if there are too few of those blocks.
- */
-static double gain_of(const struct profile *profile, const struct process *process,
-                      uint64_t span_ms)
-{
-    uint64_t from_ms = LAST(profile->ticks) - span_ms;
-    uint32_t first = profile_epoch_at(profile, from_ms + span_ms / 4),
-             middle = profile_epoch_at(profile, from_ms + span_ms / 2),
-             last = profile_epoch_at(profile, from_ms + span_ms * 3 / 4);
-    double growth = 0, survivors[2] = {0};
-    FOR_EACH_TRACK(track, process) {
-        double gain = 0, own[2] = {0};
-        FOR_EACH(cohort, track->alive) {
-            gain += cohort->birth > middle ? cohort->mass.bytes : 0;
-            if (cohort->birth > first && cohort->birth <= last)
-                own[cohort->birth > middle] += cohort->mass.samples;
-        }
-        if (track->kind != KIND_MALLOC || own[0] + own[1] <= 0)
-            continue;
-        FOR_EACH(cohort, track->dead)
-            gain -= cohort->birth <= middle && cohort->death > middle ? cohort->mass.bytes : 0;
-        growth += fmax(gain, 0);
-        survivors[0] += gain > 0 ? own[0] : 0;
-        survivors[1] += gain > 0 ? own[1] : 0;
-    }
-    return fmin(survivors[0], survivors[1]) >= LEAST_SURVIVORS ? growth : 0;
-}
-
-/* Above 0 if it is worth a scan. The shorter span is for growth that began late. */
-static double doubt_about(const struct profile *profile, const struct process *process)
-{
-    uint64_t age_ms = LAST(profile->ticks) - process->start_ms;
-    if (age_ms < LEAST_AGE_MS)
-        return 0;
-    return fmax(gain_of(profile, process, age_ms),
-                age_ms / 8 < LEAST_AGE_MS ? 0 : gain_of(profile, process, age_ms / 8));
-}
 
 struct scans *scans_new(struct family *family, bool are_off)
 {
@@ -155,17 +110,12 @@ static uint64_t *due_ms_of(struct scans *scans, const struct process *process)
     return &scans->due_ms.items[number];
 }
 
-/*
- * The budget may at most triple a process's age before its next scan. Otherwise a short run would
- * end with only a scan of its start.
- */
 static void schedule_next(struct scans *scans, const struct process *process, double cost_ms)
 {
     uint64_t now_ms = LAST(scans->profile->ticks);
     double age_ms = (double)(now_ms - process->start_ms);
     double affordable_ms = cost_ms / budget_spare_share(now_ms);
-    *due_ms_of(scans, process) =
-        now_ms + (uint64_t)fmax(fmin(age_ms, LONGEST_REST_MS), fmin(affordable_ms, 2 * age_ms));
+    *due_ms_of(scans, process) = now_ms + scan_policy_rest_ms(age_ms, affordable_ms);
     scans->look_after_ms = now_ms + (uint64_t)fmin(affordable_ms, (double)now_ms / 4);
 }
 
@@ -336,7 +286,7 @@ static struct follower *most_in_doubt(struct scans *scans)
         if (!process || !(*each)->collector || (*each)->end_ms ||
             LAST(scans->profile->ticks) < *due_ms_of(scans, process))
             continue;
-        double doubt = fmax(doubt_about(scans->profile, process), (*each)->found_growth);
+        double doubt = fmax(scan_policy_doubt(scans->profile, process), (*each)->found_growth);
         chosen = doubt > most ? *each : chosen;
         most = fmax(most, doubt);
     }

@@ -25,7 +25,7 @@ static uint32_t allocate(struct script *script, double time, double blocks)
     /* Scaled so that the mean size is the same either way. */
     double factor = script->mixed ? exp2(between(script, -2, 2)) * 4 * M_LN2 / 3.75 : 1;
     PUSH(script->events, (struct event){time, ++script->blocks, script->stack,
-                                        (uint64_t)(script->size * blocks * factor)});
+                                        (uint64_t)(script->size * blocks * factor), script->loses});
     return script->blocks;
 }
 
@@ -176,6 +176,13 @@ static double among_heavy_tails(struct script *script, double count)
     return steady(script, count);
 }
 
+static double lost_among_heavy_tails(struct script *script, double count)
+{
+    pareto(script, 3 * count);
+    script->loses = true;
+    return steady(script, count);
+}
+
 static void expire(struct script *script, double count, double lifetime)
 {
     ARRIVALS(time, count / lifetime, 0, 1)
@@ -201,6 +208,7 @@ const struct scenario leaks[LEAK_COUNT] = {
     {"blocks replaced", replaced, false, 70},
     {"among heavy tails", among_heavy_tails, false, 5},
     {"among lives of up to 0.4 T", among_expiring, false, 95},
+    {"lost, among heavy tails", lost_among_heavy_tails, false, 95},
 };
 
 double write_headline_leak(struct script *script, double count)
@@ -422,6 +430,7 @@ struct world *script_play(struct script *script, uint64_t run_ms, uint64_t fine_
                 actor_free(actor, event->block);
                 live -= sizes[event->block];
             } else {
+                actor->loses = event->is_lost;
                 actor_allocate(actor, event->block, event->stack, event->size);
                 live += sizes[event->block] = (double)event->size;
                 most = greater(most, live);
@@ -433,6 +442,8 @@ struct world *script_play(struct script *script, uint64_t run_ms, uint64_t fine_
         actor->raw_bytes = script->part_bytes[2] * done;
         world->now_ns = now_ms * 1000000;
         world_tick(world);
+        if (script->loses)
+            actor_scan_when_due(actor);
         if (look)
             look(context, world);
     }

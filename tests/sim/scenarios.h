@@ -7,6 +7,7 @@ struct event {
     double time;
     uint32_t block, stack;
     uint64_t size; /* EVENT_FREE for a free */
+    bool is_lost;
 };
 
 #define EVENT_FREE UINT64_MAX
@@ -19,6 +20,7 @@ struct script {
     uint32_t stack;
     double size;
     bool mixed; /* sizes vary by a factor of four either way */
+    bool loses; /* its blocks; if that is so at the end, the run is scanned */
     /* Bytes that the run adds evenly: free in the allocator, copied on write, by raw system calls.
      */
     double part_bytes[3];
@@ -33,7 +35,7 @@ struct scenario {
     double least_recall; /* percent, for a leak of 100 blocks */
 };
 
-enum { SCORED_LEAKS = 8, LEAK_COUNT = 12, INNOCENT_COUNT = 16 };
+enum { SCORED_LEAKS = 8, LEAK_COUNT = 13, INNOCENT_COUNT = 16 };
 
 extern const struct scenario leaks[LEAK_COUNT], innocents[INNOCENT_COUNT];
 

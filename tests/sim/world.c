@@ -4,14 +4,19 @@
 #include <sys/mman.h>
 
 #include "live.h"
+#include "profile/kept.h"
 #include "profile/retime.h"
 #include "supervisor/budget.h"
+#include "supervisor/scan_policy.h"
 #include "supervisor/supervisor.h"
 
 /* Offsets in the one module. A frame's name follows from its offset. */
 #define MAIN_OFFSET UINT64_C(1)
 #define CALLER_BASE (UINT64_C(1) << 32)
 #define SITE_BASE (UINT64_C(1) << 33)
+
+/* Stale pointers hide some lost blocks from a scan. Real programs showed up to 18% on glibc. */
+enum { HIDDEN_LOSS_PERCENT = 20 };
 
 struct world *world_new(uint64_t seed)
 {
@@ -27,6 +32,7 @@ static void release(struct actor *actor)
     collector_free(actor->collector);
     munmap(actor->segment, sizeof *actor->segment);
     munmap(actor->live, sizeof *actor->live);
+    free(actor->lost_births.items);
     free(actor);
 }
 
@@ -114,6 +120,8 @@ void actor_allocate(struct actor *actor, uint64_t block, uint32_t stack, uint64_
     struct live_block sampled = {address_of(block), size ?: 1, chance, ++actor->world->now_ns, 1};
     live_insert(actor->live, &sampled, &frames, 0);
     actor->segment->samples_taken++;
+    if (actor->loses && hash_mix(block, 3) % 100 >= HIDDEN_LOSS_PERCENT)
+        PUSH(actor->lost_births, actor->world->now_ns);
     sampler_charge(&actor->sampler, &request, chance, WORLD_SAMPLE_NS);
     sampler_advance(&actor->sampler, now_ns, actor->segment->budget_ppm);
 }
@@ -189,6 +197,38 @@ void world_tick(struct world *world)
     }
     world->actors.count = kept;
     name_frames(profile);
+}
+
+static int by_time(const void *one, const void *other)
+{
+    return ORDER(*(const uint64_t *)one, *(const uint64_t *)other);
+}
+
+static int by_birth(const void *one, const void *other)
+{
+    return by_time(&((const struct live_sample *)one)->birth_ns,
+                   &((const struct live_sample *)other)->birth_ns);
+}
+
+void actor_scan_when_due(struct actor *actor)
+{
+    struct profile *profile = actor->world->profile;
+    uint64_t now_ms = LAST(profile->ticks);
+    if (now_ms < actor->scan_after_ms || scan_policy_doubt(profile, actor->process) <= 0)
+        return;
+    actor->scan_after_ms = now_ms + scan_policy_rest_ms((double)now_ms, 0);
+    AUTO_FREE live_sample_list samples = {0};
+    collector_list(actor->collector, &samples);
+    SORT(samples, by_birth);
+    FOR_EACH(sample, samples) {
+        bool is_lost = actor->lost_births.count &&
+                       bsearch(&sample->birth_ns, actor->lost_births.items,
+                               actor->lost_births.count, sizeof(uint64_t), by_time);
+        kept_add(&sample->holding.track->portions,
+                 (struct portion){now_ms, sample->holding.birth_ms, sample->holding.mass.bytes, 1,
+                                  .state = is_lost ? PORTION_LOST : PORTION_HELD, .certain = true});
+    }
+    PUSH(actor->process->scans, (struct scan){now_ms, now_ms, .examined = true, .certain = true});
 }
 
 uint64_t world_period_ms(uint64_t now_ms, uint64_t end_ms)

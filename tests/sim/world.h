@@ -21,6 +21,9 @@ struct actor {
     uint64_t end_ms; /* the profile hears of it at the next tick */
     /* Bytes that the kernel charges it, beside a fixed base. With no arenas, RSS is not read. */
     double arena_bytes, raw_bytes, copied_bytes;
+    bool loses;                  /* what it allocates now */
+    ARRAY(uint64_t) lost_births; /* of the samples that a scan would find lost, in order */
+    uint64_t scan_after_ms;
 };
 
 struct world {
@@ -46,6 +49,9 @@ void actor_free(struct actor *actor, uint64_t block);
 
 /* As the supervisor's tick. `coarsened` then says whether epochs were renumbered. */
 void world_tick(struct world *world);
+
+/* Call after a tick. Enters a certain scan of the process, if the supervisor would make one now. */
+void actor_scan_when_due(struct actor *actor);
 
 /*
  * The supervisor's period, but for the stretch that coarsening would merge before `end_ms`, where
