@@ -288,23 +288,22 @@ struct growth floor_rule(const struct history *history, struct window window)
 
 struct growth floor_uneven_rise(const struct history *history)
 {
-    static const int thirds[] = {FLOOR_SKIPPED, 7, 11, TOP};
+    enum { FIRST_THIRD = 7, LAST_THIRD = 11 }; /* where one ends, and the other begins */
     const struct timeline *timeline = history->timeline;
     struct floors floors = floors_of(history, timeline_start(timeline), history->timeline->busy_ms);
     struct rise rise = rise_of(&floors);
-    bool rises = history->forgotten <= timeline->first && rise.ms > 0 &&
-                 rise.bytes > floors.low[TOP] * UNEVEN_RISE_SHARE &&
-                 rise.largest <= rise.bytes * UNEVEN_STEP_SHARE &&
-                 rise.fallen <= rise.bytes * UNEVEN_FALL_SHARE;
-    for (size_t i = 1; i < COUNT_OF(thirds); i++)
-        rises &=
-            floors.low[thirds[i]] - floors.low[thirds[i - 1]] >= rise.bytes * UNEVEN_THIRD_SHARE;
-    if (!rises)
+    double early = floors.low[FIRST_THIRD] - floors.low[FLOOR_SKIPPED],
+           late = floors.low[TOP] - floors.low[LAST_THIRD];
+    if (history->forgotten > timeline->first || rise.ms <= 0 ||
+        rise.bytes <= floors.low[TOP] * UNEVEN_RISE_SHARE ||
+        rise.largest > rise.bytes * UNEVEN_STEP_SHARE ||
+        rise.fallen > rise.bytes * UNEVEN_FALL_SHARE ||
+        fmin(early, late) < rise.bytes * UNEVEN_THIRD_SHARE)
         return (struct growth){0};
     struct growth growth = growth_of_rise(&floors, &rise);
-    double since = floors.start_ms[thirds[2]];
+    double since = floors.start_ms[LAST_THIRD];
     double pace =
-        (floors.low[TOP] - floors.low[thirds[2]]) / greater(growth.until_ms - since, 1) * MINUTE_MS;
+        late / greater(growth.until_ms - since, 1) * MINUTE_MS;
     if (pace > growth.rate * CHANGE_RATIO || pace < growth.rate / CHANGE_RATIO) {
         growth.end_rate = pace;
         growth.changed_ms = since;
