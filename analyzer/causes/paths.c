@@ -27,24 +27,10 @@ void places_path(const struct places *places, const struct track *track, struct 
     path->length = length;
 }
 
-const struct path *paths_add(struct paths *paths, const struct places *places,
-                             const struct track *track)
+struct path *path_new(const struct places *places, const struct track *track)
 {
-    enum { PAGE_WORDS = 16 << 10 };
-    if (!paths->pages.count ||
-        (PAGE_WORDS - paths->used) * sizeof(uint32_t) < sizeof(struct path)) {
-        PUSH(paths->pages, xmalloc(PAGE_WORDS * sizeof(uint32_t)));
-        paths->used = 0;
-    }
-    struct path *path = (struct path *)(LAST(paths->pages) + paths->used);
-    places_path(places, track, path);
-    paths->used += 1 + path->length;
-    return path;
-}
-
-void paths_release(struct paths *paths)
-{
-    FOR_EACH(page, paths->pages)
-        free(*page);
-    free(paths->pages.items);
+    struct path path;
+    places_path(places, track, &path);
+    size_t size = offsetof(struct path, places) + path.length * sizeof *path.places;
+    return memcpy(xmalloc(size), &path, size);
 }

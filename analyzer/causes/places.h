@@ -42,15 +42,8 @@ void places_init(struct places *places, const struct profile *profile);
 void places_release(struct places *places);
 void places_path(const struct places *places, const struct track *track, struct path *path);
 
-/* Keeps many paths, each in only the room that its length needs. All zero is empty. */
-struct paths {
-    ARRAY(uint32_t *) pages;
-    uint32_t used; /* of the last page */
-};
-
-const struct path *paths_add(struct paths *paths, const struct places *places,
-                             const struct track *track);
-void paths_release(struct paths *paths);
+/* In only the room that its length needs. The caller frees it. */
+struct path *path_new(const struct places *places, const struct track *track);
 
 static inline const struct place *place_at(const struct places *places, const struct path *path,
                                            uint32_t position)

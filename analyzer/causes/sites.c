@@ -56,14 +56,13 @@ static uint32_t pool_position(const struct places *places, const struct path *pa
     return inner;
 }
 
-void sites_assign(const struct places *places, struct paths *paths, struct alloc_stack *stacks,
-                  uint32_t count)
+void sites_assign(const struct places *places, struct alloc_stack *stacks, uint32_t count)
 {
     AUTO_FREE bool *loops = xcalloc(places->all.count, sizeof *loops);
     progress_step("choosing sites", count);
     for (uint32_t i = 0; i < count; i++) {
         progress_at(i);
-        const struct path *path = stacks[i].path = paths_add(paths, places, stacks[i].track);
+        const struct path *path = stacks[i].path = path_new(places, stacks[i].track);
         mark_loops(places, path, users_position(places, path), loops);
     }
     AUTO_FREE stack_list movable = {0};

@@ -4,5 +4,4 @@
 #include "causes/survey.h"
 
 /* Sets each stack's path, and its site: the innermost frame that is the user's and explains it. */
-void sites_assign(const struct places *places, struct paths *paths, struct alloc_stack *stacks,
-                  uint32_t count);
+void sites_assign(const struct places *places, struct alloc_stack *stacks, uint32_t count);

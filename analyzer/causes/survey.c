@@ -70,6 +70,7 @@ struct alloc_stack stack_of(const struct survey *survey, const struct track *tra
 
 void stack_release(struct alloc_stack *stack)
 {
+    free((void *)stack->path);
     if (stack->growth != &no_growth)
         free((void *)stack->growth);
     if (stack->outline != &no_outline)

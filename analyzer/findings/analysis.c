@@ -356,9 +356,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
             add_survey(&work, process);
     }
     add_balances(&work);
-    __attribute__((cleanup(paths_release))) struct paths paths = {0};
     keepers_assign(profile, work.stacks.items, work.stacks.count);
-    sites_assign(&analysis->places, &paths, work.stacks.items, work.stacks.count);
+    sites_assign(&analysis->places, work.stacks.items, work.stacks.count);
     FOR_EACH(survey, work.surveys) {
         judge(&work, survey, &analysis->balances.items[survey - work.surveys.items]);
         FOR_EACH(stack, survey->stacks)

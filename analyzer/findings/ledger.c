@@ -135,11 +135,11 @@ static void measure_end(struct memory_ledger *ledger, const struct history *tota
     const struct timeline *timeline = total->timeline;
     double start = timeline_start(timeline), end = timeline_end(timeline), before = 0;
     struct floors floors = floors_of(total, start, end);
-    for (uint32_t tick = timeline->first; timeline->ms[tick] < floors.start_ms[FLOOR_STEPS * 3 / 4];
+    for (uint32_t tick = timeline->first; timeline->ms[tick] < floors.start_ms[FLOOR_STEPS / 2];
          tick++)
         before = greater(before, total->epochs[tick].live);
     double step = floors.low[floors.top] - before;
-    bool goes_on = floors.low[floors.top] - floors.low[floors.top - 2] > step * LULL_PACE;
+    bool goes_on = floors.low[floors.top] - floors.low[floors.top - 3] > step * LULL_PACE;
     ledger->late_step =
         goes_on && is_more_than_creep(total, step) && step >= LEAST_PART_BYTES ? step : 0;
 }
@@ -152,17 +152,18 @@ static void measure(struct memory_ledger *ledger, const struct timeline *timelin
     history_set_meters(&history, process, (double[METER_COUNT]){[METER_SHARED] = 1});
     ledger->shared_rate = floor_drift(&history).rate;
     history_set_series(&history, ledger->total);
-    double rest = ledger->rates.total = floor_drift(&history).rate;
     ledger->rise = ledger_rise(&history, &ledger->uneven);
     measure_end(ledger, &history);
-    double *rates = ledger->rates.parts, *largest = rates;
+    /* The parts' own floors do not add up, so each gets what it adds to the floor of those before.
+     */
+    AUTO_FREE double *sum = xcalloc(timeline->last + 1, sizeof *sum);
     for (enum part part = 0; part < PART_COUNT; part++) {
-        history_set_series(&history, ledger->parts[part]);
-        rest -= rates[part] = floor_drift(&history).rate;
-        largest = fabs(rates[part]) > fabs(*largest) ? &rates[part] : largest;
+        for (uint32_t tick = 0; tick <= timeline->last; tick++)
+            sum[tick] += ledger->parts[part][tick];
+        history_set_series(&history, sum);
+        ledger->rates.parts[part] = floor_drift(&history).rate - ledger->rates.total;
+        ledger->rates.total += ledger->rates.parts[part];
     }
-    /* Floors do not quite add up. */
-    *largest += rest;
     if (ledger->rise.rule)
         return;
     /* What the allocator keeps of peaks can hide all else. Data that only leaves it is no growth.

@@ -168,12 +168,13 @@ bool reconcile(const struct survey *survey, const struct memory_ledger *ledger, 
         left = claim_uneven(left, all);
     if (with_sites && left > least && !ledger->uneven && !timeline->imported)
         left = claim_steady(survey, ledger, left, all);
+    if (!rise->rule && ledger->surge.rate * CAUSE_SHARE > end_rate)
+        return false;
     if (timeline->imported ||
         (ledger->within_peaks && !ledger->hidden &&
-         (timeline->spare || ledger->rates.parts[PART_FREE] >= ledger->rates.total / 2)))
+         (timeline->spare || ledger->rates.parts[PART_FREE] > ledger->rates.total / 2)))
         return true;
     if (rise->rule)
         return left <= least;
-    return ledger->late_step * CAUSE_SHARE <= end_rate * timeline_width(timeline) / 4 / MINUTE_MS &&
-           ledger->surge.rate * CAUSE_SHARE <= end_rate;
+    return ledger->late_step * CAUSE_SHARE <= end_rate * timeline_width(timeline) / 2 / MINUTE_MS;
 }

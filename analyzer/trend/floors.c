@@ -101,6 +101,7 @@ struct rise {
     double bytes, ms, error;
     double centre; /* of the steps in time, from 0 to 1 */
     double fallen, largest;
+    double squares; /* of the steps */
     int steps_up;
 };
 
@@ -118,6 +119,7 @@ static struct rise rise_of(const struct floors *floors)
                        rise.ms;
         rise.fallen += fmax(-step, 0);
         rise.largest = fmax(rise.largest, step);
+        rise.squares += step * step;
         rise.steps_up += step > 0;
     }
     rise.error = sqrt(rise.error);
@@ -296,14 +298,13 @@ struct growth floor_uneven_rise(const struct history *history)
            late = floors.low[TOP] - floors.low[LAST_THIRD];
     if (history->forgotten > timeline->first || rise.ms <= 0 ||
         rise.bytes <= floors.low[TOP] * UNEVEN_RISE_SHARE ||
-        rise.largest > rise.bytes * UNEVEN_STEP_SHARE ||
+        rise.bytes * rise.bytes < LEAST_UNEVEN_STEPS * rise.squares ||
         rise.fallen > rise.bytes * UNEVEN_FALL_SHARE ||
         fmin(early, late) < rise.bytes * UNEVEN_THIRD_SHARE)
         return (struct growth){0};
     struct growth growth = growth_of_rise(&floors, &rise);
     double since = floors.start_ms[LAST_THIRD];
-    double pace =
-        late / greater(growth.until_ms - since, 1) * MINUTE_MS;
+    double pace = late / greater(growth.until_ms - since, 1) * MINUTE_MS;
     if (pace > growth.rate * CHANGE_RATIO || pace < growth.rate / CHANGE_RATIO) {
         growth.end_rate = pace;
         growth.changed_ms = since;

@@ -59,8 +59,8 @@
 #define LEAST_LATE_PACE 0.54        /* (s) of the mean, in the last quarter */
 #define DOUBLING_RATIO 1.4          /* (c) libraries grow a vector by 1.5 or 2 */
 #define LEAST_DOUBLING_BYTES 128000 /* (r) the table of any small cache doubles as it fills */
-#define UNEVEN_THIRD_SHARE 0.1      /* (s) of an uneven rise, that its first and last third must have */
-#define UNEVEN_STEP_SHARE 0.5       /* (s) and that one step may be */
+#define LEAST_UNEVEN_STEPS 3        /* (r) of equal size, that an uneven rise must be worth */
+#define UNEVEN_THIRD_SHARE 0.1      /* (s) of it, that its first and last third must have */
 #define UNEVEN_FALL_SHARE 0.1       /* (s) and that its falls may come to */
 #define UNEVEN_RISE_SHARE 0.25      /* (r) of the floor at the end, that the rise must be */
 #define T_95 2.2                    /* (p) Student's t for twelve degrees of freedom */

@@ -35,7 +35,7 @@ pprof_total() {
 }
 
 # What should not depend on how a file was saved.
-gist() {
+essentials() {
     heaptrend report -f json "$@" |
         jq -ce '[.verdict, .peak_bytes, .live_bytes, ([.findings[], .sites[] | [.site.function, .live_bytes]] | sort)]'
 }
@@ -115,8 +115,8 @@ gist() {
 @test "heaptrack: a great many stacks are shortened, and no byte is lost" {
     cc -O2 -g -fno-builtin "$BATS_TEST_DIRNAME/../programs/imports/stacks.c" -o stacks
     heaptrack -o most ./stacks 260000 1
-    holds '[.findings[], .sites[] | select(.site.module | endswith("/stacks")) | .live_bytes] | add == 260000 * 1000' \
-        report most.* 2>notes
+    heaptrend report --format folded --sort live most.* >folded 2>notes
+    [[ $(awk '/branch/ { bytes += $NF } END { print bytes }' folded) == 260000000 ]]
     grep 'only the innermost 16 frames' notes
 }
 
@@ -148,7 +148,7 @@ gist() {
     for file in go/heap-*.pb.gz; do
         cp "$file" "shuffled/$(md5sum <"$file" | cut -c1-8)"
     done
-    [[ $(gist shuffled) == "$(gist go/heap-*.pb.gz)" ]]
+    [[ $(essentials shuffled) == "$(essentials go/heap-*.pb.gz)" ]]
 }
 
 @test "dumps that have lost their dates are counted in dumps" {
@@ -203,8 +203,8 @@ gist() {
 }
 
 @test "a file that is named twice counts once" {
-    [[ $(gist jemalloc jemalloc/*.f.heap) == "$(gist jemalloc)" ]]
-    [[ $(gist trace ./trace) == "$(gist trace)" ]]
+    [[ $(essentials jemalloc jemalloc/*.f.heap) == "$(essentials jemalloc)" ]]
+    [[ $(essentials trace ./trace) == "$(essentials trace)" ]]
 }
 
 @test "diff compares two folders as two runs" {
@@ -231,14 +231,14 @@ gist() {
 @test "CRLF, compression, a title and spaces in the path change nothing" {
     local clean
     for file in jemalloc/*.12.i12.heap gperftools/daemon.0012.heap go/heap-8.txt massif/massif.out trace ghc/centres.hp; do
-        clean=$(gist "$file")
+        clean=$(essentials "$file")
         { printf '\xef\xbb\xbfFrom the night run\n\n'; sed 's/$/ \r/' "$file"; } >'a b'
-        [[ $(gist 'a b') == "$clean" ]]
-        [[ $(gzip <"$file" | gist -) == "$clean" ]]
-        [[ $(zstd <"$file" | gist -) == "$clean" ]]
+        [[ $(essentials 'a b') == "$clean" ]]
+        [[ $(gzip <"$file" | essentials -) == "$clean" ]]
+        [[ $(zstd <"$file" | essentials -) == "$clean" ]]
     done
     for file in go/heap-8.pb.gz ghc/centres.eventlog; do
-        [[ $(zstd <"$file" | gist -) == "$(gist "$file")" ]]
+        [[ $(zstd <"$file" | essentials -) == "$(essentials "$file")" ]]
     done
 }
 
@@ -284,14 +284,14 @@ gist() {
 @test "a last dump that is cut off or empty is left out" {
     cp -rp gperftools partial
     local clean
-    clean=$(gist partial)
+    clean=$(essentials partial)
     head -c 150 gperftools/daemon.0012.heap >partial/daemon.0998.heap
     : >partial/daemon.0999.heap
-    [[ $(gist partial/*) == "$clean" ]]
+    [[ $(essentials partial/*) == "$clean" ]]
     run heaptrend report partial/*
     [[ $output == *"0999.heap is empty"* && $output == *"0998.heap is cut off"* ]]
     head -c 600 go/heap-23.pb.gz >last.pb.gz
-    [[ $(gist go/heap-?.pb.gz last.pb.gz) == "$(gist go/heap-?.pb.gz)" ]]
+    [[ $(essentials go/heap-?.pb.gz last.pb.gz) == "$(essentials go/heap-?.pb.gz)" ]]
     refuses 2 'cut off' report last.pb.gz
 }
 
