@@ -20,7 +20,7 @@ $(BUILD)/bench/%: tests/bench/%.c Makefile | $(AFTER_SETUP)
 PROGRAM_FLAGS := -D_GNU_SOURCE -Wall -Wextra $(if $(WERROR),-Werror) -O2 -g -fno-builtin -pthread -Iinclude
 PROGRAMS := $(addprefix $(BUILD)/programs/,daemon shapes ledger memory processes insides entries running \
 	own_allocator hardships families losses depths refuse_advice shapes-static libfirst.so libsecond.so \
-	libunwinding.so libpatient.so scanned pools calls heaps cycles)
+	libunwinding.so libpatient.so keepers scanned pools calls heaps cycles)
 $(PROGRAMS): tests/programs/pace.h include/heaptrend/heaptrend.h | $(BUILD)/programs
 
 $(BUILD)/programs: | $(AFTER_SETUP)

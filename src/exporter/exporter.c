@@ -85,13 +85,13 @@ static void on_start(void *context, const struct profile *profile, const char *c
     publish(exporter, profile);
 }
 
-static void on_look(void *context, const struct analysis *analysis, const struct alarms *alarms)
+static void on_judged(void *context, const struct analysis *analysis, const struct alarms *alarms)
 {
     struct exporter *exporter = context;
     if (!exporter)
         return;
     uint32_t known = exporter->metrics.sites.count;
-    metrics_look(&exporter->metrics, analysis, alarms);
+    metrics_update(&exporter->metrics, analysis, alarms);
     if (exporter->metrics.sites.count != known)
         exporter->due_ms = 0;
 }
@@ -107,7 +107,7 @@ static void on_tick(void *context, const struct profile *profile)
 
 struct observer exporter_observer(struct exporter *exporter)
 {
-    return (struct observer){on_start, on_look, on_tick, exporter};
+    return (struct observer){on_start, on_judged, on_tick, exporter};
 }
 
 void exporter_close(struct exporter *exporter)

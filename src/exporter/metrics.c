@@ -132,7 +132,7 @@ static bool goes_on(const struct site *site)
     return !site->shares.count && !site->process->end_ms;
 }
 
-/* An alarm outlasts a look or two that miss its finding, and then so should the series. */
+/* An alarm outlasts an analysis or two that miss its finding, and then so should the series. */
 static bool is_only_missed(const struct confirmed_site *site, const struct alarms *alarms,
                            const struct analysis *analysis)
 {
@@ -147,7 +147,7 @@ static int by_pid(const void *one, const void *other)
     return ORDER(((const struct outlook *)one)->pid, ((const struct outlook *)other)->pid);
 }
 
-static void look_at_processes(struct metrics *metrics, const struct analysis *analysis)
+static void update_processes(struct metrics *metrics, const struct analysis *analysis)
 {
     metrics->outlooks.count = 0;
     FOR_EACH(balance, analysis->balances)
@@ -158,7 +158,7 @@ static void look_at_processes(struct metrics *metrics, const struct analysis *an
     SORT(metrics->outlooks, by_pid);
 }
 
-/* NULL for a process that the latest look could not judge. */
+/* NULL for a process that the latest analysis could not judge. */
 static struct outlook *outlook_of(const struct metrics *metrics, const struct process *process)
 {
     if (!metrics->outlooks.count)
@@ -177,12 +177,12 @@ static void confirm_processes(const struct metrics *metrics, const struct analys
     }
 }
 
-void metrics_look(struct metrics *metrics, const struct analysis *analysis,
-                  const struct alarms *alarms)
+void metrics_update(struct metrics *metrics, const struct analysis *analysis,
+                    const struct alarms *alarms)
 {
     struct metrics before = *metrics;
     *metrics = (struct metrics){.outlooks = before.outlooks, .conclusive = analysis->conclusive};
-    look_at_processes(metrics, analysis);
+    update_processes(metrics, analysis);
     FOR_EACH(site, analysis->findings) {
         if (!goes_on(site))
             continue;

@@ -3,7 +3,7 @@
 
 #include "supervisor/alarms.h"
 
-/* What the latest look for leaks found. All zero is before the first. */
+/* What the latest analysis found. All zero is before the first. */
 struct metrics {
     ARRAY(struct confirmed_site) sites;
     ARRAY(struct outlook) outlooks; /* of the living processes, by pid */
@@ -12,8 +12,8 @@ struct metrics {
 };
 
 /* Call it after alarms_update. */
-void metrics_look(struct metrics *metrics, const struct analysis *analysis,
-                  const struct alarms *alarms);
+void metrics_update(struct metrics *metrics, const struct analysis *analysis,
+                    const struct alarms *alarms);
 
 /* `textfile` is a label for every series, or NULL. */
 void metrics_write(FILE *out, const struct metrics *metrics, const struct profile *profile,

@@ -1,7 +1,7 @@
 /*
  * Decides what to say of findings while the run goes on. Looking again and again would raise false
  * alarms, so a finding is provisional, and unspoken, until it has held for half as long again.
- * A cache that fills looks just like a leak, so that word waits for ten minutes of piling up.
+ * It speaks again if the finding becomes a leak.
  */
 #pragma once
 
@@ -30,5 +30,5 @@ void alarms_release(struct alarms *alarms);
 const struct alarm *alarms_confirmed(const struct alarms *alarms, const struct analysis *analysis,
                                      const struct site *site);
 
-/* The time between looks, for a run of this age. */
+/* The time between analyses, for a run of this age. */
 uint64_t alarms_period_ms(uint64_t age_ms);

@@ -39,7 +39,7 @@ struct supervisor {
     struct alarms alarms;
     struct scans *scans;
     struct intern told; /* programs, with why they cannot be tracked */
-    uint64_t tick_after_ms, look_after_ms, retry_after_ms;
+    uint64_t tick_after_ms, judge_after_ms, retry_after_ms;
     bool failing;
     unsigned nameless_marks;
     int copy; /* the recording as of the latest tick, in memory; or -1 */
@@ -97,18 +97,18 @@ static void save(struct supervisor *supervisor, bool renumbered, bool urgent)
     supervisor->retry_after_ms = now + (now < RETRY_MS ? now : RETRY_MS);
 }
 
-static void look(struct supervisor *supervisor)
+static void judge(struct supervisor *supervisor)
 {
     uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), now = LAST(supervisor->profile->ticks);
     AUTO_ANALYSIS struct analysis analysis;
     analysis_run(&analysis, supervisor->profile, &(struct selection){.findings_only = true});
     alarms_update(&supervisor->alarms, &analysis);
     scans_heed(supervisor->scans, &analysis);
-    supervisor->setup->observer.look(supervisor->setup->observer.context, &analysis,
-                                     &supervisor->alarms);
+    supervisor->setup->observer.judged(supervisor->setup->observer.context, &analysis,
+                                       &supervisor->alarms);
     uint64_t rest_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * LOOK_THRIFT / 1000000;
     /* A young run cannot afford to be thrifty, or its alarms would come after its end. */
-    supervisor->look_after_ms =
+    supervisor->judge_after_ms =
         now + (uint64_t)fmax((double)alarms_period_ms(now), fmin((double)rest_ms, (double)now / 8));
 }
 
@@ -153,9 +153,9 @@ static void tick_and_mark(struct supervisor *supervisor, bool urgent, const char
         channel_send(asker, (struct channel_message){.request = CHANNEL_SCAN}, recording);
     }
     scans_start_when_due(supervisor->scans);
-    if (!urgent && now >= supervisor->look_after_ms &&
+    if (!urgent && now >= supervisor->judge_after_ms &&
         profile->named_frames == profile->frames.count)
-        look(supervisor);
+        judge(supervisor);
     supervisor->setup->observer.tick(supervisor->setup->observer.context, profile);
     notices_try();
     if (!urgent)
@@ -284,7 +284,7 @@ struct profile *supervise(const struct supervision *supervision, bool *saved)
         .copy = -1,
         .alarms = {.confirmed = notice_confirmed, .withdrawn = notice_withdrawn},
         .tick_after_ms = supervisor_period_ms(0),
-        .look_after_ms = (uint64_t)LEAST_FINDING_MS,
+        .judge_after_ms = (uint64_t)LEAST_FINDING_MS,
     };
     enum relay_mode mode = supervision->relay->mode;
     supervisor.family = (struct family){

@@ -9,7 +9,7 @@
 /* Whoever else follows the run. Each is called with `context`. */
 struct observer {
     void (*start)(void *context, const struct profile *profile, const char *channel);
-    void (*look)(void *context, const struct analysis *analysis, const struct alarms *alarms);
+    void (*judged)(void *context, const struct analysis *analysis, const struct alarms *alarms);
     void (*tick)(void *context, const struct profile *profile);
     void *context;
 };

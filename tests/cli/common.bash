@@ -58,6 +58,20 @@ steady() {
     holds '.verdict == "steady" and .findings == []' report "$1.ht"
 }
 
+# figures_agree FILE...: the parts add up, now is at most the peak, and a site is at most its heap
+# shellcheck disable=SC2016 # the dollars are those of jq
+figures_agree() {
+    holds 'def adds_up: . as $split | [.[]] | add - 2 * $split.total | fabs <= 5;
+        .peak_bytes as $peak | .live_bytes <= $peak
+        and all((., .processes[]) | .charged_bytes; adds_up and all(.[]; . >= 0))
+        and all(.charged_bytes_per_minute, .processes[].rss_bytes_per_minute | values; adds_up)
+        and all(.processes[]; .live_bytes <= .peak_bytes)
+        and all(.findings[], .sites[]; .live_bytes <= .peak_bytes and .reason)
+        and all((.findings[], .sites[]) | select(.kind == "malloc" and .processes == 1); .peak_bytes <= 1.01 * $peak)
+        and all(.findings[] | select(.interval); .interval[0] <= .bytes_per_minute and .bytes_per_minute <= .interval[1])' \
+        report --limit 0 "$@"
+}
+
 # has_lasted NAME SECONDS: its recording goes on for that long after its last mark, or its start
 has_lasted() {
     holds "$2 <= .window_seconds[1] - (.marks[-1].seconds // 0)" report "$1.ht"

@@ -120,6 +120,13 @@ essentials() {
     grep 'only the innermost 16 frames' notes
 }
 
+@test "the figures agree with each other, whichever tool gave them" {
+    for files in {,fixed-}{jemalloc,gperftools,massif/massif.out,heaptrack/heaptrack.*} 'go/heap-*.pb.gz' ghc/*.{hp,eventlog}; do
+        # shellcheck disable=SC2086
+        figures_agree $files
+    done
+}
+
 @test "the fixed daemon has no finding, whichever tool watched it" {
     for files in fixed-jemalloc fixed-gperftools fixed-massif/massif.out fixed-heaptrack/heaptrack.*; do
         holds '.findings == []' report "$files"

@@ -5,6 +5,9 @@ setup_file() {
     for mode in $(losses); do
         record "$mode" losses "$mode" 14
     done
+    for mode in $(keepers); do
+        record "$mode" keepers "$mode" 14
+    done
     record unscanned --no-scan losses one_holder 14
     finish
 }
@@ -24,6 +27,15 @@ setup_file() {
         and (.kept.holders[0] | (.text | startswith("journal (losses.c:")) and .path[0].kind == "global"))' report one_holder.ht
     holds '(.findings | length) == 2 and all(.findings[]; .kept == null)' report unscanned.ht
     run ! grep 'leak confirmed' one_holder.err
+}
+
+@test "collections within a growing one are part of its finding" {
+    holds '[.findings[].kept.holders[0].path[0].name] == ["sessions"]' report nested.ht
+}
+
+@test "different holders are different findings, though they grow in step or share the line that allocates" {
+    holds '[.findings[].kept.holders | map(.path[0].name) | unique] | sort == [["errors"], ["sessions"]]' report in_step.ht
+    holds '[.findings[].site.function] | sort == ["log_access", "log_error"]' report one_helper.ht
 }
 
 @test "the table, Markdown, the page and diff say why the blocks are alive" {

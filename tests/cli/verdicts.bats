@@ -67,6 +67,10 @@ says() {
     steady paused_cache
 }
 
+@test "a leak beside such a cache is found, and the cache is not blamed" {
+    only_finding leak_beside_refresh leak_beside_refresh 10800000
+}
+
 @test "a cache that levels off is shown with its span" {
     steady slow_fill
     holds '.stopped[0] | .site.function == "cache_entry" and (.stopped_seconds | near(11; 0.1))
@@ -254,15 +258,7 @@ reaches_limit() {
 
 @test "in every recording the parts add up, now is at most the peak, and a site at most its heap" {
     for file in *.ht; do
-        holds 'def adds_up: . as $split | [.[]] | add - 2 * $split.total | fabs <= 5;
-            .peak_bytes as $peak | .live_bytes <= $peak
-            and all((., .processes[]) | .charged_bytes; adds_up and all(.[]; . >= 0))
-            and all(.charged_bytes_per_minute, .processes[].rss_bytes_per_minute // empty; adds_up)
-            and all(.processes[]; .live_bytes <= .peak_bytes)
-            and all(.findings[], .sites[]; .live_bytes <= .peak_bytes and .reason)
-            and all((.findings[], .sites[]) | select(.kind == "malloc" and .processes == 1); .peak_bytes <= 1.01 * $peak)
-            and all(.findings[]; .interval[0] <= .bytes_per_minute and .bytes_per_minute <= .interval[1])' \
-            report --limit 0 "$file"
+        figures_agree "$file"
     done
 }
 
@@ -275,6 +271,12 @@ reaches_limit() {
     heaptrend check --baseline fragmentation.ht fragmentation.ht
 }
 
+@test "prepared statements that pile up, and a proxy's cache that fills, are one finding each" {
+    for name in postgresql_prepare varnish_filling; do
+        holds '(.findings | length) == 1 and .findings[0].bytes_per_minute > 0.8 * .charged_bytes_per_minute.heap' report "$name.ht"
+    done
+}
+
 @test "real servers under steady load have no leak" {
     while read -r name _; do
         steady "$name"
@@ -283,6 +285,7 @@ reaches_limit() {
 
 @test "the pools of haproxy and MariaDB, which still fill after ten minutes, are what the kernel's count bears out" {
     for name in haproxy mariadb; do
-        holds '(.findings | length) == 1 and .findings[0].bytes_per_minute < 1.25 * .charged_bytes_per_minute.total' report "$name.ht"
+        holds '.verdict == "growing" and (.findings | length) == 1
+            and .findings[0].bytes_per_minute < 1.25 * .charged_bytes_per_minute.total' report --to 10min "$name.ht"
     done
 }

@@ -139,6 +139,16 @@ static void refreshed_cache(double seconds)
     turn_over(seconds, preload(seconds));
 }
 
+static void leak_beside_refresh(double seconds)
+{
+    long entries = preload(seconds);
+    PACED(step, seconds) {
+        free(held[step % entries]);
+        held[step % entries] = cache_entry();
+        filled(malloc(1800), 1800);
+    }
+}
+
 static void inherited_cache(double seconds)
 {
     long entries = preload(seconds);
@@ -536,9 +546,10 @@ static void chunks(double seconds)
 }
 
 MODES(MODE(plain), MODE(chunks), MODE(clean), MODE(two_leaks), MODE(one_object), MODE(recursion),
-      MODE(cache), MODE(refreshed_cache), MODE(inherited_cache), MODE(paused_cache),
-      MODE(slow_fill), MODE(late), MODE(idle_tail), MODE(slow_teardown), MODE(buffer),
-      MODE(uneven_buffer), MODE(large_vector), MODE(reserved), MODE(reserved_under_peaks),
-      MODE(among_expiring), MODE(lump), MODE(dwindling), MODE(mixed_sizes), MODE(displacing),
-      MODE(reloads), MODE(among_random_lives), MODE(last_moments), MODE(rebuilt), MODE(recycled),
-      MODE(workers), MODE(threads), MODE(pool), MODE(needle_by_size), MODE(needle_by_depth))
+      MODE(cache), MODE(refreshed_cache), MODE(leak_beside_refresh), MODE(inherited_cache),
+      MODE(paused_cache), MODE(slow_fill), MODE(late), MODE(idle_tail), MODE(slow_teardown),
+      MODE(buffer), MODE(uneven_buffer), MODE(large_vector), MODE(reserved),
+      MODE(reserved_under_peaks), MODE(among_expiring), MODE(lump), MODE(dwindling),
+      MODE(mixed_sizes), MODE(displacing), MODE(reloads), MODE(among_random_lives),
+      MODE(last_moments), MODE(rebuilt), MODE(recycled), MODE(workers), MODE(threads), MODE(pool),
+      MODE(needle_by_size), MODE(needle_by_depth))

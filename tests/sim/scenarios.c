@@ -407,7 +407,7 @@ static int by_time(const void *one, const void *other)
 }
 
 struct world *script_play(struct script *script, uint64_t run_ms, uint64_t fine_from_ms,
-                          void (*look)(void *context, struct world *world), void *context)
+                          void (*on_tick)(void *context, struct world *world), void *context)
 {
     SORT(script->events, by_time);
     struct world *world = world_new(random_next(&script->random));
@@ -444,8 +444,8 @@ struct world *script_play(struct script *script, uint64_t run_ms, uint64_t fine_
         world_tick(world);
         if (script->loses)
             actor_scan_when_due(actor);
-        if (look)
-            look(context, world);
+        if (on_tick)
+            on_tick(context, world);
     }
     return world;
 }

@@ -49,6 +49,6 @@ double write_headline_leak(struct script *script, double count);
 void script_leak(struct script *script, double count, double from, double until);
 void script_churn(struct script *script, double count, double lifetime);
 
-/* Plays the script in one process. `look` may be NULL; it is called after each tick. */
+/* Plays the script in one process. `on_tick` may be NULL; it is called after each tick. */
 struct world *script_play(struct script *script, uint64_t run_ms, uint64_t fine_from_ms,
-                          void (*look)(void *context, struct world *world), void *context);
+                          void (*on_tick)(void *context, struct world *world), void *context);

@@ -232,7 +232,7 @@ static void measure_nulls(uint32_t stacks, double most_percent)
 
 struct watch {
     struct alarms alarms;
-    uint64_t look_after_ms, confirmed_ms;
+    uint64_t judge_after_ms, confirmed_ms;
 };
 
 static void on_confirmed(void *context, const struct analysis *analysis, const struct site *site)
@@ -248,16 +248,16 @@ static void on_withdrawn(void *context, const char *label)
     (void)context, (void)label;
 }
 
-static void look(void *context, struct world *world)
+static void on_tick(void *context, struct world *world)
 {
     struct watch *watch = context;
     uint64_t now_ms = LAST(world->profile->ticks);
-    if (now_ms < watch->look_after_ms || watch->confirmed_ms)
+    if (now_ms < watch->judge_after_ms || watch->confirmed_ms)
         return;
     AUTO_ANALYSIS struct analysis analysis;
     analysis_run(&analysis, world->profile, &(struct selection){.findings_only = true});
     alarms_update(&watch->alarms, &analysis);
-    watch->look_after_ms = now_ms + alarms_period_ms(now_ms);
+    watch->judge_after_ms = now_ms + alarms_period_ms(now_ms);
 }
 
 /* On every other seed, the stack has since day 0 freed blocks of ten seconds, and some of ten
@@ -277,7 +277,7 @@ static void measure_onset(void)
         }
         struct watch watch = {
             {.confirmed = on_confirmed, .withdrawn = on_withdrawn, .context = &watch}, onset_ms, 0};
-        world_free(script_play(&script, run_ms, onset_ms, look, &watch));
+        world_free(script_play(&script, run_ms, onset_ms, on_tick, &watch));
         worst_minutes = fmax(
             worst_minutes,
             watch.confirmed_ms ? (double)(watch.confirmed_ms - onset_ms) / MINUTE_MS : INFINITY);

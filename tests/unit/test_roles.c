@@ -43,13 +43,12 @@ static void assert_headed_by(const struct call *calls, uint32_t depth, uint32_t 
 {
     AUTO_PROFILE struct profile *profile = recorded(calls, depth);
     struct places places;
-    struct paths paths = {0};
     places_init(&places, profile);
     struct alloc_stack stack = {profile->tracks.items[0], .growth = &(struct growth){0}};
-    sites_assign(&places, &paths, &stack, 1);
+    sites_assign(&places, &stack, 1);
     assert_string_equal(places.all.items[stack.site].symbol.function, calls[head].function);
     assert_int_equal(places.all.items[stack.site].language, calls[head].language);
-    paths_release(&paths);
+    free((void *)stack.path);
     places_release(&places);
 }
 
