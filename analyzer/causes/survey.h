@@ -63,6 +63,9 @@ static inline double stack_weight(const struct alloc_stack *stack)
     return stack->growth->rule ? stack->outline->kept.bytes : stack->outline->recent.bytes;
 }
 
+/* Of the sum of some tracks of a collected heap. */
+struct growth closures_growth(const struct survey *survey, const stack_list *stacks);
+
 /* The parts of a collected heap are gathered in a way of their own. */
 static inline bool stack_grows(const struct alloc_stack *stack)
 {

@@ -60,10 +60,10 @@ static struct profile *play(struct scene scene, unsigned short run)
     struct profile *profile = profile_new();
     struct process *process =
         profile_add_process(profile, (struct process){.pid = 1, .name = "a", .program = "/a"});
-    uint32_t labels = profile_module(profile, HASKELL_MODULE, NULL, 0);
+    uint32_t labels = profile_module(profile, SORT_LABELS, NULL, 0);
     uint32_t frames[] = {profile_frame(profile, profile_module(profile, "/a", NULL, 0), 1),
-                         profile_frame(profile, labels, HASKELL_THUNK)};
-    uint32_t spare_frame = profile_frame(profile, labels, HASKELL_SPARE);
+                         profile_frame(profile, labels, SORT_THUNK)};
+    uint32_t spare_frame = profile_frame(profile, labels, SORT_SPARE);
     struct census *closures = census_new(profile, process, KIND_GHC_HEAP);
     struct census *spare = census_new(profile, process, KIND_POOL);
     erand48(seed);
@@ -166,7 +166,7 @@ TEST(code_is_named_as_in_the_source)
         {NULL, "Stats_recordHit_info", false, "Stats.recordHit (inferred)"},
         {"c5E4", "Stats_report_info", false, "Stats.report (inferred)"},
         {"L7133701809754886249", "Stats_report_info", false, "Stats.report (inferred)"},
-        {"$wgo", "appzm1zi0_AppziStats_report1_info", false, "app-1.0:App.Stats.go"},
+        {"$wgo", "appzm1zi0_AppziStats_report1_info", false, "app:App.Stats.go"},
         {"fetch", "Main_fetch1_info", true, "Main.fetch"},
         {"sha256", "Main_Row_con_info", false, "Main.sha256"},
         {"main", "main", true, NULL},
@@ -179,6 +179,15 @@ TEST(code_is_named_as_in_the_source)
         AUTO_FREE char *name =
             haskell_name_code(cases[i].described, cases[i].symbol, cases[i].is_own);
         assert_string_equal(name ?: "none", cases[i].name ?: "none");
+    }
+    static const char *const constructors[][2] = {
+        {"main:Main.Row", "Main.Row"},
+        {"ghc-prim:GHC.Types.:", "list cells"},
+        {"base64-bytestring-1.2.1-9xZ:Data.Base64.:|", "base64-bytestring:Data.Base64.:|"},
+        {"x509-1-inplace:Cert.Key", "x509:Cert.Key"}};
+    for (size_t i = 0; i < COUNT_OF(constructors); i++) {
+        AUTO_FREE char *name = haskell_name_constructor(constructors[i][0]);
+        assert_string_equal(name, constructors[i][1]);
     }
     assert_true(haskell_is_library("containers-0.6.4.1:Data.Map.Internal.Bin"));
     assert_true(haskell_is_library("rts:apply"));
