@@ -172,7 +172,7 @@ void turnover_find(const struct survey *survey, const candidate_list *growing, e
         double least = INFINITY;
         for (uint32_t i = 0; i < growing->count; i++) {
             double misfit = fabs(log(excess / gains[i].bytes));
-            if (replaces[i] && excess >= gains[i].bytes / 2 && misfit < least) {
+            if (replaces[i] && excess >= gains[i].bytes * (1 - OFFSET_SHARE) && misfit < least) {
                 best = i;
                 least = misfit;
             }

@@ -139,13 +139,19 @@ static void refreshed_cache(double seconds)
     turn_over(seconds, preload(seconds));
 }
 
+static NOINLINE void lose_entry(void)
+{
+    filled(malloc(2200), 2200);
+}
+
 static void leak_beside_refresh(double seconds)
 {
     long entries = preload(seconds);
     PACED(step, seconds) {
         free(held[step % entries]);
         held[step % entries] = cache_entry();
-        filled(malloc(1800), 1800);
+        if (step % 3)
+            lose_entry();
     }
 }
 
