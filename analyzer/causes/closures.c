@@ -65,8 +65,7 @@ static candidate_list divide(const struct survey *survey, bool by_holder)
 {
     AUTO_INTERN struct intern numbers = {0};
     candidate_list parts = {0};
-    for (struct alloc_stack *stack = survey->stacks; stack < survey->stacks + survey->stack_count;
-         stack++) {
+    FOR_EACH(stack, survey->stacks) {
         const struct track *track = stack->track;
         if (stack->nature != NATURE_CLOSURES || stack->claimed ||
             sort_is_garbage(sort_of_track(survey->profile, track)) ||

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "trend/counts.h"
+#include "trend/losses.h"
 
 enum { LEAST_ARRAY_BYTES = 16384 };
 
@@ -45,11 +46,11 @@ struct alloc_stack stack_of(const struct survey *survey, const struct track *tra
                                 .kind = (uint8_t)track->kind,
                                 .nature = timeline_nature(timeline, track)};
     struct outline outline = track_outline(timeline, track, survey->threads, &stack.traffic);
-    if (outline.late_bytes > 0 || outline.kept.samples > 0 || outline.old_freed > 0)
+    if (outline.kept.bytes > 0 || outline.old_freed > 0)
         stack.outline = memcpy(xmalloc(sizeof outline), &outline, sizeof outline);
     if (!survey->judged || !track->depth || stack.nature == NATURE_SPARE)
         return stack;
-    if (outline.late_bytes >=
+    if (outline.kept.bytes >=
         growth_least_bytes(fmin(timeline_width(timeline), SHORTEST_TRAILING_MS))) {
         history_set(history, track, survey->threads);
         struct growth growth = stack.nature == NATURE_CLOSURES
@@ -69,6 +70,7 @@ struct alloc_stack stack_of(const struct survey *survey, const struct track *tra
 
 void stack_release(struct alloc_stack *stack)
 {
+    free((void *)stack->path);
     if (stack->growth != &no_growth)
         free((void *)stack->growth);
     if (stack->outline != &no_outline)
@@ -83,15 +85,22 @@ void stacks_sum(struct history *history, const struct survey *survey, const stac
     history_close(history);
 }
 
+struct growth stacks_loss(const struct survey *survey, const stack_list *stacks)
+{
+    AUTO_FREE ARRAY(const struct track *) tracks = {0};
+    /* A scan does not say which thread allocated what. */
+    FOR_EACH(stack, *stacks)
+        if ((*stack)->track->portions.count && survey->judged && !survey->threads)
+            PUSH(tracks, (*stack)->track);
+    return loss_rule(&survey->timeline, tracks.items, tracks.count);
+}
+
 struct growth closures_growth(const struct survey *survey, const stack_list *stacks)
 {
     struct mass kept = {0};
-    double late_bytes = 0;
-    FOR_EACH(stack, *stacks) {
+    FOR_EACH(stack, *stacks)
         mass_add(&kept, (*stack)->outline->kept, 1);
-        late_bytes += (*stack)->outline->late_bytes;
-    }
-    if (late_bytes < survey->least_bytes)
+    if (kept.bytes < survey->least_bytes)
         return no_growth;
     AUTO_HISTORY struct history history;
     history_init(&history, &survey->timeline);

@@ -41,15 +41,9 @@ struct slope floor_slope(const struct history *history, double start_ms, double 
                           3 * sqrt(squares / (FLOOR_STEPS - 2)) / minutes};
 }
 
-/* Where the idle tail or the teardown begins. */
-static double working_end(const struct history *history)
-{
-    return fmin(history->timeline->busy_ms, history->timeline->ms[history_settled_end(history)]);
-}
-
 bool floor_is_capped(const struct history *history, double start_ms, double end_ms, double rate)
 {
-    end_ms = fmin(end_ms, working_end(history));
+    end_ms = fmin(end_ms, history->timeline->busy_ms);
     double width = end_ms - start_ms;
     if (width <= 0)
         return false;
@@ -91,11 +85,8 @@ double history_noise(const struct history *history, double start_ms)
     const struct timeline *timeline = history->timeline;
     struct mass kept = {0}, allocated = {0};
     for (uint32_t epoch = timeline_tick(timeline, start_ms) + 1; epoch <= timeline->last; epoch++) {
-        const struct moment *moment = &history->epochs[epoch];
-        mass_add(&kept, moment->kept, 1);
-        allocated.bytes += moment->allocated_bytes;
-        allocated.blocks += moment->allocated_blocks;
-        allocated.samples += moment->samples;
+        mass_add(&kept, history->epochs[epoch].kept, 1);
+        mass_add(&allocated, history->epochs[epoch].allocated, 1);
     }
     /* Thinning shows only in the kept samples, and a stack that keeps nothing only in its traffic.
      */
@@ -110,6 +101,7 @@ struct rise {
     double bytes, ms, error;
     double centre; /* of the steps in time, from 0 to 1 */
     double fallen, largest;
+    double squares; /* of the steps */
     int steps_up;
 };
 
@@ -127,6 +119,7 @@ static struct rise rise_of(const struct floors *floors)
                        rise.ms;
         rise.fallen += fmax(-step, 0);
         rise.largest = fmax(rise.largest, step);
+        rise.squares += step * step;
         rise.steps_up += step > 0;
     }
     rise.error = sqrt(rise.error);
@@ -150,8 +143,7 @@ static bool rises_steadily(const struct floors *floors, double least, double err
     if (rise.bytes < least || rise.centre < LEAST_FLOOR_CENTRE ||
         floors->low[floors->top] - floors->low[late] < LEAST_LATE_PACE * expected || rise.ms <= 0)
         return false;
-    /* A queue that wanders has runs of luck, but seldom without a step back. */
-    bool clear = rise.bytes >= errors * rise.error * (rise.fallen > rise.bytes / 100 ? 1.25 : 1);
+    bool clear = rise.bytes >= errors * rise.error;
     /* Stairs that all come late are as likely the rising edge of a sawtooth. */
     bool stairs = by_stairs && rise.centre <= 0.65 && rise.fallen <= 0 &&
                   rise.largest <= rise.bytes / 3 && rise.steps_up >= LEAST_STEPS;
@@ -196,15 +188,10 @@ static struct blocks blocks_of(const struct history *history, const struct floor
     const struct timeline *timeline = history->timeline;
     struct mass halves[2] = {0};
     double sizes[2];
-    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
-        const struct moment *moment = &history->epochs[epoch];
-
+    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++)
         if (timeline->ms[epoch] > floors->start_ms[0])
             mass_add(&halves[timeline->ms[epoch] > floors->start_ms[FLOOR_STEPS / 2]],
-                     (struct mass){moment->allocated_bytes, 0, moment->allocated_blocks,
-                                   moment->samples},
-                     1);
-    }
+                     history->epochs[epoch].allocated, 1);
     for (int half = 0; half < 2; half++)
         sizes[half] = halves[half].bytes / fmax(halves[half].blocks, 1);
     double held = fmax(round(floors->low[TOP] / fmax(sizes[1], 1)), 1);
@@ -291,7 +278,7 @@ static bool floor_rises(const struct history *history, struct window window, dou
 struct growth floor_rule(const struct history *history, struct window window)
 {
     const struct timeline *timeline = history->timeline;
-    double width = timeline_end(timeline) - window.start_ms, end_ms = working_end(history);
+    double width = timeline_end(timeline) - window.start_ms, end_ms = history->timeline->busy_ms;
     struct growth growth;
     if (history->forgotten > timeline_tick(timeline, window.start_ms) ||
         end_ms - window.start_ms < width / 2 || !floor_rises(history, window, end_ms, &growth) ||
@@ -303,23 +290,21 @@ struct growth floor_rule(const struct history *history, struct window window)
 
 struct growth floor_uneven_rise(const struct history *history)
 {
-    static const int thirds[] = {FLOOR_SKIPPED, 7, 11, TOP};
+    enum { FIRST_THIRD = 7, LAST_THIRD = 11 }; /* where one ends, and the other begins */
     const struct timeline *timeline = history->timeline;
-    struct floors floors = floors_of(history, timeline_start(timeline), working_end(history));
+    struct floors floors = floors_of(history, timeline_start(timeline), history->timeline->busy_ms);
     struct rise rise = rise_of(&floors);
-    bool rises = history->forgotten <= timeline->first && rise.ms > 0 &&
-                 rise.bytes > floors.low[TOP] * UNEVEN_RISE_SHARE &&
-                 rise.largest <= rise.bytes * UNEVEN_STEP_SHARE &&
-                 rise.fallen <= rise.bytes * UNEVEN_FALL_SHARE;
-    for (size_t i = 1; i < COUNT_OF(thirds); i++)
-        rises &=
-            floors.low[thirds[i]] - floors.low[thirds[i - 1]] >= rise.bytes * UNEVEN_THIRD_SHARE;
-    if (!rises)
+    double early = floors.low[FIRST_THIRD] - floors.low[FLOOR_SKIPPED],
+           late = floors.low[TOP] - floors.low[LAST_THIRD];
+    if (history->forgotten > timeline->first || rise.ms <= 0 ||
+        rise.bytes <= floors.low[TOP] * UNEVEN_RISE_SHARE ||
+        rise.bytes * rise.bytes < LEAST_UNEVEN_STEPS * rise.squares ||
+        rise.fallen > rise.bytes * UNEVEN_FALL_SHARE ||
+        fmin(early, late) < rise.bytes * UNEVEN_THIRD_SHARE)
         return (struct growth){0};
     struct growth growth = growth_of_rise(&floors, &rise);
-    double since = floors.start_ms[thirds[2]];
-    double pace =
-        (floors.low[TOP] - floors.low[thirds[2]]) / greater(growth.until_ms - since, 1) * MINUTE_MS;
+    double since = floors.start_ms[LAST_THIRD];
+    double pace = late / greater(growth.until_ms - since, 1) * MINUTE_MS;
     if (pace > growth.rate * CHANGE_RATIO || pace < growth.rate / CHANGE_RATIO) {
         growth.end_rate = pace;
         growth.changed_ms = since;
@@ -331,9 +316,7 @@ struct slope floor_drift(const struct history *history)
 {
     enum { QUARTER = FLOOR_STEPS / 4, LAST_QUARTER = FLOOR_STEPS - QUARTER };
     const struct timeline *timeline = history->timeline;
-    double start = timeline_start(timeline);
-    struct floors floors =
-        floors_of(history, start, fmax(start, timeline->ms[history_settled_end(history)]));
+    struct floors floors = floors_of(history, timeline_start(timeline), timeline_end(timeline));
     /* By quarters, since a sixteenth may lie wholly within a peak. */
     double early = INFINITY, late = INFINITY;
     for (int j = 0; j < QUARTER; j++) {

@@ -33,8 +33,7 @@
 
 /* Ages. */
 #define LEAST_SAMPLES 8          /* (s) of survivors */
-#define LEAST_DOUBTED_SAMPLES 24 /* (s) if they are late, pooled, or on a stack with a past */
-#define LEAST_PAGED_STEPS 12     /* (r) for mappings */
+#define LEAST_DOUBTED_SAMPLES 24 /* (s) if they are late, pooled, or on a stack that churns */
 #define LEAST_POOLED_STEPS 20    /* (s) for a pool, in which a stack's one step counts once */
 #define FREED_SHARE (1. / 32)    /* (s) of the survivors: what may be freed beyond a lifetime */
 #define CHURN_LIFE (1. / 128)    /* (s) a shorter life says nothing of a stack's habits */
@@ -60,13 +59,16 @@
 #define LEAST_LATE_PACE 0.54        /* (s) of the mean, in the last quarter */
 #define DOUBLING_RATIO 1.4          /* (c) libraries grow a vector by 1.5 or 2 */
 #define LEAST_DOUBLING_BYTES 128000 /* (r) the table of any small cache doubles as it fills */
-#define UNEVEN_THIRD_SHARE 0.1      /* (s) of an uneven rise, that each third must have */
-#define UNEVEN_STEP_SHARE 0.5       /* (s) and that one step may be */
+#define LEAST_UNEVEN_STEPS 3        /* (r) of equal size, that an uneven rise must be worth */
+#define UNEVEN_THIRD_SHARE 0.1      /* (s) of it, that its first and last third must have */
 #define UNEVEN_FALL_SHARE 0.1       /* (s) and that its falls may come to */
 #define UNEVEN_RISE_SHARE 0.25      /* (r) of the floor at the end, that the rise must be */
 #define T_95 2.2                    /* (p) Student's t for twelve degrees of freedom */
 #define Z_99 2.3                    /* (p) one-sided */
 #define UNSAMPLED_99 4.6            /* (p) so many intervals leave no sample one time in 100 */
+
+/* Sites. */
+#define WRAPPER_SIZE_RATIO 1.3 /* (r) between two callers' blocks, that shows a wrapper */
 
 /* Scans. */
 #define LEAST_LOST_SAMPLES 5     /* (r) from three quarters of the time, the last among them */
@@ -92,10 +94,10 @@
 #define SURGE_BYTES 16e6         /* (c) and its least size */
 #define UNSEEN_RATIO 1.5         /* (r) of a site's blocks to all memory, beyond sampling error */
 #define OFFSET_SHARE 0.6         /* (r) of a gain, that older blocks' frees must cover */
-#define OFFSET_ERRORS 2.5        /* (s) of a gain beyond those frees, for it to be net */
+#define OFFSET_ERRORS 2.5        /* (s) of a gain beyond those frees, for it to be net, */
+#define OFFSET_SLACK 0.05        /* (r) and this share of the frees on top */
 
 /* Doubt: a rise by so much of the heap, however uneven, bars "no leak". */
 #define DOUBT_HEAP_SHARE 0.25     /* (r) */
 #define DOUBT_COUNTED_SHARE 0.05  /* (r) in dumps, which are few and have no ages */
-#define DOUBT_MAPPED_SHARE 0.1    /* (r) of a site's own mappings, in the second half */
 #define DOUBT_KEPT_SHARE (1. / 8) /* (r) of a site's own blocks, kept from every quarter */

@@ -232,7 +232,7 @@ static void measure_nulls(uint32_t stacks, double most_percent)
 
 struct watch {
     struct alarms alarms;
-    uint64_t look_after_ms, confirmed_ms;
+    uint64_t judge_after_ms, confirmed_ms;
 };
 
 static void on_confirmed(void *context, const struct analysis *analysis, const struct site *site)
@@ -248,19 +248,20 @@ static void on_withdrawn(void *context, const char *label)
     (void)context, (void)label;
 }
 
-static void look(void *context, struct world *world)
+static void on_tick(void *context, struct world *world)
 {
     struct watch *watch = context;
     uint64_t now_ms = LAST(world->profile->ticks);
-    if (now_ms < watch->look_after_ms || watch->confirmed_ms)
+    if (now_ms < watch->judge_after_ms || watch->confirmed_ms)
         return;
     AUTO_ANALYSIS struct analysis analysis;
     analysis_run(&analysis, world->profile, &(struct selection){.findings_only = true});
     alarms_update(&watch->alarms, &analysis);
-    watch->look_after_ms = now_ms + alarms_period_ms(now_ms);
+    watch->judge_after_ms = now_ms + alarms_period_ms(now_ms);
 }
 
-/* On every other seed, the stack has churned blocks that live ten seconds since day 0. */
+/* On every other seed, the stack has since day 0 freed blocks of ten seconds, and some of ten
+ * minutes. */
 static void measure_onset(void)
 {
     const uint64_t onset_ms = 25 * DAY_MS, run_ms = onset_ms + 2 * UINT64_C(3600000);
@@ -270,11 +271,13 @@ static void measure_onset(void)
         script_add_innocents(&script, NEIGHBOURS, 200);
         script.size = 1000;
         script_leak(&script, 120e3, (double)onset_ms / (double)run_ms, 1);
-        if (seed % 2)
+        if (seed % 2) {
             script_churn(&script, 500e3, 10e3 / (double)run_ms);
+            script_churn(&script, 20e3, 10 * MINUTE_MS / (double)run_ms);
+        }
         struct watch watch = {
             {.confirmed = on_confirmed, .withdrawn = on_withdrawn, .context = &watch}, onset_ms, 0};
-        world_free(script_play(&script, run_ms, onset_ms, look, &watch));
+        world_free(script_play(&script, run_ms, onset_ms, on_tick, &watch));
         worst_minutes = fmax(
             worst_minutes,
             watch.confirmed_ms ? (double)(watch.confirmed_ms - onset_ms) / MINUTE_MS : INFINITY);

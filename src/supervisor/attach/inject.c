@@ -90,7 +90,7 @@ static enum borrowing place_copy(struct injection *injection, struct error *erro
         error_set(error, "cannot read %s: %s", injection->library, strerror(errno));
         return BORROWING_FAILED;
     }
-    struct call_pla call plan = {0};
+    struct call_plan plan = {0};
     PLAN_CALL(&plan, VALUE_RESULT, in_libc(injection, "mmap"), NUMBER(0),
               NUMBER(injection->buffer_size), NUMBER(PROT_READ | PROT_WRITE),
               NUMBER(MAP_PRIVATE | MAP_ANONYMOUS), NUMBER(-1));
@@ -222,7 +222,7 @@ static enum borrowing attempt(struct injection *injection, struct error *error)
     if (!function && injection->borrower.copying && !injection->buffer &&
         (result = place_copy(injection, error)) != BORROWING_DONE)
         return result;
-    struct call_pla call plan = {0};
+    struct call_plan plan = {0};
     plan_start(injection, function, &plan);
     result = borrower_try(&injection->borrower, &plan, error);
     return result == BORROWING_DONE ? conclude(injection, &plan.outcome, error) : result;

@@ -35,7 +35,7 @@ enum { GLIBC_SIGSETXID = 33 };
 
 /* What lies on the thread's stack, below its red zone. */
 struct frame {
-    struct call_pla call plan;
+    struct call_plan plan;
     uint64_t mask;
     uint64_t waking;       /* the signals whose handlers would have ended the interrupted call */
     uint64_t sparing_flag; /* but for those with this flag */
