@@ -94,6 +94,20 @@ static bool may_dangle(const struct edge_reader *reader, uint64_t source, uint64
            (reader->zone->kind != ROOT_MAPPING || block_map_find(&graph->map, source));
 }
 
+/*
+ * A short string or an empty container points a few words away, into itself, and so an array of
+ * them is pointed to all over. In a pool's list of small pieces, the next one points on as far.
+ */
+static bool is_within_one_object(uint64_t source, const uint64_t *words, size_t at, size_t count)
+{
+    enum { OBJECT_BYTES = 64 };
+    int64_t distance = (int64_t)(words[at] - source);
+    if (distance < -OBJECT_BYTES || distance > OBJECT_BYTES)
+        return false;
+    size_t next = at + distance / 8;
+    return next == at || next >= count || words[next] != words[at] + distance;
+}
+
 static void note_piece(struct graph *graph, uint32_t target, uint64_t value)
 {
     struct watch *watch =
@@ -118,7 +132,7 @@ static void take_word(struct edge_reader *reader, uint64_t source, const uint64_
             return;
     }
     enum edge_kind kind = EDGE_PLAIN;
-    if (target)
+    if (target && !is_within_one_object(source, words, at, count))
         note_piece(graph, target, graph_untagged(words[at]));
     if (!target) {
         STORE_PUSH(&graph->scan, graph->dangling, struct dangling,

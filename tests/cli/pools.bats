@@ -11,6 +11,7 @@ setup_file() {
 
 @test "a hand-written free list heads its own finding" {
     holds '[.findings[].site.function] == ["refill"]' report free_list.ht
+    holds '[.findings[].site.function] == ["refill"]' report small_pieces.ht
 }
 
 @test "so does a pool of the standard library" {
@@ -19,4 +20,8 @@ setup_file() {
 
 @test "a block that a pool passes on whole is its caller's" {
     holds '.findings[0].site.function == "keep_whole"' report oversized.ht
+}
+
+@test "a vector of short strings and empty containers is no pool" {
+    holds '[.findings[].site.function] == ["keep_row"]' report rows.ht
 }

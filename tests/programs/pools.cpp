@@ -1,6 +1,8 @@
-/* In each, `borrow` takes many pieces and gives them back, so it is the one that finds the pool
- * empty. */
+/* Pools, which a borrower that gives all its pieces back finds empty, and what only looks like one.
+ */
 #include <deque>
+#include <list>
+#include <map>
 #include <memory_resource>
 #include <string>
 #include <vector>
@@ -9,22 +11,20 @@
 
 struct piece {
     piece *next;
-    char text[200];
 };
 
 static piece *free_pieces, *kept_pieces;
+static size_t piece_bytes = 208;
 
 static NOINLINE void refill(void)
 {
-    enum { PIECES = 64 };
-    piece *chunk = (piece *)filled(malloc(PIECES * sizeof(piece)), PIECES * sizeof(piece));
-    for (int i = 0; i < PIECES; i++) {
-        chunk[i].next = free_pieces;
-        free_pieces = &chunk[i];
-    }
+    enum { CHUNK_BYTES = 13312 };
+    char *chunk = (char *)filled(malloc(CHUNK_BYTES), CHUNK_BYTES);
+    for (size_t at = 0; at + piece_bytes <= CHUNK_BYTES; at += piece_bytes)
+        free_pieces = new (chunk + at) piece{free_pieces};
 }
 
-static NOINLINE void move_pieces(piece **from, piece **to, int count)
+static NOINLINE void move_pieces(piece **from, piece **to, size_t count)
 {
     while (count--) {
         if (!*from)
@@ -39,16 +39,22 @@ static NOINLINE void move_pieces(piece **from, piece **to, int count)
 static NOINLINE void borrow(void)
 {
     piece *own = nullptr;
-    move_pieces(&free_pieces, &own, 30);
-    move_pieces(&own, &free_pieces, 30);
+    move_pieces(&free_pieces, &own, 6000 / piece_bytes);
+    move_pieces(&own, &free_pieces, 6000 / piece_bytes);
 }
 
 static void free_list(double seconds)
 {
     PACED(step, seconds) {
         borrow();
-        move_pieces(&free_pieces, &kept_pieces, 5);
+        move_pieces(&free_pieces, &kept_pieces, 1040 / piece_bytes);
     }
+}
+
+static void small_pieces(double seconds)
+{
+    piece_bytes = 16;
+    free_list(seconds);
 }
 
 static std::pmr::synchronized_pool_resource resource({64, 0});
@@ -83,4 +89,35 @@ static void oversized(double seconds)
             keep_whole(&kept);
 }
 
-MODES(MODE(free_list), MODE(standard), MODE(oversized))
+/* A short string, an empty list and an empty map each point into themselves. */
+struct cell {
+    std::string text = "short";
+    std::list<int> edits;
+    std::map<int, int> styles;
+};
+
+static NOINLINE std::vector<cell> new_row(void)
+{
+    return std::vector<cell>(20);
+}
+
+static NOINLINE void keep_row(std::deque<std::vector<cell>> *kept)
+{
+    kept->push_back(new_row());
+}
+
+static NOINLINE void drop_row(void)
+{
+    KEEP(new_row().data());
+}
+
+static void rows(double seconds)
+{
+    static std::deque<std::vector<cell>> kept;
+    PACED(step, seconds) {
+        drop_row();
+        keep_row(&kept);
+    }
+}
+
+MODES(MODE(free_list), MODE(small_pieces), MODE(standard), MODE(oversized), MODE(rows))
