@@ -8,7 +8,7 @@
 struct entry {
     UT_hash_handle hh;
     char *path;
-    bool has_dwarf;
+    enum file_detail detail;
     uint8_t build_id[];
 };
 
@@ -16,16 +16,19 @@ struct folders {
     struct entry *entries;
 };
 
-static bool has_dwarf(Elf *elf)
+static enum file_detail detail_of(Elf *elf)
 {
+    enum file_detail detail = FILE_STRIPPED;
     size_t names;
     Elf_Scn *section = NULL;
     GElf_Shdr header;
-    while (elf_getshdrstrndx(elf, &names) == 0 && (section = elf_nextscn(elf, section)))
-        if (gelf_getshdr(section, &header) &&
-            ends_with(elf_strptr(elf, names, header.sh_name) ?: "", "debug_info"))
-            return true;
-    return false;
+    while (elf_getshdrstrndx(elf, &names) == 0 && (section = elf_nextscn(elf, section)) &&
+           gelf_getshdr(section, &header)) {
+        if (ends_with(elf_strptr(elf, names, header.sh_name) ?: "", "debug_info"))
+            return FILE_HAS_DWARF;
+        detail = header.sh_type == SHT_SYMTAB ? FILE_HAS_SYMBOLS : detail;
+    }
+    return detail;
 }
 
 static void add(struct folders *folders, const char *path)
@@ -42,10 +45,11 @@ static void add(struct folders *folders, const char *path)
             memcpy(entry->build_id, id, (size_t)size);
             HASH_ADD(hh, folders->entries, build_id, (size_t)size, entry);
         }
-        if (!entry->has_dwarf) {
+        enum file_detail detail = detail_of(elf);
+        if (!entry->path || detail > entry->detail) {
             free(entry->path);
             entry->path = xstrdup(path);
-            entry->has_dwarf = has_dwarf(elf);
+            entry->detail = detail;
         }
     }
     elf_end(elf);
@@ -79,9 +83,9 @@ void folders_free(struct folders *folders)
 }
 
 const char *folders_find(const struct folders *folders, const uint8_t *build_id, size_t size,
-                         bool needs_dwarf)
+                         enum file_detail least)
 {
     struct entry *entry;
     HASH_FIND(hh, folders->entries, build_id, size, entry);
-    return entry && (entry->has_dwarf || !needs_dwarf) ? entry->path : NULL;
+    return entry && entry->detail >= least ? entry->path : NULL;
 }

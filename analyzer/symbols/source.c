@@ -102,6 +102,18 @@ struct loading {
     const struct folders *folders;
 };
 
+/* `build` may be NULL. */
+static int open_in_folders(const struct loading *loading, const struct module *build,
+                           enum file_detail least, char **found)
+{
+    const char *path =
+        build ? folders_find(loading->folders, build->build_id, build->build_id_size, least) : NULL;
+    int file = path ? open_regular(path) : -1;
+    if (file >= 0)
+        *found = xstrdup(path);
+    return file;
+}
+
 static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
                            const char *file_name, const char *link, GElf_Word link_crc,
                            char **found)
@@ -113,14 +125,12 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
     Dwarf_Addr bias;
     dwfl_module_info(module, NULL, NULL, NULL, &bias, NULL, NULL, NULL);
     const struct module *build = bias == (Dwarf_Addr)-1 ? loading->module : NULL;
-    const char *path =
-        build ? folders_find(loading->folders, build->build_id, build->build_id_size, true) : NULL;
-    int file = path ? open_regular(path) : -1;
-    if (file >= 0)
-        *found = xstrdup(path);
-    else
+    int file = open_in_folders(loading, build, FILE_HAS_DWARF, found);
+    if (file < 0)
         file = dwfl_standard_find_debuginfo(module, context, name, base, file_name, link, link_crc,
                                             found);
+    if (file < 0)
+        file = open_in_folders(loading, build, FILE_HAS_SYMBOLS, found);
     return watched(loading->source, file, build);
 }
 

@@ -261,9 +261,9 @@ void symbols_improve(struct symbols *symbols, struct profile *profile)
         /* Without a build id nothing shows that a file is the one that ran. */
         if (at < end && module->build_id_size &&
             !symbols_offer(symbols, profile, number, module->path))
-            symbols_offer(
-                symbols, profile, number,
-                folders_find(symbols->folders, module->build_id, module->build_id_size, false));
+            symbols_offer(symbols, profile, number,
+                          folders_find(symbols->folders, module->build_id, module->build_id_size,
+                                       FILE_STRIPPED));
         for (; at < end; at++) {
             progress_at(at);
             improve_frame(symbols, profile, &profile->frames.items[buckets.order[at]]);
@@ -272,6 +272,15 @@ void symbols_improve(struct symbols *symbols, struct profile *profile)
             source_unload(&slot_of(symbols, number)->source);
     }
     profile->named_frames = profile->frames.count;
+}
+
+bool symbols_folders_serve(const struct symbols *symbols, const struct profile *profile)
+{
+    FOR_EACH(module, profile->modules)
+        if (folders_find(symbols->folders, module->build_id, module->build_id_size,
+                         FILE_HAS_SYMBOLS))
+            return true;
+    return false;
 }
 
 struct symbols *symbols_new(struct symbols_search search)

@@ -54,3 +54,6 @@ unsigned symbols_detail(const struct profile *profile, const struct frame *frame
 
 /* Looks again at the frames that lack detail, in whatever files can be found now. */
 void symbols_improve(struct symbols *symbols, struct profile *profile);
+
+/* Whether the search's folders hold a file with names for any of the modules. */
+bool symbols_folders_serve(const struct symbols *symbols, const struct profile *profile);

@@ -212,6 +212,8 @@ static bool improve_names(struct profile *profile, const struct settings *settin
         return true;
     struct symbols *symbols = symbols_new(search_of(settings));
     symbols_improve(symbols, profile);
+    if (settings->debug_folders.count && !symbols_folders_serve(symbols, profile))
+        notice("--debug-dir has no unstripped file with the build id of a module that ran");
     symbols_free(symbols);
     return true;
 }
