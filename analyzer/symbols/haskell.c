@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "symbols/heap_words.h"
+
 static char *decode(char *to, const char *from)
 {
     /* After a z or a Z: the letter, and what the pair stands for. */
@@ -45,7 +47,7 @@ char *haskell_name_constructor(const char *stored)
 {
     size_t length = strcspn(stored, ":");
     if (ends_with(stored, ".Types.:") && haskell_is_library(stored))
-        return xstrdup(HASKELL_LIST_CELLS);
+        return xstrdup(heap_words.list_cells);
     return starts_with(stored, "main:")
                ? xstrdup(stored + length + 1)
                : xasprintf("%.*s%s", (int)package_length(stored, length), stored, stored + length);
@@ -70,15 +72,6 @@ static char *name_in_program(const char *symbol)
     return name;
 }
 
-/* Where the source has no name, GHC makes one up: c5E4, sat_s2Lq, L7133701809754886249. */
-static bool is_made_up(const char *name)
-{
-    size_t length = strlen(name);
-    return !length || starts_with(name, "sat_s") ||
-           (length >= 4 && strchr("crsL", name[0]) && isdigit((unsigned char)name[1]) &&
-            (name[0] == 'L' || length <= 5));
-}
-
 char *haskell_name_code(const char *described, const char *symbol, bool is_own)
 {
     if (!ends_with(symbol, "_info"))
@@ -88,7 +81,8 @@ char *haskell_name_code(const char *described, const char *symbol, bool is_own)
     AUTO_FREE char *name = name_in_program(symbol);
     if (!name)
         return NULL;
-    if (!described || is_made_up(described))
+    /* An argument that the compiler has given a name to is sat_s2Lq or the like. */
+    if (!described || !*described || starts_with(described, "sat_s"))
         return xasprintf("%s%s", name, is_own ? "" : " (inferred)");
     /* The parts of a module's name are capitalised. Of a constructor's, so is the last. */
     const char *end = name + (islower((unsigned char)*name) ? strcspn(name, ":") + 1 : 0);
@@ -116,29 +110,42 @@ bool haskell_is_library(const char *name)
         if (rest[0] == ':' ? rest[1] != ':' : rest[0] == '-' && isdigit((unsigned char)rest[1]))
             return true;
     }
-    return equals(name, HASKELL_LIST_CELLS);
+    return equals(name, heap_words.list_cells);
 }
 
-const char *haskell_sort_text(enum sort label)
-{
-    static const char *const texts[SORT_COUNT] = {
-        [SORT_NONE] = "",
-        [SORT_CONSTRUCTOR] = "constructors",
-        [SORT_FUNCTION] = "function closures",
-        [SORT_THUNK] = "thunks",
-        [SORT_PARTIAL] = "partial applications",
-        [SORT_PINNED] = "pinned bytes",
-        [SORT_BYTES] = "byte arrays",
-        [SORT_ARRAY] = "arrays",
-        [SORT_VARIABLE] = "IORefs, MVars and TVars",
-        [SORT_THREAD] = "Haskell threads",
-        [SORT_WEAK] = "weak pointers",
-        [SORT_COMPACT] = "compact regions",
-        [SORT_OTHER] = "other closures",
-        [SORT_DEAD_WEAK] = "finalizers that wait for a major collection",
-        [SORT_YOUNG_DEAD_WEAK] = "finalizers that wait for the next collection",
-        [SORT_PINNED_UNUSED] = "pinned bytes that no ByteString uses",
-        [SORT_SPARE] = "memory that GHC's runtime holds free",
-    };
-    return texts[label];
-}
+const struct heap_words heap_words = {
+    .heap = "Haskell heap",
+    .sorts =
+        {
+            [SORT_NONE] = "",
+            [SORT_CONSTRUCTOR] = "constructors",
+            [SORT_FUNCTION] = "function closures",
+            [SORT_THUNK] = "thunks",
+            [SORT_PARTIAL] = "partial applications",
+            [SORT_PINNED] = "pinned bytes",
+            [SORT_BYTES] = "byte arrays",
+            [SORT_ARRAY] = "arrays",
+            [SORT_VARIABLE] = "IORefs, MVars and TVars",
+            [SORT_THREAD] = "Haskell threads",
+            [SORT_WEAK] = "weak pointers",
+            [SORT_COMPACT] = "compact regions",
+            [SORT_OTHER] = "other closures",
+            [SORT_DEAD_WEAK] = "finalizers that wait for a major collection",
+            [SORT_YOUNG_DEAD_WEAK] = "finalizers that wait for the next collection",
+            [SORT_PINNED_UNUSED] = "pinned bytes that no ByteString uses",
+            [SORT_SPARE] = "memory that GHC's runtime holds free",
+        },
+    .list_cells = "list cells",
+    .owners = "ForeignPtrs",
+    .untraced =
+        "     Its holder was not traced. That takes moments at which Haskell threads rest.\n",
+    .stripped = "     The program is stripped. For names, build it with cabal's "
+                "--disable-executable-stripping or stack's --no-strip, and with -g for lines.\n",
+    .spare_cure = "     GHC's runtime holds it free, as room to copy the heap into. +RTS -c or "
+                  "-F1.5 needs less,\n"
+                  "     and --disable-delayed-os-memory-return shows what it has given back.\n",
+    .finalizer_cure = "     Its ForeignPtrs are dead, but their finalizers wait for a major "
+                      "collection, which C memory\n"
+                      "     does not bring on. Call finalizeForeignPtr, use mallocForeignPtrBytes, "
+                      "or call performMajorGC.\n",
+};

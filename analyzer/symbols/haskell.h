@@ -1,7 +1,7 @@
 /* The names that GHC gives to code: [package_]Module_name_info, each part Z-encoded. */
 #pragma once
 
-#include "profile/sorts.h"
+#include "base/base.h"
 
 /*
  * "package:Module.name", from DWARF's name for some code, which may be NULL, and a symbol. That is
@@ -11,12 +11,8 @@
  */
 char *haskell_name_code(const char *described, const char *symbol, bool is_own);
 
-#define HASKELL_LIST_CELLS "list cells"
-
 /* The same from a constructor's info table, which has "package-1.0-hash:Module.Name". */
 char *haskell_name_constructor(const char *stored);
 
 /* Whether such a name is from one of the libraries whose types and functions every program uses. */
 bool haskell_is_library(const char *name);
-
-const char *haskell_sort_text(enum sort sort);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "profile/sorts.h"
 #include "symbols/haskell.h"
 #include "symbols/python.h"
 

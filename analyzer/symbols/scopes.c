@@ -205,6 +205,17 @@ bool scopes_function_at(struct scopes *scopes, uint64_t address, Dwarf_Die *func
     return range;
 }
 
+/* 0 unless it is GHC's and has no place in the source. Then its name is only a label, as "cosg" is.
+ */
+static uint64_t start_if_made_up(struct unit *unit, Dwarf_Die *function)
+{
+    Dwarf_Addr start = 0, first_row = 0;
+    if (dwarf_srclang(&unit->die) != DW_LANG_Haskell || dwarf_lowpc(function, &start) != 0)
+        return 0;
+    dwarf_lineaddr(dwarf_getsrc_die(&unit->die, start), &first_row);
+    return first_row == start ? 0 : start;
+}
+
 size_t scopes_at(struct scopes *scopes, uint64_t address, struct scope *chain, size_t room)
 {
     struct unit *unit = unit_at(scopes, address);
@@ -217,7 +228,8 @@ size_t scopes_at(struct scopes *scopes, uint64_t address, struct scope *chain, s
     /* Filled from the back, outermost first. */
     struct scope *inner = &chain[room - 1];
     *inner = (struct scope){0};
-    if (has_function) {
+    uint64_t made_up = has_function ? start_if_made_up(unit, &die) : 0;
+    if (has_function && !made_up) {
         inner->name = die_name(&die);
         while (inner > chain && descend(&die, address, 0)) {
             set_position(inner, unit, die_file(&die, DW_AT_call_file),
@@ -227,7 +239,9 @@ size_t scopes_at(struct scopes *scopes, uint64_t address, struct scope *chain, s
     }
     Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
     int line = 0;
-    if (row && dwarf_lineno(row, &line) == 0 && line > 0)
+    Dwarf_Addr row_start;
+    if (row && dwarf_lineno(row, &line) == 0 && line > 0 && dwarf_lineaddr(row, &row_start) == 0 &&
+        row_start >= made_up)
         set_position(inner, unit, dwarf_linesrc(row, NULL, NULL), (uint64_t)line);
     size_t count = has_function || inner->line ? (size_t)(chain + room - inner) : 0;
     memmove(chain, inner, count * sizeof *chain);

@@ -80,6 +80,14 @@ uint32_t runtimes_frame(struct profile *profile, const struct segment *segment, 
     return row->name_frame(profile, segment, SEGMENT_FRAME_OFFSET(frame));
 }
 
+const char *runtimes_heap_name(uint64_t address)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (address >= rows[i]->heap.start && address < rows[i]->heap.end)
+            return rows[i]->heap_name;
+    return NULL;
+}
+
 bool runtime_frame_is_unnamed(const struct profile *profile, uint32_t frame)
 {
     return frame >= profile->named_frames && !profile->frames.items[frame].symbol_count;

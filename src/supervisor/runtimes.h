@@ -33,6 +33,7 @@ struct runtime {
     enum blind unseen;
     /* Where it always reserves its heap, which is too large to be read page by page. */
     struct address_range heap;
+    const char *heap_name;
 
     /* Once the tracker has met it. Returns its state, or NULL if it cannot be followed. */
     void *(*start)(const struct runtime_host *host);
@@ -68,6 +69,9 @@ struct address_range runtimes_heap(const struct segment *segment);
 /* Whether a module's slot is a runtime's, and the profile's frame for a frame in such a one. */
 bool runtimes_name_module(uint32_t slot);
 uint32_t runtimes_frame(struct profile *profile, const struct segment *segment, uint64_t frame);
+
+/* The `heap_name` of the runtime whose heap would hold this address, or NULL. */
+const char *runtimes_heap_name(uint64_t address);
 
 /* For a frame whose name is in the process's memory, and not in a file. See profile_name_frame. */
 bool runtime_frame_is_unnamed(const struct profile *profile, uint32_t frame);

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/units.h"
-#include "views/haskell.h"
+#include "views/collected.h"
 #include "views/kept.h"
 #include "views/names.h"
 #include "views/notices.h"
@@ -151,11 +151,8 @@ static void write_cure(FILE *out, const struct analysis *analysis, const struct 
               "     are copied. Keep counts and marks apart from the shared data (in Python, "
               "gc.freeze).\n",
               out);
-    else if (haskell_holds_free(analysis, site))
-        fputs("     GHC's runtime holds it free, as room to copy the heap into. +RTS -c or -F1.5 "
-              "needs less,\n"
-              "     and --disable-delayed-os-memory-return shows what it has given back.\n",
-              out);
+    else if (collected_spare_cure(analysis, site))
+        fputs(collected_spare_cure(analysis, site), out);
     else
         fputs("     The allocator holds freed memory that it cannot return. Try "
               "MALLOC_ARENA_MAX=2, a periodic\n"
@@ -171,7 +168,7 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
 {
     AUTO_KEPT struct kept kept = site_kept(analysis, site);
     kept_write(out, 5, &kept, NULL);
-    haskell_write_cure(out, site);
+    collected_write_owners(out, analysis, site);
     fputs("     ", out);
     (site->hosts.count ? remarks_on_spread : write_course)(out, analysis, site);
     fputc('.', out);
@@ -447,7 +444,7 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, bool full_names)
         write_limit(out, analysis, full_names);
         write_unjudged(out, analysis);
     } else if (analysis->outcome == OUTCOME_TOO_EARLY && !any_unseen(analysis) &&
-               !any_blind(analysis) && !analysis_lapse(analysis) && !haskell_uncounted(analysis))
+               !any_blind(analysis) && !analysis_lapse(analysis) && !collected_uncounted(analysis))
         write_needs(out, analysis);
     write_doubts(out, analysis, full_names);
     if (analysis->profile->timebase.unit)

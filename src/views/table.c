@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "views/collected.h"
 #include "views/explain.h"
-#include "views/haskell.h"
 #include "views/names.h"
 #include "views/remarks.h"
 #include "views/source.h"
@@ -66,7 +66,7 @@ static void write_details(const struct table *table, const struct site *site)
             write_chain(table, &path, 0, PATH_MAX_PLACES, true);
         }
     } else if (site->shares.count &&
-               !haskell_write_parts(table->out, analysis, site, table->options->full_names)) {
+               !collected_write_parts(table->out, analysis, site, table->options->full_names)) {
         places_path(&analysis->places, site->shares.items[0].track, &path);
         uint32_t at = site_position(analysis, site, &path);
         if (!(site_place(analysis, site)->roles & ROLE_ENTRY))
@@ -167,7 +167,7 @@ void table_write(FILE *out, const struct analysis *analysis, const struct view_o
     struct table table = {out, analysis, options, rate_width};
     fputs("heaptrend: ", out);
     remarks_headline(out, analysis);
-    haskell_write_opening(out, analysis);
+    collected_write_opening(out, analysis);
     if (options->baseline)
         write_comparison(&table);
     write_findings(&table);

@@ -157,6 +157,7 @@ held_by() {
     holds '(.findings[0] | .kind == "malloc" and (.site.function | startswith("Main."))
         and (.bytes_per_minute | near(4 * 1000 * 6000; 0.15))) and .findings[1].kind == "ghc-heap"' report foreign-pointers.ht
     grep -q '^The growth is in C allocations ([^)]*) and the Haskell heap ' foreign-pointers.err
+    grep -q 'As many ForeignPtrs are held by .* > IORef > list > ForeignPtr$' foreign-pointers.err
 }
 
 @test "threads that wait for ever are a leak" {
@@ -192,4 +193,22 @@ held_by() {
     alone="$status $output"
     run --separate-stderr heaptrend run -o shellcheck.ht shellcheck --enable=all "$script"
     [[ "$status $output" == "$alone" && -n $output ]]
+}
+
+@test "--debug-dir takes names from an unstripped copy without DWARF, and says when it has none" {
+    mkdir copies others
+    strip --strip-debug heaps -o copies/heaps
+    cp heaps-stripped others
+    holds '.findings[0].site.function | startswith("Main.countVisit")' report --debug-dir copies stripped-thunks.ht
+    run --separate-stderr heaptrend report --debug-dir copies stripped-thunks.ht
+    [[ $output != *"is stripped"* && -z $stderr ]]
+    run --separate-stderr heaptrend report --debug-dir others stripped-thunks.ht
+    [[ $stderr == *"no unstripped file"* ]]
+}
+
+@test "a label of the compiler's does not pass for a function" {
+    for variant in tickets-threaded queries; do
+        holds '[.. | .function? // empty | select(test("^Main[.]c[0-9A-Za-z]{3}$"))] == []' \
+            report --sort allocated --limit 0 $variant.ht
+    done
 }

@@ -9,6 +9,7 @@
 
 #include "findings/analysis.h"
 #include "profile/census.h"
+#include "profile/sorts.h"
 #include "supervisor/ghc/mirror.h"
 #include "symbols/haskell.h"
 #include "symbols/symbols.h"
@@ -164,8 +165,7 @@ TEST(code_is_named_as_in_the_source)
     } cases[] = {
         {NULL, "Stats_zdwrecordHit_info", true, "Stats.recordHit"},
         {NULL, "Stats_recordHit_info", false, "Stats.recordHit (inferred)"},
-        {"c5E4", "Stats_report_info", false, "Stats.report (inferred)"},
-        {"L7133701809754886249", "Stats_report_info", false, "Stats.report (inferred)"},
+        {"sat_s2Lq", "Stats_report_info", false, "Stats.report (inferred)"},
         {"$wgo", "appzm1zi0_AppziStats_report1_info", false, "app:App.Stats.go"},
         {"fetch", "Main_fetch1_info", true, "Main.fetch"},
         {"sha256", "Main_Row_con_info", false, "Main.sha256"},

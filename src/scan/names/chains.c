@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #include "scan/names/typed.h"
+#include "supervisor/runtimes.h"
 #include "symbols/demangle.h"
 #include "symbols/source.h"
 
@@ -258,6 +259,6 @@ struct partial_path chains_name(struct chain_namer *chains, const struct fate_in
         return partial_of((struct holder_step){
             STEP_MAPPING,
             .name = profile_text(profile,
-                                 input->is_in_file ? "a mapped file" : "an anonymous mapping")});
+                                 input->is_in_file ? "a mapped file" : runtimes_heap_name(root.address) ?: "an anonymous mapping")});
     }
 }

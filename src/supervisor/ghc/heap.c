@@ -195,6 +195,7 @@ const struct runtime ghc_runtime = {
     .symbol = "stg_upd_frame_info",
     .unseen = BLIND_HASKELL,
     .heap = {GHC_HEAP_START, GHC_HEAP_START + GHC_HEAP_BYTES},
+    .heap_name = "the Haskell heap or its garbage",
     .start = start,
     .tick = tick,
     .stop = stop,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "symbols/haskell.h"
 #include "symbols/source.h"
 #include "symbols/symbols.h"
 
@@ -23,7 +24,7 @@ uint32_t names_made_up(const struct names *names, const char *module, uint64_t n
 
 uint32_t names_label(const struct names *names, enum sort label)
 {
-    return names_made_up(names, SORT_LABELS, label, haskell_sort_text(label));
+    return names_made_up(names, SORT_LABELS, label, heap_words.sorts[label]);
 }
 
 /* A frame stands for a return address, so it lies one past the start of the code. */

@@ -3,7 +3,7 @@
 
 #include "supervisor/ghc/image.h"
 #include "supervisor/runtimes.h"
-#include "symbols/haskell.h"
+#include "symbols/heap_words.h"
 
 struct names {
     struct runtime_host host;

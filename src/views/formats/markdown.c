@@ -2,8 +2,8 @@
  * The report in GitHub's Markdown, for a pull request or a ticket. Names go inside code spans and
  * blocks, where nothing becomes a tag, a link or a mention.
  */
+#include "views/collected.h"
 #include "views/formats/formats.h"
-#include "views/haskell.h"
 #include "views/remarks.h"
 
 struct document {
@@ -72,13 +72,13 @@ static void write_remarks(const struct document *document, const struct site *si
         remarks_on_finding(out, document->analysis, site);
         const struct view_options *options = document->options;
         if (options->all_stacks ||
-            !haskell_write_parts(out, document->analysis, site, options->full_names)) {
+            !collected_write_parts(out, document->analysis, site, options->full_names)) {
             remarks_on_callers(out, document->analysis, site, options->full_names);
             write_stacks(out, document, site);
         }
     } else {
         remarks_headline(out, document->analysis);
-        haskell_write_opening(out, document->analysis);
+        collected_write_opening(out, document->analysis);
         remarks_on_run(out, document->analysis, document->options->full_names);
     }
     memory_close(out);

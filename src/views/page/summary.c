@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "views/haskell.h"
+#include "views/collected.h"
 #include "views/kept.h"
 #include "views/page/curves.h"
 #include "views/page/data.h"
@@ -168,7 +168,7 @@ static json_t *finding_object(struct summary *summary, const struct site *site)
     curves_of_finding(&curves, grid, site);
     remarks_on_finding(dictation_start(&remarks), analysis, site);
     bool of_closures =
-        haskell_write_parts(remarks.out, analysis, site, summary->options->full_names);
+        collected_write_parts(remarks.out, analysis, site, summary->options->full_names);
     json_t *finding = json_pack(
         "{ss ss so so so so so so so so so so so so so so si}", "verdict",
         name_verdict(site->trend.verdict), "kind", name_kind(site->kind), "place",
@@ -325,7 +325,7 @@ json_t *data_summary(const struct material *material, uint32_t most)
         timeline_list(&summary.grid), "places", summary.places, "findings", findings,
         "findingCount", analysis->findings.count);
     json_object_update_new(object, headline_object(analysis));
-    haskell_write_opening(dictation_start(&remarks), analysis);
+    collected_write_opening(dictation_start(&remarks), analysis);
     json_object_set_new(object, "opening", dictated(&remarks));
     if (options->baseline)
         json_object_set_new(object, "baseline", baseline_object(&summary));

@@ -1,23 +1,32 @@
-#include "views/haskell.h"
+#include "views/collected.h"
 
 #include <math.h>
 
 #include "causes/closures.h"
-#include "symbols/haskell.h"
+#include "symbols/heap_words.h"
 #include "views/names.h"
 
 enum { PARTS_SHOWN = 4 };
 
 enum region { REGION_HEAP, REGION_PINNED, REGION_NATIVE, REGION_SPARE, REGIONS };
 
-bool haskell_holds_free(const struct analysis *analysis, const struct site *site)
+/* NULL unless the site's process has a collected heap. */
+static const struct balance *balance_of(const struct analysis *analysis, const struct site *site)
 {
     FOR_EACH(balance, analysis->balances)
-        if (site->kind == KIND_ALLOCATOR_FREE && balance->process == site->process &&
-            balance->timeline.spare)
-            return track_live_bytes(balance->timeline.spare) >=
-                   growth_bytes(&site->trend.growth, &balance->timeline) / 2;
-    return false;
+        if (balance->process == site->process && balance->timeline.spare)
+            return balance;
+    return NULL;
+}
+
+const char *collected_spare_cure(const struct analysis *analysis, const struct site *site)
+{
+    const struct balance *balance =
+        site->kind == KIND_ALLOCATOR_FREE ? balance_of(analysis, site) : NULL;
+    return balance && track_live_bytes(balance->timeline.spare) >=
+                          growth_bytes(&site->trend.growth, &balance->timeline) / 2
+               ? heap_words.spare_cure
+               : NULL;
 }
 
 static void add_rates(const struct analysis *analysis, const struct balance *balance,
@@ -31,15 +40,16 @@ static void add_rates(const struct analysis *analysis, const struct balance *bal
                       : sort                                            ? REGION_HEAP
                              : REGION_NATIVE] += share->rate;
         }
-        if (site->process == balance->process && haskell_holds_free(analysis, site))
+        if (site->process == balance->process && collected_spare_cure(analysis, site))
             rates[REGION_SPARE] += site->trend.growth.rate;
     }
 }
 
 static void write_regions(FILE *out, const struct profile *profile, double rates[REGIONS])
 {
-    static const char *const names[REGIONS] = {"the Haskell heap", "pinned memory", "C allocations",
-                                               "memory that the runtime holds free"};
+    AUTO_FREE char *heap = xasprintf("the %s", heap_words.heap);
+    const char *const names[REGIONS] = {heap, "pinned memory", "C allocations",
+                                        "memory that the runtime holds free"};
     int left = 0;
     for (enum region region = 0; region < REGIONS; region++)
         left += rates[region] > 0;
@@ -56,7 +66,7 @@ static void write_regions(FILE *out, const struct profile *profile, double rates
     }
 }
 
-const struct balance *haskell_uncounted(const struct analysis *analysis)
+const struct balance *collected_uncounted(const struct analysis *analysis)
 {
     FOR_EACH(balance, analysis->balances)
         if (balance->judged && !balance->process->blind &&
@@ -80,20 +90,21 @@ static void write_waiting(FILE *out, const struct analysis *analysis)
               out);
 }
 
-void haskell_write_opening(FILE *out, const struct analysis *analysis)
+void collected_write_opening(FILE *out, const struct analysis *analysis)
 {
     double rates[REGIONS] = {0};
     FOR_EACH(balance, analysis->balances)
         if (balance->timeline.spare)
             add_rates(analysis, balance, rates);
     const struct balance *uncounted =
-        rates[REGION_HEAP] + rates[REGION_PINNED] > 0 ? NULL : haskell_uncounted(analysis);
+        rates[REGION_HEAP] + rates[REGION_PINNED] > 0 ? NULL : collected_uncounted(analysis);
     write_regions(out, analysis->profile, rates);
     write_waiting(out, analysis);
     if (uncounted)
         fprintf(out,
-                "The Haskell heap grows by %s with its garbage, and was counted too seldom to tell "
+                "The %s grows by %s with its garbage, and was counted too seldom to tell "
                 "what is live.\nRun it for longer, or with --force-gc.\n",
+                heap_words.heap,
                 name_rate(analysis->profile, uncounted->rates.parts[PART_HEAP]).text);
 }
 
@@ -122,12 +133,12 @@ static bool is_stripped(const struct analysis *analysis, const struct module *mo
 static char *part_text(enum sort sort, const struct place *owner, bool full_names)
 {
     if (!owner)
-        return xstrdup(haskell_sort_text(sort));
+        return xstrdup(heap_words.sorts[sort]);
     AUTO_FREE char *name =
         owner->symbol.file ? name_place(owner, full_names) : name_function(owner, full_names);
-    return sort != SORT_CONSTRUCTOR           ? xasprintf("%s of %s", haskell_sort_text(sort), name)
-           : equals(name, HASKELL_LIST_CELLS) ? xstrdup(name)
-                                              : xasprintf("the constructor %s", name);
+    return sort != SORT_CONSTRUCTOR ? xasprintf("%s of %s", heap_words.sorts[sort], name)
+           : equals(name, heap_words.list_cells) ? xstrdup(name)
+                                                 : xasprintf("the constructor %s", name);
 }
 
 struct part_line {
@@ -145,8 +156,8 @@ static void write_part(FILE *out, const struct profile *profile, const struct pa
     fputc('\n', out);
 }
 
-bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struct site *site,
-                         bool full_names)
+bool collected_write_parts(FILE *out, const struct analysis *analysis, const struct site *site,
+                           bool full_names)
 {
     const struct profile *profile = analysis->profile;
     if (!site->shares.count || !sort_of_track(profile, site->shares.items[0].track))
@@ -176,22 +187,39 @@ bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struc
     if (lines.count > PARTS_SHOWN)
         fprintf(out, "     and %u more; --stacks shows all\n", lines.count - PARTS_SHOWN);
     if (!has_holder)
-        fputs(
-            "     Its holder was not traced. That takes moments at which no Haskell thread runs.\n",
-            out);
+        fputs(heap_words.untraced, out);
     if (unnamed && is_stripped(analysis, unnamed))
-        fputs("     The program is stripped. For names, build it with cabal's "
-              "--disable-executable-stripping or stack's --no-strip, and with -g for lines.\n",
-              out);
+        fputs(heap_words.stripped, out);
     return true;
 }
 
-void haskell_write_cure(FILE *out, const struct site *site)
+/* The holder that has gained as many weak pointers as the site has blocks, if there is just one. */
+static const struct holder_path *owner_in_step(const struct analysis *analysis,
+                                               const struct balance *balance,
+                                               const struct site *site)
 {
-    if (site->reason && site->reason->offset == OFFSET_OVERDUE_FINALIZERS)
-        fputs("     Its ForeignPtrs are dead, but their finalizers wait for a major collection, "
-              "which C memory\n"
-              "     does not bring on. Call finalizeForeignPtr, use mallocForeignPtrBytes, or call "
-              "performMajorGC.\n",
-              out);
+    const struct growth *growth = &site->trend.growth;
+    double blocks = growth->blocks * site->held / greater(growth->rate, 1);
+    uint32_t found = 0, count = 0;
+    FOR_EACH_TRACK(track, site->process) {
+        if (track->holder && sort_of_track(analysis->profile, track) == SORT_WEAK &&
+            in_step(blocks, track_outline(&balance->timeline, track, NULL, NULL).kept.blocks, 1)) {
+            found = track->holder;
+            count++;
+        }
+    }
+    return count == 1 ? &analysis->profile->paths.items[found - 1] : NULL;
+}
+
+void collected_write_owners(FILE *out, const struct analysis *analysis, const struct site *site)
+{
+    const struct balance *balance = site->kind == KIND_MALLOC ? balance_of(analysis, site) : NULL;
+    const struct holder_path *owner = balance ? owner_in_step(analysis, balance, site) : NULL;
+    if (balance && site->reason->offset == OFFSET_OVERDUE_FINALIZERS) {
+        fputs(heap_words.finalizer_cure, out);
+    } else if (owner && !site->reason->is_loss) {
+        AUTO_FREE char *text = holder_path_text(owner);
+        AUTO_FREE char *safe = safe_text(text, false);
+        fprintf(out, "     As many %s are held by %s\n", heap_words.owners, safe);
+    }
 }
