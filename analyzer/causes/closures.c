@@ -11,8 +11,10 @@ uint32_t sort_position(const struct places *places, const struct path *path)
 }
 
 struct head {
-    /* A pile of thunks is mended where they are made, whatever records hang from them. */
-    enum { LIBRARY, HOLDER, OWN_TYPE, OWN_CODE } rank;
+    /* A pile of thunks is mended where they are made, whatever records hang from them. A
+     * function closure is the user's own lambda, where a thunk may be from a library's inlined
+     * code. */
+    enum { LIBRARY, HOLDER, OWN_TYPE, OWN_THUNK, OWN_FUNCTION } rank;
     double rate;
     uint32_t place;
 };
@@ -27,8 +29,8 @@ static struct head head_of(const struct places *places, const struct survey *sur
     /* Without names, the function that a thunk applies is all that ties it to anything. */
     if (at < label && !place_at(places, path, at)->symbol.function)
         at = label - 1;
-    int own =
-        sort_of_track(survey->profile, stack->track) == SORT_CONSTRUCTOR ? OWN_TYPE : OWN_CODE;
+    enum sort sort = sort_of_track(survey->profile, stack->track);
+    int own = sort == SORT_CONSTRUCTOR ? OWN_TYPE : sort == SORT_THUNK ? OWN_THUNK : OWN_FUNCTION;
     return (struct head){at == path->length ? LIBRARY
                          : at > label       ? HOLDER
                                             : own,
@@ -53,6 +55,8 @@ static void offer(const struct places *places, const struct survey *survey,
     struct head best = {LIBRARY, -1};
     FOR_EACH(stack, candidate.stacks) {
         struct head head = head_of(places, survey, *stack);
+        /* What its holder has besides says no more than the holder's name does. */
+        head.rank = (*stack)->growth->rule || head.rank < HOLDER ? head.rank : HOLDER;
         best = (ORDER(head.rank, best.rank) ?: ORDER(head.rate, best.rate)) > 0 ? head : best;
         (*stack)->claimed = true;
     }
@@ -68,8 +72,7 @@ static candidate_list divide(const struct survey *survey, bool by_holder)
     FOR_EACH(stack, survey->stacks) {
         const struct track *track = stack->track;
         if (stack->nature != NATURE_CLOSURES || stack->claimed ||
-            sort_is_garbage(sort_of_track(survey->profile, track)) ||
-            (by_holder && !(track->holder && stack->growth->rule)))
+            sort_is_garbage(sort_of_track(survey->profile, track)) || (by_holder && !track->holder))
             continue;
         uint32_t depth = by_holder ? 1 : sort_depth(survey->profile, track);
         uint32_t number =
@@ -81,21 +84,40 @@ static candidate_list divide(const struct survey *survey, bool by_holder)
     return parts;
 }
 
+static struct growth growth_of_sum(const struct survey *survey, const stack_list *stacks)
+{
+    return stacks->count == 1 ? *stacks->items[0]->growth : closures_growth(survey, stacks);
+}
+
+/* All that it holds; or, if peaks of some sorts hide the growth of others, only those others. */
+static void measure_holder(const struct survey *survey, struct candidate *holder)
+{
+    holder->growth = growth_of_sum(survey, &holder->stacks);
+    if (holder->growth.rule == RULE_COUNTS)
+        return;
+    struct candidate parts = {{holder->stacks.items, 0, holder->stacks.room}};
+    FOR_EACH(stack, holder->stacks) {
+        if ((*stack)->growth->rule) {
+            add_part(&parts, (*stack)->growth);
+            parts.stacks.items[parts.stacks.count++] = *stack;
+        }
+    }
+    *holder = parts;
+}
+
 void groups_add_closures(const struct places *places, const struct survey *survey,
                          candidate_list *groups)
 {
     AUTO_FREE candidate_list holders = divide(survey, true);
     FOR_EACH(holder, holders) {
-        FOR_EACH(stack, holder->stacks)
-            add_part(holder, (*stack)->growth);
+        measure_holder(survey, holder);
         offer(places, survey, *holder, groups);
     }
     /* A sort grows all the same if its holder was never seen, or was not the same in each count. */
     AUTO_FREE candidate_list sorts = divide(survey, false);
     struct candidate rest = {0};
     FOR_EACH(sort, sorts) {
-        struct growth growth = sort->stacks.count == 1 ? *sort->stacks.items[0]->growth
-                                                       : closures_growth(survey, &sort->stacks);
+        struct growth growth = growth_of_sum(survey, &sort->stacks);
         if (growth.rule) {
             add_part(&rest, &growth);
             FOR_EACH(stack, sort->stacks)

@@ -30,6 +30,7 @@ enum sort {
     SORT_DEAD_WEAK,
     SORT_YOUNG_DEAD_WEAK,
     SORT_PINNED_UNUSED,
+    SORT_STACK,
     SORT_COUNT,
 };
 

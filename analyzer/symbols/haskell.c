@@ -43,7 +43,7 @@ static size_t package_length(const char *package, size_t length)
     return length;
 }
 
-char *haskell_name_constructor(const char *stored)
+char *haskell_name_stored(const char *stored)
 {
     size_t length = strcspn(stored, ":");
     if (ends_with(stored, ".Types.:") && haskell_is_library(stored))
@@ -83,7 +83,7 @@ char *haskell_name_code(const char *described, const char *symbol, bool is_own)
         return NULL;
     /* An argument that the compiler has given a name to is sat_s2Lq or the like. */
     if (!described || !*described || starts_with(described, "sat_s"))
-        return xasprintf("%s%s", name, is_own ? "" : " (inferred)");
+        return xasprintf("%s%s", name, is_own ? "" : HASKELL_INFERRED);
     /* The parts of a module's name are capitalised. Of a constructor's, so is the last. */
     const char *end = name + (islower((unsigned char)*name) ? strcspn(name, ":") + 1 : 0);
     while (isupper((unsigned char)*end) && strchr(end, '.'))
@@ -127,6 +127,7 @@ const struct heap_words heap_words = {
             [SORT_ARRAY] = "arrays",
             [SORT_VARIABLE] = "IORefs, MVars and TVars",
             [SORT_THREAD] = "Haskell threads",
+            [SORT_STACK] = "the stacks of Haskell threads",
             [SORT_WEAK] = "weak pointers",
             [SORT_COMPACT] = "compact regions",
             [SORT_OTHER] = "other closures",

@@ -3,6 +3,9 @@
 
 #include "base/base.h"
 
+/* What a name ends in if it is only that of the next symbol. */
+#define HASKELL_INFERRED " (inferred)"
+
 /*
  * "package:Module.name", from DWARF's name for some code, which may be NULL, and a symbol. That is
  * its own, or else the next: GHC lays local code out before its owner, so the next symbol is nearly
@@ -11,8 +14,9 @@
  */
 char *haskell_name_code(const char *described, const char *symbol, bool is_own);
 
-/* The same from a constructor's info table, which has "package-1.0-hash:Module.Name". */
-char *haskell_name_constructor(const char *stored);
+/* The same from a name that the program stores, as a constructor's is:
+ * "package-1.0-hash:Module.Name". */
+char *haskell_name_stored(const char *stored);
 
 /* Whether such a name is from one of the libraries whose types and functions every program uses. */
 bool haskell_is_library(const char *name);

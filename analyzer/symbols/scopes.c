@@ -212,8 +212,9 @@ static uint64_t start_if_made_up(struct unit *unit, Dwarf_Die *function)
     Dwarf_Addr start = 0, first_row = 0;
     if (dwarf_srclang(&unit->die) != DW_LANG_Haskell || dwarf_lowpc(function, &start) != 0)
         return 0;
-    dwarf_lineaddr(dwarf_getsrc_die(&unit->die, start), &first_row);
-    return first_row == start ? 0 : start;
+    /* Later releases have each range begin a byte early. */
+    dwarf_lineaddr(dwarf_getsrc_die(&unit->die, start + 1), &first_row);
+    return first_row >= start ? 0 : start;
 }
 
 size_t scopes_at(struct scopes *scopes, uint64_t address, struct scope *chain, size_t room)

@@ -9,14 +9,24 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Whether a table of -finfo-table-map holds its entries or points to them, if that is known. */
+enum ghc_provenance { GHC_PROVENANCE_UNKNOWN, GHC_PROVENANCE_INLINE, GHC_PROVENANCE_APART };
+
 /* All that differs between the releases whose layout is known. A new one is a new row. */
 static const struct ghc_release {
     const char *series;
     uint32_t thread_words;  /* sizeof(StgTSO) */
     uint32_t thread_reason; /* offsetof(StgTSO, why_blocked) */
+    bool has_labels;        /* in StgTSO */
+    enum ghc_provenance provenance;
 } ghc_releases[] = {
-    {"8.10.", 15, 34}, {"9.0.", 15, 34}, {"9.2.", 15, 34},  {"9.4.", 15, 34},
-    {"9.6.", 16, 34},  {"9.8.", 16, 34}, {"9.10.", 17, 40},
+    {"8.10.", 15, 34},
+    {"9.0.", 15, 34},
+    {"9.2.", 15, 34},
+    {"9.4.", 15, 34},
+    {"9.6.", 16, 34, true, GHC_PROVENANCE_INLINE},
+    {"9.8.", 16, 34, true},
+    {"9.10.", 17, 40, true, GHC_PROVENANCE_APART},
 };
 
 #define GHC_RELEASES (sizeof ghc_releases / sizeof *ghc_releases)
@@ -190,6 +200,7 @@ enum ghc_sort {
     GHC_SORT_ARRAY,
     GHC_SORT_VARIABLE,
     GHC_SORT_THREAD,
+    GHC_SORT_STACK,
     GHC_SORT_WEAK,
     GHC_SORT_COMPACT,
     GHC_SORT_OTHER,
@@ -218,8 +229,10 @@ static inline enum ghc_sort ghc_sort_of(uint32_t type)
     case GHC_MVAR_CLEAN ... GHC_TVAR:
     case GHC_MUT_VAR_CLEAN ... GHC_MUT_VAR_DIRTY:
         return GHC_SORT_VARIABLE;
-    case GHC_TSO ... GHC_STACK:
+    case GHC_TSO:
         return GHC_SORT_THREAD;
+    case GHC_STACK:
+        return GHC_SORT_STACK;
     case GHC_WEAK:
         return GHC_SORT_WEAK;
     case GHC_BCO ... GHC_AP:

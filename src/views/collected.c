@@ -8,6 +8,9 @@
 
 enum { PARTS_SHOWN = 4 };
 
+/* Of a finding's rate. The rest is what its holder has besides. */
+#define LEAST_PART_SHARE 0.001
+
 enum region { REGION_HEAP, REGION_PINNED, REGION_NATIVE, REGION_SPARE, REGIONS };
 
 /* NULL unless the site's process has a collected heap. */
@@ -144,15 +147,18 @@ static char *part_text(enum sort sort, const struct place *owner, bool full_name
 struct part_line {
     char *text;
     enum sort sort;
-    double rate, bytes, closures;
+    double rate, bytes;
 };
 
-static void write_part(FILE *out, const struct profile *profile, const struct part_line *line)
+/* `threads` is the number of those in the finding. */
+static void write_part(FILE *out, const struct profile *profile, const struct part_line *line,
+                       double threads)
 {
     fprintf(out, "     %-12s in %s", name_rate(profile, line->rate).text, line->text);
-    if (line->sort == SORT_THREAD && line->closures >= 1)
-        fprintf(out, ": %s now, with a stack of %s%s", say_count(line->closures).text,
-                say_bytes(line->bytes / line->closures).text, line->closures >= 2 ? " each" : "");
+    if (line->sort == SORT_THREAD)
+        fprintf(out, ": %s now", say_count(round(threads)).text);
+    if (line->sort == SORT_STACK && threads >= 1)
+        fprintf(out, ": %s for each", say_bytes(line->bytes / round(threads)).text);
     fputc('\n', out);
 }
 
@@ -166,8 +172,12 @@ bool collected_write_parts(FILE *out, const struct analysis *analysis, const str
     AUTO_FREE ARRAY(struct part_line) lines = {0};
     const struct module *unnamed = NULL;
     bool has_holder = false;
+    double threads = 0;
     FOR_EACH(share, site->shares) {
         enum sort sort = sort_of_track(profile, share->track);
+        has_holder |= share->track->holder;
+        if (share->rate < site->trend.growth.rate * LEAST_PART_SHARE && sort != SORT_THREAD)
+            continue;
         const struct place *owner = owner_of(&analysis->places, share->track);
         AUTO_FREE char *text = part_text(sort, owner, full_names);
         uint32_t number = intern_number(&numbers, text, strlen(text));
@@ -175,13 +185,12 @@ bool collected_write_parts(FILE *out, const struct analysis *analysis, const str
             PUSH(lines, (struct part_line){xstrdup(text), sort});
         lines.items[number].rate += share->rate;
         lines.items[number].bytes += share->bytes;
-        lines.items[number].closures += share->blocks;
+        threads += sort == SORT_THREAD ? share->blocks : 0;
         unnamed = owner && !owner->symbol.function ? owner->module : unnamed;
-        has_holder |= share->track->holder;
     }
     FOR_EACH(line, lines) {
         if (line - lines.items < PARTS_SHOWN)
-            write_part(out, profile, line);
+            write_part(out, profile, line, threads);
         free(line->text);
     }
     if (lines.count > PARTS_SHOWN)
@@ -193,7 +202,7 @@ bool collected_write_parts(FILE *out, const struct analysis *analysis, const str
     return true;
 }
 
-/* The holder that has gained as many weak pointers as the site has blocks, if there is just one. */
+/* The holder that has about as many weak pointers as the site has blocks, if there is just one. */
 static const struct holder_path *owner_in_step(const struct analysis *analysis,
                                                const struct balance *balance,
                                                const struct site *site)
@@ -202,8 +211,12 @@ static const struct holder_path *owner_in_step(const struct analysis *analysis,
     double blocks = growth->blocks * site->held / greater(growth->rate, 1);
     uint32_t found = 0, count = 0;
     FOR_EACH_TRACK(track, site->process) {
-        if (track->holder && sort_of_track(analysis->profile, track) == SORT_WEAK &&
-            in_step(blocks, track_outline(&balance->timeline, track, NULL, NULL).kept.blocks, 1)) {
+        double ratio =
+            track->holder && sort_of_track(analysis->profile, track) == SORT_WEAK
+                ? track_outline(&balance->timeline, track, NULL, NULL).kept.blocks / blocks
+                : 0;
+        /* The last count may be some seconds old. */
+        if (ratio > 2. / 3 && ratio < 3. / 2) {
             found = track->holder;
             count++;
         }
@@ -220,6 +233,6 @@ void collected_write_owners(FILE *out, const struct analysis *analysis, const st
     } else if (owner && !site->reason->is_loss) {
         AUTO_FREE char *text = holder_path_text(owner);
         AUTO_FREE char *safe = safe_text(text, false);
-        fprintf(out, "     As many %s are held by %s\n", heap_words.owners, safe);
+        fprintf(out, "     About as many %s are held by %s\n", heap_words.owners, safe);
     }
 }

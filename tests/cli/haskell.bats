@@ -7,11 +7,16 @@ build() {
     "${GHC:-ghc}" -v0 -O -outputdir "$2.objects" -o "$1" "$programs/$2" "${@:3}"
 }
 
+# ghc_is SERIES...
+ghc_is() {
+    "${GHC:-ghc}" --numeric-version | grep -qFf <(printf '%s\n' "$@")
+}
+
 line_of() {
     grep -n -- "$2" "$BATS_TEST_DIRNAME/../programs/$1" | cut -d: -f1
 }
 
-LEAKS=(thunks-under-peaks thunks sessions stable-pointers pinned slices foreign-pointers threads caf desk half-mended-desk)
+LEAKS=(thunks-under-peaks thunks sessions stable-pointers pinned slices foreign-pointers threads private-threads deep-stack caf desk half-mended-desk)
 CONTROLS=(peaks turnover cache evictions orphans selectors)
 
 setup_file() {
@@ -23,6 +28,11 @@ setup_file() {
     cp "$BATS_TEST_DIRNAME/../programs/queries.c" .
     build queries Queries.hs -g -threaded -with-rtsopts=-N2 queries.c
     strip heaps -o heaps-stripped
+    if ghc_is 9.6. 9.10.; then
+        build tickets-mapped Tickets.hs -finfo-table-map -fforce-recomp
+        strip tickets-mapped
+        record tickets-mapped ./tickets-mapped
+    fi
 
     for mode in "${LEAKS[@]}" "${CONTROLS[@]}"; do
         record "$mode" ./heaps "$mode" 14
@@ -137,7 +147,7 @@ held_by() {
 }
 
 @test "pinned ByteStrings are said to be pinned memory" {
-    heap_leak pinned Main. $((1100 * 6000))
+    heap_leak pinned "main thread > " $((1100 * 6000))
     held_by pinned 'IORef > list > ByteString$'
     grep -q '^The growth is in pinned memory ' pinned.err
 }
@@ -157,13 +167,42 @@ held_by() {
     holds '(.findings[0] | .kind == "malloc" and (.site.function | startswith("Main."))
         and (.bytes_per_minute | near(4 * 1000 * 6000; 0.15))) and .findings[1].kind == "ghc-heap"' report foreign-pointers.ht
     grep -q '^The growth is in C allocations ([^)]*) and the Haskell heap ' foreign-pointers.err
-    grep -q 'As many ForeignPtrs are held by .* > IORef > list > ForeignPtr$' foreign-pointers.err
+    grep -q 'About as many ForeignPtrs are held by .* > IORef > list > ForeignPtr$' foreign-pointers.err
 }
 
 @test "threads that wait for ever are a leak" {
-    heap_leak threads Main.awaitTurn $((1048 * 6000))
-    held_by threads 'MVar > threads blocked on an MVar in Main.awaitTurn'
-    grep -q 'in Haskell threads: 1,[0-9]* now, with a stack of 1.0 kB each$' threads.err
+    heap_leak threads Main.awaitTurn $((1080 * 6000))
+    held_by threads 'MVar > threads.* blocked on an MVar in Main.awaitTurn'
+    grep -q 'in Haskell threads: 1,[0-9]* now$' threads.err
+    grep -q 'in the stacks of Haskell threads: 9[0-9][0-9] B for each$' threads.err
+}
+
+@test "a thread's label is shown if it is a literal of the program's, and is never recorded otherwise" {
+    if ghc_is 9.6. 9.8. 9.10.; then
+        grep -qF 'threads "waiter-" blocked' threads.err
+    fi
+    held_by private-threads 'MVar > threads blocked on an MVar'
+    [[ $(zstd -dc private-threads.ht | grep -c some-user) == 0 ]]
+}
+
+@test "a stack that deepens is headed by its function" {
+    heap_leak deep-stack Main.serve $((16 * 100 * 6000))
+    held_by deep-stack '^a thread in Main.serve'
+}
+
+@test "-finfo-table-map gives a stripped program its names and lines" {
+    ghc_is 9.6. 9.10. || skip "this GHC has no such tables, or none that are read"
+    holds '.findings[0].site | .function == "Main.issueTicket" and (.file | endswith("Tickets.hs")) and .line > 0' \
+        report tickets-mapped.ht
+}
+
+@test "attach --force-gc counts the heap of a program that never rests" {
+    ./heaps busy-slow-thunks 600 3>&- &
+    local pid=$!
+    eventually grep -q '^4200000000-' "/proc/$pid/maps"
+    run heaptrend attach --force-gc 500ms --duration 10s -o attached.ht "$pid"
+    kill "$pid"
+    heap_leak attached Main.countVisit $((56 * 5 * 6000))
 }
 
 @test "peaks, turnover, a full cache, and what the collector would drop are no leak" {

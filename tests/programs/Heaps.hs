@@ -1,7 +1,7 @@
 -- Leaks in the Haskell heap, and programs that only look as if they had one.
 -- usage: Heaps MODE SECONDS
 {-# LANGUAGE BangPatterns #-}
-module Main (main, countVisit, Session (..), serials, awaitTurn) where
+module Main (main, countVisit, Session (..), serials, awaitTurn, serve) where
 
 import Control.Concurrent
 import Control.Exception (evaluate)
@@ -12,6 +12,7 @@ import qualified Data.Map as Lazy
 import qualified Data.Map.Strict as Map
 import Foreign hiding (void)
 import GHC.Clock (getMonotonicTime)
+import GHC.Conc (labelThread)
 import System.Environment (getArgs)
 import System.Mem (performMinorGC)
 import System.Posix.Process (forkProcess, getProcessStatus)
@@ -125,10 +126,21 @@ awaitTurn :: MVar () -> Int -> IO ()
 awaitTurn turn number = takeMVar turn >> print number
 {-# NOINLINE awaitTurn #-}
 
-threads :: IO (Int -> IO ())
-threads = do
+threads :: (Int -> String) -> IO (Int -> IO ())
+threads label = do
   never <- newEmptyMVar
-  return $ \i -> void (forkIO (awaitTurn never i))
+  return $ \i -> forkIO (awaitTurn never i) >>= \thread -> labelThread thread (label i)
+
+-- Its recursion is no tail call.
+serve :: MVar Int -> IO Int
+serve requests = takeMVar requests >>= \size -> if size < 0 then return 0 else serve requests >>= \total -> return $! total + size
+{-# NOINLINE serve #-}
+
+deepStack :: IO (Int -> IO ())
+deepStack = do
+  requests <- newEmptyMVar
+  _ <- forkIO (serve requests >>= print)
+  return $ \i -> forM_ [1 .. 100] $ \k -> putMVar requests $! (i + k) `mod` 100
 
 -- The collector ends threads that nothing can wake, so these are garbage.
 orphans :: IO (Int -> IO ())
@@ -160,7 +172,9 @@ modes =
     ("half-mended-desk", (False, desk True)),
     ("catalog", (False, sessions id <+> catalog 500000)),
     ("foreign-pointers", (False, foreignPointers)),
-    ("threads", (False, threads)),
+    ("threads", (False, threads (\i -> "waiter-" ++ show i))),
+    ("private-threads", (False, threads (const (reverse "resu-emos")))),
+    ("deep-stack", (False, deepStack)),
     ("peaks", (False, peaks)),
     ("turnover", (False, sessions (\n -> n * 7919 `mod` 500) <+> holding 200000)),
     ("cache", (False, sessions (`mod` 3000))),

@@ -186,7 +186,7 @@ TEST(code_is_named_as_in_the_source)
         {"base64-bytestring-1.2.1-9xZ:Data.Base64.:|", "base64-bytestring:Data.Base64.:|"},
         {"x509-1-inplace:Cert.Key", "x509:Cert.Key"}};
     for (size_t i = 0; i < COUNT_OF(constructors); i++) {
-        AUTO_FREE char *name = haskell_name_constructor(constructors[i][0]);
+        AUTO_FREE char *name = haskell_name_stored(constructors[i][0]);
         assert_string_equal(name, constructors[i][1]);
     }
     assert_true(haskell_is_library("containers-0.6.4.1:Data.Map.Internal.Bin"));

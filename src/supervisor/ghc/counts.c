@@ -59,6 +59,7 @@ static struct band sort_of(const struct names *names, enum ghc_sort number, uint
         [GHC_SORT_ARRAY] = SORT_ARRAY,
         [GHC_SORT_VARIABLE] = SORT_VARIABLE,
         [GHC_SORT_THREAD] = SORT_THREAD,
+        [GHC_SORT_STACK] = SORT_STACK,
         [GHC_SORT_WEAK] = SORT_WEAK,
         [GHC_SORT_COMPACT] = SORT_COMPACT,
         [GHC_SORT_OTHER] = SORT_OTHER,

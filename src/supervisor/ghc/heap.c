@@ -58,6 +58,7 @@ static void *start(const struct runtime_host *host)
     *heap = (struct ghc_heap){{*host, &heap->image}, shared, image, .changed = true};
     heap->image.is_own = names_is_own;
     heap->image.context = &heap->names;
+    heap->names.provenance = provenance_new(&heap->image);
     heap->counts = counts_new(&heap->names);
     heap->trace = trace_new(&heap->image);
     return heap;
@@ -70,6 +71,7 @@ static void stop(void *state)
     atomic_store(&heap->shared->force_ms, 0);
     trace_free(heap->trace);
     counts_free(heap->counts);
+    provenance_free(heap->names.provenance);
     image_release(&heap->image);
     free(heap);
 }
@@ -188,6 +190,7 @@ static enum blind tick(void *state, struct runtime_tick tick, struct gauge *gaug
         return BLIND_HASKELL_COLLECTOR;
     if (tick.alive && gauge->paused_ms <= 0)
         count(heap, tick, fmax(resident - used, 1));
+    names_add_provenance(&heap->names);
     return BLIND_NOT;
 }
 

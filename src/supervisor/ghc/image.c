@@ -95,16 +95,23 @@ bool image_is_own(struct image *image, uint64_t code)
     return shape->own > 0;
 }
 
+char *image_text(struct image *image, uint64_t address)
+{
+    /* It may be the last thing in its mapping. */
+    char text[MAX_NAME_BYTES] = {0};
+    uint64_t rest = GHC_BLOCK - address % GHC_BLOCK;
+    if (image_span(image, address) && !mirror_read(&image->pid, address, text, sizeof text - 1) &&
+        rest < sizeof text)
+        mirror_read(&image->pid, address, text, rest);
+    return xstrdup(text);
+}
+
 char *image_constructor_name(struct image *image, uint64_t code)
 {
     int32_t offset;
     if (!mirror_read(&image->pid, code - sizeof(struct ghc_info) - 8, &offset, sizeof offset))
         return NULL;
-    /* The name may be the last thing in its mapping. */
-    char name[MAX_NAME_BYTES] = {0};
-    uint64_t start = code + (uint64_t)offset, rest = GHC_BLOCK - start % GHC_BLOCK;
-    if (!mirror_read(&image->pid, start, name, sizeof name - 1) && rest < sizeof name)
-        mirror_read(&image->pid, start, name, rest);
+    AUTO_FREE char *name = image_text(image, code + (uint64_t)offset);
     return strchr(name, ':') ? xstrdup(name) : NULL;
 }
 
@@ -154,23 +161,30 @@ static void read_stable_table(struct image *image, uint64_t table, address_list 
     }
 }
 
+address_list image_variables(struct image *image)
+{
+    uint64_t start = image->shared->data_start,
+             size = (image->shared->data_end - start) & ~UINT64_C(7);
+    address_list words = {0};
+    if (!size || size > MAX_DATA_BYTES)
+        return words;
+    SET_ROOM(words, size / 8);
+    words.count = mirror_read(&image->pid, start, words.items, size) ? words.room : 0;
+    return words;
+}
+
 /* Tables that it has outgrown look the same, but are shorter. */
 static void find_stable_table(struct image *image)
 {
-    uint64_t start = image->shared->data_start, size = image->shared->data_end - start;
-    if (size > MAX_DATA_BYTES)
-        return;
-    AUTO_FREE uint64_t *words = xcalloc(size / 8 + 1, sizeof *words);
-    if (!mirror_read(&image->pid, start, words, size))
-        return;
+    AUTO_FREE address_list words = image_variables(image);
     uint32_t most = 0;
-    for (size_t i = 0; i < size / 8; i++) {
+    for (size_t i = 0; i < words.count; i++) {
         AUTO_FREE address_list targets = {0};
-        if (is_stable_table(image, words[i]))
-            read_stable_table(image, words[i], &targets);
+        if (is_stable_table(image, words.items[i]))
+            read_stable_table(image, words.items[i], &targets);
         if (targets.count > most) {
             most = targets.count;
-            image->stable_table = start + 8 * i;
+            image->stable_table = image->shared->data_start + 8 * i;
         }
     }
 }

@@ -56,6 +56,9 @@ static inline const struct shape *image_shape(struct image *image, uint64_t code
 /* Asks `is_own` only once for each shape, which must be known. */
 bool image_is_own(struct image *image, uint64_t code);
 
+/* As much of a text as can be read, up to a few hundred bytes. The caller frees it. */
+char *image_text(struct image *image, uint64_t address);
+
 /* As GHC stores it: "package:Module.Name". NULL if it cannot be read. The caller frees it. */
 char *image_constructor_name(struct image *image, uint64_t code);
 
@@ -63,6 +66,9 @@ char *image_constructor_name(struct image *image, uint64_t code);
 bool image_find_roots(struct image *image) MUST_CHECK;
 
 typedef ARRAY(uint64_t) address_list;
+
+/* The words of the zero-filled variables of the runtime's module. The caller frees them. */
+address_list image_variables(struct image *image);
 
 /* Appends what the stable pointers point to. */
 bool image_stable_pointers(struct image *image, address_list *targets) MUST_CHECK;

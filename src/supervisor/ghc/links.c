@@ -41,6 +41,7 @@ void links_free(struct links *links)
     free(links->tallies.items);
     intern_free(&links->numbers);
     intern_free(&links->tally_numbers);
+    intern_free(&links->labels);
     free(links);
 }
 
@@ -140,6 +141,17 @@ static bool find_passage(struct links *links, const struct ghc_scan *scan, struc
     return is_general;
 }
 
+static void count_thread(struct links *links, const struct ghc_scan *scan, struct way way,
+                         enum age age)
+{
+    struct link *link = &links->all.items[way.link];
+    if (!link->label)
+        link->label = intern_text(&links->labels, scan->label, strlen(scan->label));
+    else if (!equals(link->label, scan->label))
+        link->label = "";
+    links_count(links, way, GHC_SORT_STACK, scan->stack_bytes, age);
+}
+
 struct way links_pass(struct links *links, const struct ghc_scan *scan, struct way from,
                       enum age age)
 {
@@ -165,8 +177,9 @@ struct way links_pass(struct links *links, const struct ghc_scan *scan, struct w
     link->string_bytes[age] += scan->string_bytes;
     struct tally *tally = &links->tallies.items[passage->tally];
     tally->bytes[age] += scan->bytes;
-    /* A thread with a deep stack is still one thread. */
-    tally->closures[age] += scan->bytes && shape->info.type != GHC_STACK;
+    tally->closures[age] += scan->bytes != 0;
+    if (shape->info.type == GHC_TSO)
+        count_thread(links, scan, passage->to, age);
     return passage->to;
 }
 

@@ -20,6 +20,7 @@ struct link {
         uint64_t instance; /* an address, where nothing else tells two apart; or 0 */
     } is;
     uint32_t depth;
+    const char *label;           /* of threads: the one that all have, or else empty */
     uint32_t instances[2];       /* of variables and of containers, among its children */
     uint64_t entries[AGES];      /* how often a way has come to it from its parent */
     uint64_t string_bytes[AGES]; /* the lengths of its ByteStrings */
@@ -42,7 +43,7 @@ struct way {
 struct links {
     ARRAY(struct link) all;
     ARRAY(struct tally) tallies;
-    struct intern numbers, tally_numbers;
+    struct intern numbers, tally_numbers, labels;
     /* Most closures are like one that has just been counted. */
     struct passage {
         uint64_t code, function;

@@ -10,6 +10,8 @@
  */
 #include "supervisor/ghc/retainers.h"
 
+#include "symbols/haskell.h"
+
 enum {
     MANY = 8,
     LEAST_NAMED_BYTES = 4096,
@@ -159,6 +161,15 @@ static const char *joined(struct profile *profile, const char *first, const char
     return profile_text(profile, text);
 }
 
+static const char *thread_text(const struct names *names, const struct link *link)
+{
+    bool is_shown = link->label && *link->label && names_is_literal(names, link->label);
+    AUTO_FREE char *label = is_shown ? xasprintf(" \"%s\"", link->label) : xstrdup("");
+    AUTO_FREE char *text = is_many(link) ? xasprintf("threads%s %s", label, link->is.name)
+                                         : xasprintf("a thread%s", label);
+    return profile_text(names->host.profile, text);
+}
+
 static struct holder_step step_of(const struct names *names, const struct link *link)
 {
     struct profile *profile = names->host.profile;
@@ -180,8 +191,7 @@ static struct holder_step step_of(const struct names *names, const struct link *
     case LINK_THREAD:
         step.kind = STEP_STACK;
         step.function = link->is.code ? step.name : NULL;
-        step.name = is_many(link) ? joined(profile, "threads ", link->is.name)
-                                  : profile_text(profile, "a thread");
+        step.name = thread_text(names, link);
         return step;
     case LINK_FUNCTION:
         step.name = joined(profile, "a closure of ", symbol.function);
@@ -207,12 +217,14 @@ static void name(const struct division *division, uint32_t head, struct retainer
     for (uint32_t i = 0; i < way.count; i++) {
         const struct link *link = &division->links[way.links[i]];
         field = 31 * field + link->is.field;
-        if (link->is.kind == LINK_FUNCTION && has_record)
+        struct holder_step step = step_of(names, link);
+        if (link->is.kind == LINK_FUNCTION &&
+            (has_record || ends_with(step.name, HASKELL_INFERRED)))
             continue;
         /* A long path keeps its root and its end. */
         if (path.count == HOLDER_MAX_STEPS)
             memmove(path.steps + 1, path.steps + 2, (--path.count - 1) * sizeof *path.steps);
-        path.steps[path.count++] = step_of(names, link);
+        path.steps[path.count++] = step;
         if (link->is.code) {
             retainer->frames[0] = frame_of(names, link);
             retainer->depth = 1;

@@ -1,5 +1,6 @@
 #include "supervisor/ghc/scan.h"
 
+#include <ctype.h>
 #include <time.h>
 
 enum {
@@ -123,12 +124,28 @@ static bool take_stack(struct ghc_scan *scan, uint64_t stack, uint64_t *bytes)
     if (!shape || shape->info.type != GHC_STACK)
         return false;
     uint64_t size = 8 * ghc_closure_words(scan->image->release, false, &shape->info, head);
-    *bytes += size;
+    *bytes = size;
     return head[GHC_STACK_POINTER] - stack <= size &&
            take_frames(scan, head[GHC_STACK_POINTER], stack + size);
 }
 
-/* A thread counts with the top of its stack. If it has run meanwhile, its allowance has changed. */
+/* It is an array of bytes. A number at its end tells threads of one kind apart. */
+static void take_label(struct ghc_scan *scan, const uint64_t *thread)
+{
+    enum { LABEL = 7 }; /* words from why_blocked's */
+    const struct ghc_release *release = scan->image->release;
+    uint64_t array = release->has_labels ? thread[release->thread_reason / 8 + LABEL] : 0,
+             length = 0;
+    if (!array || !mirror_read(&scan->image->pid, array + 8, &length, sizeof length) ||
+        length >= sizeof scan->label ||
+        !mirror_read(&scan->image->pid, array + 16, scan->label, length))
+        length = 0;
+    while (length && isdigit((unsigned char)scan->label[length - 1]))
+        length--;
+    scan->label[length] = '\0';
+}
+
+/* If a thread has run meanwhile, its allowance has changed. */
 static bool take_thread_at_rest(struct ghc_scan *scan, uint64_t address)
 {
     uint64_t before[SCAN_THREAD_WORDS], after[SCAN_THREAD_WORDS], size = scan->bytes;
@@ -136,16 +153,17 @@ static bool take_thread_at_rest(struct ghc_scan *scan, uint64_t address)
         return false;
     struct thread_state state = scan_thread_state(scan->image, before);
     scan->wait = state.wait;
+    take_label(scan, before);
     for (size_t i = THREAD_FATE + 1; i < size / 8; i++)
         if (ghc_in_heap(before[i]))
             PUSH(scan->targets, before[i]);
     if (state.finished) {
         uint32_t words = 0;
         mirror_read(&scan->image->pid, before[GHC_THREAD_STACK] + 8, &words, sizeof words);
-        scan->bytes += 8 * (3 + (uint64_t)words);
+        scan->stack_bytes = 8 * (3 + (uint64_t)words);
         return true;
     }
-    return !state.running && take_stack(scan, before[GHC_THREAD_STACK], &scan->bytes) &&
+    return !state.running && take_stack(scan, before[GHC_THREAD_STACK], &scan->stack_bytes) &&
            mirror_read(&scan->image->pid, address, after, size) && !memcmp(before, after, size);
 }
 
@@ -153,12 +171,10 @@ static bool take_thread_at_rest(struct ghc_scan *scan, uint64_t address)
 static bool take_thread(struct ghc_scan *scan, uint64_t address)
 {
     scan->is_skipped = !(address == scan->main_thread ? scan->reads_main : scan->reads_threads);
-    for (uint64_t bytes = scan->bytes; !scan->is_skipped && !take_thread_at_rest(scan, address);
-         scan->naps--) {
+    for (; !scan->is_skipped && !take_thread_at_rest(scan, address); scan->naps--) {
         if (!scan->naps)
             return false;
         nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
-        scan->bytes = bytes;
         scan->targets.count = scan->owner = 0;
     }
     return true;
@@ -233,7 +249,6 @@ static bool take_mutable(struct ghc_scan *scan, uint64_t address, const uint64_t
     case GHC_TSO:
         return take_thread(scan, address);
     case GHC_STACK:
-        scan->bytes = 0;
         return take_stack(scan, address, &scan->bytes);
     default:
         return scan->shape.sort < GHC_SORTS && take(scan, address + 8, info->pointers, stamp);

@@ -19,6 +19,8 @@ struct ghc_scan {
     uint64_t function; /* the code of the one that it applies, or 0 */
     uint64_t owner;    /* the code of a CAF, or a thread's innermost frame of its own code; or 0 */
     const char *wait;  /* of a thread */
+    char label[64];    /* likewise, or empty; without any digits at its end */
+    uint64_t stack_bytes;  /* of the top of a thread's stack, which is read with it */
     uint64_t string_bytes; /* the length of a ByteString */
     uint32_t stamp;        /* copies from then on show all that it points to */
 };

@@ -201,6 +201,11 @@ static void note_key(struct trace *trace, struct way way)
     trace->now.key_ways.items[number] = way;
 }
 
+static bool is_thread(const struct ghc_scan *scan)
+{
+    return scan->shape.sort == GHC_SORT_THREAD || scan->shape.sort == GHC_SORT_STACK;
+}
+
 static bool can_settle(const struct ghc_scan *scan)
 {
     uint32_t type = scan->shape.info.type;
@@ -215,8 +220,7 @@ static void consider_settling(struct trace *trace)
     struct progress *now = &trace->now;
     const struct ghc_scan *scan = &trace->scan;
     uint32_t waiting = now->work[OLD].count;
-    if (waiting < now->structure.floor || scan->shape.sort == GHC_SORT_VARIABLE ||
-        scan->shape.sort == GHC_SORT_THREAD)
+    if (waiting < now->structure.floor || scan->shape.sort == GHC_SORT_VARIABLE || is_thread(scan))
         now->structure = (struct descent){waiting};
     if (++now->structure.closures > LARGE_STRUCTURE && can_settle(scan) && scan->targets.count &&
         trace->settled.entrances.count < MOST_ENTRANCES) {
@@ -552,7 +556,7 @@ static bool pass_over_old(struct trace *trace, uint64_t deadline_ns)
         struct item item = work->items[--work->count];
         /* Anything else that is malformed was never a closure. */
         if (!visit(trace, item, now->settling.closures ? SETTLED : OLD) &&
-            trace->scan.shape.sort == GHC_SORT_THREAD) {
+            is_thread(&trace->scan)) {
             PUSH(*work, item);
             now->tries++;
             return false;
