@@ -20,7 +20,7 @@ struct turnover {
     struct timeline window;
     enum kind kind;
     double quarters[SIZES][QUARTERS]; /* bytes lost in each quarter of the middle */
-    double loss[SIZES], total_loss;
+    double loss[SIZES], total_loss, loss_variance;
 };
 
 static int size_of(double bytes)
@@ -39,6 +39,12 @@ static int uniform_size(const struct track *track)
             0.03 * cohort->mass.blocks + 1. / 16)
             return MIXED;
     return all.blocks > 0 ? size_of(all.bytes / all.blocks) : MIXED;
+}
+
+/* A block that was certain to be sampled adds no error. */
+static double variance_of(struct mass mass)
+{
+    return mass.squares * fmax(1 - mass.samples / mass.blocks, 0);
 }
 
 /* Shares out what died in one of the profile's epochs. */
@@ -87,9 +93,15 @@ static void count_losses(struct turnover *turnover, const struct process *proces
             !only_drains(&turnover->window, track))
             continue;
         int size = uniform_size(track);
-        FOR_EACH(cohort, track->dead)
-            if (is_old(&turnover->window, cohort))
-                add_loss(turnover, cohort->death, size, cohort->mass.bytes);
+        FOR_EACH(cohort, track->dead) {
+            if (!is_old(&turnover->window, cohort))
+                continue;
+            add_loss(turnover, cohort->death, size, cohort->mass.bytes);
+            turnover->loss_variance +=
+                cohort->death < turnover->window.origin + turnover->window.closing
+                    ? variance_of(cohort->mass)
+                    : 0;
+        }
     }
     double totals[QUARTERS] = {0};
     for (int size = 0; size < SIZES; size++)
@@ -107,7 +119,6 @@ static void count_losses(struct turnover *turnover, const struct process *proces
 static void add_gain(struct gain *gain, const struct turnover *turnover, const struct track *track)
 {
     struct outline outline = track_outline(&turnover->window, track, NULL, NULL);
-    struct mass kept = outline.kept;
     double bytes = outline.recent.bytes;
     if (bytes <= 0)
         return;
@@ -117,8 +128,7 @@ static void add_gain(struct gain *gain, const struct turnover *turnover, const s
     gain->covered +=
         fmin(size == MIXED ? turnover->total_loss : loss[-!!size] + loss[0] + loss[1], bytes);
     gain->bytes += bytes;
-    /* A block that was certain to be sampled adds no error. */
-    gain->variance += kept.squares * bytes / kept.bytes * fmax(1 - kept.samples / kept.blocks, 0);
+    gain->variance += variance_of(outline.kept) * bytes / outline.kept.bytes;
 }
 
 static struct gain gain_of(const struct turnover *turnover, const struct candidate *candidate)
@@ -159,7 +169,8 @@ void turnover_find(const struct survey *survey, const candidate_list *growing, e
     /* Blocks that go over twice as fast as any come are another matter. */
     if (!survey->process->counts_outflow && -excess > turnover.total_loss / 2)
         return;
-    double margin = OFFSET_ERRORS * sqrt(all.variance) + OFFSET_SLACK * turnover.total_loss;
+    double margin = OFFSET_ERRORS * sqrt(all.variance + turnover.loss_variance) +
+                    OFFSET_SLACK * turnover.total_loss;
     double imbalance = fabs(excess) + margin;
     for (uint32_t i = 0; i < growing->count; i++) {
         /* Where the total is level, blocks have taken the place of others of another size. */

@@ -68,7 +68,7 @@ says() {
 }
 
 @test "a leak beside such a cache is found, and the cache is not blamed" {
-    only_finding leak_beside_refresh lose_entry 8800000
+    only_finding leak_beside_refresh keep_entry 8800000
 }
 
 @test "a cache that levels off is shown with its span" {

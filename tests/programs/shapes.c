@@ -139,9 +139,12 @@ static void refreshed_cache(double seconds)
     turn_over(seconds, preload(seconds));
 }
 
-static NOINLINE void lose_entry(void)
+static NOINLINE void keep_entry(void)
 {
-    filled(malloc(2200), 2200);
+    static void **last;
+    void **entry = filled(malloc(2200), 2200);
+    *entry = last;
+    last = entry;
 }
 
 static void leak_beside_refresh(double seconds)
@@ -151,7 +154,7 @@ static void leak_beside_refresh(double seconds)
         free(held[step % entries]);
         held[step % entries] = cache_entry();
         if (step % 3)
-            lose_entry();
+            keep_entry();
     }
 }
 
