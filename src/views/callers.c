@@ -1,8 +1,9 @@
-/* The remarks on a finding's stacks other than its heaviest. */
+/* The remarks on what lies beneath a finding's site, and on callers that its chain does not show.
+ */
 #include "views/names.h"
 #include "views/remarks.h"
 
-enum { PARTS_SHOWN = 3 };
+enum { MAKERS_SHOWN = 3 };
 
 /* Without line numbers the calls within one function all read alike, as may a fleet's builds. */
 static bool is_new(struct intern *seen, const struct place *place)
@@ -12,44 +13,80 @@ static bool is_new(struct intern *seen, const struct place *place)
     return intern_number(seen, key, sizeof key) == known;
 }
 
-static bool is_repeat(struct intern *seen, const struct place *place, const struct place *site)
-{
-    return (places_share_function(place, site) && place->symbol.line == site->symbol.line) ||
-           !is_new(seen, place);
-}
-
-/* The innermost lines of the user's, or of a library, at which the finding's blocks are made. */
-static void write_parts(FILE *out, const struct analysis *analysis, const struct site *site,
-                        bool full_names)
+/* The position of the library's function that the site calls, or the path's length. */
+static uint32_t library_call(const struct analysis *analysis, const struct site *site,
+                             const struct path *path)
 {
     const struct places *places = &analysis->places;
+    uint32_t end = site_position(analysis, site, path), call = path->length;
+    if (end == path->length || (place_at(places, path, end)->roles & ROLE_SYSTEM))
+        return call;
+    for (uint32_t at = path_skip(places, path, 0, ROLE_PLUMBING); at < end;
+         at = path_skip(places, path, at + 1, ROLE_PLUMBING))
+        call = place_at(places, path, at)->roles & ROLE_SYSTEM ? at : path->length;
+    return call;
+}
+
+const struct place *remarks_library_call(const struct analysis *analysis, const struct site *site)
+{
+    struct path path;
+    places_path(&analysis->places, site->shares.items[0].track, &path);
+    uint32_t call = library_call(analysis, site, &path);
+    return call < path.length ? place_at(&analysis->places, &path, call) : NULL;
+}
+
+/* The innermost function that has a name, since that is what a search of the library finds. */
+static void write_library(FILE *out, const struct analysis *analysis, const struct site *site,
+                          const struct place *call, bool full_names)
+{
+    struct path path;
+    places_path(&analysis->places, site->shares.items[0].track, &path);
+    const struct place *maker = NULL;
+    for (uint32_t at = 0; maker != call; at++) {
+        maker = place_at(&analysis->places, &path, at);
+        if (maker->symbol.function && !(maker->roles & ROLE_PLUMBING))
+            break;
+    }
+    AUTO_FREE char *name = name_place(maker, full_names), *called = name_function(call, full_names);
+    fprintf(out, "     Allocated inside a library, by %s", name);
+    if (!places_share_function(maker, call))
+        fprintf(out, ", under the call to %s", called);
+    fputc('\n', out);
+}
+
+/* The innermost named lines at which the finding's blocks are made, other than its site. */
+static void write_makers(FILE *out, const struct analysis *analysis, const struct site *site,
+                         const struct place *call, bool full_names)
+{
+    const struct places *places = &analysis->places;
+    const struct place *own = site_place(analysis, site);
     AUTO_INTERN struct intern seen = {0};
-    bool any = false;
+    AUTO_FREE ARRAY(const struct place *) makers = {0};
+    bool also = false;
     FOR_EACH(share, site->shares) {
         struct path path;
         places_path(places, share->track, &path);
-        uint32_t at = 0, end = site_position(analysis, site, &path);
-        while (at < end && (place_at(places, &path, at)->roles & ROLE_PLUMBING))
-            at++;
-        /* In a library, the function that the user called says more than its insides. */
-        if (at < end && end < path.length &&
-            (place_at(places, &path, end - 1)->roles & ROLE_SYSTEM) &&
-            !(place_at(places, &path, end)->roles & ROLE_SYSTEM))
-            at = end - 1;
-        if (end < path.length &&
-            place_at(places, &path, end)->symbol.line != site_place(analysis, site)->symbol.line)
+        uint32_t end = site_position(analysis, site, &path);
+        uint32_t at = library_call(analysis, site, &path);
+        if (at == path.length)
+            at = (uint32_t)lesser(path_skip(places, &path, 0, ROLE_PLUMBING), end);
+        if (end < path.length && place_at(places, &path, end)->symbol.line != own->symbol.line)
             at = end;
-        if (at >= path.length ||
-            is_repeat(&seen, place_at(places, &path, at), site_place(analysis, site)))
-            continue;
-        AUTO_FREE char *name = name_place(place_at(places, &path, at), full_names);
-        fprintf(out, "%s%s", any ? ", " : "     Through ", seen.count > PARTS_SHOWN ? "..." : name);
-        any = true;
-        if (seen.count > PARTS_SHOWN)
+        const struct place *maker = at < path.length ? place_at(places, &path, at) : own;
+        if (maker == call || !maker->symbol.function ||
+            (places_share_function(maker, own) && maker->symbol.line == own->symbol.line))
+            also = true;
+        else if (is_new(&seen, maker))
+            PUSH(makers, maker);
+        if (makers.count > MAKERS_SHOWN)
             break;
     }
-    if (any)
-        fputc('\n', out);
+    for (uint32_t i = 0; i < makers.count; i++) {
+        AUTO_FREE char *name = name_place(makers.items[i], full_names);
+        fputs(i ? ", " : also ? "     Also allocated by " : "     Allocated by ", out);
+        fprintf(out, "%s%s", i < MAKERS_SHOWN ? name : "and more",
+                i + 1 == makers.count ? "\n" : "");
+    }
 }
 
 /* The chain shown is the heaviest stack's. Other callers that matter may be other bugs. */
@@ -59,15 +96,19 @@ static void write_other_callers(FILE *out, const struct analysis *analysis, cons
     const struct places *places = &analysis->places;
     AUTO_INTERN struct intern seen = {0};
     FOR_EACH(share, site->shares) {
-        struct path path;
-        places_path(places, share->track, &path);
-        uint32_t at = site_position(analysis, site, &path) + 1, known = seen.count;
         if (share->rate < site->trend.growth.rate / 10)
             break;
-        if (at < path.length && is_new(&seen, place_at(places, &path, at)) && known) {
+        struct path path;
+        places_path(places, share->track, &path);
+        bool is_shown = share == site->shares.items;
+        uint32_t at = site_position(analysis, site, &path);
+        for (int left = is_shown ? CALLERS_SHOWN : 1; left--;) {
+            at = path_skip(places, &path, at + 1, ROLE_PLUMBING);
+            if (at >= path.length || !is_new(&seen, place_at(places, &path, at)) || is_shown)
+                continue;
             AUTO_FREE char *name = name_place(place_at(places, &path, at), full_names);
-            fprintf(out, "     Also from %s (%s)\n", name,
-                    name_rate(analysis->profile, share->rate).text);
+            fprintf(out, "     %s of it comes from another caller, %s\n",
+                    name_rate(analysis->profile, share->rate).text, name);
         }
     }
 }
@@ -75,6 +116,9 @@ static void write_other_callers(FILE *out, const struct analysis *analysis, cons
 void remarks_on_callers(FILE *out, const struct analysis *analysis, const struct site *site,
                         bool full_names)
 {
-    write_parts(out, analysis, site, full_names);
+    const struct place *call = site->shares.count ? remarks_library_call(analysis, site) : NULL;
+    if (call)
+        write_library(out, analysis, site, call, full_names);
+    write_makers(out, analysis, site, call, full_names);
     write_other_callers(out, analysis, site, full_names);
 }

@@ -8,9 +8,8 @@ void remarks_on_spread(FILE *out, const struct analysis *analysis, const struct 
 {
     const struct host_share *fastest = site->hosts.items;
     AUTO_FREE char *name = safe_text(analysis->hosts.items[fastest->host].name, false);
-    fprintf(out, "%s on %u of %u hosts",
-            site->trend.verdict == VERDICT_LEAK ? "Leaking" : "Growing", site->hosts.count,
-            analysis->hosts.count);
+    fprintf(out, "It %s on %u of %u hosts", site->trend.verdict == VERDICT_LEAK ? "leaks" : "grows",
+            site->hosts.count, analysis->hosts.count);
     if (site->hosts.count == 1)
         fprintf(out, ": %s", name);
     else if (equals(say_rate(LAST(site->hosts).rate).text, say_rate(fastest->rate).text))

@@ -9,7 +9,7 @@
 #include "views/source.h"
 #include "views/view.h"
 
-enum { CALLERS_SHOWN = 4, LINE_COLUMNS = 100 };
+enum { LINE_COLUMNS = 100 };
 
 struct table {
     FILE *out;
@@ -30,6 +30,8 @@ static void write_site_name(const struct table *table, const struct analysis *an
     fprintf(table->out, "%s%s%s", function, *position ? " " : "", position);
     if (site->kind != KIND_MALLOC && site->shares.count)
         fprintf(table->out, "  [%s]", name_kind(site->kind));
+    if (!table->options->inclusive && view_is_rest_of_finding(analysis, site))
+        fputs("  (its other blocks)", table->out);
     fputc('\n', table->out);
 }
 
@@ -118,8 +120,10 @@ static void write_sites(const struct table *table)
             options->inclusive ? "FUNCTION AND ITS CALLEES" : "SITE");
     for (uint32_t i = 0; i < view_rows(options, order.count); i++) {
         const struct site *site = order.items[i];
-        fprintf(table->out, "%-14s %-*s %-10s %-8s %-10s ", name_verdict(site->trend.verdict),
-                table->rate_width + 1, name_rate(table->analysis->profile, view_growth(site)).text,
+        bool has_stopped = site->reason->standing == STANDING_CLEAR && site->trend.growth.rate > 0;
+        fprintf(table->out, "%-14s %-*s %-10s %-8s %-10s ",
+                has_stopped ? "stopped" : name_verdict(site->trend.verdict), table->rate_width + 1,
+                name_rate(table->analysis->profile, view_growth(site)).text,
                 say_bytes(options->is_difference ? site->change : site->held).text,
                 say_bytes(site->peak).text, say_bytes(site->allocated).text);
         fputs(name_sparkline(site).text, table->out);
@@ -174,5 +178,5 @@ void table_write(FILE *out, const struct analysis *analysis, const struct view_o
     if (view_lists_sites(analysis, options))
         write_sites(&table);
     fputc('\n', out);
-    remarks_on_run(out, analysis, options->full_names);
+    remarks_on_run(out, analysis, options);
 }

@@ -49,6 +49,14 @@ bool view_lists_sites(const struct analysis *analysis, const struct view_options
            (analysis->profile->source && analysis->outcome == OUTCOME_TOO_EARLY);
 }
 
+bool view_is_rest_of_finding(const struct analysis *analysis, const struct site *site)
+{
+    FOR_EACH(finding, analysis->findings)
+        if (finding->place == site->place && site->place != NO_PLACE)
+            return !verdict_is_finding(site->trend.verdict);
+    return false;
+}
+
 const char *const ranking_names[RANK_COUNT] = {"growth", "live", "peak", "allocated"};
 
 static double figure_of(const struct site *site, enum ranking ranking)

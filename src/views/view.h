@@ -64,6 +64,9 @@ static inline double view_growth(const struct site *site)
     return verdict_is_finding(site->trend.verdict) ? site->trend.growth.rate : site->drift;
 }
 
+/* Whether it is no finding, but has the place of one: the blocks from there that do not pile up. */
+bool view_is_rest_of_finding(const struct analysis *analysis, const struct site *site);
+
 typedef ARRAY(const struct site *) site_ranking;
 
 /* The sites that are no findings, and if asked the findings too. The caller frees the list. */

@@ -29,7 +29,7 @@ setup_file() {
         and ([.hosts[].file] | sort) == ["first.ht", "moved.ht", "rebuilt.ht"])' \
         report fixed.ht first.ht moved.ht rebuilt.ht
     run -0 heaptrend report fixed.ht first.ht moved.ht rebuilt.ht
-    [[ $output == *'Leaking on 3 of 4 hosts'* && $output == *'1 of 4 hosts are steady'* ]]
+    [[ $output == *'It leaks on 3 of 4 hosts'* && $output == *'1 of 4 hosts are steady'* ]]
 }
 
 @test "one build at two paths has one stack" {

@@ -79,7 +79,7 @@ static void write_remarks(const struct document *document, const struct site *si
     } else {
         remarks_headline(out, document->analysis);
         haskell_write_opening(out, document->analysis);
-        remarks_on_run(out, document->analysis, document->options->full_names);
+        remarks_on_run(out, document->analysis, document->options);
     }
     memory_close(out);
     AUTO_FREE char *fence = fence_for(text, 3);

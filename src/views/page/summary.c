@@ -315,7 +315,7 @@ json_t *data_summary(const struct material *material, uint32_t most)
     intern_free(&summary.place_numbers);
 
     struct dictation remarks;
-    remarks_on_run(dictation_start(&remarks), analysis, options->full_names);
+    remarks_on_run(dictation_start(&remarks), analysis, options);
     json_t *object = json_pack(
         "{ss sb sb ss ss so so so so so so so si}", "version", HEAPTREND_VERSION, "isDifference",
         options->is_difference, "withMappings", summary.grid.with_mappings, "ranking",

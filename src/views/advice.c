@@ -1,0 +1,121 @@
+#include "views/advice.h"
+
+#include <ctype.h>
+
+#include "views/haskell.h"
+#include "views/names.h"
+#include "views/remarks.h"
+
+/* Ends a line of advice, and begins the next. */
+#define BREAK "\n     "
+
+static bool is_reason(const struct site *site, const char *name)
+{
+    return equals(site->reason->name, name);
+}
+
+/* For a part of the ledger, which no code allocates. */
+static const char *advice_on_part(const struct analysis *analysis, const struct site *site)
+{
+    if (site->kind == KIND_UNEXPLAINED)
+        return site->process->blind
+                   ? "Its heap is not tracked, so no site can be named." BREAK
+                     "Next: see below for how to have it tracked."
+                   : "It comes from neither malloc nor a tracked mapping." BREAK
+                     "Next: look for raw system calls, a deepening stack, or an old table that is "
+                     "slowly filled.";
+    if (site->kind == KIND_COPY_ON_WRITE)
+        return "Forked processes write to pages that they shared, until each has a copy of them "
+               "all." BREAK "Next: keep counts and marks apart from the shared data (in Python, "
+               "call gc.freeze).";
+    if (haskell_holds_free(analysis, site))
+        return "GHC's runtime holds it free, as room to copy the heap into." BREAK
+               "Next: try +RTS -c or -F1.5. --disable-delayed-os-memory-return shows what it gives "
+               "back.";
+    return "The allocator holds freed memory that it cannot return." BREAK
+           "Next: try MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";
+}
+
+/* For growth that says what it is by its shape or its kind. Otherwise NULL. */
+static const char *advice_on_shape(const struct site *site)
+{
+    static const char fills[] = "Next: run it for longer. A ring or a pool stops when it is full, "
+                                "and a list needs a limit.";
+    const struct evidence *evidence = &site->evidence;
+    if (is_reason(site, "runaway"))
+        return "Next: find the input or the loop that makes this allocate without end, and limit "
+               "it.";
+    if (is_reason(site, "block-fills") || is_reason(site, "shared-fills"))
+        return fills;
+    if (site->kind == KIND_THREAD_STACK)
+        return "Next: see that these threads end, and that each is joined or detached.";
+    if (site->kind == KIND_MMAP && evidence->growth.rule == RULE_AGES)
+        return site->trend.growth.blocks > 0
+                   ? "Next: see that each mapping is unmapped, over its whole length."
+                   : "It maps nothing new, and fills what it has." BREAK
+                     "Next: run it for longer. A ring or a pool stops when it is full.";
+    if (evidence->growth.rule == RULE_FLOOR && evidence->nature == NATURE_BLOCKS)
+        return "It frees its blocks, but only for larger ones or for more." BREAK
+               "Next: look for a buffer or a queue that is never emptied, and give it a limit.";
+    return NULL;
+}
+
+static void write_on_loss(FILE *out, const struct analysis *analysis, const struct site *site,
+                          const struct kept *kept)
+{
+    const struct place *call = remarks_library_call(analysis, site);
+    AUTO_FREE char *name = call ? name_function(call, false) : NULL;
+    if (name)
+        fprintf(out,
+                "Next: see that what %s returns is released. If it is, the bug is the library's.",
+                name);
+    else if (kept->losses.count && kept->losses.items[0].path->is_cycle)
+        fputs("Next: break the cycle. Make one of its pointers weak, or clear it when the work is "
+              "done.",
+              out);
+    else
+        fputs("Next: free these blocks before the last pointer to them is dropped or overwritten.",
+              out);
+}
+
+static const char *advice_on_holding(const struct analysis *analysis, const struct site *site,
+                                     const struct kept *kept)
+{
+    bool may_be_cache = site->trend.verdict != VERDICT_LEAK;
+    if (kept->holders.count)
+        return may_be_cache ? "Next: remove what that holder no longer needs. If it is a cache, "
+                              "run until it is full."
+                            : "Next: remove what that holder no longer needs, or give it a limit.";
+    if (!kept->bytes && !site->process->end_ms && !analysis->profile->source &&
+        !analysis->hosts.count && kind_is_allocated(site->kind))
+        return "Next: see what keeps these blocks alive, with heaptrend why PID.";
+    return may_be_cache
+               ? "Next: find what should release these blocks. If they are a cache, run "
+                 "until it is full."
+               : "Next: find what should release these blocks, or limit what collects them.";
+}
+
+void advice_write(FILE *out, const struct analysis *analysis, const struct site *site,
+                  const struct kept *kept)
+{
+    if (site->reason->offset == OFFSET_OVERDUE_FINALIZERS) {
+        haskell_write_cure(out, site);
+        return;
+    }
+    const char *advice = advice_on_shape(site);
+    fputs("     ", out);
+    /* No rule of its own has found it, so the reader needs to be told what has. */
+    if (!site->evidence.growth.rule && !is_reason(site, "part-rises"))
+        fprintf(out, "%c%s." BREAK, toupper(*site->reason->text), site->reason->text + 1);
+    if (!site->shares.count)
+        fputs(advice ?: advice_on_part(analysis, site), out);
+    else if (kept->lost > kept->held)
+        write_on_loss(out, analysis, site, kept);
+    else
+        fputs(advice ?: advice_on_holding(analysis, site, kept), out);
+    fputc('\n', out);
+    if (site->pin) {
+        AUTO_FREE char *name = name_place(&analysis->places.all.items[site->pin_place], false);
+        fprintf(out, "     It may be pinned by the small, lasting blocks from %s.\n", name);
+    }
+}
