@@ -22,14 +22,21 @@ static const struct balance *balance_of(const struct analysis *analysis, const s
     return NULL;
 }
 
-const char *collected_spare_cure(const struct analysis *analysis, const struct site *site)
+static bool is_spare(const struct analysis *analysis, const struct site *site)
 {
     const struct balance *balance =
         site->kind == KIND_ALLOCATOR_FREE ? balance_of(analysis, site) : NULL;
     return balance && track_live_bytes(balance->timeline.spare) >=
-                          growth_bytes(&site->trend.growth, &balance->timeline) / 2
-               ? heap_words.spare_cure
-               : NULL;
+                          growth_bytes(&site->trend.growth, &balance->timeline) / 2;
+}
+
+const char *collected_advice(const struct analysis *analysis, const struct site *site)
+{
+    if (site->reason->offset == OFFSET_OVERDUE_FINALIZERS)
+        return heap_words.advice[SORT_DEAD_WEAK];
+    if (!site->shares.count)
+        return is_spare(analysis, site) ? heap_words.advice[SORT_SPARE] : NULL;
+    return heap_words.advice[sort_of_track(analysis->profile, site->shares.items[0].track)];
 }
 
 static void add_rates(const struct analysis *analysis, const struct balance *balance,
@@ -43,7 +50,7 @@ static void add_rates(const struct analysis *analysis, const struct balance *bal
                       : sort                                            ? REGION_HEAP
                              : REGION_NATIVE] += share->rate;
         }
-        if (site->process == balance->process && collected_spare_cure(analysis, site))
+        if (site->process == balance->process && is_spare(analysis, site))
             rates[REGION_SPARE] += site->trend.growth.rate;
     }
 }
@@ -228,9 +235,7 @@ void collected_write_owners(FILE *out, const struct analysis *analysis, const st
 {
     const struct balance *balance = site->kind == KIND_MALLOC ? balance_of(analysis, site) : NULL;
     const struct holder_path *owner = balance ? owner_in_step(analysis, balance, site) : NULL;
-    if (balance && site->reason->offset == OFFSET_OVERDUE_FINALIZERS) {
-        fputs(heap_words.finalizer_cure, out);
-    } else if (owner && !site->reason->is_loss) {
+    if (owner && !site->reason->is_loss && !site->reason->offset) {
         AUTO_FREE char *text = holder_path_text(owner);
         AUTO_FREE char *safe = safe_text(text, false);
         fprintf(out, "     About as many %s are held by %s\n", heap_words.owners, safe);

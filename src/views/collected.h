@@ -13,8 +13,8 @@ const struct balance *collected_uncounted(const struct analysis *analysis);
 bool collected_write_parts(FILE *out, const struct analysis *analysis, const struct site *site,
                            bool full_names);
 
-/* The cure, if a finding is mostly memory that a runtime holds free; or NULL. */
-const char *collected_spare_cure(const struct analysis *analysis, const struct site *site);
+/* What to do about a finding, if its runtime has something to say; or NULL. */
+const char *collected_advice(const struct analysis *analysis, const struct site *site);
 
 /* For C memory that belongs to objects of a collected heap. Nothing for any other finding. */
 void collected_write_owners(FILE *out, const struct analysis *analysis, const struct site *site);
