@@ -1,9 +1,13 @@
 #include "runtimes.h"
 
 #include "ghc/runtime.h"
+#include "go/runtime.h"
+#include "jit/runtime.h"
 #include "python/runtime.h"
 
 static const struct runtime *const rows[] = {
+    &go_row,
+    &jit_row,
     &ghc_row,
     &python_row,
 };

@@ -12,6 +12,7 @@ struct walk_end {
     bool lacks_rule;     /* there is such a frame, and its code lies in a module */
     const uint32_t *sps; /* for each of the stack's frames, the low half of its stack pointer */
     struct call_stack_mark stack; /* as it would be if the walk had ended there */
+    uintptr_t caller;             /* of the wrapper, where the walk began */
 };
 
 /* Any of these may be NULL. A runtime that is met sets its bit in the segment's `runtimes`. */

@@ -63,6 +63,12 @@ static inline void call_stack_rewind(struct call_stack *stack, struct call_stack
     stack->cut = mark.cut;
 }
 
+static inline void call_stack_replace(struct call_stack *stack, uint64_t only_frame)
+{
+    call_stack_rewind(stack, (struct call_stack_mark){0});
+    call_stack_add(stack, only_frame);
+}
+
 /*
  * Returns the stack's slot with one more holder. That is SEGMENT_UNWATCHED_STACK if `stack` is
  * NULL, or if every slot is held, which the segment then says.

@@ -1,5 +1,7 @@
 #include "symbols.h"
 
+#include "libc/bound.h"
+
 #include <sys/auxv.h>
 
 /* In a symbol's version: only a reference that names this version may bind to it. */
@@ -116,6 +118,12 @@ const struct link_map *symbols_libc(void)
         if (is_libc(object))
             libc = object;
     return libc;
+}
+
+bool symbols_defined_around(uintptr_t address, const char *name)
+{
+    struct bound_object object;
+    return bound_object_at((void *)address, &object) == 0 && symbols_find(object.map, name, NULL);
 }
 
 void *symbols_function(const struct link_map *object, const char *name)

@@ -19,6 +19,9 @@ Elf64_Sym *symbols_find(const struct link_map *object, const char *name, const E
 /* The variable of this name that the object defines, or NULL. */
 void *symbols_variable(const struct link_map *object, const char *name);
 
+/* Whether the object that holds this address defines the symbol. */
+bool symbols_defined_around(uintptr_t address, const char *name);
+
 /* How many symbols its table has. */
 size_t symbols_count(const struct link_map *object);
 

@@ -250,5 +250,6 @@ __attribute__((noinline)) READS_STACK void walk_stack(struct segment *segment, s
         if (!step_by_rule(&walk, &at, seen.rule))
             at = step_otherwise(&walk, at, seen);
     }
+    walk.end.caller = (uintptr_t)first;
     runtimes_continue_stack(segment, &walk.end, stack);
 }

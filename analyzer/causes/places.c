@@ -23,8 +23,10 @@ void places_init(struct places *places, const struct profile *profile)
                 frame->module, (uintptr_t)place.symbol.function,
                 place.symbol.function ? 0 : frame->function_offset ?: frame->offset};
             place.function = intern_number(&functions, function_key, sizeof function_key);
+            /* A runtime may compile one function many times, so its offsets tell nothing apart. */
+            uint64_t call = frame->roles ? 0 : frame->offset;
             uint64_t line_key[] = {place.function, (uintptr_t)place.symbol.file,
-                                   place.symbol.line ?: frame->offset};
+                                   place.symbol.line ?: call};
             uint32_t line = intern_number(&lines, line_key, sizeof line_key);
             if (line == places->all.count) {
                 place.roles = frame->roles | roles_by_names(&cache, place.module, place.symbol);

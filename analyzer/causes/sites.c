@@ -25,7 +25,7 @@ static uint32_t users_position(const struct places *places, const struct path *p
     for (uint32_t at = first; at < path->length;
          at = path_skip(places, path, at + 1, ROLE_PLUMBING | ROLE_SYSTEM)) {
         const struct place *place = place_at(places, path, at);
-        if (place->symbol.file)
+        if (place->symbol.file || (place->roles & ROLE_SCRIPT))
             return place->roles & ROLE_SCRIPT ? at : first;
     }
     return first;

@@ -8,6 +8,7 @@
 #include "causes/sites.h"
 #include "findings/forecast.h"
 #include "findings/present.h"
+#include "profile/garbage.h"
 
 /* A window's ends snap to ticks, which may take a little off its length. */
 #define SNAPPING 0.96
@@ -223,6 +224,10 @@ static void judge(struct work *work, struct survey *survey, struct balance *bala
     struct peak_share peak = selection->findings_only ? (struct peak_share){0}
                                                       : peak_share_of(survey, analysis->peak_epoch);
     FOR_EACH(measured, all) {
+        const struct place *place =
+            measured->place == NO_PLACE ? NULL : &analysis->places.all.items[measured->place];
+        if (place && (place->roles & ROLE_HEAP))
+            measured->garbage = garbage_at_most(place->language, measured->evidence.live);
         const struct reason *reason = decide(measured, survey, &ledger, heap);
         work->in_doubt |= reason->standing == STANDING_IN_DOUBT;
         balance->grows_outside |= !measured->stacks.count;
@@ -363,8 +368,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
         FOR_EACH(stack, survey->stacks)
             stack_release(stack);
     }
-    tally_finish(&work.findings, &analysis->places);
-    tally_finish(&work.others, &analysis->places);
+    tally_finish(&work.findings);
+    tally_finish(&work.others);
     analysis->unsettled |= !run_total_forecast(&work.total, analysis);
     sum_ledgers(analysis);
     set_limit(analysis);

@@ -5,7 +5,7 @@
 /* clang-format off */
 enum {
     RUNAWAY, FREED_UNSEEN, REPLACES_OLDER, TOTAL_IS_FLAT, BLOCKS_ARE_LOST, KEEPS_PILING_UP, BLOCKS_PILE_UP,
-    FINALIZERS_LAG, COUNTS_RISE, FLOOR_RISES, PART_RISES, SHARED_FILLS, RISES_WITH_TOTAL, BLOCK_FILLS, BLOCK_MAY_FILL, NOT_JUDGED,
+    FINALIZERS_LAG, COUNTS_RISE, FLOOR_RISES, PART_RISES, SHARED_FILLS, RISES_WITH_TOTAL, BLOCK_FILLS, BLOCK_MAY_FILL, MAY_BE_GARBAGE, NOT_JUDGED,
     KEEPS_SURVIVORS, LARGE_RISE, AWAITS_FINALIZERS, STOPPED, SMALL_RISE, LEVELS_OFF, HOLDS_STEADY,
     FREES_ITS_PEAKS,
 };
@@ -41,6 +41,8 @@ static const struct reason reasons[] = {
         "RSS grows as if this one large block were being filled"},
     [BLOCK_MAY_FILL] = {"block-may-fill", VERDICT_TOO_EARLY, STANDING_IN_DOUBT, 0,
         "RSS rises slowly, as if this one large block were being filled"},
+    [MAY_BE_GARBAGE] = {"may-be-garbage", VERDICT_TOO_EARLY, STANDING_IN_DOUBT, 0,
+        "a collected heap may rise as much between two collections. Ten minutes would tell"},
     [NOT_JUDGED] = {"not-judged", VERDICT_TOO_EARLY, STANDING_CLEAR, 0,
         "its process ran too briefly"},
     [KEEPS_SURVIVORS] = {"keeps-survivors", VERDICT_TOO_EARLY, STANDING_IN_DOUBT, 0,
@@ -131,9 +133,13 @@ static int reason_for(const struct measured *measured, const struct survey *surv
         return BLOCKS_ARE_LOST;
     if (measured->offset == OFFSET_OVERDUE_FINALIZERS)
         return FINALIZERS_LAG;
+    if ((evidence->growth.rule || measured->claim) && measured->garbage > 0 &&
+        evidence->drift * minutes < measured->garbage && minutes * MINUTE_MS < PROVEN_LEAK_MS)
+        return MAY_BE_GARBAGE;
     if (evidence->growth.rule && !measured->offset)
-        return has_piled_up_for_long(&evidence->growth) ? KEEPS_PILING_UP
-                                                        : by_rule[evidence->growth.rule];
+        return has_piled_up_for_long(&evidence->growth) && measured->garbage <= 0
+                   ? KEEPS_PILING_UP
+                   : by_rule[evidence->growth.rule];
     if (measured->claim)
         return by_claim[measured->claim];
     if (kind_is_allocated(measured->kind) && measured->place != NO_PLACE &&

@@ -23,6 +23,7 @@ struct measured {
     enum offset offset;
     enum claim claim;
     struct growth claimed;
+    double garbage;                /* bytes of it that a collector may not have come for yet */
     const struct alloc_stack *pin; /* of free space: the stack whose blocks probably pin it */
 };
 

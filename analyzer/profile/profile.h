@@ -93,6 +93,7 @@ enum role {
     ROLE_POOL = 1 << 5,        /* by its name, it hands out pieces of larger blocks */
     ROLE_CUT = 1 << 6,         /* no code, but the reason why its stack ends: see cuts.h */
     ROLE_SCRIPT = 1 << 7, /* the native code that it calls is a library, unless that has lines */
+    ROLE_HEAP = 1 << 8,   /* a runtime's collected heap, or the collector's own records */
 };
 
 enum meter {
@@ -128,8 +129,7 @@ struct frame {
     uint32_t module;
     uint32_t first_symbol, symbol_count; /* innermost first; all but the last were inlined */
     uint8_t language;
-    uint8_t
-        roles; /* those that a runtime gave it; symbols/roles.h adds those that its names show */
+    uint16_t roles;           /* from a runtime; symbols/roles.h adds those that its names show */
     uint64_t offset;          /* of the return address */
     uint64_t function_offset; /* 0 if unknown */
 };
@@ -285,6 +285,7 @@ struct profile {
     ARRAY(struct module) modules; /* the first is generated code, and has an empty path */
     ARRAY(struct frame) frames;
     uint32_t named_frames; /* frames are named in order */
+    bool renamed; /* one of those has been named anew, so a recording must be written again */
     ARRAY(struct symbol) symbols;
     ARRAY(struct process *) processes;
     ARRAY(struct track *) tracks;
@@ -347,7 +348,7 @@ uint32_t profile_frame(struct profile *profile, uint32_t module, uint64_t offset
 struct track *profile_track(struct profile *profile, struct process *process, enum kind kind,
                             const uint32_t *frames, uint32_t depth);
 
-/* Gives a frame that has no names yet this one. Its texts must be the profile's. */
+/* Gives a frame this one name. Its texts must be the profile's. */
 void profile_name_frame(struct profile *profile, uint32_t frame, struct symbol symbol);
 
 /* Finds or adds a path, and numbers it as a portion does. Its texts must be the profile's. */

@@ -138,7 +138,7 @@ static void read_names(struct cursor *cursor, struct profile *profile)
     if (has_more(cursor)) {
         uint64_t language = get(cursor);
         frame->language = language < LANGUAGE_COUNT ? (uint8_t)language : LANGUAGE_NATIVE;
-        frame->roles = (uint8_t)get(cursor);
+        frame->roles = (uint16_t)get(cursor);
     }
 }
 

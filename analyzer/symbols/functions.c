@@ -11,7 +11,7 @@ struct functions {
     const int32_t *index;
     uint32_t index_count;
     uint64_t index_base;
-    bool has_haskell;
+    bool has_haskell, has_go;
 };
 
 static void find_index(struct functions *functions)
@@ -43,6 +43,7 @@ struct functions *functions_new(Dwfl_Module *module)
     for (int i = 1, count = dwfl_module_getsymtab(module); i < count; i++) {
         struct symtab_entry entry = symtab_entry(module, i);
         functions->has_haskell |= entry.name && equals(entry.name, "stg_upd_frame_info");
+        functions->has_go |= entry.name && equals(entry.name, "crosscall2");
         if (entry.name && entry.range.start < entry.range.end && entry.sort != STT_TLS &&
             (entry.sort != STT_OBJECT || ends_with(entry.name, "_info")))
             PUSH(functions->symbols, entry.range);
@@ -72,6 +73,11 @@ static const char *name_of(const struct functions *functions, const struct range
 bool functions_has_haskell(const struct functions *functions)
 {
     return functions->has_haskell;
+}
+
+bool functions_has_go(const struct functions *functions)
+{
+    return functions->has_go;
 }
 
 const char *functions_after(const struct functions *functions, uint64_t address)

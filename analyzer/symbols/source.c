@@ -204,6 +204,9 @@ void source_load(struct source *source, const struct module *module, const struc
     *context = &(struct loading){source, module, folders};
     source->scopes = wants_scopes ? read_scopes(source, reported) : NULL;
     source->functions = functions_new(reported);
+    Elf *elf =
+        functions_has_go(source->functions) ? dwfl_module_getelf(reported, &(Dwarf_Addr){0}) : NULL;
+    source->go = elf ? go_tables_new(elf) : NULL;
     source->reported = reported;
     *context = NULL;
 }
@@ -230,12 +233,14 @@ void source_unload(struct source *source)
     AUTO_MAPPED_GUARD struct mapped_guard guard = mapped_guard_begin();
     variables_free(source->variables);
     scopes_free(source->scopes);
+    go_tables_free(source->go);
     functions_free(source->functions);
     unpacked_dwarf_release(&source->unpacked);
     dwfl_end(source->dwfl);
     keep_watches(source, source->has_file);
     source->variables = NULL;
     source->scopes = NULL;
+    source->go = NULL;
     source->functions = NULL;
     source->dwfl = NULL;
     source->loaded = false;

@@ -6,6 +6,7 @@
 #include "profile/profile.h"
 #include "symbols/folders.h"
 #include "symbols/functions.h"
+#include "symbols/go.h"
 #include "symbols/scopes.h"
 #include "symbols/unpacked.h"
 #include "symbols/variables.h"
@@ -28,6 +29,7 @@ struct source {
     struct unpacked_dwarf unpacked;
     struct functions *functions; /* NULL if nothing could be read */
     struct scopes *scopes;
+    struct go_tables *go;
     Dwfl_Module *reported;
     struct variables *variables; /* NULL until they are asked for */
 };

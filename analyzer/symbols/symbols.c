@@ -143,6 +143,21 @@ static char *name_haskell(const struct source *source, uint64_t address, const c
                              linked);
 }
 
+/* As read_names below. It finds none if the code is not Go's. */
+static struct frame read_go_names(const struct source *source, struct profile *profile,
+                                  struct frame frame)
+{
+    struct scope chain[PROFILE_MAX_INLINED];
+    frame.symbol_count = (uint32_t)go_tables_at(source->go, frame.offset - 1, chain,
+                                                COUNT_OF(chain), &frame.function_offset);
+    frame.language = LANGUAGE_GO;
+    frame.roles = ROLE_SCRIPT;
+    for (const struct scope *scope = chain; scope < chain + frame.symbol_count; scope++)
+        PUSH(profile->symbols, (struct symbol){profile_text(profile, scope->name),
+                                               profile_text(profile, scope->file), scope->line});
+    return frame;
+}
+
 /* Appends the frame's symbols to the profile, and returns the frame as it should now read. */
 static struct frame read_names(const struct source *source, struct profile *profile,
                                struct frame frame)
@@ -206,7 +221,9 @@ static void read_frame(struct source *source, void *context)
 {
     struct lookup *lookup = context;
     lookup->profile->symbols.count = lookup->frame.first_symbol;
-    lookup->named = read_names(source, lookup->profile, lookup->frame);
+    lookup->named = read_go_names(source, lookup->profile, lookup->frame);
+    if (!lookup->named.symbol_count)
+        lookup->named = read_names(source, lookup->profile, lookup->frame);
 }
 
 static struct frame look_up(struct symbols *symbols, struct profile *profile, struct frame frame)

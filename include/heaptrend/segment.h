@@ -150,6 +150,8 @@ enum segment_blind {
 
 /* The language runtimes that have a row on each side of the segment. */
 enum segment_runtime {
+    SEGMENT_RUNTIME_GO,
+    SEGMENT_RUNTIME_JIT,
     SEGMENT_RUNTIME_GHC,
     SEGMENT_RUNTIME_PYTHON,
     SEGMENT_RUNTIMES,

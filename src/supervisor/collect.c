@@ -85,8 +85,8 @@ uint32_t collector_frame(struct collector *collector, uint64_t frame)
     uint32_t slot = SEGMENT_FRAME_MODULE(frame);
     if (runtimes_name_module(slot) && collector->profile->frames.count < MAX_FRAMES)
         return runtimes_frame(collector->profile, collector->segment, frame);
-    if (slot == SEGMENT_NO_MODULE || collector->profile->frames.count >= MAX_FRAMES ||
-        !check(collector, slot < SEGMENT_MODULES))
+    if (!frame || (slot == SEGMENT_NO_MODULE && !collector->modules[slot]) ||
+        collector->profile->frames.count >= MAX_FRAMES || !check(collector, slot < SEGMENT_MODULES))
         return profile_frame(collector->profile, 0, 0);
     if (!collector->modules[slot]) {
         struct segment_module module;
@@ -97,6 +97,12 @@ uint32_t collector_frame(struct collector *collector, uint64_t frame)
         collector->modules[slot] = collector->host.module(collector->host.context, &module);
     }
     return profile_frame(collector->profile, collector->modules[slot], SEGMENT_FRAME_OFFSET(frame));
+}
+
+void collector_keep_addresses(struct collector *collector, uint32_t module)
+{
+    collector->modules[SEGMENT_NO_MODULE] = module;
+    atomic_store(&collector->segment->names_generated, 1);
 }
 
 static struct stack_shadow *shadow_of(struct collector *collector, uint32_t slot)

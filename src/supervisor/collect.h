@@ -61,6 +61,9 @@ void collector_call_lost(struct collector *collector, const struct live_sample *
 /* The profile's frame for one of the segment's. */
 uint32_t collector_frame(struct collector *collector, uint64_t frame);
 
+/* From now on a frame of generated code has its address as its offset in this module. */
+void collector_keep_addresses(struct collector *collector, uint32_t module);
+
 /* The track of a stack slot that is held, or NULL. */
 struct track *collector_track(struct collector *collector, uint32_t slot);
 uint16_t collector_thread(struct collector *collector, int32_t tid);

@@ -4,6 +4,7 @@
 #include <gelf.h>
 #include <sys/xattr.h>
 
+#include "heaptrend/go.h"
 #include "heaptrend/program.h"
 #include "supervisor/lapses.h"
 #include "supervisor/runtimes.h"
@@ -30,6 +31,20 @@ static enum blind inspect_symbols(Elf *elf, Elf_Scn *table, const GElf_Shdr *hea
     return mimalloc && rust ? BLIND_OWN_ALLOCATOR : BLIND_NOT;
 }
 
+static bool exports(Elf *elf, const char *name)
+{
+    GElf_Shdr header;
+    GElf_Sym symbol;
+    for (Elf_Scn *table = NULL; (table = elf_nextscn(elf, table));) {
+        bool is_dynamic = gelf_getshdr(table, &header) && header.sh_type == SHT_DYNSYM;
+        Elf_Data *data = is_dynamic ? elf_getdata(table, NULL) : NULL;
+        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
+            if (equals(elf_strptr(elf, header.sh_link, symbol.st_name) ?: "", name))
+                return true;
+    }
+    return false;
+}
+
 static enum blind inspect_sections(const char *path)
 {
     errno = ENOENT;
@@ -45,7 +60,7 @@ static enum blind inspect_sections(const char *path)
                                   (section = elf_nextscn(elf, section)) &&
                                   gelf_getshdr(section, &header);) {
         if (equals(elf_strptr(elf, names, header.sh_name) ?: "", ".go.buildinfo"))
-            blind = BLIND_GO;
+            blind = exports(elf, GO_CGO_SYMBOL) ? BLIND_NOT : BLIND_GO;
         else if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
             blind = inspect_symbols(elf, section, &header);
     }

@@ -1,12 +1,16 @@
 #include "supervisor/runtimes.h"
 
 #include "supervisor/ghc/heap.h"
+#include "supervisor/go/runtime.h"
+#include "supervisor/jit/runtime.h"
 #include "supervisor/python/runtime.h"
 
 /* A runtime has shown itself by now, if it is going to. */
 enum { PATIENCE_MS = 1000 };
 
 static const struct runtime *const rows[SEGMENT_RUNTIMES] = {
+    [SEGMENT_RUNTIME_GO] = &go_runtime,
+    [SEGMENT_RUNTIME_JIT] = &jit_runtime,
     [SEGMENT_RUNTIME_GHC] = &ghc_runtime,
     [SEGMENT_RUNTIME_PYTHON] = &python_runtime,
 };
@@ -24,7 +28,7 @@ enum blind runtimes_tick(struct runtimes *runtimes, const struct runtime_host *h
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         void **state = &runtimes->states[i];
         bool met = is_met(host->segment, i);
-        if (met && !*state)
+        if (met && !*state && rows[i]->start)
             *state = rows[i]->start(host);
         enum blind own = BLIND_NOT;
         if (*state)
@@ -42,6 +46,26 @@ void runtimes_stop(struct runtimes *runtimes)
         if (runtimes->states[i])
             rows[i]->stop(runtimes->states[i]);
     *runtimes = (struct runtimes){0};
+}
+
+bool runtimes_find_idle(const struct target *target, const struct stop *stop)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i]->is_idle && rows[i]->is_idle(target, stop))
+            return true;
+    return false;
+}
+
+uint32_t runtime_heap_frame(struct profile *profile, enum language language, const char *name)
+{
+    uint32_t frame =
+        profile_frame(profile, profile_module(profile, "[runtime]", NULL, 0), language);
+    if (runtime_frame_is_unnamed(profile, frame)) {
+        profile_name_frame(profile, frame, (struct symbol){profile_text(profile, name)});
+        profile->frames.items[frame].language = (uint8_t)language;
+        profile->frames.items[frame].roles = ROLE_SYSTEM | ROLE_HEAP;
+    }
+    return frame;
 }
 
 enum blind runtimes_suggested_by(const char *symbol)

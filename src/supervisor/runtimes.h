@@ -27,6 +27,9 @@ struct address_range {
     uint64_t start, end;
 };
 
+struct stop;
+struct target;
+
 struct runtime {
     /* A symbol that shows it in a program's file, or NULL, and what is unseen if it is not met. */
     const char *symbol;
@@ -34,6 +37,9 @@ struct runtime {
     /* Where it always reserves its heap, which is too large to be read page by page. */
     struct address_range heap;
     const char *heap_name;
+
+    /* Whether a stopped thread only waits in its code, so that attach may borrow it; or NULL. */
+    bool (*is_idle)(const struct target *target, const struct stop *stop);
 
     /* Once the tracker has met it. Returns its state, or NULL if it cannot be followed. */
     void *(*start)(const struct runtime_host *host);
@@ -56,6 +62,12 @@ struct runtimes {
 enum blind runtimes_tick(struct runtimes *runtimes, const struct runtime_host *host,
                          enum blind inspected, struct runtime_tick tick, struct gauge *gauge);
 void runtimes_stop(struct runtimes *runtimes);
+
+/* Asks every row's `is_idle`. */
+bool runtimes_find_idle(const struct target *target, const struct stop *stop);
+
+/* The one frame that stands for all that a runtime maps for itself. */
+uint32_t runtime_heap_frame(struct profile *profile, enum language language, const char *name);
 
 /* The `unseen` of the runtime that has this symbol, or BLIND_NOT. */
 enum blind runtimes_suggested_by(const char *symbol);

@@ -89,8 +89,9 @@ static void save(struct supervisor *supervisor, bool renumbered, bool urgent)
     if (!supervisor->setup->recorder ||
         (supervisor->failing && !urgent && now < supervisor->retry_after_ms))
         return;
-    bool saved =
-        recorder_save(supervisor->setup->recorder, supervisor->profile, renumbered, &error);
+    bool saved = recorder_save(supervisor->setup->recorder, supervisor->profile,
+                               renumbered || supervisor->profile->renamed, &error);
+    supervisor->profile->renamed = false;
     if (!saved && !supervisor->failing)
         notice("%s; the program runs on, and the recording catches up when it can", error.message);
     supervisor->failing = !saved;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "views/collected.h"
+#include "views/languages.h"
 #include "views/names.h"
 #include "views/remarks.h"
 
@@ -95,7 +96,9 @@ void advice_write(FILE *out, const struct analysis *analysis, const struct site 
                   const struct kept *kept)
 {
     collected_write_owners(out, analysis, site);
-    const char *advice = collected_advice(analysis, site) ?: advice_on_shape(site);
+    const char *advice =
+        languages_heap_advice(site_place(analysis, site)) ?: collected_advice(analysis, site);
+    advice = advice ?: advice_on_shape(site);
     fputs("     ", out);
     /* No rule of its own has found it, so the reader needs to be told what has. */
     if (!site->evidence.growth.rule && !is_reason(site, "part-rises"))

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "profile/cuts.h"
+#include "views/languages.h"
 #include "views/names.h"
 #include "views/view.h"
 
@@ -45,7 +46,7 @@ static json_t *place_object(const struct place *place)
                      text(place->module->path), "offset", (json_int_t)(place->offset & INT64_MAX),
                      "file", text(place->symbol.file), "line",
                      place->symbol.line ? json_integer(place->symbol.line) : json_null(),
-                     "language", text(name_language(place->language)));
+                     "language", text(language_key(place->language)));
 }
 
 static json_t *frame(struct writer *writer, uint32_t number)
@@ -155,7 +156,8 @@ static json_t *site_object(struct writer *writer, const struct site *site, bool 
         object,
         json_pack("{so so so so sb so so}", "live_bytes", whole(site->held), "peak_bytes",
                   whole(site->peak), "allocated_bytes", whole(site->allocated), "change_bytes",
-                  whole(site->change), "script_hidden", site->script_hidden, "site",
+                  whole(site->change), "script_hidden",
+                  languages_hide_script(writer->analysis, site), "site",
                   site->shares.count ? frame(writer, site->place)
                                      : place_object(site_place(writer->analysis, site)),
                   "stacks", stacks(writer, site, is_finding ? SIZE_MAX : STACKS_PER_OTHER_SITE)));

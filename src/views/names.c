@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "symbols/roles.h"
+
 /* Rust's <Type as Trait>::method starts with a bracket, and operator< is no bracket at all. */
 static void shorten_templates(char *name)
 {
@@ -32,6 +34,8 @@ char *name_function(const struct place *place, bool full)
         return xstrdup("(inherited, or allocated while paused)");
     if (!*place->module->path)
         return xstrdup("(generated code)");
+    if (!full && !place->symbol.file && roles_name_hides_closure(place->symbol.function ?: ""))
+        return xstrdup("{closure}");
     AUTO_FREE char *name =
         place->symbol.function
             ? xstrdup(place->symbol.function)
@@ -160,13 +164,6 @@ const char *name_kind(enum kind kind)
     return names[kind];
 }
 
-const char *name_language(enum language language)
-{
-    static const char *const names[LANGUAGE_COUNT] = {NULL, "python", "haskell",
-                                                      "go", "java",   "javascript"};
-    return names[language];
-}
-
 const char *name_verdict(enum verdict verdict)
 {
     static const char *const names[VERDICT_COUNT] = {"leak",          "growing", "too-early",
@@ -206,7 +203,7 @@ const struct blindness *name_blindness(enum blind blind)
         [BLIND_32_BIT] = {"32-bit", "is a 32-bit program", "build it for x86-64"},
         [BLIND_OTHER_LIBC] = {"musl", "uses musl or another libc than glibc",
                               "build it against glibc"},
-        [BLIND_GO] = {"go", "is a Go program, whose heap does not use malloc",
+        [BLIND_GO] = {"go", "is a Go program without cgo, which never calls malloc",
                       "use Go's own heap profile (runtime/pprof)"},
         [BLIND_OWN_ALLOCATOR] = {"own-allocator", "has an allocator linked into its executable",
                                  "link the allocator as a shared library, or use the system's"},

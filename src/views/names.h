@@ -32,8 +32,6 @@ char *name_mark(const struct profile *profile, const struct mark *mark);
 struct phrase name_signal(int number);
 
 const char *name_kind(enum kind kind);
-/* NULL for native code. */
-const char *name_language(enum language language);
 const char *name_verdict(enum verdict verdict);
 const char *name_outcome(enum outcome outcome);
 const char *name_change(enum change change);

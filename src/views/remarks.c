@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "views/advice.h"
 #include "views/kept.h"
+#include "views/languages.h"
 #include "views/names.h"
 
 bool remarks_any_blind(const struct analysis *analysis)
@@ -153,6 +154,5 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
         fprintf(out, " The same code peaks at %s, which it frees.", say_bytes(site->peak).text);
     fputc('\n', out);
     advice_write(out, analysis, site, &kept);
-    if (site->script_hidden)
-        fputs("     It runs under an interpreter, so the script's own line is not visible.\n", out);
+    languages_write_missing(out, analysis, site);
 }

@@ -1,6 +1,7 @@
 #include "supervisor/attach/safety.h"
 
 #include "supervisor/attach/walker.h"
+#include "supervisor/runtimes.h"
 
 enum {
     /* No allocator has a callback, and no signal a handler, that goes this deep. */
@@ -75,6 +76,8 @@ static bool note_frame(const struct walked *frame, void *context)
 
 bool safety_allows(struct safety *safety, const struct stop *stop)
 {
+    if (runtimes_find_idle(safety->target, stop))
+        return true;
     safety->count = 0;
     safety->blind_top = false;
     safety->only_libc = true;
