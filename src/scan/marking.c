@@ -14,8 +14,8 @@
 #include "scan/new_blocks.h"
 
 /* A replacement leaves glibc's allocator in the process, so that comes last. */
-static const struct layout *const layouts[] = {&jemalloc_layout, &tcmalloc_layout, &mimalloc_layout,
-                                               &glibc_layout};
+static const struct layout *const layouts[] = {&jemalloc_layout, &finer_jemalloc_layout,
+                                               &tcmalloc_layout, &mimalloc_layout, &glibc_layout};
 
 #ifdef __x86_64__
 enum { MACHINE_IS_KNOWN = true };
@@ -38,11 +38,20 @@ static uint32_t block_of(const struct block_map *map, const struct scanned_sampl
     return size <= sample->size + slack && size + slack >= sample->size ? block : 0;
 }
 
-static bool agrees(const struct block_map *map, const struct scanned_process *scanned)
+static uint32_t count_strays(const struct block_map *map, const struct scanned_process *scanned)
 {
-    uint32_t count = scanned->samples.count, strays = 0;
+    uint32_t strays = 0;
     FOR_EACH(sample, scanned->samples)
         strays += !block_of(map, sample);
+    return strays;
+}
+
+/* `elsewhere` of the samples are known to be another allocator's. */
+static bool agrees(const struct block_map *map, const struct scanned_process *scanned,
+                   uint32_t elsewhere)
+{
+    uint32_t count = scanned->samples.count - elsewhere, strays = count_strays(map, scanned);
+    strays -= strays < elsewhere ? strays : elsewhere;
     /* A running process frees samples meanwhile. A stopped thread may be resizing one. */
     if (!scanned->frozen)
         return strays <= count / 2;
@@ -88,17 +97,34 @@ static bool list_blocks(struct reading *reading, struct scan_state *scan,
     return false;
 }
 
-static const struct layout *find_layout(struct reading *reading, struct graph *graph)
+static const struct layout *try_layouts(struct reading *reading, struct graph *graph, size_t count,
+                                        uint32_t elsewhere)
 {
-    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+    for (size_t i = 0; i < count; i++) {
         if (!list_blocks(reading, &graph->scan, layouts[i], &graph->map))
             continue;
-        if (agrees(&graph->map, &reading->scanned))
+        if (agrees(&graph->map, &reading->scanned, elsewhere))
             return layouts[i];
         reading->mismatch = MISMATCH;
     }
-    scan_fail(&graph->scan, reading->mismatch);
     return NULL;
+}
+
+/*
+ * Beside an allocator with a prefix, libraries go on using glibc's. Its heap is then a root like
+ * any other memory, and its samples are not examined.
+ */
+static const struct layout *find_layout(struct reading *reading, struct graph *graph)
+{
+    const struct layout *layout = try_layouts(reading, graph, COUNT_OF(layouts), 0);
+    uint32_t count = reading->scanned.samples.count, glibcs = 0;
+    if (!layout && list_blocks(reading, &graph->scan, &glibc_layout, &graph->map))
+        glibcs = count - count_strays(&graph->map, &reading->scanned);
+    if (glibcs && glibcs < count)
+        layout = try_layouts(reading, graph, COUNT_OF(layouts) - 1, glibcs);
+    if (!layout)
+        scan_fail(&graph->scan, reading->mismatch);
+    return layout;
 }
 
 /* Adds a block, or 0, to those whose fate is wanted. */

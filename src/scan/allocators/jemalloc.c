@@ -1,8 +1,9 @@
 /*
- * jemalloc 5, with pages of 4 kB and a quantum of 16 bytes. Its records lie in "base" blocks, which
- * describe themselves. Among them are the leaves of a radix tree from pages to extents, and the
- * root is a global. A leaf needs no other proof than that its entries lead to extents which start
- * at their pages. An extent is free, one large block, or a slab with a bit for each free region.
+ * jemalloc 5, with pages of 4 kB and a quantum of 16 bytes, or of 8 as in Redis and Valkey. Its
+ * records lie in "base" blocks, which describe themselves. Among them are the leaves of a radix
+ * tree from pages to extents, and the root is a global. A leaf needs no other proof than that its
+ * entries lead to extents which start at their pages. An extent is free, one large block, or a slab
+ * with a bit for each free region.
  */
 #include "scan/allocators/layout.h"
 
@@ -27,6 +28,8 @@ enum {
     EXTENT_STATE = 3 << 16,
     SMALL_CLASSES = 36,
     CLASSES = 232,
+    /* A quantum of 8 adds the sizes 24, 40 and 56. */
+    FINER_CLASSES = 3,
     MOST_REGIONS = 512,
     /* A bin of a thread's cache, from 5.3: a stack's head, and the low 16 bits of its bounds. */
     BIN_BYTES = 24,
@@ -43,6 +46,7 @@ struct jemalloc {
     struct store bases, leaves; /* stretches */
     uint64_t leaf;
     bool wide, is_node;
+    uint64_t finer; /* FINER_CLASSES or 0 */
     uint64_t inode; /* of its module, or 0 */
     const struct scanned_thread *thread;
     struct stretch tls;
@@ -53,10 +57,13 @@ static uint64_t word(struct jemalloc *jemalloc, uint64_t address)
     return scan_word(jemalloc->scan, address);
 }
 
-/* 8, the multiples of 16 up to 64, and then four to each doubling. */
-static uint64_t class_size(uint64_t class)
+/* 8, the multiples of the quantum up to 64, and then four to each doubling. */
+static uint64_t class_size(const struct jemalloc *jemalloc, uint64_t class)
 {
-    return class < 5 ? 16 * class ?: 8 : (5 + (class - 5) % 4) << (4 + (class - 5) / 4);
+    if (class < 5 + jemalloc->finer)
+        return jemalloc->finer ? 8 * (class + 1) : 16 * class ?: 8;
+    class -= 5 + jemalloc->finer;
+    return (5 + class % 4) << (4 + class / 4);
 }
 
 static uint64_t seek_base(void *context, uint64_t address)
@@ -75,8 +82,8 @@ static uint64_t seek_base(void *context, uint64_t address)
 static void add_slab(struct jemalloc *jemalloc, uint64_t extent, uint64_t start, uint64_t bytes,
                      uint64_t class)
 {
-    uint64_t size = class_size(class), vacant = 0;
-    if (class >= SMALL_CLASSES || bytes % size || bytes / size > MOST_REGIONS) {
+    uint64_t size = class_size(jemalloc, class), vacant = 0;
+    if (class >= SMALL_CLASSES + jemalloc->finer || bytes % size || bytes / size > MOST_REGIONS) {
         jemalloc->map->flaws++;
         return;
     }
@@ -92,7 +99,7 @@ static void add_slab(struct jemalloc *jemalloc, uint64_t extent, uint64_t start,
 static void add_large(struct jemalloc *jemalloc, uint64_t start, uint64_t bytes, uint64_t class)
 {
     /* By default it has a page to spare, within which it starts at random. */
-    bool padded = start % SCANNED_PAGE || bytes - SCANNED_PAGE == class_size(class);
+    bool padded = start % SCANNED_PAGE || bytes - SCANNED_PAGE == class_size(jemalloc, class);
     block_map_add(jemalloc->map, start, bytes - (padded ? SCANNED_PAGE : 0));
     block_map_add_internal(jemalloc->map, start - start % SCANNED_PAGE, bytes);
 }
@@ -107,11 +114,11 @@ static void add_extent(struct jemalloc *jemalloc, uint64_t extent, uint64_t page
     if (!start || start / SCANNED_PAGE % (jemalloc->wide ? WIDE_ENTRIES : LEAF_ENTRIES) != page)
         return;
     /* A block that is being resized has no class for a moment, and is then left as a root. */
-    if (flags & ENTRY_STATE || (class >= CLASSES && bits & EXTENT_STATE))
+    if (flags & ENTRY_STATE || (class >= CLASSES + jemalloc->finer && bits & EXTENT_STATE))
         block_map_add_internal(jemalloc->map, start, bytes);
-    else if (class < CLASSES && flags & 1 && bits & EXTENT_IS_SLAB)
+    else if (class < CLASSES + jemalloc->finer && flags & 1 && bits & EXTENT_IS_SLAB)
         add_slab(jemalloc, extent, start, bytes, class);
-    else if (class < CLASSES && class >= SMALL_CLASSES)
+    else if (class < CLASSES + jemalloc->finer && class >= SMALL_CLASSES + jemalloc->finer)
         add_large(jemalloc, start, bytes, class);
 }
 
@@ -251,7 +258,8 @@ static void remove_cached(struct jemalloc *jemalloc, uint64_t bins, uint64_t sta
             break;
         if (head < empty && !may_be_flushing(jemalloc, head, empty))
             for (; head < empty; head += 8)
-                if (block_map_size_at(jemalloc->map, word(jemalloc, head)) == class_size(class))
+                if (block_map_size_at(jemalloc->map, word(jemalloc, head)) ==
+                    class_size(jemalloc, class))
                     block_map_remove(jemalloc->map, word(jemalloc, head));
         full = empty;
     }
@@ -270,9 +278,9 @@ static void seek_cache(void *context, uint64_t address, const uint64_t *words, s
     }
 }
 
-static bool list(struct block_map *map)
+static bool list_with(struct block_map *map, uint64_t finer)
 {
-    struct jemalloc jemalloc = {map, map->scan};
+    struct jemalloc jemalloc = {map, map->scan, .finer = finer};
     layout_seek(jemalloc.scan, BASE_ALIGNMENT, seek_base, &jemalloc);
     for (int wide = 0; wide <= 1 && jemalloc.bases.used && !map->count; wide++)
         read_tree(&jemalloc, wide);
@@ -289,4 +297,15 @@ static bool list(struct block_map *map)
     return true;
 }
 
+static bool list(struct block_map *map)
+{
+    return list_with(map, 0);
+}
+
+static bool list_finer(struct block_map *map)
+{
+    return list_with(map, FINER_CLASSES);
+}
+
 const struct layout jemalloc_layout = {"jemalloc", 0, list};
+const struct layout finer_jemalloc_layout = {"jemalloc", 0, list_finer};

@@ -18,7 +18,8 @@ struct layout {
     bool (*list)(struct block_map *map);
 };
 
-extern const struct layout glibc_layout, jemalloc_layout, tcmalloc_layout, mimalloc_layout;
+extern const struct layout glibc_layout, jemalloc_layout, finer_jemalloc_layout, tcmalloc_layout,
+    mimalloc_layout;
 
 /*
  * Calls `visit` at each written page of anonymous memory whose address `alignment` divides. It
