@@ -34,6 +34,7 @@ static const char *const library_names[] = {"std::",
                                             "hashbrown::",
                                             "__rust_",
                                             "__rdl_",
+                                            "__rg_",
                                             "__rustc::",
                                             "runtime.",
                                             "stg_",
@@ -79,9 +80,10 @@ static bool is_allocator_name(const char *function)
 static bool is_library_name(const char *function)
 {
     /* Rust writes <Type as Trait>::method. For a type without a path, the trait's crate wrote it.
-     */
+     * A global allocator is plumbing whoever wrote it. */
     const char *trait = function[0] == '<' ? strstr(function, " as ") : NULL;
-    if (trait && !memchr(function, ':', (size_t)(trait - function)))
+    if (trait &&
+        (!memchr(function, ':', (size_t)(trait - function)) || contains(trait, "::GlobalAlloc>")))
         function = trait + strlen(" as ");
     return matches_any(starts_with, function + (function[0] == '<'), library_names) ||
            haskell_is_library(function);
