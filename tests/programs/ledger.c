@@ -168,7 +168,8 @@ static void untouched(double seconds)
  * addresses do. */
 static void freed_unseen(double seconds)
 {
-    void (*own_free)(void *) = dlsym(dlopen("libc.so.6", RTLD_NOW), "free");
+    /* Unlike free, this name of glibc's is not pointed at the tracker. */
+    void (*own_free)(void *) = dlsym(dlopen("libc.so.6", RTLD_NOW), "__libc_free");
     unsigned seed = 1;
     PACED(step, seconds) {
         for (int i = 0; i < 20; i++) {
