@@ -14,7 +14,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 PRELOAD_INCLUDES := -Iinclude
 ANALYZER_INCLUDES := -Ianalyzer -I$(BUILD)/gen
 COMMAND_INCLUDES := -Iinclude -Ianalyzer -Isrc -I$(BUILD)/gen
-LIBRARIES := -ldw -lelf -lzstd -lz -ljansson -lprotobuf-c -lncursesw -liberty -lm
+LIBRARIES := -ldw -lelf -lzstd -lz -ljansson -lprotobuf-c -lncursesw -liberty -lZydis -lm
 
 # Those of the flags $1 that the compiler takes, for this machine.
 accepted = $(foreach flag,$1,$(shell $(CC) -Werror $(flag) -E -x c /dev/null >/dev/null 2>&1 && echo $(flag)))

@@ -2,6 +2,7 @@
 
 #include "heaptrend/segment.h"
 #include "libc/bound.h"
+#include "linked.h"
 #include "rebind.h"
 #include "symbols.h"
 #include "unwrapped.h"
@@ -15,7 +16,26 @@ static const char *const names[ENTRY_COUNT] = {
 #undef X
 };
 
-static size_t (*usable_size)(void *);
+/* Rows with the same text here have the same wrapper, but for the function that it calls. */
+static const char *const forms[ENTRY_COUNT] = {
+#define X(name, shape, size) #shape #size,
+    LIBC_ENTRIES(X) DOOR_ENTRIES(X)
+#undef X
+};
+
+/* The second argument is for the flags of jemalloc's sallocx. */
+typedef size_t measure_function(void *block, int flags);
+
+static measure_function *usable_size;
+
+/* The allocator in the executable, which a process has besides the one in a library. */
+static struct {
+    bool owns[ENTRY_COUNT];
+    measure_function *usable_size;
+    bool is_jemalloc;
+    bool frees_unmeasured; /* it has a way to free whose block's size cannot be known */
+} adopted;
+
 static uintptr_t own_start, own_end;
 
 entry_function *allocator_resolve(enum entry entry)
@@ -36,7 +56,7 @@ const struct link_map *allocator_survey(void)
         own_start = (uintptr_t)found.start;
         own_end = (uintptr_t)found.end;
     }
-    usable_size = (size_t(*)(void *))rebind_find(allocator, "malloc_usable_size");
+    usable_size = (measure_function *)rebind_find(allocator, "malloc_usable_size");
     for (enum entry entry = 0; entry < ENTRY_COUNT; entry++) {
         /*
          * glibc has no doors. So that a program can replace malloc, all its other forms must call
@@ -113,22 +133,56 @@ uint32_t allocator_take_over(void)
     /* The first object is the executable, and any other was preloaded ahead of the tracker. */
     const struct link_map *earlier = symbols_tracker();
     while ((earlier = earlier->l_prev))
-        if (rebind_find(earlier, "malloc"))
-            blind |= earlier->l_prev ? SEGMENT_BLIND_REDIRECTED : SEGMENT_BLIND_OWN_ALLOCATOR;
+        if (earlier->l_prev && rebind_find(earlier, "malloc"))
+            blind |= SEGMENT_BLIND_REDIRECTED;
     return blind;
+}
+
+static bool is_vacant(enum entry door, enum entry like)
+{
+    return door >= ENTRY_FIRST_DOOR && !allocator_entries[door] &&
+           !strcmp(forms[door], forms[like]);
+}
+
+enum entry allocator_adopt(enum entry like, entry_function *real, void *measure, bool is_jemalloc)
+{
+    enum entry door = like;
+    /* The search starts among mimalloc's many, to leave the others to their own names. */
+    for (enum entry other = ENTRY_COUNT; !is_vacant(door, like); door = --other)
+        if (other == ENTRY_FIRST_DOOR)
+            return ENTRY_COUNT;
+    allocator_entries[door] = real;
+    allocator_owns[door] = adopted.owns[door] = true;
+    adopted.usable_size = (measure_function *)measure;
+    adopted.is_jemalloc = is_jemalloc;
+    adopted.frees_unmeasured |=
+        !measure && !strcmp(forms[door], forms[ENTRY_free]) && door != ENTRY_sdallocx;
+    return door;
 }
 
 bool allocator_knows_sizes(void)
 {
-    return usable_size;
+    return usable_size && !adopted.frees_unmeasured;
 }
 
-uint64_t allocator_usable_size(void *block, uint64_t requested)
+/* 8, the multiples of 16 up to 128, and then four to each doubling. */
+static uint64_t jemalloc_size(uint64_t size)
 {
-    return (usable_size ? usable_size(block) : requested) ?: 1;
+    uint64_t step = size <= 8     ? 8
+                    : size <= 128 ? 16
+                                  : UINT64_C(1) << (61 - __builtin_clzl(size - 1));
+    return size ? (size + step - 1) & -step : 8;
+}
+
+uint64_t allocator_usable_size(enum entry entry, void *block, uint64_t requested)
+{
+    measure_function *measure = adopted.owns[entry] ? adopted.usable_size : usable_size;
+    if (measure)
+        return measure(block, 0) ?: 1;
+    return adopted.owns[entry] && adopted.is_jemalloc ? jemalloc_size(requested) : requested ?: 1;
 }
 
 bool allocator_contains(const void *address)
 {
-    return (uintptr_t)address - own_start < own_end - own_start;
+    return (uintptr_t)address - own_start < own_end - own_start || linked_contains(address);
 }

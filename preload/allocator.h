@@ -28,11 +28,17 @@ const struct link_map *allocator_survey(void);
  * reach. */
 uint32_t allocator_take_over(void);
 
+/*
+ * Gives a function of the executable's own allocator the wrapper of a door that is not in use, and
+ * returns that door, or ENTRY_COUNT. `like` describes its arguments. `measure` may be NULL.
+ */
+enum entry allocator_adopt(enum entry like, entry_function *real, void *measure, bool is_jemalloc);
+
 /* Whether it can say what a block costs, given only its address. */
 bool allocator_knows_sizes(void);
 
-/* What the block costs, and at least 1. */
-uint64_t allocator_usable_size(void *block, uint64_t requested);
+/* What a block of this entry's allocator costs, and at least 1. */
+uint64_t allocator_usable_size(enum entry entry, void *block, uint64_t requested);
 
 /* Whether this code is the allocator's own. Never true for glibc, whose calls are not seen. */
 bool allocator_contains(const void *address);

@@ -79,14 +79,16 @@ bool detours_are_needed(void)
 /* Once a symbol has been pointed at its detour, it no longer says where the real function is. */
 static void find_functions(void)
 {
+    const struct link_map *program = _r_debug.r_map;
     for (enum next_function function = 0; function < NEXT_COUNT; function++)
-        next_functions[function] = (void *)rebind_find_first(next_name(function));
+        next_functions[function] = (void *)rebind_find_from(program, next_name(function));
+    /* An allocator in the executable is for linked.c to redirect. */
     for (size_t i = 0; i < ENTRY_FIRST_DOOR; i++)
-        allocator_entries[i] = (entry_function *)rebind_find_first(detours[i].name);
+        allocator_entries[i] = (entry_function *)rebind_find_from(program->l_next, detours[i].name);
     allocator_survey();
     for (size_t i = 0; i < DETOUR_COUNT; i++) {
         bool is_entry = i < ENTRY_COUNT;
-        reals[i] = !is_entry           ? rebind_find_first(detours[i].name)
+        reals[i] = !is_entry           ? rebind_find_from(program, detours[i].name)
                    : allocator_owns[i] ? (uintptr_t)allocator_entries[i]
                                        : 0;
         wrappers[i] = is_entry ? (uintptr_t)interpose_wrappers[i]
@@ -126,6 +128,13 @@ bool detours_install(void)
     if (!installed && complete && allocator_contains((void *)reals[ENTRY_malloc]))
         complete = unwrapped_watch(rebind_object_at((void *)reals[ENTRY_malloc]));
     return installed = complete;
+}
+
+uintptr_t detours_adopt(enum entry door)
+{
+    reals[door] = (uintptr_t)allocator_entries[door];
+    store_release(&targets[door], (any_function *)reals[door]);
+    return (uintptr_t)detours[door].function;
 }
 
 void detours_switch(bool to_wrappers)

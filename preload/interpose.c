@@ -41,7 +41,7 @@ static void record(enum entry entry, const struct request *request, uintptr_t ad
 {
     if (address && chance > 0 && allocator_owns[entry]) {
         struct live_block block = {.address = (void *)address, .chance = chance};
-        block.size = allocator_usable_size((void *)address, request->size);
+        block.size = allocator_usable_size(entry, (void *)address, request->size);
         tracker_record(request, SEGMENT_MALLOC, block, replaced);
     } else if (replaced) {
         tracker_retire(replaced);
@@ -82,9 +82,9 @@ static inline uintptr_t resize(struct request *request, const uintptr_t argument
     uintptr_t block = in_place ? old : result;
 
     bool failed = in_place ? result < request->size : !result && request->size;
-    bool unchanged =
-        followed && block == old &&
-        live_is_about(&tracker_live, ticket, allocator_usable_size((void *)block, request->size));
+    bool unchanged = followed && block == old &&
+                     live_is_about(&tracker_live, ticket,
+                                   allocator_usable_size(entry, (void *)block, request->size));
     if (!failed && !unchanged)
         record(entry, request, block, chance, ticket);
     return result;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base.h"
-#include "entries.h"
+#include "heaptrend/entries.h"
 
 typedef uintptr_t entry_function(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d);
 

@@ -197,9 +197,11 @@ static inline bool is_old(uintptr_t block)
 }
 
 /* A pause is no part of any span, so what goes during one is not counted. */
-static uint64_t countable_size(uintptr_t block)
+static uint64_t countable_size(enum entry entry, uintptr_t block, uint64_t said)
 {
-    return load_relaxed(&outflow.segment->paused) ? 0 : allocator_usable_size((void *)block, 1);
+    return load_relaxed(&outflow.segment->paused)
+               ? 0
+               : allocator_usable_size(entry, (void *)block, said);
 }
 
 static void count(uint64_t size)
@@ -224,7 +226,7 @@ static uintptr_t count_ALIGN(enum entry entry, ARGUMENTS)
 
 static inline uintptr_t count_resize(enum entry entry, ARGUMENTS, uintptr_t old, bool to_nothing)
 {
-    uint64_t old_size = is_old(old) ? countable_size(old) : 0;
+    uint64_t old_size = is_old(old) ? countable_size(entry, old, 0) : 0;
     uintptr_t block = outflow.real[entry](a, b, c, d);
     count(block || to_nothing ? old_size : 0);
     if (!block || block != old)
@@ -239,7 +241,7 @@ static inline uintptr_t count_resize(enum entry entry, ARGUMENTS, uintptr_t old,
 
 static uintptr_t count_EXPAND(enum entry entry, ARGUMENTS)
 {
-    uint64_t old_size = is_old(a) ? countable_size(a) : 0;
+    uint64_t old_size = is_old(a) ? countable_size(entry, a, 0) : 0;
     uintptr_t size = outflow.real[entry](a, b, c, d);
     if (size >= b) {
         count(old_size);
@@ -250,7 +252,7 @@ static uintptr_t count_EXPAND(enum entry entry, ARGUMENTS)
 
 static __attribute__((noinline)) uintptr_t release_slowly(ARGUMENTS, enum entry entry)
 {
-    count(is_old(a) ? countable_size(a) : 0);
+    count(is_old(a) ? countable_size(entry, a, entry == ENTRY_sdallocx ? b : 0) : 0);
     return outflow.real[entry](a, b, c, d);
 }
 

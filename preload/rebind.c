@@ -25,9 +25,8 @@ uintptr_t rebind_find(const struct link_map *object, const char *name)
     return is_plain ? object->l_addr + symbol->st_value : 0;
 }
 
-uintptr_t rebind_find_first(const char *name)
+uintptr_t rebind_find_from(const struct link_map *object, const char *name)
 {
-    const struct link_map *object = _r_debug.r_map;
     uintptr_t function = 0;
     for (; object && !function; object = object->l_next)
         function = rebind_find(object, name);

@@ -15,8 +15,8 @@ struct rebinding {
 /* The function that this object defines under the name, or 0. Unlike dlsym it sets no error. */
 uintptr_t rebind_find(const struct link_map *object, const char *name);
 
-/* The same in the first object that defines it, as the loader would bind it. */
-uintptr_t rebind_find_first(const char *name);
+/* The same in the first object from this one on that defines it. */
+uintptr_t rebind_find_from(const struct link_map *object, const char *name);
 
 /* The object that holds an address, or NULL. */
 const struct link_map *rebind_object_at(const void *address);

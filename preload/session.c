@@ -14,6 +14,7 @@
 #include "exec.h"
 #include "heaptrend/attach.h"
 #include "libc/bound.h"
+#include "linked.h"
 #include "next.h"
 #include "outflow.h"
 #include "rebind.h"
@@ -107,11 +108,27 @@ static bool will_pass(int error)
            error == ENOBUFS || error == ENOMEM || error == EPIPE || error == ECONNRESET;
 }
 
-static bool send_check_in(int channel, int file, uint32_t why_blind)
+static bool send_message(int channel, struct channel_message message, int file)
 {
-    struct channel_message message = {.request = CHANNEL_CHECK_IN, .blind = why_blind};
     memcpy(message.token, environment.token, sizeof message.token);
     return channel_send(channel, message, file);
+}
+
+static bool send_check_in(int channel, int file, uint32_t why_blind)
+{
+    return send_message(channel, (struct channel_message){CHANNEL_CHECK_IN, .blind = why_blind},
+                        file);
+}
+
+int session_ask(enum channel_request request, int file)
+{
+    struct ucred peer;
+    int channel = channel_connect(environment.channel, SOCK_NONBLOCK, &peer);
+    if (channel < 0 ||
+        (is_trusted(peer.uid) && send_message(channel, (struct channel_message){request}, file)))
+        return channel;
+    close(channel);
+    return -1;
 }
 
 /* Tells the supervisor why there will be no segment. */
@@ -129,7 +146,7 @@ static enum outcome hand_over(int channel, int file, enum segment_pause paused)
     segment = mapped;
     madvise(segment, sizeof *segment, MADV_DONTDUMP);
     segment->version = SEGMENT_VERSION;
-    store_relaxed(&segment->blind, blind);
+    store_relaxed(&segment->blind, blind | linked_blindness());
     store_relaxed(&segment->paused, paused);
     store_relaxed(&segment->attached, standing == ATTACHED);
     copy_text(segment->program, program);
@@ -318,6 +335,8 @@ __attribute__((constructor)) static void start(void)
     prepare();
     blind = bound_libc_suffices() ? allocator_take_over() : SEGMENT_BLIND_OLD_LIBC;
     exec_take_over();
+    if (!(blind & UNTRACKABLE))
+        linked_take_over();
     session_renew();
 }
 
@@ -366,6 +385,8 @@ static enum attach_result attach(const struct attach_request *request)
     bool is_late = detours_are_needed();
     if (is_late)
         rename_library(request->library);
+    if (linked_lacks_plan())
+        return ATTACH_NEEDS_PLAN;
     if (is_late && !detours_install())
         return ATTACH_UNWRITABLE;
     if (!forks_none) {
@@ -374,6 +395,9 @@ static enum attach_result attach(const struct attach_request *request)
         standing = DETACHED;
     }
     watch_forks();
+    enum attach_result linked = linked_prepare();
+    if (linked != ATTACH_DONE)
+        return linked;
     if (!tracker_hold())
         return ATTACH_TRY_AGAIN;
     tracker_stop();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "forks.h"
+#include "heaptrend/channel.h"
 
 /* The seccomp filters that are installed, or being installed. */
 extern HIDDEN _Atomic int session_filters;
@@ -17,6 +18,9 @@ bool session_retry(void);
 
 /* Call before a seccomp filter is installed. It adds one to session_filters. */
 void session_expect_filter(void);
+
+/* Sends a request with a descriptor. Returns the connection on which the reply comes, or -1. */
+int session_ask(enum channel_request request, int file);
 
 /* Ends an attach if its supervisor has let go, or has died. */
 void session_review(void);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "allocator.h"
+#include "heaptrend/movers.h"
 #include "rebind.h"
 #include "symbols.h"
 #include "tracker.h"
@@ -47,14 +48,6 @@ static any_function *const sentries[SENTRY_COUNT] = {
 #undef X
 };
 
-/* The list ends in NULL. */
-static bool has_any(const char *name, const char *const *words)
-{
-    while (*words && !strstr(name, *words))
-        words++;
-    return *words;
-}
-
 /* An object with an allocator in it may export much else, so a name must be of that allocator's. */
 static bool is_of_family(const char *name)
 {
@@ -62,19 +55,6 @@ static bool is_of_family(const char *name)
            : !strncmp(name, "tc_", 3) ? allocator_owns[ENTRY_tc_malloc]
            : strstr(name, "allocx")   ? allocator_owns[ENTRY_mallocx]
                                       : !strcmp(name, "reallocarr");
-}
-
-static bool moves_blocks(const char *name)
-{
-    static const char *const verbs[] = {"alloc",    "free",   "new",    "delete",
-                                        "destroy",  "dup",    "expand", "memalign",
-                                        "realpath", "unload", NULL};
-    /* These ask about blocks, or make and delete things other than blocks. */
-    static const char *const exceptions[] = {
-        "nallocx",  "sallocx",     "malloc_size", "good_size",      "usable_size",
-        "stats",    "mallopt",     "_new_mode",   "register",       "profiler",
-        "heap_new", "heap_delete", "subproc_new", "subproc_delete", NULL};
-    return is_of_family(name) && has_any(name, verbs) && !has_any(name, exceptions);
 }
 
 bool unwrapped_watch(const struct link_map *allocator)
@@ -86,7 +66,7 @@ bool unwrapped_watch(const struct link_map *allocator)
         uintptr_t real = allocator->l_addr + symbols[i].st_value;
         /* The symbol of one that has been rebound points into the tracker. */
         if (symbols[i].st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC ||
-            !allocator_contains((void *)real) || !moves_blocks(name))
+            !allocator_contains((void *)real) || !is_of_family(name) || !movers_include(name))
             continue;
         if (watched_count == SENTRY_COUNT)
             return false;

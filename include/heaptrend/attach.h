@@ -24,4 +24,7 @@ enum attach_result {
     ATTACH_TRACKED_ALREADY,
     ATTACH_UNWRITABLE,  /* the references to malloc could not be changed */
     ATTACH_NO_CHECK_IN, /* for want of a descriptor, of memory, or of a way to the socket */
+    /* Its allocator is in the executable. See linked.h. */
+    ATTACH_NEEDS_PLAN,
+    ATTACH_NEEDS_PATCHES,
 };

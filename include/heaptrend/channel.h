@@ -37,6 +37,7 @@ enum channel_request {
     CHANNEL_RESUME,
     CHANNEL_MARK, /* carries the text */
     CHANNEL_SCAN, /* the text is a pid; the reply carries the recording, or says why not */
+    CHANNEL_PLAN, /* from a tracker; carries its executable, and the reply is a linked_plan */
 };
 
 struct channel_message {

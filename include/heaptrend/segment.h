@@ -146,6 +146,10 @@ enum segment_blind {
     SEGMENT_BLIND_KERNEL = 1 << 6,        /* the kernel refuses a call that the tracker needs */
     SEGMENT_BLIND_OLD_LIBC = 1 << 7,      /* glibc is older than 2.35 */
     SEGMENT_BLIND_FULL = 1 << 8,          /* a table was full, and what it could not hold is lost */
+    /* An allocator in the executable has no symbols; was inlined; could not be patched in time. */
+    SEGMENT_BLIND_STRIPPED = 1 << 9,
+    SEGMENT_BLIND_INLINED = 1 << 10,
+    SEGMENT_BLIND_UNPATCHED = 1 << 11,
 };
 
 /* The language runtimes that have a row on each side of the segment. */

@@ -25,6 +25,7 @@
     X(memcmp)                                                                                      \
     X(memcpy)                                                                                      \
     X(memfd_create)                                                                                \
+    X(memmem)                                                                                      \
     X(memmove)                                                                                     \
     X(mempcpy)                                                                                     \
     X(memset)                                                                                      \

@@ -23,6 +23,12 @@ static inline bool machine_binds_address(uint64_t type)
     return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
 }
 
+/* The tracker asks only before it patches code, which it does not do on this machine. */
+static inline bool machine_has_shadow_stack(void)
+{
+    return true;
+}
+
 static inline void machine_relax(void)
 {
     __asm__ volatile("yield");

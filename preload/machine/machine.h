@@ -5,6 +5,7 @@
  *   raw_syscall            a system call that bypasses every wrapper, and leaves errno alone
  *   machine_binds_address  whether a relocation of this type stores a symbol's address in a word
  *   machine_relax          one turn of a spinning wait
+ *   machine_has_shadow_stack
  *   machine_float_enter    returns the floating-point state, and turns its traps off
  *   machine_float_leave    puts that state back, flags and all
  *

@@ -23,6 +23,14 @@ static inline void machine_relax(void)
     __builtin_ia32_pause();
 }
 
+static inline bool machine_has_shadow_stack(void)
+{
+    /* Without one, this instruction does nothing. */
+    uint64_t top = 0;
+    __asm__ volatile("rdsspq %0" : "+r"(top));
+    return top;
+}
+
 static inline uint32_t machine_float_enter(void)
 {
     enum { MXCSR_DEFAULT = 0x1f80 };

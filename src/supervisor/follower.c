@@ -143,7 +143,7 @@ static enum blind blindness_of(const struct follower *follower)
     if (!follower->segment)
         return follower->said == BLIND_BUSY ? inspected ?: BLIND_BUSY : follower->said ?: inspected ?: BLIND_UNKNOWN;
     /* It has checked in, so whatever else its file suggests, the tracker was loaded. */
-    if (inspected == BLIND_GO || inspected == BLIND_OWN_ALLOCATOR)
+    if (inspected == BLIND_GO)
         return inspected;
     return segment_blindness(follower->segment->blind)
                ?: follower->met ?: has_lost_much(follower->process) ? BLIND_FULL : BLIND_NOT;

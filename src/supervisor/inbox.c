@@ -65,17 +65,21 @@ static bool hear(struct inbox *inbox, int connection)
         lapses_note("hear a process that was starting");
         valid = false;
     }
-    struct visit visit = {message.request, .connection = -1};
+    struct visit visit = {message.request, .connection = -1, .file = -1};
+    bool is_from_tracker = message.request == CHANNEL_CHECK_IN || message.request == CHANNEL_PLAN;
     /* A worker that has dropped its privileges has the token, but may not look at the others. */
-    if (valid && message.request != CHANNEL_CHECK_IN && (peer.uid == geteuid() || peer.uid == 0)) {
+    valid &= is_from_tracker ? knows_token(inbox->listener, &message)
+                             : peer.uid == geteuid() || peer.uid == 0;
+    if (valid && message.request != CHANNEL_CHECK_IN) {
         epoll_ctl(inbox->epoll, EPOLL_CTL_DEL, connection, NULL);
         visit.connection = connection;
+        visit.file = take_descriptor(&attached);
         memcpy(visit.text, message.text, CHANNEL_TEXT_CHARS);
         PUSH(inbox->visits, visit);
         return true;
     }
     close(connection);
-    if (valid && message.request == CHANNEL_CHECK_IN && knows_token(inbox->listener, &message)) {
+    if (valid) {
         visit.check_in = take_check_in(inbox, peer.pid, attached, message.blind);
         PUSH(inbox->visits, visit);
     }
@@ -176,6 +180,7 @@ void inbox_close(struct inbox *inbox)
     for (uint32_t i = inbox->taken; i < inbox->visits.count; i++) {
         segment_unmap(inbox->visits.items[i].check_in.segment);
         close_at(&inbox->visits.items[i].connection);
+        close_at(&inbox->visits.items[i].file);
     }
     FOR_EACH(connection, inbox->silent)
         close(*connection);

@@ -19,6 +19,7 @@ struct visit {
     enum channel_request request;
     struct check_in check_in;
     int connection; /* of any other request; it awaits a reply */
+    int file;       /* the executable that a plan is asked for, or -1 */
     char text[CHANNEL_TEXT_CHARS + 1];
 };
 

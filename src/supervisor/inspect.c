@@ -8,26 +8,16 @@
 #include "supervisor/lapses.h"
 #include "supervisor/runtimes.h"
 
-/* An allocator that is linked in under other names leaves malloc to libc, but hardly uses it. */
 static enum blind inspect_symbols(Elf *elf, Elf_Scn *table, const GElf_Shdr *header)
 {
-    static const char *const names[] = {"_rjem_malloc", "_rjem_mallocx", "je_malloc", NULL};
     Elf_Data *data = elf_getdata(table, NULL);
-    bool mimalloc = false, rust = false;
     GElf_Sym symbol;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
         const char *name = elf_strptr(elf, header->sh_link, symbol.st_name);
         if (name && runtimes_suggested_by(name))
             return runtimes_suggested_by(name);
-        if (!name || symbol.st_shndx == SHN_UNDEF)
-            continue;
-        if (matches_any(equals, name, names))
-            return BLIND_OWN_ALLOCATOR;
-        mimalloc |= equals(name, "mi_malloc_aligned");
-        rust |= equals(name, "rust_eh_personality");
     }
-    /* CPython embeds mimalloc too, but does not route malloc's work to it. */
-    return mimalloc && rust ? BLIND_OWN_ALLOCATOR : BLIND_NOT;
+    return BLIND_NOT;
 }
 
 static enum blind inspect_sections(const char *path)

@@ -10,6 +10,7 @@
 #include "profile/retime.h"
 #include "supervisor/family.h"
 #include "supervisor/lapses.h"
+#include "supervisor/linked/plans.h"
 #include "supervisor/procfs.h"
 #include "supervisor/scans.h"
 #include "views/notices.h"
@@ -38,6 +39,7 @@ struct supervisor {
     struct inbox *inbox;
     struct alarms alarms;
     struct scans *scans;
+    struct plans plans;
     struct intern told; /* programs, with why they cannot be tracked */
     uint64_t tick_after_ms, judge_after_ms, retry_after_ms;
     bool failing;
@@ -179,7 +181,7 @@ static void set_paused(struct supervisor *supervisor, bool paused)
 
 static void answer(struct supervisor *supervisor, const struct visit *visit)
 {
-    AUTO_CLOSE int connection = visit->connection, recording = -1;
+    AUTO_CLOSE int connection = visit->connection, file = visit->file, recording = -1;
     struct channel_message reply = {.request = visit->request};
     switch (visit->request) {
     case CHANNEL_SNAPSHOT:
@@ -201,6 +203,9 @@ static void answer(struct supervisor *supervisor, const struct visit *visit)
         scans_ask(supervisor->scans, (pid_t)strtol(visit->text, NULL, 10),
                   take_descriptor(&connection));
         tick(supervisor, true);
+        return;
+    case CHANNEL_PLAN:
+        plans_answer(&supervisor->plans, connection, file);
         return;
     default:
         return;
@@ -327,6 +332,7 @@ struct profile *supervise(const struct supervision *supervision, bool *saved)
 
     *saved = supervision->recorder && !supervisor.failing;
     inbox_close(supervisor.inbox);
+    plans_release(&supervisor.plans);
     alarms_release(&supervisor.alarms);
     family_release(&supervisor.family);
     symbols_free(supervisor.family.run.symbols);

@@ -194,6 +194,7 @@ const char *name_pairing(const struct pairing *pairing, const struct analysis *a
 
 const struct blindness *name_blindness(enum blind blind)
 {
+    static const char unseen_allocator[] = "that allocator's blocks are not tracked, only its RSS";
     static const struct blindness all[BLIND_COUNT] = {
         [BLIND_NOT] = {NULL, "", ""},
         [BLIND_UNKNOWN] =
@@ -208,8 +209,24 @@ const struct blindness *name_blindness(enum blind blind)
                               "build it against glibc"},
         [BLIND_GO] = {"go", "is a Go program, whose heap does not use malloc",
                       "use Go's own heap profile (runtime/pprof)"},
-        [BLIND_OWN_ALLOCATOR] = {"own-allocator", "has an allocator linked into its executable",
-                                 "link the allocator as a shared library, or use the system's"},
+        [BLIND_OWN_ALLOCATOR] = {"own-allocator",
+                                 "has an allocator linked into its executable that heaptrend "
+                                 "cannot redirect",
+                                 "link the allocator as a shared library, or use the system's",
+                                 unseen_allocator},
+        [BLIND_STRIPPED_ALLOCATOR] =
+            {"own-allocator", "has an allocator linked into its executable, and no symbols",
+             "run an unstripped copy, or supply its debug file, by its debug link or under "
+             "/usr/lib/debug/.build-id",
+             unseen_allocator},
+        [BLIND_INLINED_ALLOCATOR] = {"own-allocator", "has an allocator inlined into its own code",
+                                     "build the allocator without link-time optimisation",
+                                     unseen_allocator},
+        [BLIND_UNPATCHED_ALLOCATOR] =
+            {"own-allocator",
+             "has an allocator linked into its executable that could not be redirected as it "
+             "started",
+             "start it without heaptrend, and attach to it", unseen_allocator},
         [BLIND_SIDE_DOORS] = {"side-doors", "does not let its allocator's own interface be wrapped",
                               "allow it mprotect, or use the system's allocator"},
         [BLIND_SANDBOX] = {"sandbox", "was started inside a seccomp sandbox",

@@ -1,11 +1,12 @@
 # Sets the tracker's table of entries against what each installed allocator exports.
 load common
+load doors
 
 # Blocks come or go by these, but they have no wrapper, or doors.c cannot call them.
 UNWRAPPED='reallocarr|mi_(reallocarr|recalloc_aligned_at|aligned_offset_recalloc|realpath|wcsdup|w?dupenv_s|(arena|heap)_unload'
 UNWRAPPED+='|subproc_destroy|heap_(destroy|try_new|realpath|recalloc_aligned|(c|re|rec|rez)alloc_aligned_at))'
 
-# No block comes or goes by these. One that a new release adds belongs here, or in preload/entries.h and doors.c.
+# No block comes or goes by these. One that a new release adds belongs here, or in heaptrend/entries.h and doors.c.
 HARMLESS='_Z([0-9]|N|Z|S|T|G).*|_init|_fini|__st(art|op)_.*|.*Profil(e|er|ing).*|Malloc(Extension|Hook)_.*|TCMalloc.*|RunningOnValgrind'
 HARMLESS+='|mallctl.*|[ns]allocx|(tc_|mi_)?(mallinfo2?|mallopt|malloc_(stats|stats_print|size|good_size|usable_size)|version)'
 HARMLESS+='|tc_(nallocx|(set|query)_new_mode)|mi_(t?heap_|subproc_|thread_)?(heap_)?(stats_.*|collect|visit_.*|profile.*)'
@@ -36,24 +37,12 @@ exports() {
         grep -vxE 'mmap|mmap64|mremap|munmap|sbrk' | sort -u
 }
 
-# counts_once PRELOAD NAME...: each way of allocating holds its bytes, and each way of freeing none
-counts_once() {
-    LD_PRELOAD=$1 heaptrend run -o /dev/null ./doors use "${@:2}" >used 2>use.err
-    heaptrend report --format json --limit 0 use.ht >use.json
-    jq -e '.processes[0].untracked == null' use.json
-    heaptrend report --format folded use.ht >held
-    awk 'NR == FNR { if (match($0, /via_[A-Za-z0-9_]+/)) held[substr($0, RSTART + 4, RLENGTH - 4)] += $NF; next }
-        { low = $1 ~ /_small/ ? 0.3 : 0.95; high = $1 ~ /_small/ ? 2.5 : 1.3 }
-        held[$1] < low * $2 || held[$1] > high * $2 { print $1, "holds", held[$1] + 0, "and not", $2; wrong = 1 }
-        END { exit wrong || !FNR }' held used
-}
-
 knows_all_of() {
     local path
     path=$(library "$1")
     mapfile -t names < <(exports "$path")
     printf '%s\n' "${names[@]}" | grep -qx malloc || skip "this build does not replace malloc"
-    counts_once "$path" "${names[@]}"
+    ALLOCATOR=$path counts_once ./doors "${names[@]}"
     printf '%s\n' "${names[@]}" | grep -vxE "$HARMLESS" >moving
     echo 'Neither tested nor classified:'
     run ! grep -vxE -e "$UNWRAPPED" -f <(cut -d ' ' -f 1 used) moving
@@ -66,7 +55,7 @@ knows_all_of() {
 
 @test "each of glibc's entries counts once" {
     mapfile -t names < <(exports "$(cc -print-file-name=libc.so.6)")
-    counts_once '' "${names[@]}"
+    counts_once ./doors "${names[@]}"
 }
 
 # After a fork the frees of older blocks are counted one by one, and a double count would hide a leak.

@@ -9,8 +9,11 @@
 #include "heaptrend/segment.h"
 #include "supervisor/attach/borrow.h"
 #include "supervisor/attach/refusals.h"
+#include "supervisor/attach/rewrite.h"
+#include "supervisor/linked/plans.h"
 #include "supervisor/procfs.h"
 #include "supervisor/remote.h"
+#include "supervisor/segments.h"
 
 enum { PATIENCE_SECONDS = 5, FIRST_REST_NS = 100000, LONGEST_REST_NS = 5000000 };
 
@@ -24,12 +27,20 @@ struct injection {
     struct borrower borrower;
     uint64_t buffer; /* where the process holds a copy of the library, or 0 */
     size_t buffer_size;
+    enum attach_result need; /* the tracker's last answer */
+    struct plans plans;
 };
 
 static void injection_release(struct injection *injection)
 {
     borrower_release(&injection->borrower);
     target_release(&injection->target);
+}
+
+static void injection_end(struct injection *injection)
+{
+    injection_release(injection);
+    plans_release(&injection->plans);
 }
 
 static struct operand in_libc(const struct injection *injection, const char *name)
@@ -50,11 +61,31 @@ static bool sees_library(const struct injection *injection)
            ours.st_ino == theirs.st_ino;
 }
 
+/* Without a plan, no thread is known to be clear of an allocator that the program exports. */
+static bool find_plan(struct injection *injection, struct error *error)
+{
+    struct target *target = &injection->target;
+    const struct object *program = target_program(target);
+    AUTO_CLOSE int file = procfs_open(target->pid, "exe");
+    const struct linked_outcome *planned = plans_find(&injection->plans, file);
+    target->plan = program && !planned->plan.blind ? &planned->plan : NULL;
+    bool is_needed = injection->need == ATTACH_NEEDS_PLAN ||
+                     injection->need == ATTACH_NEEDS_PATCHES ||
+                     (program && program->role == OBJECT_ALLOCATOR);
+    return target->plan || !is_needed ||
+           refusal_for_blindness(
+               injection->pid, segment_blindness(planned->plan.blind) ?: BLIND_OWN_ALLOCATOR,
+               *planned->trouble.message ? planned->trouble.message : NULL, error);
+}
+
 /* The process may only just have started, or may go on to another program. */
 static enum borrowing survey(struct injection *injection, struct error *error)
 {
     if (injection->borrower.safety && target_is_current(&injection->target))
         return BORROWING_DONE;
+    /* What the tracker needed was for the program that has gone. */
+    if (injection->borrower.safety)
+        injection->need = ATTACH_NOT_CALLED;
     injection_release(injection);
     pid_t pid = injection->pid, tid = procfs_living_thread(pid);
     if (!target_open(&injection->target, tid)) {
@@ -65,7 +96,8 @@ static enum borrowing survey(struct injection *injection, struct error *error)
         return BORROWING_FAILED;
     if (!in_libc(injection, "dlopen").word)
         return BORROWING_NOT_YET;
-    if (!borrower_init(&injection->borrower, pid, &injection->target, error))
+    if (!find_plan(injection, error) ||
+        !borrower_init(&injection->borrower, pid, &injection->target, error))
         return BORROWING_FAILED;
     injection->borrower.copying = !sees_library(injection);
     injection->buffer = 0;
@@ -191,7 +223,9 @@ static enum borrowing conclude(struct injection *injection, struct plan_outcome 
     injection->buffer = 0;
     if (result == ATTACH_DONE)
         return BORROWING_DONE;
-    if (result == ATTACH_TRY_AGAIN) {
+    if (result == ATTACH_TRY_AGAIN || result == ATTACH_NEEDS_PLAN ||
+        result == ATTACH_NEEDS_PATCHES) {
+        injection->need = (enum attach_result)result;
         /* The tracker may be one more object to keep clear of by now. */
         injection_release(injection);
         return BORROWING_NOT_YET;
@@ -217,6 +251,12 @@ static enum borrowing attempt(struct injection *injection, struct error *error)
     if (result != BORROWING_DONE)
         return result;
     const struct target *target = &injection->target;
+    if (injection->need == ATTACH_NEEDS_PLAN && !rewrite_hand_over(target, injection->pid, error))
+        return BORROWING_FAILED;
+    if (injection->need == ATTACH_NEEDS_PATCHES &&
+        (result = rewrite_code(&injection->borrower, error)) != BORROWING_DONE)
+        return result;
+    injection->need = ATTACH_NOT_CALLED;
     uint64_t function =
         target_symbol(target, target_object(target, OBJECT_TRACKER), ATTACH_FUNCTION).st_value;
     if (!function && injection->borrower.copying && !injection->buffer &&
@@ -245,8 +285,7 @@ bool inject_tracker(pid_t pid, const char *library, struct listener *listener, s
                     "process %d is tracked already, by process %d; see it with heaptrend top %d",
                     pid, supervisor, pid);
     listener_reach(listener, pid);
-    __attribute__((cleanup(injection_release))) struct injection injection = {pid, library,
-                                                                              listener};
+    __attribute__((cleanup(injection_end))) struct injection injection = {pid, library, listener};
     uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_SECONDS * UINT64_C(1000000000);
     for (long rest_ns = FIRST_REST_NS; clock_ns(CLOCK_MONOTONIC) < until_ns;
          rest_ns += rest_ns < LONGEST_REST_NS ? rest_ns / 16 : 0) {

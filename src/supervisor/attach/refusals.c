@@ -47,21 +47,25 @@ static enum blind blindness_of(const struct target *target)
 {
     AUTO_FREE char *program = xasprintf("/proc/%d/exe", target->pid);
     enum blind blind = inspect_program(program);
-    FOR_EACH(object, target->objects)
-        if (object->is_program && object->role == OBJECT_ALLOCATOR)
-            return BLIND_OWN_ALLOCATOR;
     /* A loader that is run as a program looks static. Setuid only matters to LD_PRELOAD. */
     bool is_harmless = blind == BLIND_STATIC ? target_object(target, OBJECT_LOADER) != NULL
                                              : blind == BLIND_SETUID || runtimes_may_lift(blind);
     return is_harmless ? BLIND_NOT : blind;
 }
 
+bool refusal_for_blindness(pid_t pid, enum blind blind, const char *detail, struct error *error)
+{
+    AUTO_FREE char *aside = detail ? xasprintf(" (%s)", detail) : NULL;
+    AUTO_FREE char *safe = safe_text(aside ?: "", false);
+    return fail(error, "process %d %s%s; to track it, %s", pid, name_blindness(blind)->cause, safe,
+                name_blindness(blind)->cure);
+}
+
 bool refusal_check_program(pid_t pid, const struct target *target, struct error *error)
 {
     enum blind blind = blindness_of(target);
     if (blind)
-        return fail(error, "process %d %s; to track it, %s", pid, name_blindness(blind)->cause,
-                    name_blindness(blind)->cure);
+        return refusal_for_blindness(pid, blind, NULL, error);
     const struct object *libc = target_object(target, OBJECT_LIBC);
     const struct object *loader = target_object(target, OBJECT_LOADER);
     const struct object *tracker = target_object(target, OBJECT_TRACKER);

@@ -1,6 +1,7 @@
 /* Why a process cannot be attached to, and what to do about it. */
 #pragma once
 
+#include "profile/profile.h"
 #include "supervisor/attach/target.h"
 
 /* What can be told without touching it: that it exists, runs, and has no tracer. */
@@ -11,3 +12,6 @@ bool refusal_check_program(pid_t pid, const struct target *target, struct error 
 
 /* Explains the errno with which a thread's memory, or ptrace on it, was denied. */
 void refusal_for_access(pid_t pid, pid_t tid, int cause, struct error *error);
+
+/* Says why its heap is out of sight, and is false. `detail` is a clause, or NULL. */
+bool refusal_for_blindness(pid_t pid, enum blind blind, const char *detail, struct error *error);

@@ -69,7 +69,7 @@ static bool note_frame(const struct walked *frame, void *context)
     /* Such a call counts as one frame, however many it takes. */
     if (safety->only_libc && is_in_plain_call(safety, frame->pc))
         safety->count = 0;
-    safety->roles[safety->count++] = object ? object->role : OBJECT_ORDINARY;
+    safety->roles[safety->count++] = target_role_at(safety->target, frame->pc);
     return safety->count < MAX_FRAMES;
 }
 

@@ -230,6 +230,27 @@ const struct object *target_object_at(const struct target *target, uint64_t addr
     return NULL;
 }
 
+const struct object *target_program(const struct target *target)
+{
+    FOR_EACH(object, target->objects)
+        if (object->is_program)
+            return object;
+    return NULL;
+}
+
+enum object_role target_role_at(const struct target *target, uint64_t address)
+{
+    const struct object *object = target_object_at(target, address);
+    const struct linked_plan *plan = target->plan;
+    if (!object || !object->is_program || !plan)
+        return object ? object->role : OBJECT_ORDINARY;
+    for (uint32_t i = 0; i < plan->range_count; i++)
+        if (address - object->bias - plan->ranges[i].start <
+            plan->ranges[i].end - plan->ranges[i].start)
+            return OBJECT_ALLOCATOR;
+    return OBJECT_ORDINARY;
+}
+
 static struct padding padding_of(const struct object *object, unsigned flag)
 {
     /* Of several writable segments, all but the last may have been made read-only since. */

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "base/base.h"
+#include "heaptrend/linked.h"
 
 enum object_role { OBJECT_ORDINARY, OBJECT_LIBC, OBJECT_LOADER, OBJECT_ALLOCATOR, OBJECT_TRACKER };
 
@@ -26,6 +27,7 @@ struct target {
     char *identity; /* the auxiliary vector, which differs after an exec */
     size_t identity_size;
     ARRAY(struct object) objects;
+    const struct linked_plan *plan; /* for an allocator in the program, or NULL; not its own */
 };
 
 /* Sets errno if it fails. The target must be released either way. */
@@ -44,6 +46,12 @@ bool target_write(const struct target *target, uint64_t address, const void *dat
 /* The first of a role, and the one that holds an address; or NULL. */
 const struct object *target_object(const struct target *target, enum object_role role);
 const struct object *target_object_at(const struct target *target, uint64_t address);
+
+/* The executable, or NULL. */
+const struct object *target_program(const struct target *target);
+
+/* With a plan, only the allocator's own part of the program has that role. */
+enum object_role target_role_at(const struct target *target, uint64_t address);
 
 /* The first segment of a type that has the address `holding` in its file, or any if that is 0. */
 const Elf64_Phdr *target_part(const struct object *object, uint32_t type, uint64_t holding);
