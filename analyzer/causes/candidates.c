@@ -18,6 +18,14 @@ static void enter(candidate_list *candidates, uint32_t first, struct intern *num
         PUSH(*stacks, stack);
 }
 
+static void keep_if_growing(candidate_list *growing, struct candidate *sum, struct growth growth)
+{
+    if (!growth.rule)
+        return;
+    PUSH(*growing, (struct candidate){sum->stacks, sum->place, growth});
+    sum->stacks.items = NULL;
+}
+
 /*
  * A runtime maps its next arena from whichever stack has filled the last one, so those stacks say
  * nothing of a leak. Its arenas are measured in one sum for each function that maps them.
@@ -34,11 +42,7 @@ static void add_arenas(const struct places *places, const struct survey *survey,
     history_init(&history, &survey->timeline);
     FOR_EACH(sum, sums) {
         stacks_sum(&history, survey, &sum->stacks);
-        sum->growth = evidence_growth(&history, PICKED_ALONE);
-        if (sum->growth.rule) {
-            PUSH(*growing, *sum);
-            sum->stacks.items = NULL;
-        }
+        keep_if_growing(growing, sum, evidence_growth(&history, PICKED_ALONE));
     }
 }
 
@@ -68,13 +72,8 @@ static void add_losses(const struct survey *survey, candidate_list *growing)
     FOR_EACH(stack, survey->stacks)
         if (!stack->claimed && stack->site != NO_PLACE && stack->track->portions.count)
             enter(&sites, 0, &numbers, stack->site, stack->site, stack);
-    FOR_EACH(site, sites) {
-        site->growth = stacks_loss(survey, &site->stacks);
-        if (site->growth.rule) {
-            PUSH(*growing, *site);
-            site->stacks.items = NULL;
-        }
-    }
+    FOR_EACH(site, sites)
+        keep_if_growing(growing, site, stacks_loss(survey, &site->stacks));
 }
 
 /* The fastest of those that have one keeper takes in the others. */

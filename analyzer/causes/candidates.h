@@ -6,8 +6,7 @@
 /* Those whose growth a rule establishes, fastest first. Marks their stacks as claimed. */
 candidate_list candidates_growing(const struct places *places, const struct survey *survey);
 
-/* Adds the other stacks by site; or if `inclusive`, all stacks under each function that they pass.
- */
+/* Adds the other stacks by site, or if `inclusive` all stacks under each of their functions. */
 void candidates_add_sites(const struct places *places, const struct survey *survey, bool inclusive,
                           candidate_list *candidates);
 

@@ -1,5 +1,4 @@
-/* The functions that several growing stacks pass through, any of which may be their common cause.
- */
+/* The functions that several growing stacks pass through. Each may be their common cause. */
 #pragma once
 
 #include "causes/survey.h"

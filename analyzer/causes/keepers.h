@@ -9,8 +9,7 @@
 /* Sets the keeper of each stack that scans have examined. */
 void keepers_assign(const struct profile *profile, struct alloc_stack *stacks, uint32_t count);
 
-/* Without types, one object is reached from one variable in one stack and from another in the next.
- */
+/* Paths without types may lead to one object from several variables, and so do not count. */
 static inline bool keepers_differ(const struct alloc_stack *one, const struct alloc_stack *other)
 {
     return one->has_typed_keeper && other->has_typed_keeper && one->keeper != other->keeper;

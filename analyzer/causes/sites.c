@@ -45,8 +45,7 @@ static uint32_t first_position(const struct places *places, const struct path *p
     return user;
 }
 
-/* A library's pool, which would otherwise be plumbing; or else the code that asked for the chunk.
- */
+/* The library's pool, which would otherwise be skipped, or else the code that asked for a chunk. */
 static uint32_t pool_position(const struct places *places, const struct path *path)
 {
     uint32_t inner = first_position(places, path, path->length);

@@ -1,5 +1,4 @@
-/* A frame is a wrapper if its callers decide what matters: the size of the blocks, or their fate.
- */
+/* A frame is a wrapper if its callers decide the size of the blocks, or whether they are freed. */
 #pragma once
 
 #include "causes/survey.h"

@@ -12,12 +12,14 @@
 /* A window's ends snap to ticks, which may take a little off its length. */
 #define SNAPPING 0.96
 
+enum { MATCHES_MODULE = 1, MATCHES_FUNCTION = 2, MATCHES_SUPPRESSION = 4 };
+
 struct work {
     struct analysis *analysis;
     const struct selection *selection;
     ARRAY(struct survey) surveys;     /* one for each balance */
     ARRAY(struct alloc_stack) stacks; /* it has room for every track, and so never moves */
-    int8_t *suppressed_places;        /* 1 or -1 once known */
+    uint8_t *matches;                 /* by place, the MATCHES_ bits */
     struct tally findings, others;
     struct run_total total;
     bool in_doubt;
@@ -30,27 +32,22 @@ static bool is_named(const char *wanted, int32_t number, const char *name)
     return !wanted || equals(wanted, digits) || equals(wanted, name);
 }
 
-static bool passes_filters(const struct work *work, const struct alloc_stack *stack,
-                           const bool *threads)
+static uint8_t *matches_of(const struct places *places, const struct selection *selection)
 {
-    const struct selection *selection = work->selection;
-    bool module = !selection->module, function = !selection->function, thread = !threads;
-    if (threads)
-        FOR_EACH_COHORT(cohort, stack->track, threads)
-            thread = true;
-    for (uint32_t at = 0; !(module && function) && at < stack->path->length; at++) {
-        const struct place *place = place_at(&work->analysis->places, stack->path, at);
-        module = module || contains(place->module->path, selection->module);
-        function = function || contains(place->symbol.function ?: "", selection->function);
-    }
-    return module && function && thread;
+    uint8_t *matches = xcalloc(places->all.count, sizeof *matches);
+    FOR_EACH(place, places->all)
+        matches[place - places->all.items] =
+            MATCHES_MODULE * contains(place->module->path, selection->module ?: "") |
+            MATCHES_FUNCTION * contains(place->symbol.function ?: "", selection->function ?: "") |
+            MATCHES_SUPPRESSION *
+                (selection->suppressions && suppressions_match(selection->suppressions, place));
+    return matches;
 }
 
 static bool has_lived_enough(const struct analysis *analysis, const struct timeline *timeline)
 {
     double life = timeline->run_ms[timeline->last] - timeline->run_ms[timeline->first];
-    /* One that has ended has given its memory back, so it matters only if it was much of the run.
-     */
+    /* One that has ended has given its memory back, and matters only if it ran for long. */
     return life >= LEAST_LIFE_SHARE * (double)(analysis->until_ms - analysis->from_ms) ||
            (life >= ENOUGH_LIFE_MS &&
             timeline->run_ms[timeline->last] + ENOUGH_LIFE_MS >= (double)analysis->until_ms);
@@ -132,21 +129,6 @@ static void add_balances(struct work *work)
     analysis->peak_bytes = fmax(highs[analysis->peak_epoch], analysis->live_bytes);
 }
 
-static bool is_suppressed(const struct work *work, const struct path *path)
-{
-    const struct suppressions *suppressions = work->selection->suppressions;
-    for (uint32_t at = 0; suppressions && at < path->length; at++) {
-        int8_t *answer = &work->suppressed_places[path->places[at]];
-        if (!*answer)
-            *answer = suppressions_match(suppressions, place_at(&work->analysis->places, path, at))
-                          ? 1
-                          : -1;
-        if (*answer > 0)
-            return true;
-    }
-    return false;
-}
-
 /*
  * Comes after the sites are chosen, since the stacks that it leaves out are evidence for those.
  * Returns whether it kept all.
@@ -155,8 +137,16 @@ static bool narrow(struct work *work, struct survey *survey)
 {
     uint32_t all = survey->stacks.count, kept = 0;
     FOR_EACH(stack, survey->stacks) {
-        bool selected = passes_filters(work, stack, survey->threads);
-        bool suppressed = selected && is_suppressed(work, stack->path);
+        unsigned matches = 0;
+        bool selected = !survey->threads;
+        for (uint32_t at = 0; at < stack->path->length; at++)
+            matches |= work->matches[stack->path->places[at]];
+        if (survey->threads)
+            FOR_EACH_COHORT(cohort, stack->track, survey->threads)
+                selected = true;
+        selected &= (!work->selection->module || (matches & MATCHES_MODULE)) &&
+                    (!work->selection->function || (matches & MATCHES_FUNCTION));
+        bool suppressed = selected && (matches & MATCHES_SUPPRESSION);
         work->analysis->selected_tracks += selected;
         work->analysis->suppressed += suppressed && stack->growth->rule;
         if (selected && !suppressed)
@@ -198,7 +188,7 @@ static void judge(struct work *work, struct survey *survey, struct balance *bala
     struct analysis *analysis = work->analysis;
     const struct selection *selection = work->selection;
     struct heap_size heap = {analysis->peak_bytes, analysis->live_bytes};
-    AUTO_LEDGER struct memory_ledger ledger =
+    AUTO_FREE struct memory_ledger ledger =
         memory_ledger_of(&survey->timeline, survey->process, balance->peak);
     balance->bytes = ledger.bytes;
     balance->rates = ledger.rates;
@@ -344,9 +334,9 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     places_init(&analysis->places, profile);
     struct work work = {analysis,
                         selection,
-                        .suppressed_places = xcalloc(analysis->places.all.count, sizeof(int8_t)),
+                        .matches = matches_of(&analysis->places, selection),
                         .findings = {&analysis->findings},
-                        .others = {&analysis->sites, selection->brief},
+                        .others = {&analysis->sites},
                         .total = {xcalloc(profile->ticks.count, sizeof(double))}};
     SET_ROOM(work.stacks, profile->tracks.count ?: 1);
     FOR_EACH(each, profile->processes) {
@@ -372,7 +362,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     analysis->outcome = analysis_outcome(analysis);
     free(work.surveys.items);
     free(work.stacks.items);
-    free(work.suppressed_places);
+    free(work.matches);
     free(work.total.bytes);
 }
 
@@ -393,6 +383,5 @@ void analysis_release(struct analysis *analysis)
     free(analysis->sites.items);
     free(analysis->balances.items);
     free(analysis->hosts.items);
-
     places_release(&analysis->places);
 }

@@ -14,7 +14,6 @@ struct selection {
     const char *function; /* part of the name of some frame's function */
     const struct suppressions *suppressions;
     bool findings_only; /* skips the small sites, and other work that only a report needs */
-    bool brief;         /* other sites have only their largest share in each process */
     bool inclusive;     /* other sites are functions, each with all that it calls */
 };
 
@@ -125,8 +124,7 @@ enum outcome analysis_outcome(const struct analysis *analysis);
 /* Why a finding's blocks are alive. Its `bytes` are 0 if no scan has examined any. */
 struct kept site_kept(const struct analysis *analysis, const struct site *site);
 
-/* Bytes a minute of a finding that are certainly lost. Its other processes are taken to be alike.
- */
+/* Bytes a minute of a finding that are certainly lost, if all its processes are alike. */
 static inline double site_lost_rate(const struct site *site)
 {
     const struct evidence *evidence = &site->evidence;

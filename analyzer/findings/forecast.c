@@ -39,14 +39,10 @@ static struct forecast forecast_of(const struct analysis *analysis, const struct
     }
     if (!lead || rate <= 0 || lead->process->ending.oom_killed)
         return (struct forecast){0};
-    /* Blocks may be untouched, or fill free space, so the kernel's own figure is better if clear.
-     */
-    double settled = settled_ms(timeline_start(timeline), timeline_end(timeline)), since = settled;
-    for (uint32_t tick = 0;
-         tick < timeline->last &&
-         timeline->run_ms[tick] <= fmax(lead->trend.growth.began_ms, lead->trend.growth.changed_ms);
-         tick++)
-        since = fmax(since, timeline->ms[tick]);
+    /* Blocks may be untouched or fill free space, so the kernel's figure is used if it is clear. */
+    double settled = settled_ms(timeline_start(timeline), timeline_end(timeline));
+    double since = fmax(settled, timeline_own_ms(timeline, fmax(lead->trend.growth.began_ms,
+                                                                lead->trend.growth.changed_ms)));
     struct slope slope = since < timeline->busy_ms ? floor_slope(total, since, timeline->busy_ms)
                                                    : (struct slope){0};
     rate = slope.margin < slope.rate / 2 ? slope.rate : rate;

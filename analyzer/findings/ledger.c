@@ -8,17 +8,9 @@
 static double *large_blocks(const struct timeline *timeline, const struct process *process)
 {
     double *bytes = xcalloc(timeline->last + 1, sizeof *bytes);
-    FOR_EACH_TRACK(track, process) {
-        if (!kind_is_allocated(track->kind))
-            continue;
-        FOR_EACH_COHORT(cohort, track, (const bool *)NULL) {
-            if (cohort->mass.bytes < cohort->mass.blocks * LARGE_BLOCK_BYTES)
-                continue;
-            bytes[timeline_own(timeline, cohort->birth)] += cohort->mass.bytes;
-            if (cohort->death != EPOCH_NEVER)
-                bytes[timeline_own(timeline, cohort->death)] -= cohort->mass.bytes;
-        }
-    }
+    FOR_EACH_TRACK(track, process)
+        if (kind_is_allocated(track->kind))
+            track_add_changes(timeline, track, LARGE_BLOCK_BYTES, bytes);
     for (uint32_t tick = 1; tick <= timeline->last; tick++)
         bytes[tick] += bytes[tick - 1];
     return bytes;
@@ -66,6 +58,7 @@ static void split_ticks(struct memory_ledger *ledger, const struct timeline *tim
              outflow++)
             old_freed += process->outflows.items[outflow].bytes;
         double heap = own[METER_HEAP] - old_freed;
+        /* Another profiler's own tables grow too, so there the heap stands in for the total. */
         double left = gauge->meters[timeline->imported ? METER_HEAP : METER_CHARGED].last;
         /* The kernel forgets a process that is killed, but its samples are read once more. */
         if (timeline->killed && tick == timeline->last && tick > 1 &&
@@ -154,8 +147,7 @@ static void measure(struct memory_ledger *ledger, const struct timeline *timelin
     history_set_series(&history, ledger->total);
     ledger->rise = ledger_rise(&history, &ledger->uneven);
     measure_end(ledger, &history);
-    /* The parts' own floors do not add up, so each gets what it adds to the floor of those before.
-     */
+    /* Floors do not add up, so each part gets what it adds to the floor of those before it. */
     AUTO_FREE double *sum = xcalloc(timeline->last + 1, sizeof *sum);
     for (enum part part = 0; part < PART_COUNT; part++) {
         for (uint32_t tick = 0; tick <= timeline->last; tick++)
@@ -166,8 +158,7 @@ static void measure(struct memory_ledger *ledger, const struct timeline *timelin
     }
     if (ledger->rise.rule)
         return;
-    /* What the allocator keeps of peaks can hide all else. Data that only leaves it is no growth.
-     */
+    /* What the allocator keeps of the peaks can hide a rise, so the rest is tried without it. */
     history_set_series(&history, ledger->beyond_arenas);
     struct growth rise = ledger_rise(&history, &ledger->uneven);
     ledger->hidden =
@@ -184,8 +175,7 @@ struct memory_ledger memory_ledger_of(const struct timeline *timeline,
         ledger.parts[part] = ledger.total + (2 + part) * ticks;
     ledger.beyond_arenas = ledger.total + ticks;
     split_ticks(&ledger, timeline, process);
-    /* The last gauge of a process that has torn down has its heap after that, and its RSS before.
-     */
+    /* A process's last gauge has its heap from after its teardown, and its RSS from before. */
     uint32_t end = timeline->last - (timeline->closing <= timeline->last && timeline->last > 1);
     ledger.bytes.total = ledger.total[end];
     for (enum part part = 0; part < PART_COUNT; part++)
@@ -197,9 +187,4 @@ struct memory_ledger memory_ledger_of(const struct timeline *timeline,
     if (timeline->can_judge)
         measure(&ledger, timeline, process);
     return ledger;
-}
-
-void memory_ledger_release(struct memory_ledger *ledger)
-{
-    free(ledger->total);
 }

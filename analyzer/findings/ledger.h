@@ -37,12 +37,9 @@ struct memory_ledger {
     uint32_t surge_tick;
 };
 
-/* `peak` is the bytes of its heap's. Another profiler's own tables grow too, so its heap stands in.
- */
+/* `peak` is its heap's, in bytes. The caller frees `total`, as AUTO_FREE does. */
 struct memory_ledger memory_ledger_of(const struct timeline *timeline,
                                       const struct process *process, double peak);
-void memory_ledger_release(struct memory_ledger *ledger);
-#define AUTO_LEDGER __attribute__((cleanup(memory_ledger_release)))
 
 /* The growth of an exact total, if that is more than a creep. */
 struct growth ledger_rise(const struct history *total, bool *uneven);

@@ -2,13 +2,6 @@
 
 #include <math.h>
 
-/* When one process added to a site. */
-struct tally_span {
-    uint32_t site;
-    double from_ms, until_ms;
-    struct growth growth;
-};
-
 /* Processes that ended early have given their memory back, and need not have run side by side. */
 struct tally_sums {
     const struct process *last;        /* to have added to the site */
@@ -16,17 +9,8 @@ struct tally_sums {
     double lasting_held, lasting_peak; /* the sums of those that stayed */
     double most_held, most_peak;       /* of any one */
     double lead; /* the rate, or else the bytes, of the part that gave the site its reason */
+    double growing_ms, from_ms, until_ms; /* how long any process has grown there, and when */
 };
-
-static struct growth in_run_time(struct growth growth, const struct timeline *timeline)
-{
-    growth.from_ms = timeline_run_ms(timeline, growth.from_ms);
-    growth.until_ms = timeline_run_ms(timeline, growth.until_ms);
-    growth.began_ms = timeline_run_ms(timeline, growth.began_ms);
-    growth.changed_ms = growth.changed_ms ? timeline_run_ms(timeline, growth.changed_ms) : 0;
-    growth.stopped_ms = growth.stopped_ms ? timeline_run_ms(timeline, growth.stopped_ms) : 0;
-    return growth;
-}
 
 struct peak_share peak_share_of(const struct survey *survey, uint32_t epoch)
 {
@@ -78,17 +62,6 @@ static void add_shares(struct site *site, const struct balance *balance, struct 
     }
 }
 
-/* The one whose share would come first, if none has a rate. */
-static struct alloc_stack *largest_of(const stack_list *stacks)
-{
-    struct alloc_stack *largest = stacks->items[0];
-    FOR_EACH(stack, *stacks)
-        if ((ORDER(largest->outline->kept.bytes, (*stack)->outline->kept.bytes)
-                 ?: ORDER((*stack)->track->depth, largest->track->depth)) < 0)
-            largest = *stack;
-    return largest;
-}
-
 static void add_sizes(struct site *site, struct tally_sums *sums, const struct balance *balance,
                       double held, double peak)
 {
@@ -119,6 +92,30 @@ static double piled_up(const struct measured *measured, const struct growth *gro
     return measured->claim == CLAIM_SURGE ? measured->evidence.surge
            : growth->rule == RULE_AGES    ? piled
                                           : fmin(piled, most);
+}
+
+/* Workers that ran side by side add up, and those that took turns are averaged. */
+static void add_growth(struct growth *sum, struct tally_sums *sums, struct growth part,
+                       const struct timeline *timeline)
+{
+    double from = timeline->run_ms[timeline->first], until = timeline->run_ms[timeline->last];
+    double before = sums->growing_ms, began = timeline_run_ms(timeline, part.began_ms);
+    bool goes_on = !part.stopped_ms || (before && !sum->stopped_ms);
+    part.from_ms = timeline_run_ms(timeline, part.from_ms);
+    part.until_ms = timeline_run_ms(timeline, part.until_ms);
+    part.changed_ms = part.changed_ms ? timeline_run_ms(timeline, part.changed_ms) : 0;
+    part.stopped_ms = timeline_run_ms(timeline, part.stopped_ms);
+    began = before ? fmin(began, sum->began_ms) : began;
+    double outside =
+        fmax(until - fmax(from, sums->until_ms), 0) + fmax(fmin(until, sums->from_ms) - from, 0);
+    sums->growing_ms = fmax(before + outside, 1);
+    sums->from_ms = before ? fmin(sums->from_ms, from) : from;
+    sums->until_ms = fmax(sums->until_ms, until);
+    *sum = growth_scaled(*sum, before / sums->growing_ms);
+    part = growth_scaled(part, (until - from) / sums->growing_ms);
+    growth_add(sum, &part);
+    sum->began_ms = began;
+    sum->stopped_ms = goes_on ? 0 : sum->stopped_ms;
 }
 
 void tally_add(struct tally *tally, const struct balance *balance, struct peak_share peak,
@@ -163,41 +160,9 @@ void tally_add(struct tally *tally, const struct balance *balance, struct peak_s
     for (int point = 0; point < SERIES_POINTS; point++)
         site->series[point] += series[point];
     add_sizes(site, sums, balance, held, evidence->peak);
-    struct alloc_stack *largest = tally->brief ? largest_of(&measured->stacks) : NULL;
-    add_shares(site, balance, peak, largest ? &(stack_list){&largest, 1, 1} : &measured->stacks,
-               is_finding ? growth.rate : 0);
+    add_shares(site, balance, peak, &measured->stacks, is_finding ? growth.rate : 0);
     if (growth.rate > 0)
-        PUSH(tally->spans,
-             (struct tally_span){number, timeline->run_ms[timeline->first],
-                                 timeline->run_ms[timeline->last], in_run_time(growth, timeline)});
-}
-
-static int by_site_and_time(const void *one, const void *other)
-{
-    const struct tally_span *a = one, *b = other;
-    return ORDER(a->site, b->site) ?: ORDER(a->from_ms, b->from_ms);
-}
-
-/* Workers that ran side by side add up, and those that took turns are averaged. */
-static struct growth join_spans(const struct tally_span *spans, size_t count)
-{
-    double covered = 0, reached = 0, began = INFINITY;
-    bool running = false;
-    for (const struct tally_span *span = spans; span < spans + count; span++) {
-        covered += fmax(span->until_ms - fmax(span->from_ms, reached), 0);
-        reached = fmax(reached, span->until_ms);
-        began = fmin(began, span->growth.began_ms);
-        running |= !span->growth.stopped_ms;
-    }
-    struct growth sum = {0};
-    for (const struct tally_span *span = spans; span < spans + count; span++) {
-        struct growth part =
-            growth_scaled(span->growth, (span->until_ms - span->from_ms) / fmax(covered, 1));
-        growth_add(&sum, &part);
-    }
-    sum.began_ms = began;
-    sum.stopped_ms = running ? 0 : sum.stopped_ms;
-    return sum;
+        add_growth(&site->trend.growth, sums, growth, timeline);
 }
 
 static int largest_share_first(const void *one, const void *other)
@@ -235,14 +200,6 @@ void sites_sort(site_list *sites, const struct places *places)
 
 void tally_finish(struct tally *tally, const struct places *places)
 {
-    SORT(tally->spans, by_site_and_time);
-    for (uint32_t first = 0, end; first < tally->spans.count; first = end) {
-        const struct tally_span *spans = tally->spans.items;
-        for (end = first + 1; end < tally->spans.count && spans[end].site == spans[first].site;)
-            end++;
-        tally->sites->items[spans[first].site].trend.growth =
-            join_spans(spans + first, end - first);
-    }
     FOR_EACH(site, *tally->sites) {
         double total = 0;
         FOR_EACH(share, site->shares)
@@ -252,6 +209,5 @@ void tally_finish(struct tally *tally, const struct places *places)
     }
     sites_sort(tally->sites, places);
     intern_free(&tally->numbers);
-    free(tally->spans.items);
     free(tally->sums.items);
 }

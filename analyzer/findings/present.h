@@ -6,9 +6,7 @@
 /* A list of sites as it is built. Workers that run one program share their sites. */
 struct tally {
     site_list *sites;
-    bool brief; /* as in a selection */
     struct intern numbers;
-    ARRAY(struct tally_span) spans;
     ARRAY(struct tally_sums) sums;
 };
 

@@ -42,8 +42,7 @@ static void add_part(const struct survey *survey, const struct memory_ledger *le
                                             : NULL});
 }
 
-/* Each of the next three takes the bytes a minute that are not accounted for, and returns the rest.
- */
+/* The next three take the bytes a minute that are not accounted for, and return the rest. */
 static double claim_parts(const struct survey *survey, const struct memory_ledger *ledger,
                           double left, measured_list *all)
 {

@@ -12,7 +12,6 @@ static inline enum kind kind_family(enum kind kind)
     return kind_is_allocated(kind) ? KIND_MALLOC : kind;
 }
 
-/* Sets `replaces` for each candidate of this family whose growth is not net. The fastest is first.
- */
+/* Sets `replaces` for each candidate of this family, fastest first, whose growth is not net. */
 void turnover_find(const struct survey *survey, const candidate_list *growing, enum kind kind,
                    bool *replaces);

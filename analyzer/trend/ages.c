@@ -34,8 +34,7 @@ static void trim(struct survivors *survivors, uint32_t first, uint32_t last)
         if (total.samples < LEAST_DOUBTED_SAMPLES)
             return;
         double usual = (total.bytes - weight) / (total.samples - 1);
-        /* A block that is simply large is no accident of sampling, and gets more benefit of doubt.
-         */
+        /* A block that is simply large is no accident of sampling, and is trimmed less readily. */
         bool by_chance = kept[worst].blocks >= kept[worst].samples + 8;
         if (weight < total.bytes / (by_chance ? 24 : 8) || weight < 16 * usual)
             return;
@@ -48,27 +47,19 @@ static void trim(struct survivors *survivors, uint32_t first, uint32_t last)
     }
 }
 
-void survivors_init(struct survivors *survivors, const struct history *history)
+struct survivors survivors_of(const struct history *history)
 {
     const struct timeline *timeline = history->timeline;
-    *survivors =
-        (struct survivors){history, xmalloc((timeline->last + 1) * sizeof(struct mass)), 0};
+    struct survivors survivors = {xmalloc((timeline->last + 1) * sizeof(struct mass)), history};
     for (uint32_t epoch = 0; epoch <= timeline->last; epoch++)
-        survivors->before[epoch] = history->epochs[epoch].kept;
+        survivors.before[epoch] = history->epochs[epoch].kept;
     /* Neither the start-up's blocks nor the young ones say what the usual weight is. */
     double start = timeline_start(timeline), end = timeline_end(timeline);
-    trim(survivors, timeline_tick(timeline, settled_ms(start, end)) + 1,
+    trim(&survivors, timeline_tick(timeline, settled_ms(start, end)) + 1,
          timeline_tick(timeline, end - (end - start) / 8));
-    struct mass sum = {0};
-    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++) {
-        mass_add(&sum, survivors->before[epoch], 1);
-        survivors->before[epoch] = sum;
-    }
-}
-
-void survivors_release(struct survivors *survivors)
-{
-    free(survivors->before);
+    for (uint32_t epoch = 1; epoch <= timeline->last; epoch++)
+        mass_add(&survivors.before[epoch], survivors.before[epoch - 1], 1);
+    return survivors;
 }
 
 /* Births are taken to be spread evenly within an epoch. */
@@ -105,8 +96,7 @@ struct fit {
 
 static struct fit fit_span(const struct survivors *survivors, double from_ms, double until_ms)
 {
-    struct fit fit = {from_ms, until_ms, survivors_between(survivors, from_ms, until_ms), 0, 0,
-                      0,       0};
+    struct fit fit = {from_ms, until_ms, survivors_between(survivors, from_ms, until_ms)};
     double total = fit.mass.bytes, upto[PARTS + 1], scatter = 0;
     if (total <= 0 || fit.mass.squares <= 0)
         return fit;
@@ -281,8 +271,7 @@ static bool only_displaces(const struct history *history, struct window window,
                            growth->stopped_ms ?: now, growth->rate);
 }
 
-/* Sets the rate at the end, if the pace since some moment differs beyond chance from that before.
- */
+/* Sets the rate at the end, if the pace has changed at some moment by more than chance. */
 static void find_change(const struct survivors *survivors, double until_ms, struct growth *growth)
 {
     const struct timeline *timeline = survivors->history->timeline;
@@ -326,8 +315,7 @@ static struct fit fit_older(const struct survivors *survivors, struct window win
     return fit;
 }
 
-/* The survivors beyond the first age from which the curve is flat and they convince; or not spread.
- */
+/* The survivors beyond the first age that convinces. If none does, the fit is not `spread`. */
 static struct fit fit_plateau(const struct survivors *survivors, struct window window)
 {
     const struct history *history = survivors->history;

@@ -9,14 +9,12 @@
 
 /* Running totals of the kept blocks by time of birth. */
 struct survivors {
+    struct mass *before; /* by tick; the caller frees it, as AUTO_FREE does */
     const struct history *history;
-    struct mass *before;  /* by tick */
     double trimmed_bytes; /* taken off samples so heavy that they would drown the rest */
 };
 
-void survivors_init(struct survivors *survivors, const struct history *history);
-void survivors_release(struct survivors *survivors);
-#define AUTO_SURVIVORS __attribute__((cleanup(survivors_release)))
+struct survivors survivors_of(const struct history *history);
 struct mass survivors_between(const struct survivors *survivors, double from_ms, double until_ms);
 
 struct growth age_rule(const struct survivors *survivors, struct window window);

@@ -10,8 +10,7 @@ struct growth evidence_growth(const struct history *history, enum picked picked)
     struct growth growth = {0};
     if (!timeline->can_judge)
         return growth;
-    AUTO_SURVIVORS struct survivors survivors;
-    survivors_init(&survivors, history);
+    AUTO_FREE struct survivors survivors = survivors_of(history);
     bool has_ages = history->nature == NATURE_BLOCKS || history->nature == NATURE_PAGES;
     /* A job that runs for minutes is no leak in a daemon that has run for weeks. */
     double now = timeline_end(timeline);
@@ -115,16 +114,14 @@ static void bound_by_survivors(struct evidence *evidence, const struct survivors
 static void describe(struct evidence *evidence, const struct history *history)
 {
     const struct timeline *timeline = history->timeline;
-    AUTO_SURVIVORS struct survivors survivors;
-    survivors_init(&survivors, history);
+    AUTO_FREE struct survivors survivors = survivors_of(history);
     double noise =
         history_noise(history, settled_ms(timeline_start(timeline), timeline_end(timeline)));
     double rise, minutes = timeline_width(timeline) / MINUTE_MS;
     evidence->shape = shape_of(history, noise, &rise);
     evidence->block = big_block_of(history);
     bound_by_survivors(evidence, &survivors, noise);
-    /* Survivors bound neither reused pages, nor counts, nor a buffer that is replaced as it grows.
-     */
+    /* Survivors do not bound reused pages, counts, or a buffer that is replaced as it grows. */
     if (history->nature != NATURE_BLOCKS || evidence->shape == SHAPE_RISING)
         evidence->ceiling = fmax(evidence->ceiling, 2 * evidence->drift);
     if (evidence->shape == SHAPE_RISING)

@@ -88,8 +88,7 @@ double history_noise(const struct history *history, double start_ms)
         mass_add(&kept, history->epochs[epoch].kept, 1);
         mass_add(&allocated, history->epochs[epoch].allocated, 1);
     }
-    /* Thinning shows only in the kept samples, and a stack that keeps nothing only in its traffic.
-     */
+    /* Thinning shows only in kept samples, but a stack that keeps none has only its traffic. */
     double noise = 0;
     for (const struct mass *mass = &kept; mass; mass = mass == &kept ? &allocated : NULL)
         if (mass->samples > 0 && mass->blocks > mass->samples)
@@ -269,7 +268,7 @@ static bool floor_rises(const struct history *history, struct window window, dou
              fmax(4 * growth_least_bytes(width), history_least_growth(history, width)));
     if (history->nature == NATURE_BLOCKS)
         return blocks_rise(history, window, &floors, least, growth);
-    /* Arenas are few, and have few chances. */
+    /* A process has few mappings and totals, so these give few chances of a false alarm. */
     return rises_steadily(&floors, least,
                           history->nature == NATURE_PAGES ? PAGE_ERRORS : BLOCK_ERRORS, false,
                           growth);

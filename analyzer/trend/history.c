@@ -29,19 +29,15 @@ static struct mass level_mass(const struct level *level)
     return (struct mass){level->bytes, 0, level->blocks, level->samples};
 }
 
-/* The last tick at which the track had grown, or else the last before the process was closing. */
-static uint32_t last_rise(const struct timeline *timeline, const struct track *track)
+void track_add_changes(const struct timeline *timeline, const struct track *track,
+                       double least_block, double *changes)
 {
-    AUTO_FREE double *changes = xcalloc(timeline->last + 1, sizeof *changes);
     FOR_EACH_COHORT(cohort, track, (const bool *)NULL) {
-        changes[timeline_own(timeline, cohort->birth)] += cohort->mass.bytes;
-        if (cohort->death != EPOCH_NEVER)
-            changes[timeline_own(timeline, cohort->death)] -= cohort->mass.bytes;
+        double bytes =
+            cohort->mass.bytes >= cohort->mass.blocks * least_block ? cohort->mass.bytes : 0;
+        changes[timeline_own(timeline, cohort->birth)] += bytes;
+        changes[timeline_own(timeline, cohort->death)] -= cohort->death != EPOCH_NEVER ? bytes : 0;
     }
-    uint32_t tick = timeline->last;
-    while (tick >= timeline->closing && changes[tick] <= 0)
-        tick--;
-    return tick;
 }
 
 /*
@@ -53,7 +49,11 @@ static uint32_t end_of(const struct timeline *timeline, const struct track *trac
 {
     if (timeline->closing > timeline->last || !track->dead.count)
         return timeline->last;
-    uint32_t top = last_rise(timeline, track);
+    AUTO_FREE double *changes = xcalloc(timeline->last + 1, sizeof *changes);
+    track_add_changes(timeline, track, 0, changes);
+    uint32_t top = timeline->last;
+    while (top >= timeline->closing && changes[top] <= 0)
+        top--;
     uint32_t since = timeline_tick(timeline, timeline->ms[top] - timeline->teardown_age_ms);
     FOR_EACH(cohort, track->dead)
         if (timeline_own(timeline, cohort->death) > top &&

@@ -92,6 +92,10 @@ struct outline {
 struct outline track_outline(const struct timeline *timeline, const struct track *track,
                              const bool *threads, struct traffic *traffic);
 
+/* Adds, by epoch, the change in the live bytes of its blocks that have at least so many bytes. */
+void track_add_changes(const struct timeline *timeline, const struct track *track,
+                       double least_block, double *changes);
+
 /* What a track held at one of the profile's ticks. Nothing, outside the process's life. */
 struct bytes_at track_bytes_at(const struct timeline *timeline, const struct track *track,
                                const bool *threads, uint32_t tick);

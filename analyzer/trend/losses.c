@@ -6,20 +6,6 @@
 
 enum { QUARTERS = 4 };
 
-/* The timeline's own time for one of the run's. */
-static double own_ms(const struct timeline *timeline, uint64_t run_ms)
-{
-    uint32_t low = 0, high = timeline->last;
-    while (low < high) {
-        uint32_t middle = (low + high) / 2;
-        if (timeline->run_ms[middle] < (double)run_ms)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return timeline->ms[low];
-}
-
 struct losses {
     struct mass mass;
     unsigned quarters;  /* a bit for each in which some were born */
@@ -32,7 +18,7 @@ static void add_track(struct losses *losses, const struct timeline *timeline,
 {
     double alive_bytes = 0, alive_blocks = 0, lost_bytes = 0;
     FOR_EACH(portion, track->portions) {
-        double born_ms = own_ms(timeline, portion->birth_ms);
+        double born_ms = timeline_own_ms(timeline, (double)portion->birth_ms);
         if (portion->state != PORTION_LOST || portion->time_ms != scan->time_ms ||
             born_ms <= from_ms)
             continue;
@@ -58,7 +44,8 @@ struct growth loss_rule(const struct timeline *timeline, const struct track *con
     const struct scan *scan = count ? kept_scan_of(tracks[0]->process) : NULL;
     if (!scan || !scan->certain)
         return (struct growth){0};
-    double start_ms = timeline_start(timeline), until_ms = own_ms(timeline, scan->began_ms);
+    double start_ms = timeline_start(timeline),
+           until_ms = timeline_own_ms(timeline, (double)scan->began_ms);
     double from_ms = settled_ms(start_ms, until_ms), since_ms = timeline_end(timeline) - until_ms;
     if (until_ms - start_ms < LEAST_SCANNED_SHARE * timeline_width(timeline) || until_ms <= from_ms)
         return (struct growth){0};

@@ -177,13 +177,23 @@ void timeline_release(struct timeline *timeline)
     free(timeline->counted);
 }
 
-uint32_t timeline_tick(const struct timeline *timeline, double ms)
+static uint32_t tick_at(const struct timeline *timeline, const double *clock, double ms)
 {
     uint32_t low = 0;
-    /* Bisects without a branch, which would be mispredicted half the time. */
     for (uint32_t left = timeline->last + 1; left > 1; left -= left / 2)
-        low += timeline->ms[low + left / 2] <= ms ? left / 2 : 0;
+        low += clock[low + left / 2] <= ms ? left / 2 : 0;
     return low;
+}
+
+uint32_t timeline_tick(const struct timeline *timeline, double ms)
+{
+    return tick_at(timeline, timeline->ms, ms);
+}
+
+double timeline_own_ms(const struct timeline *timeline, double run_ms)
+{
+    uint32_t tick = tick_at(timeline, timeline->run_ms, run_ms);
+    return timeline->ms[tick + (tick < timeline->last && timeline->run_ms[tick] < run_ms)];
 }
 
 double timeline_run_ms(const struct timeline *timeline, double ms)

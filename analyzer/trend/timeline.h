@@ -51,6 +51,7 @@ static inline bool nature_is_counted(enum nature nature)
 /* The last tick at or before a moment. */
 uint32_t timeline_tick(const struct timeline *timeline, double ms);
 double timeline_run_ms(const struct timeline *timeline, double ms);
+double timeline_own_ms(const struct timeline *timeline, double run_ms); /* of the next tick */
 
 /* Whether the time from a moment on has ticks enough, and no gap. */
 bool timeline_is_fine(const struct timeline *timeline, double start_ms);

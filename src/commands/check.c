@@ -95,7 +95,7 @@ int command_check(const struct settings *settings, struct error *error)
     if (settings->baseline) {
         if (!study_open_all(&baseline, (const char *[]){settings->baseline, NULL}, settings,
                             error) ||
-            !study_analyse(&baseline, settings, 0, outlet.view, error))
+            !study_analyse(&baseline, settings, 0, error))
             return STATUS_ERROR;
         outlet.options.baseline = &baseline.analysis;
     }
@@ -115,7 +115,7 @@ int command_check(const struct settings *settings, struct error *error)
                           "finding fails",
                           study.path, name_units(study.profile).text);
         if ((baseline.profile && !study_share_clock(&baseline, &study, error)) ||
-            !study_analyse(&study, settings, 0, outlet.view, error) ||
+            !study_analyse(&study, settings, 0, error) ||
             !outlet_write(&outlet, &study.analysis, error))
             return STATUS_ERROR;
         fflush(stdout);

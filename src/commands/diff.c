@@ -66,7 +66,7 @@ int command_diff(const struct settings *settings, struct error *error)
         if (!(later = find_later(&first, &second, &from_ms, error)))
             return STATUS_ERROR;
     } else if (study_share_clock(&first, &second, error) &&
-               study_analyse(&first, settings, 0, outlet.view, error)) {
+               study_analyse(&first, settings, 0, error)) {
         outlet.options.baseline = &first.analysis;
     } else {
         return STATUS_ERROR;
@@ -75,7 +75,7 @@ int command_diff(const struct settings *settings, struct error *error)
         outlet.options.is_difference = outlet.options.lists_sites = true;
         outlet.options.limit = settings->limit || outlet.view != views ? outlet.options.limit : 10;
     }
-    bool written = study_analyse(later, settings, from_ms, outlet.view, error) &&
+    bool written = study_analyse(later, settings, from_ms, error) &&
                    outlet_write(&outlet, &later->analysis, error);
     return outlet_close(&outlet, written ? STATUS_OK : STATUS_ERROR, error);
 }

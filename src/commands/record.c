@@ -15,7 +15,7 @@
 static void report(const struct profile *profile, const char *path)
 {
     AUTO_ANALYSIS struct analysis analysis;
-    analysis_run(&analysis, profile, &(struct selection){.brief = views->traits & VIEW_BRIEF});
+    analysis_run(&analysis, profile, &(struct selection){0});
     /* In one write, so that it does not mingle with another process's output. */
     AUTO_FREE char *text = NULL;
     size_t size;

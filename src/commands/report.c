@@ -12,7 +12,7 @@ static bool report_fleet(struct outlet *outlet, const struct settings *settings,
     bool any = false;
     while (host->profile) {
         struct error trouble;
-        if (study_analyse(host, settings, 0, NULL, &trouble)) {
+        if (study_analyse(host, settings, 0, &trouble)) {
             if (!fleet_add(fleet, host->path, &host->analysis, error))
                 return false;
             any = true;
@@ -41,7 +41,7 @@ int command_report(const struct settings *settings, struct error *error)
         return STATUS_ERROR;
     bool written = second.profile
                        ? report_fleet(&outlet, settings, &studies, &first, &second, error)
-                       : study_analyse(&first, settings, 0, outlet.view, error) &&
+                       : study_analyse(&first, settings, 0, error) &&
                              outlet_write(&outlet, &first.analysis, error);
     return outlet_close(&outlet, written ? STATUS_OK : STATUS_ERROR, error);
 }

@@ -231,7 +231,7 @@ static bool read_suppressions(struct suppressions *suppressions, const word_list
 }
 
 bool study_analyse(struct study *study, const struct settings *settings, uint64_t from_ms,
-                   const struct view *view, struct error *error)
+                   struct error *error)
 {
     __attribute__((cleanup(suppressions_release))) struct suppressions suppressions = {0};
     ticker_about("%s", study->path);
@@ -247,7 +247,6 @@ bool study_analyse(struct study *study, const struct settings *settings, uint64_
                             .module = settings->module,
                             .function = settings->function,
                             .suppressions = suppressions.globs.count ? &suppressions : NULL,
-                            .brief = view && (view->traits & VIEW_BRIEF),
                             .inclusive = settings->total});
     /* A mistyped filter must not read as "no leak". */
     if (settings->process && !study->analysis.balances.count)

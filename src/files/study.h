@@ -63,10 +63,9 @@ bool study_find_tick(const struct study *study, const char *time, uint32_t *tick
 bool study_share_clock(const struct study *model, struct study *study, struct error *error)
     MUST_CHECK;
 
-/* Applies the options' window, filters and debug files. `from_ms` holds if they give no start. It
- * leaves out what `view` does not show, unless that is NULL. */
+/* Applies the options' window, filters and debug files. `from_ms` holds if they give no start. */
 bool study_analyse(struct study *study, const struct settings *settings, uint64_t from_ms,
-                   const struct view *view, struct error *error) MUST_CHECK;
+                   struct error *error) MUST_CHECK;
 
 /* Leaves it empty. */
 void study_release(struct study *study);

@@ -106,7 +106,7 @@ static void read_scene(struct task *task)
         return;
     struct scene *scene = scene_new();
     job->succeeded = read_study(job, &scene->study) &&
-                     study_analyse(&scene->study, &job->settings, 0, NULL, &job->error);
+                     study_analyse(&scene->study, &job->settings, 0, &job->error);
     if (job->succeeded)
         scene_prepare(job->scene = scene);
     else

@@ -6,12 +6,12 @@
 #include "views/page/page.h"
 
 const struct view views[] = {
-    {"table", {"*.txt"}, 20, table_write, VIEW_REPEATS | VIEW_BRIEF},
+    {"table", {"*.txt"}, 20, table_write, VIEW_REPEATS},
     {"json", {"*.json"}, 1000, json_write, VIEW_REPEATS},
     {"html", {"*.html", "*.htm"}, PAGE_ROWS, page_write, 0},
     {"svg", {"*.svg"}, PAGE_ROWS, svg_write, 0},
-    {"csv", {"*.csv"}, 0, csv_write, VIEW_BRIEF},
-    {"markdown", {"*.md", "*.markdown"}, 20, markdown_write, VIEW_REPEATS | VIEW_BRIEF},
+    {"csv", {"*.csv"}, 0, csv_write, 0},
+    {"markdown", {"*.md", "*.markdown"}, 20, markdown_write, VIEW_REPEATS},
     {"pprof", {"*.pprof", "*.prof", "*.pb.gz", "*.pprof.gz"}, 0, pprof_write, VIEW_BINARY},
     {"folded", {"*.folded", "*.collapsed"}, 0, folded_write, 0},
     {"dot", {"*.dot", "*.gv"}, 60, dot_write, 0},

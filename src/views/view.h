@@ -26,7 +26,6 @@ enum view_trait {
     VIEW_REPEATS = 1 << 0, /* several reports may follow one another in one file */
     VIEW_BINARY = 1 << 1,  /* not for a terminal */
     VIEW_ONE_RUN = 1 << 2, /* it has no way to show a baseline */
-    VIEW_BRIEF = 1 << 3,   /* it shows the stacks of findings only */
 };
 
 struct view {

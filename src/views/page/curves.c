@@ -99,7 +99,7 @@ static bool set_finding(struct curves *curves, const struct grid *grid, const st
         return false;
     history_close(&history);
     if (!site->shares.count) {
-        AUTO_LEDGER struct memory_ledger ledger =
+        AUTO_FREE struct memory_ledger ledger =
             memory_ledger_of(timeline, balance->process, balance->peak);
         history_set_series(&history, ledger.parts[part_of_kind(site->kind)]);
     }
