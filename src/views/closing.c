@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/units.h"
-#include "views/haskell.h"
+#include "views/collected.h"
 #include "views/names.h"
 #include "views/notices.h"
 #include "views/remarks.h"
@@ -284,7 +284,7 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, const struct vie
         write_limit(out, analysis, options);
         write_unjudged(out, analysis);
     } else if (analysis->outcome == OUTCOME_TOO_EARLY && !remarks_any_unseen(analysis) &&
-               !haskell_uncounted(analysis))
+               !collected_uncounted(analysis))
         write_needs(out, analysis);
     write_doubts(out, analysis, full_names);
     if (analysis->profile->timebase.unit)

@@ -9,6 +9,7 @@
 
 #include "findings/analysis.h"
 #include "profile/census.h"
+#include "profile/sorts.h"
 #include "supervisor/ghc/mirror.h"
 #include "symbols/haskell.h"
 #include "symbols/symbols.h"
@@ -164,8 +165,7 @@ TEST(code_is_named_as_in_the_source)
     } cases[] = {
         {NULL, "Stats_zdwrecordHit_info", true, "Stats.recordHit"},
         {NULL, "Stats_recordHit_info", false, "Stats.recordHit (inferred)"},
-        {"c5E4", "Stats_report_info", false, "Stats.report (inferred)"},
-        {"L7133701809754886249", "Stats_report_info", false, "Stats.report (inferred)"},
+        {"sat_s2Lq", "Stats_report_info", false, "Stats.report (inferred)"},
         {"$wgo", "appzm1zi0_AppziStats_report1_info", false, "app:App.Stats.go"},
         {"fetch", "Main_fetch1_info", true, "Main.fetch"},
         {"sha256", "Main_Row_con_info", false, "Main.sha256"},
@@ -186,7 +186,7 @@ TEST(code_is_named_as_in_the_source)
         {"base64-bytestring-1.2.1-9xZ:Data.Base64.:|", "base64-bytestring:Data.Base64.:|"},
         {"x509-1-inplace:Cert.Key", "x509:Cert.Key"}};
     for (size_t i = 0; i < COUNT_OF(constructors); i++) {
-        AUTO_FREE char *name = haskell_name_constructor(constructors[i][0]);
+        AUTO_FREE char *name = haskell_name_stored(constructors[i][0]);
         assert_string_equal(name, constructors[i][1]);
     }
     assert_true(haskell_is_library("containers-0.6.4.1:Data.Map.Internal.Bin"));
