@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 enum {
-    CHUNK_BYTES = 4 << 20,
+    CHUNK_BYTES = 64 << 10,
     MAX_NAME_BYTES = 1024,
     /* Beyond these the older half goes, which is mostly of code that has been collected. */
     MAX_ENTRIES = 1 << 20,

@@ -13,7 +13,7 @@ struct perf_map {
     enum language language; /* Java, whose names have no mark of their own; or else native */
 };
 
-/* Takes in the whole lines that the file has gained, up to some megabytes. False if more remain. */
+/* Takes in the whole lines that the file has gained, up to 64 KiB. False if more remain. */
 bool perf_map_read(struct perf_map *map, int file);
 void perf_map_release(struct perf_map *map);
 

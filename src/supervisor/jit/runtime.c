@@ -10,7 +10,7 @@
 #include "symbols/perf_map.h"
 
 /* Of perf_map_read in one tick, so that no file holds the supervisor up for long. */
-enum { MOST_READS = 16 };
+enum { MOST_READS = 1024 };
 
 #define MAP_AT_EXIT "-XX:+DumpPerfMapAtExit"
 #define INTERPRETER_PER_FUNCTION "--interpreted-frames-native-stack"
