@@ -101,11 +101,3 @@ struct call_node calltree_open(struct calltree *tree, uint32_t node)
         add_children(tree, node);
     return tree->nodes.items[node];
 }
-
-struct weights calltree_self(struct calltree *tree, uint32_t node)
-{
-    struct call_node opened = calltree_open(tree, node);
-    for (uint32_t i = 0; i < opened.child_count; i++)
-        weights_add(&opened.total, &tree->nodes.items[opened.first_child + i].total, -1);
-    return opened.total;
-}

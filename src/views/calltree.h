@@ -42,6 +42,3 @@ void calltree_release(struct calltree *tree);
  * time is in proportion to the node's stacks.
  */
 struct call_node calltree_open(struct calltree *tree, uint32_t node);
-
-/* What is left of a node's total without its children. It opens the node. */
-struct weights calltree_self(struct calltree *tree, uint32_t node);

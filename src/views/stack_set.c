@@ -57,8 +57,12 @@ static uint32_t label_place(struct builder *builder, uint32_t number)
 /* Whether a stack reads the same as the last one, which is yet to be entered. */
 static bool reads_as_last(const void *context, uint32_t number)
 {
-    const struct stack_set *stacks = context;
+    const struct builder *builder = context;
+    const struct stack_set *stacks = builder->stacks;
     const struct stack *last = &LAST(stacks->all), *other = &stacks->all.items[number];
+    if (builder->options.findings_apart && !builder->is_baseline &&
+        stack_finding(other) != stack_finding(last))
+        return false;
     return other->depth == last->depth &&
            !memcmp(stack_labels(stacks, other), stack_labels(stacks, last),
                    last->depth * sizeof(uint32_t));
@@ -103,7 +107,7 @@ static void add_share(struct builder *builder, const struct site *site, const st
     if (builder->options.unmerged)
         return;
     uint32_t hash = index_hash(stack_labels(stacks, &stack), stack.depth * sizeof(uint32_t), 0);
-    uint32_t number = index_enter(&builder->numbers, hash, reads_as_last, stacks);
+    uint32_t number = index_enter(&builder->numbers, hash, reads_as_last, builder);
     if (number < stacks->all.count - 1) {
         weights_add(&stacks->all.items[number].weights, &stack.weights, 1);
         stacks->steps.count = stack.first_step;

@@ -27,6 +27,7 @@ struct stack_options {
     bool by_line;            /* a label is a place, and not all the functions of one name */
     bool skips_plumbing;     /* stacks end at the caller of the allocator and its wrappers */
     bool unmerged;           /* one stack for each share, even if others read the same */
+    bool findings_apart;     /* a finding's stacks are not merged with another site's */
     const struct site *only; /* just this site's stacks; NULL for all */
 };
 
@@ -37,6 +38,12 @@ struct stack {
     uint32_t first_step, depth; /* at least 1 deep */
     struct weights weights;
 };
+
+/* The finding that it is part of, or NULL. */
+static inline const struct site *stack_finding(const struct stack *stack)
+{
+    return stack->site && verdict_is_finding(stack->site->trend.verdict) ? stack->site : NULL;
+}
 
 #define NO_LABEL UINT32_MAX
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 HELPERS = Path(__file__).resolve().parent.parent / "page"
 sys.path.insert(0, str(HELPERS))
-from browser import Browser  # noqa: E402
+from browser import Chromium  # noqa: E402
 
 RUNS = 5
 # Each time runs to the end of the frame that shows the result.
@@ -24,7 +24,7 @@ def cpu_seconds(*command):
 
 def visit(path):
     """In a new browser, so that nothing is warm. The first time includes the driver's delay in noticing."""
-    with Browser() as browser:
+    with Chromium() as browser:
         browser.execute_cdp_cmd("Performance.enable", {})
         browser.open(path)
         usable = browser.execute_script(f"return {PAINTED}")

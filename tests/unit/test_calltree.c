@@ -62,7 +62,7 @@ static void check_tree(struct calltree *tree)
         uint32_t way[PATH_MAX_PLACES], first = PATH_MAX_PLACES;
         for (uint32_t at = node; at; at = tree->nodes.items[at].parent)
             way[--first] = tree->nodes.items[at].label;
-        struct weights total = {0}, own = {0}, self = calltree_self(tree, node);
+        struct weights total = {0}, own = {0};
         FOR_EACH(stack, tree->stacks->all) {
             bool ends, through = passes(tree, stack, way + first, PATH_MAX_PLACES - first, &ends);
             weights_add(&total, &stack->weights, through);
@@ -70,7 +70,9 @@ static void check_tree(struct calltree *tree)
         }
         struct call_node opened = calltree_open(tree, node);
         assert_memory_equal(&opened.total, &total, sizeof total);
-        assert_memory_equal(&self, &own, sizeof own);
+        for (uint32_t i = 0; i < opened.child_count; i++)
+            weights_add(&own, &tree->nodes.items[opened.first_child + i].total, 1);
+        assert_memory_equal(&own, &total, sizeof total);
         for (uint32_t i = 1; i < opened.child_count; i++) {
             const struct call_node *child = &tree->nodes.items[opened.first_child + i];
             assert_true(child[-1].total.now[RANK_LIVE] + child[-1].total.before[RANK_LIVE] >=

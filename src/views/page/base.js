@@ -8,16 +8,16 @@
  * @typedef {{kind: string, name: string, position: string}} Step
  * @typedef {{words: string, isLost: boolean, isCycle: boolean, steps: Step[]}} Kept
  * @typedef {{verdict: string, kind: string, place: number, rate: number, low: number,
- *     high: number, blocks: number, held: number, fromMs: number, untilMs: number,
- *     remarks: string, kept: Kept[], source: Source, stacks?: Stack[], stackCount?: number, peak: Curve,
- *     grown: Curve, paused: Curve, hosts: {name: string, rate: number}[], hostCount: number}} Finding
- * @typedef {{name: string, peak: Curve, floor: Curve, grown: Curve, resident: Curve,
- *     paused: Curve}} Timeline
+ *     high: number, blocks: number, held: number, grewBy: number, fromMs: number, untilMs: number,
+ *     remarks: string, kept: Kept[], source: Source, stacks?: Stack[], stackCount?: number,
+ *     hasStacks: boolean, peak: Curve, grown: Curve, paused: Curve, hosts: {name: string, rate: number}[], hostCount: number}} Finding
+ * @typedef {{name: string, most: number, end: number, peak: Curve, floor: Curve, grown: Curve,
+ *     resident: Curve, paused: Curve}} Timeline
  * @typedef {{change: string, before: ?number, after: ?number, place: Place}} Pairing
  * @typedef {{units: ?string, unitsPerMs: number, rateFactor: number, rateUnit: string}} Clock
- * @typedef {{version: string, outcome: string, verdict: string, subject: ?string, window: string,
- *     source: ?string, startUnixMs: number, live: number, peak: number, hostCount: number,
- *     limit: ?number, processCount: number, isDifference: boolean, withMappings: boolean,
+ * @typedef {{version: string, outcome: string, verdict: string, subject: ?string,
+ *     figures: [string, string][], source: ?string, startUnixMs: number, sitesNote: string,
+ *     isDifference: boolean, withMappings: boolean,
  *     ranking: string, weight: string, clock: Clock, opening: string, remarks: string, ms: number[],
  *     marks: {ms: number, text: string}[], timelines: Timeline[], places: Place[],
  *     findings: Finding[], findingCount: number,
@@ -26,6 +26,8 @@
  */
 
 const MINUTE_MS = 60e3;
+/** The table and the flame graph call it the same. */
+const AT_PEAK = "At the heap's peak";
 
 /** @type {(selector: string) => any} */
 const find = (selector) => document.querySelector(selector);
@@ -75,18 +77,33 @@ const figure = (label, value) => html("div", {}, html("dt", {}, label), html("dd
  * @type {(text: string) => string[]} */
 const paragraphs = (text) => text.split(/\n(?! )/).filter(Boolean);
 
+/** A narrow screen has no room for columns, and shows the title beside the figure.
+ * @type {(title: string, ...content: Child[]) => HTMLElement} */
+const numberCell = (title, ...content) => html("td", { class: "number", "data-title": title }, ...content);
+
+/** Tests whether a text has every word of a query. Letter case and hyphens do not matter.
+ * @type {(query: string) => (text: string) => boolean} */
+function matcherOf(query) {
+  /** @type {(text: string) => string} */
+  const plain = (text) => text.toLowerCase().replaceAll("-", " ");
+  const words = plain(query).split(/\s+/).filter(Boolean);
+  return (text) => words.every((word) => plain(text).includes(word));
+}
+
 /**
  * Fills a fieldset with radio buttons, and picks one.
  * @param {HTMLFieldSetElement} fieldset
  * @param {string[]} names
  * @param {string} first
  * @param {(name: string) => void} choose
+ * @param {Object<string, string>} [titles]  For names that do not speak for themselves.
  */
-function offerChoices(fieldset, names, first, choose) {
+function offerChoices(fieldset, names, first, choose, titles = {}) {
   for (const name of names) {
-    const input = html("input", { type: "radio", name: fieldset.id, value: name, ...(name === first && { checked: "" }) });
+    const input = html("input", { type: "radio", name: fieldset.id, value: name, autocomplete: "off",
+      ...(name === first && { checked: "" }) });
     input.addEventListener("change", () => choose(name));
-    fieldset.append(html("label", {}, input, capitalised(name)));
+    fieldset.append(html("label", {}, input, titles[name] ?? capitalised(name)));
   }
   choose(first);
 }

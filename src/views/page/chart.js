@@ -8,7 +8,7 @@
  * @property {Curve} values
  * @property {boolean} [filled]  Down to zero.
  * @property {[Curve, Curve]} [band]  A range around the line.
- * @property {[string, number]} [label]  A name and the bytes at which it stands, at the right.
+ * @property {[string, number][]} [labels]  Each is a name and the bytes at which it stands, at the right.
  *
  * @typedef {{label: string, height: number, series: Series[], paused: Curve, most: number}} Chart
  * @typedef {{left: number, right: number, top: number, bottom: number,
@@ -159,7 +159,7 @@ function drawMarks({ left, right, top, bottom, x }) {
 /** Labels that would overlap are pushed up, lowest first.
  * @type {(series: Series[], scales: Scales) => SVGElement[]} */
 function drawEnds(series, { right, top, bottom, y }) {
-  const ends = series.flatMap(({ tone, label }) => (label ? [{ tone, name: label[0], bytes: label[1] }] : []))
+  const ends = series.flatMap(({ tone, labels = [] }) => labels.map(([name, bytes]) => ({ tone, name, bytes })))
     .reverse().sort((a, b) => a.bytes - b.bytes);
   let free = bottom;
   return ends.map(({ tone, name, bytes }, i) => {
@@ -215,14 +215,17 @@ class Plot {
     parent.append(this.element, this.legend);
     followWidth(this.element, () => this.show(this.chart));
     this.element.addEventListener("pointermove", (event) => this.follow(event));
+    this.element.addEventListener("pointerdown", (event) => this.follow(event));
+    /* A finger leaves as soon as it is lifted, so what a tap shows stays until the focus moves on. */
+    this.element.addEventListener("pointerleave", (event) => event.pointerType === "touch" || this.hideCursor());
     this.element.addEventListener("keydown", (event) => this.step(event));
-    for (const type of ["pointerleave", "blur"]) this.element.addEventListener(type, () => this.hideCursor());
+    for (const type of ["pointercancel", "blur"]) this.element.addEventListener(type, () => this.hideCursor());
   }
 
   /** @param {Chart} chart */
   show(chart) {
     const width = this.element.clientWidth, most = Math.max(chart.most, 1) * 1.06;
-    const withEnds = width > 560 && chart.series.some((series) => series.label);
+    const withEnds = width > 560 && chart.series.some((series) => series.labels);
     const scales = (this.scales = scalesOf(chart, width, most, withEnds));
     const frame = { x: scales.left - 4, y: scales.top, width: scales.right - scales.left + 8, height: scales.bottom - scales.top + 4 };
     this.chart = chart;

@@ -5,6 +5,9 @@
 /* As in trend_drift: a shorter window may lie wholly within a peak. */
 #define FLOOR_WINDOW_SHARE 0.25
 
+/* Mappings that are less than this beside the heap hardly show in a chart or a total. */
+#define LEAST_MAPPED_SHARE 0.05
+
 /* The points at which one process ran. */
 struct stretch {
     uint32_t first, end;
@@ -13,6 +16,11 @@ struct stretch {
 static uint32_t point_of(const struct grid *grid, uint32_t tick)
 {
     return (tick - grid->first_tick + grid->stride - 1) / grid->stride;
+}
+
+static bool is_mapped(const struct site *site)
+{
+    return site->kind == KIND_MMAP || site->kind == KIND_THREAD_STACK;
 }
 
 void grid_init(struct grid *grid, const struct analysis *analysis)
@@ -27,12 +35,26 @@ void grid_init(struct grid *grid, const struct analysis *analysis)
     grid->count = analysis->hosts.count ? 0 : point_of(grid, last) + 1;
     for (uint32_t tick = first; tick <= last; tick++)
         grid->ms[point_of(grid, tick)] = (double)profile->ticks.items[tick];
+    /* The table and the flame graph have the mappings, and the totals must agree with them. */
+    double mapped = 0;
+    FOR_EACH(site, analysis->sites)
+        mapped += is_mapped(site) ? site->held : 0;
+    grid->with_mappings = mapped > LEAST_MAPPED_SHARE * analysis->peak_bytes;
     FOR_EACH(site, analysis->findings)
-        grid->with_mappings |= site->kind == KIND_MMAP || site->kind == KIND_THREAD_STACK;
+        grid->with_mappings |= is_mapped(site);
+}
+
+double curves_highest(const struct curves *curves, enum curve curve)
+{
+    double most = 0;
+    for (int point = 0; point < GRID_MAX_POINTS; point++)
+        most = fmax(most, curves->at[curve][point]);
+    return most;
 }
 
 static void clear(struct curves *curves)
 {
+    curves->end = 0;
     for (int curve = 0; curve < CURVE_COUNT; curve++)
         for (int point = 0; point < GRID_MAX_POINTS; point++)
             curves->at[curve][point] = NAN;
@@ -174,15 +196,17 @@ static void set_process(struct curves *curves, const struct grid *grid,
     AUTO_HISTORY struct history history;
     history_init(&history, &balance->timeline);
     clear(curves);
-    history_set_meters(
-        &history, process,
-        (double[METER_COUNT]){[METER_HEAP] = 1, [METER_MAPPED] = grid->with_mappings});
-    /* The last gauge of a process that has ended shows it after its teardown. */
     struct moment *last = &history.epochs[balance->timeline.last];
-    if (process->end_ms && balance->timeline.last > 1) {
+    double meters[METER_COUNT] = {[METER_MAPPED] = grid->with_mappings};
+    history_set_meters(&history, process, meters);
+    double mapped = last->live;
+    meters[METER_HEAP] = 1;
+    history_set_meters(&history, process, meters);
+    /* The last gauge of a process that has ended shows it after its teardown. */
+    if (process->end_ms && balance->timeline.last > 1)
         last->low = fmax(last->low, last[-1].low);
-        last->high = fmax(last->high, last->low);
-    }
+    curves->end = fmax(balance->heap + mapped, last->low);
+    last->high = fmax(last->high, curves->end);
     set_extremes(curves, grid, &history, CURVE_PEAK);
     history_set_meters(&history, process, (double[METER_COUNT]){[METER_RESIDENT] = 1});
     set_extremes(curves, grid, &history, CURVE_RESIDENT);
@@ -213,6 +237,7 @@ void curves_of_run(struct curves *curves, const struct grid *grid, const struct 
             continue;
         struct stretch stretch = stretch_of(grid, &each->timeline);
         set_process(&part, grid, each);
+        curves->end += each->stayed || balance ? part.end : 0;
         for (enum curve curve = 0; curve < CURVE_PAUSED; curve++)
             add_process(curves, &part, grid, stretch, curve, each->stayed);
         for (uint32_t point = stretch.first; point < stretch.end; point++)

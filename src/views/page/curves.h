@@ -11,7 +11,7 @@ struct grid {
     uint32_t count;
     uint32_t first_tick, stride;
     double ms[GRID_MAX_POINTS];
-    bool with_mappings; /* they count as heap, since a finding is one */
+    bool with_mappings; /* and thread stacks: they are added to the heap */
 };
 
 /* A fleet's sum has no common time, so its grid has no points. */
@@ -29,7 +29,11 @@ enum curve {
 /* NAN where there is no value, as before a process began. */
 struct curves {
     double at[CURVE_COUNT][GRID_MAX_POINTS];
+    double end; /* of a run: the bytes held at its end, before any teardown */
 };
+
+/* It is 0 for a curve without values. */
+double curves_highest(const struct curves *curves, enum curve curve);
 
 /* Of one of the analysis's balances, or the sum of all if that is NULL. */
 void curves_of_run(struct curves *curves, const struct grid *grid, const struct balance *balance);

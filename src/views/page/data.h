@@ -9,7 +9,17 @@ struct material {
     const struct view_options *options;
     const struct stack_set *stacks;
     struct calltree *tree; /* of them; it stays open from one try at fitting the page to the next */
+    uint32_t cards;        /* no more findings than this are shown in detail */
 };
+
+/* Counts from 1. It is 0 for a site that is no finding, and for NULL. */
+static inline uint32_t data_finding_number(const struct analysis *analysis, const struct site *site)
+{
+    return site && site >= analysis->findings.items &&
+                   site < analysis->findings.items + analysis->findings.count
+               ? (uint32_t)(site - analysis->findings.items) + 1
+               : 0;
+}
 
 /* For the first screen: the verdict, the timelines, and in detail the first `most` findings. */
 json_t *data_summary(const struct material *material, uint32_t most);

@@ -57,7 +57,7 @@ function sourceOf({ changed, first, line, lines }) {
     html("h3", {}, "Source"),
     changed
       ? html("p", { class: "hint" }, "Its source file has changed since the run began.")
-      : html("pre", { class: "source scrolls" }, ...lines.map((text, i) =>
+      : html("pre", { class: "source scrolls", tabindex: 0 }, ...lines.map((text, i) =>
           html("div", { "data-line": first + i, class: first + i === line ? "here" : "" }, text.slice(indent)))),
   ];
 }
@@ -128,18 +128,25 @@ function sayRange({ low, high }) {
   return `${from[1] === to[1] ? from[0] : from.join(" ")} to ${to.join(" ")}${run.clock.rateUnit}`;
 }
 
-/** @type {(card: HTMLElement, finding: Finding) => void} */
-function fillCard(card, finding) {
+/** A card is filled when it is first opened.
+ * @param {HTMLDetailsElement} card */
+function openCard(card) {
+  const number = Number(card.dataset.finding), finding = run.findings[number - 1];
+  card.open = true;
+  if (card.children.length > 1) return;
   const facts = html("div", {},
     html("dl", {},
       figure("95% range", sayRange(finding)),
       finding.blocks > 0 && figure("Blocks", sayCount(finding.blocks * run.clock.rateFactor) + run.clock.rateUnit),
+      run.isDifference && figure("Gained", sayBytes(finding.grewBy)),
       figure("Held", sayBytes(finding.held))));
   /* What keeps its blocks is drawn instead. */
   const remarks = finding.remarks.split("\n").filter((line) => line && !finding.kept.some(({ words }) => line.trim().startsWith(words)));
   const code = html("div", {},
     ...remarks.map((line) => html("p", {}, line)),
-    ...sourceOf(finding.source), ...stacksOf(finding));
+    ...sourceOf(finding.source), ...stacksOf(finding),
+    finding.hasStacks && html("p", {},
+      html("a", { class: "to-flame", href: `#flame&finding=${number}&weight=growth&search=&zoom=` }, "Show only this finding in the flame graph")));
   card.append(...finding.kept.map((kept) => pathOf(kept, run.places[finding.place])), html("div", { class: "body" }, facts, code));
   if (finding.hostCount) facts.append(hostsOf(finding));
   else new Plot(facts).show(chartOf(finding));
@@ -149,14 +156,15 @@ function showFindings() {
   const section = find("#findings");
   section.hidden = !run.findings.length;
   run.findings.forEach((finding, i) => {
-    const card = html("details", { class: `finding card ${finding.verdict}`, id: `finding-${i + 1}` },
+    const card = furnish(document.createElement("details"), { class: `finding card ${finding.verdict}`, id: `finding-${i + 1}`, "data-finding": i + 1 }, [
       html("summary", {}, html("b", { class: "rate" }, sayRate(finding.rate)), badge(finding.verdict),
-        finding.kind !== "malloc" && html("span", { class: "badge kind" }, finding.kind), placeName(run.places[finding.place])));
-    const fill = () => card.children.length === 1 && fillCard(card, finding);
+        finding.kind !== "malloc" && html("span", { class: "badge kind" }, finding.kind), placeName(run.places[finding.place])),
+    ]);
     section.append(card);
-    card.addEventListener("toggle", fill);
-    if (card.toggleAttribute("open", i < OPEN_FINDINGS)) fill();
+    card.addEventListener("toggle", () => card.open && openCard(card));
+    if (i < OPEN_FINDINGS) openCard(card);
   });
   if (run.findingCount > run.findings.length)
-    section.append(html("p", { class: "hint" }, `The table of sites has the other ${sayCount(run.findingCount - run.findings.length)}.`));
+    section.append(html("p", { class: "hint" },
+      `These are the fastest ${run.findings.length} of ${sayCount(run.findingCount)}. With --limit 0, each gets a card.`));
 }

@@ -29,19 +29,30 @@ class Flame {
     /** @type {Box[]} By depth, then from the left. */
     this.boxes = [];
     /** @type {Tree} */
-    this.tree = new Tree(stacks, { name: "", after: new Float64Array() }, false, null);
+    this.tree = new Tree(stacks, { name: "", after: new Float64Array() }, false, null, 0);
     this.zoomed = this.current = this.tree.root;
   }
 
   /** Keeps the zoom, as far as the new tree has the same path. */
   rebuild() {
     const inverted = find("#inverted").checked;
-    const path = inverted === this.tree.inverted ? this.pathTo(this.zoomed).slice(1) : [];
-    this.tree = new Tree(this.stacks, this.weight, inverted, find("#only-matches").checked ? this.matches : null);
-    let branch = this.tree.root;
-    for (const { name, depth } of path)
-      if (depth === branch.depth + 1) branch = this.tree.children(branch).find((child) => child.name === name) ?? branch;
+    const path = inverted === this.tree.inverted ? this.zoomPath() : [];
+    this.tree = new Tree(this.stacks, this.weight, inverted, find("#only-matches").checked ? this.matches : null,
+      Number(find("#finding").value));
     this.explain();
+    this.zoomAlong(path);
+  }
+
+  /** @returns {number[]} The functions from beneath the root to the one that is zoomed in on. */
+  zoomPath() {
+    return this.pathTo(this.zoomed).slice(1).map((branch) => branch.name);
+  }
+
+  /** @param {number[]} path */
+  zoomAlong(path) {
+    let branch = this.tree.root;
+    for (const [depth, name] of path.entries())
+      if (depth === branch.depth) branch = this.tree.children(branch).find((child) => child.name === name) ?? branch;
     this.zoom(branch);
   }
 
@@ -77,15 +88,19 @@ class Flame {
     const labelled = this.boxes.findLast((box) => box.width * pixels >= LEAST_LABEL_PIXELS)?.branch.depth ?? 0;
     const end = this.boxes.findIndex((box) => box.branch.depth > labelled + SLIVER_ROWS);
     if (this.element.classList.toggle("fades", end >= 0)) this.boxes.length = end;
-    this.element.style.height = root.width ? `${(this.boxes[this.boxes.length - 1].branch.depth + 1) * ROW_HEIGHT}px` : "";
+    /* The zoomed box and its callers wrap their names. The others stand in rows, in the padding beneath. */
+    this.element.style.paddingBottom = `${this.rowsBeneath(this.zoomed) * ROW_HEIGHT}px`;
     this.element.replaceChildren(...(root.width
       ? this.boxes.map((box, i) => (box.element = this.drawBox(box, i, pixels)))
       : [html("p", {}, this.matches && find("#only-matches").checked ? "No stack matches." : "No stack has any of this weight.")]));
-    const matched = this.matches && root.members.reduce((sum, stack) =>
-      sum + (this.tree.has(stack, /** @type {Uint8Array} */ (this.matches), 0) ? this.tree.widths[stack] : 0), 0);
-    find("#matched").value = matched === null ? "" : !matched ? "No match"
-      : `${this.say(matched)} matches${find("#only-matches").checked ? "" : `, ${sayShare(matched / root.width)} of all`}`;
+    const matched = this.matches && this.tree.matching(this.matches);
+    find("#matched").value = !matched ? "" : matched.width ? `Matching stacks: ${this.figuresOf(matched)}` : "No match";
     this.select(this.current);
+  }
+
+  /** @type {(branch: Branch) => number} */
+  rowsBeneath(branch) {
+    return this.boxes[this.boxes.length - 1].branch.depth - branch.depth;
   }
 
   /** @type {(box: Box, number: number, pixels: number) => HTMLElement} */
@@ -94,8 +109,8 @@ class Flame {
     const isMatch = matches && (name === REST ? branch.members.some((stack) => this.tree.has(stack, matches, depth - 1)) : matches[name]);
     const tone = isMatch ? "match" : this.weight.before ? (after >= before ? "more" : "less") : this.stacks.tones[name] ?? "plumbing";
     return html("div", {
-      class: `${tone} ${name === REST ? "rest" : depth < this.zoomed.depth ? "ancestor" : ""}`,
-      style: `top: ${depth * ROW_HEIGHT}px; left: ${100 * left}%; width: ${100 * width}%;` +
+      class: `${tone} ${name === REST ? "rest" : depth < this.zoomed.depth ? "ancestor" : depth === this.zoomed.depth ? "zoomed" : ""}`,
+      style: `bottom: ${this.rowsBeneath(branch) * ROW_HEIGHT}px; left: ${100 * left}%; width: ${100 * width}%;` +
         `--strength: ${Math.min((100 * Math.abs(after - before)) / branch.width, 100).toFixed(0)}%`,
       "data-box": number,
     }, width * pixels >= LEAST_LABEL_PIXELS && name !== REST && this.nameOf(branch));
@@ -103,7 +118,9 @@ class Flame {
 
   /** @type {(branch: Branch) => string} */
   nameOf({ name }) {
-    return name === ALL ? "All stacks" : name === REST ? "Functions too narrow to draw" : this.stacks.names[name];
+    const finding = find("#finding").value;
+    if (name === ALL) return finding ? `The stacks of finding ${finding}` : "All stacks";
+    return name === REST ? "Functions too narrow to draw" : this.stacks.names[name];
   }
 
   /** @type {(value: number) => string} */
@@ -111,14 +128,17 @@ class Flame {
     return this.weight.name === "growth" ? sayRate(value) : sayBytes(value);
   }
 
+  /** @type {(branch: Branch) => string} */
+  figuresOf({ before, after, width, parent }) {
+    return this.weight.before
+      ? `${signed(after - before, (value) => this.say(value))}, from ${this.say(before)} to ${this.say(after)}`
+      : this.say(width) + (parent ? `, ${sayShare(width / this.tree.root.width)}` : "");
+  }
+
   /** @param {Branch} branch */
   describe(branch) {
-    const { before, after, width } = branch;
-    const figures = this.weight.before
-      ? `${signed(after - before, (value) => this.say(value))}, from ${this.say(before)} to ${this.say(after)}`
-      : this.say(width) + (branch.parent ? `, ${sayShare(width / this.tree.root.width)}` : "");
-    find("#selected").replaceChildren(...(width
-      ? [html("b", {}, figures), " · ", placeName({ name: this.nameOf(branch), position: this.stacks.files[branch.name] ?? "" })]
+    find("#selected").replaceChildren(...(branch.width
+      ? [html("b", {}, this.figuresOf(branch)), " · ", placeName({ name: this.nameOf(branch), position: this.stacks.files[branch.name] ?? "" })]
       : []));
   }
 
@@ -151,8 +171,9 @@ class Flame {
   }
 
   search() {
-    const wanted = find("#search").value.trim().toLowerCase(), { names, files } = this.stacks;
-    this.matches = wanted ? Uint8Array.from(names, (name, i) => +`${name} ${files[i]}`.toLowerCase().includes(wanted)) : null;
+    /* A site may be pasted with its line, and a box stands for all of its function's lines. */
+    const query = find("#search").value.trim().replace(/(?<=\S):\d+$/, ""), fits = matcherOf(query), { names, files } = this.stacks;
+    this.matches = query ? Uint8Array.from(names, (name, i) => +fits(`${name} ${files[i]}`)) : null;
     if (find("#only-matches").checked) this.rebuild();
     else this.draw();
   }
@@ -197,7 +218,7 @@ class Flame {
       element.focus({ preventScroll: true });
     });
     find("#search").addEventListener("input", () => this.search());
-    for (const id of ["#inverted", "#only-matches"]) find(id).addEventListener("change", () => this.rebuild());
+    for (const id of ["#finding", "#inverted", "#only-matches"]) find(id).addEventListener("input", () => this.rebuild());
     document.addEventListener("keydown", (event) => {
       if (event.key !== "/" || /** @type {Element} */ (event.target).matches("input[type=search]")) return;
       event.preventDefault();
@@ -216,10 +237,15 @@ async function showFlame(packed) {
   if (packed.shortened)
     find("#flame .card").append(html("p", { class: "hint" },
       "To keep this page small, the lightest stacks end in “(smaller calls)”. With --limit 0 they are kept whole."));
+  run.findings.forEach(({ hasStacks, place }, i) =>
+    hasStacks && find("#finding").append(html("option", { value: i + 1 }, `Finding ${i + 1}: ${run.places[place].name}`)));
+  find("#finding").hidden = find("#finding").length < 2;
   flame.listen();
   const first = run.weight === "live" && names.includes("change") ? "change" : run.weight;
   offerChoices(find("#weight"), names, names.includes(first) ? first : names[0], (name) => {
     flame.weight = weights[names.indexOf(name)];
     flame.rebuild();
-  });
+  }, { peak: AT_PEAK });
+  ["finding", "weight", "search", "only-matches", "inverted"].forEach(keepControl);
+  keepSetting("zoom", () => flame.zoomPath().join("."), (path) => flame.zoomAlong(path ? path.split(".").map(Number) : []));
 }

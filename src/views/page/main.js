@@ -9,24 +9,15 @@ function leadSentence() {
     html("a", { href: "#finding-1" }, placeName(run.places[first.place])),
     run.findingCount > 1 && ",",
     first.verdict === "leak" ? " leaks " : " grows by ",
-    html("b", {}, sayRate(first.rate)), ` and holds ${sayBytes(first.held)}.`,
+    html("b", {}, sayRate(first.rate)),
+    run.isDifference ? `, and gained ${sayBytes(first.grewBy)} between the snapshots.` : ` and holds ${sayBytes(first.held)}.`,
   ];
 }
 
 function showVerdict() {
-  const resident = highest([run.timelines[0].resident]);
-  const hasTime = !run.hostCount && !(run.source && run.ms.length < 2);
   furnish(find("h1"), { class: run.outcome }, [html("strong", {}, capitalised(run.verdict)), run.subject && ` in ${run.subject}`]);
   furnish(find("#lead"), {}, [...leadSentence(), " ", run.opening]);
-  furnish(find("#figures"), {}, [
-    run.hostCount > 0 && figure("Hosts summed", sayCount(run.hostCount)),
-    hasTime && figure(run.isDifference ? "Between the snapshots" : "Window", run.window),
-    run.peak > 0 && figure(hasTime ? "Heap at the end" : "Heap", sayBytes(run.live)),
-    run.peak > 0 && hasTime && figure("Heap at its peak", sayBytes(run.peak)),
-    resident > 0 && figure("RSS at its peak", sayBytes(resident)),
-    run.processCount > 1 && figure("Processes", sayCount(run.processCount)),
-    run.limit !== null && figure("Detection limit", sayRate(run.limit)),
-  ]);
+  find("#figures").append(...run.figures.map(([label, value]) => figure(label, value)));
   furnish(find("footer"), {}, [
     run.source && `Read from a ${run.source} profile. `,
     run.startUnixMs > 0 && `The run began on ${sayDate(run.startUnixMs)}. `,
@@ -45,12 +36,13 @@ function showRemarks() {
 function showComparison() {
   if (!run.baseline) return;
   const { outcome, pairings } = run.baseline;
-  /** @type {(rate: ?number) => HTMLElement} */
-  const cell = (rate) => html("td", { class: "number" }, rate === null ? "–" : sayRate(rate));
+  /** @type {(title: string, rate: ?number) => HTMLElement} */
+  const cell = (title, rate) => numberCell(title, rate === null ? "–" : sayRate(rate));
   find("#comparison").hidden = false;
   find("#comparison table").hidden = !pairings.length;
   find("#comparison tbody").append(...pairings.map(({ change, before, after, place }) =>
-    html("tr", {}, html("td", {}, badge(change)), cell(before), cell(after), html("td", { class: "site" }, placeName(place)))));
+    html("tr", {}, html("td", {}, badge(change)), cell("Before", before), cell("After", after),
+      html("td", { class: "site" }, placeName(place)))));
   furnish(find("#comparison .card"), {}, [
     !pairings.length && html("p", {}, "Neither run has a finding."),
     outcome === "too-early" && html("p", {}, "The first run has no verdict, so what reads as new may have been there."),
@@ -82,8 +74,11 @@ async function main() {
   showFindings();
   showRemarks();
   await Promise.all([showFlame(data("stack")), showSites(data("site"))]);
+  for (const card of document.querySelectorAll("#flame .card, #sites .card"))
+    if (run.sitesNote) card.append(html("p", { class: "hint" }, run.sitesNote));
   for (const link of document.querySelectorAll("nav a"))
     link.toggleAttribute("hidden", find(link.getAttribute("href") ?? "").hidden);
+  followAddress();
   for (const section of document.querySelectorAll("[aria-busy]")) section.removeAttribute("aria-busy");
 }
 

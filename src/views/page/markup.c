@@ -47,14 +47,21 @@ const char **markup_tones(const struct analysis *analysis, const struct stack_se
     return tones;
 }
 
+double markup_grown(const struct analysis *analysis, const struct site *finding)
+{
+    const struct growth *growth = &finding->trend.growth;
+    double from_ms = fmax(growth->began_ms, (double)analysis->from_ms);
+    double until_ms = growth->stopped_ms ?: (double)analysis->until_ms;
+    return growth->rate * fmax(until_ms - from_ms, 0) / MINUTE_MS;
+}
+
 /* A snapshot that lands on a peak can make a leak's stack look as if it shrank. */
 static bool peaks_drown_change(const struct analysis *analysis)
 {
-    double minutes = (double)(analysis->until_ms - analysis->from_ms) / MINUTE_MS;
     double grown = 0, other = 0;
     FOR_EACH(site, analysis->findings) {
-        grown += site->trend.growth.rate * minutes;
-        other += fabs(site->change - site->trend.growth.rate * minutes);
+        grown += markup_grown(analysis, site);
+        other += fabs(site->change - markup_grown(analysis, site));
     }
     FOR_EACH(site, analysis->sites)
         other += fabs(site->change);

@@ -17,3 +17,7 @@ const char **markup_tones(const struct analysis *analysis, const struct stack_se
 
 /* As view_weight, but growth for two snapshots that differ mostly by their peaks. */
 enum ranking markup_weight(const struct analysis *analysis, const struct view_options *options);
+
+/* The bytes that a finding has piled up within the window, by its rate, and so without its peaks.
+ */
+double markup_grown(const struct analysis *analysis, const struct site *finding);

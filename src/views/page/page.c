@@ -49,12 +49,11 @@ static uint32_t at_most(uint32_t count, uint32_t most, const struct view_options
 
 static void write_title(FILE *out, const struct analysis *analysis)
 {
-    const struct process *process = remarks_main_process(analysis);
+    AUTO_FREE char *subject = remarks_subject(analysis);
     remarks_verdict(out, analysis);
-    if (process) {
-        AUTO_FREE char *name = safe_text(process->name, false);
+    if (subject) {
         fputs(" in ", out);
-        markup_text(out, name);
+        markup_text(out, subject);
     }
 }
 
@@ -74,11 +73,12 @@ static void write_plain(FILE *out, const struct analysis *analysis, struct view_
 void page_write(FILE *out, const struct analysis *analysis, const struct view_options *options)
 {
     AUTO_STACK_SET struct stack_set stacks;
-    stack_set_init(&stacks, analysis, options, (struct stack_options){0});
+    stack_set_init(&stacks, analysis, options, (struct stack_options){.findings_apart = true});
     AUTO_CALLTREE struct calltree tree;
     calltree_init(&tree, &stacks, false, NO_LABEL, RANK_LIVE);
-    const struct material material = {analysis, options, &stacks, &tree};
     uint32_t findings = analysis->findings.count, sites = findings + analysis->sites.count;
+    const struct material material = {analysis, options, &stacks, &tree,
+                                      at_most(findings, FINDINGS_IN_DETAIL, options)};
     double room = DATA_BYTES;
 
     const char *rest = markup_until(out, asset_page, "{{title}}");
@@ -88,8 +88,7 @@ void page_write(FILE *out, const struct analysis *analysis, const struct view_op
     rest = markup_until(out, rest, "{{plain}}");
     write_plain(out, analysis, *options);
     rest = markup_until(out, rest, "{{summary}}");
-    room -= write_fitted(out, &material, data_summary,
-                         at_most(findings, FINDINGS_IN_DETAIL, options), SUMMARY_BYTES);
+    room -= write_fitted(out, &material, data_summary, material.cards, SUMMARY_BYTES);
     rest = markup_until(out, rest, "{{sites}}");
     room -= write_fitted(out, &material, data_sites, view_rows(options, sites), SITES_BYTES);
     rest = markup_until(out, rest, "{{stacks}}");

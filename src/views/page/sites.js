@@ -2,10 +2,11 @@
 
 /**
  * @typedef {"verdicts" | "kinds" | "names" | "positions"} TextKey
- * @typedef {"growth" | "change" | "live" | "peak" | "allocated" | "findings"} NumberKey
+ * @typedef {"growth" | "grown" | "change" | "live" | "peak" | "atPeak" | "allocated" | "findings"} NumberKey
  * @typedef {Record<TextKey | NumberKey | "series", string> & {total: number, inclusive: boolean}} PackedSites
  * @typedef {Record<TextKey, string[]> & Record<NumberKey, Float64Array> & {series: Uint8Array}} Sites
- *     By site. `growth` is in the clock's rateUnit. `findings` counts from 1, and is 0 for any other site. `series` has several points each.
+ *     By site. `findings` counts from 1. It, `grown` and `growth` are 0 for a site that is no finding.
+ *     `growth` is in the clock's rateUnit. `series` has several points each.
  *
  * @typedef {object} Column
  * @property {string} key
@@ -20,12 +21,13 @@ const FIRST_ROWS = 15, MORE_ROWS = 200;
 
 /** @type {(packed: PackedSites) => Promise<Sites>} */
 async function unpackSites(packed) {
-  const [[verdicts, kinds, names, positions], [growth, change, live, peak, allocated, findings], series] = await Promise.all([
+  const [[verdicts, kinds, names, positions], [growth, grown, change, live, peak, atPeak, allocated, findings], series] = await Promise.all([
     Promise.all([packed.verdicts, packed.kinds, packed.names, packed.positions].map(unpackLines)),
-    Promise.all([packed.growth, packed.change, packed.live, packed.peak, packed.allocated, packed.findings].map(unpackNumbers)),
+    Promise.all([packed.growth, packed.grown, packed.change, packed.live, packed.peak, packed.atPeak, packed.allocated, packed.findings]
+      .map(unpackNumbers)),
     unpack(packed.series),
   ]);
-  return { verdicts, kinds, names, positions, growth, change, live, peak, allocated, findings, series: new Uint8Array(series) };
+  return { verdicts, kinds, names, positions, growth, grown, change, live, peak, atPeak, allocated, findings, series: new Uint8Array(series) };
 }
 
 /** @type {(sites: Sites, site: number) => SVGElement} */
@@ -35,32 +37,44 @@ function sparkline({ series, names, verdicts }, site) {
   return svg("svg", { class: `spark ${verdicts[site]}`, "aria-hidden": "true" }, svg("polyline", { points: points.join(" ") }));
 }
 
+/** Most blocks come from malloc, so only the other kinds are named.
+ * @type {(sites: Sites, site: number) => string} */
+const shownKind = ({ kinds }, site) => (kinds[site] === "malloc" ? "" : kinds[site]);
+
 /** @type {(sites: Sites, site: number) => Child[]} */
-function siteCell({ names, positions, kinds, findings }, site) {
+function siteCell(sites, site) {
+  const { names, positions, findings } = sites, kind = shownKind(sites, site);
   const name = placeName({ name: names[site], position: positions[site] });
   return [
     findings[site] && findings[site] <= run.findings.length ? html("a", { href: `#finding-${findings[site]}` }, name) : name,
-    kinds[site] !== "malloc" && " ", kinds[site] !== "malloc" && badge(kinds[site]),
+    kind && " ", kind && badge(kind),
   ];
 }
 
 /** @type {(sites: Sites, inclusive: boolean) => Column[]} */
 function columnsOf(sites, inclusive) {
-  /** @type {(key: NumberKey, meaning: string, say?: (bytes: number) => string) => Column} */
-  const bytes = (key, meaning, say = sayBytes) =>
-    ({ key, title: capitalised(key), meaning, unit: "bytes", values: sites[key], cell: (site) => [say(sites[key][site])] });
-  return [
+  /** @type {(key: NumberKey, title: string, meaning: string, say?: (bytes: number, site: number) => string) => Column} */
+  const bytes = (key, title, meaning, say = (value) => sayBytes(value)) =>
+    ({ key, title, meaning, unit: "bytes", values: sites[key], cell: (site) => [say(sites[key][site], site)] });
+  /** @type {(unit: string) => (bytes: number, site: number) => string} */
+  const ofFinding = (unit) => (value, site) => (sites.findings[site] ? sayBytes(value) + unit : "–");
+  const hasFindings = sites.findings.some(Boolean), { rateUnit } = run.clock;
+  /** @type {(Column | false)[]} */
+  const columns = [
     { key: "site", title: inclusive ? "Function and its callees" : "Site", cell: (site) => siteCell(sites, site),
       values: sites.names.map((name, site) => `${name} ${sites.positions[site]}`.trimEnd()) },
     { key: "verdict", title: "Verdict", values: sites.verdicts, cell: (site) => [badge(sites.verdicts[site])] },
-    { ...bytes("growth", "A finding's rate. For any other site, how its floor moved, which may be noise.",
-        (value) => sayBytes(value) + run.clock.rateUnit), unit: `bytes${run.clock.rateUnit}` },
-    ...(run.isDifference ? [bytes("change", "In live bytes, between the snapshots", (value) => signed(value, sayBytes))] : []),
-    bytes("live", "Held at the end"),
-    bytes("peak", "The most that it held"),
-    bytes("allocated", "All that it allocated, freed or not"),
+    hasFindings && { ...bytes("growth", "Growth", "A finding's rate", ofFinding(rateUnit)), unit: `bytes${rateUnit}` },
+    hasFindings && run.isDifference && bytes("grown", "Gained", "What a finding piled up between the snapshots", ofFinding("")),
+    run.isDifference && bytes("change", "Change with peaks", "In all its live bytes. Either snapshot may have caught a peak.",
+      (value) => signed(value, sayBytes)),
+    bytes("live", "Live", "What it held at the end. For a finding, what had piled up."),
+    bytes("peak", "Own peak", "The most that it held at any one time"),
+    bytes("atPeak", AT_PEAK, "What it held when the whole heap was largest, as in the flame graph"),
+    bytes("allocated", "Allocated", "All that it allocated, freed or not"),
     { key: "trend", title: "Trend", meaning: "Its floor through the window", cell: (site) => [sparkline(sites, site)] },
   ];
+  return columns.filter((column) => column !== false);
 }
 
 /** A spreadsheet would run a cell that starts as a formula does, or join cells at a quote.
@@ -76,6 +90,7 @@ class SiteTable {
     this.sites = sites;
     this.total = packed.total;
     this.columns = columnsOf(sites, packed.inclusive);
+    /* Without a finding there is no column of growth, and the first figure is the change or the live bytes. */
     this.sorted = this.columns.find((column) => column.key === run.ranking) ?? this.columns[2];
     this.direction = -1;
     this.shown = FIRST_ROWS;
@@ -89,22 +104,22 @@ class SiteTable {
   header(column) {
     const label = column.values ? html("button", { type: "button" }, column.title) : html("span", {}, column.title);
     if (column.values)
-      label.addEventListener("click", () => {
-        this.direction = column === this.sorted ? -this.direction : column.unit ? -1 : 1;
-        this.sorted = column;
-        this.arrange();
-      });
+      label.addEventListener("click", () => this.sort(column.key, column === this.sorted ? -this.direction : column.unit ? -1 : 1));
     return html("th", { class: column.unit ? "number" : "", title: column.meaning ?? "" }, label);
   }
 
+  /** @type {(key: string, direction: number) => void} */
+  sort(key, direction) {
+    this.sorted = this.columns.find((column) => column.key === key && column.values) ?? this.sorted;
+    this.direction = direction;
+    this.arrange();
+  }
+
   arrange() {
-    const wanted = find("#filter").value.trim().toLowerCase(), { verdicts, kinds, findings } = this.sites;
+    const fits = matcherOf(find("#filter").value), { verdicts, live } = this.sites;
     const { direction, sorted } = this, values = sorted.values ?? [], names = this.columns[0].values ?? [];
-    this.rows = [...verdicts.keys()].filter((site) =>
-      !wanted || `${names[site]} ${verdicts[site].replace("-", " ")} ${kinds[site]}`.toLowerCase().includes(wanted));
-    /* As in the terminal, growth that is established comes before any that is not. */
-    this.rows.sort((a, b) => direction * (
-      (sorted.key === "growth" && Math.sign(findings[a]) - Math.sign(findings[b])) || +(values[a] > values[b]) - +(values[a] < values[b])));
+    this.rows = [...verdicts.keys()].filter((site) => fits(`${names[site]} ${shownKind(this.sites, site)} ${verdicts[site]}`));
+    this.rows.sort((a, b) => direction * (+(values[a] > values[b]) - +(values[a] < values[b])) || live[b] - live[a]);
     this.headers.forEach((header, i) =>
       (header.ariaSort = this.columns[i] !== sorted ? null : direction > 0 ? "ascending" : "descending"));
     this.shown = FIRST_ROWS;
@@ -114,10 +129,11 @@ class SiteTable {
   draw() {
     const shown = this.rows.slice(0, this.shown), missing = this.total - this.sites.names.length;
     find("#sites tbody").replaceChildren(...shown.map((site) => html("tr", {},
-      ...this.columns.map((column) => html("td", { class: column.unit ? "number" : column.key }, ...column.cell(site))))));
+      ...this.columns.map((column) =>
+        column.unit ? numberCell(column.title, ...column.cell(site)) : html("td", { class: column.key }, ...column.cell(site))))));
     find("#more").hidden = shown.length === this.rows.length;
     find("#site-count").value = (shown.length < this.rows.length ? `${shown.length} of ` : "") + sayMany(this.rows.length, "site") +
-      (missing ? `; --limit 0 adds the ${sayCount(missing)} smallest` : "");
+      (missing ? `; --limit 0 adds ${sayCount(missing)} more` : "");
   }
 
   /** @returns {string} Every row that passes the filter, with tabs between the cells. */
@@ -138,7 +154,12 @@ async function showSites(packed) {
   find("#more").addEventListener("click", () => {
     table.shown += MORE_ROWS;
     table.draw();
+    /* The button may be gone, and the reader goes on from the first new row. */
+    furnish(find("#sites tbody").rows[table.shown - MORE_ROWS], { tabindex: -1 }, []).focus();
   });
   copyOnClick(find("#copy-sites"), () => table.asText());
   table.arrange();
+  keepControl("filter");
+  keepSetting("sort", () => `${table.direction < 0 ? "-" : ""}${table.sorted.key}`,
+    (value) => table.sort(value.replace(/^-/, ""), value.startsWith("-") ? -1 : 1));
 }

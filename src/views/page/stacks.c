@@ -7,7 +7,16 @@
 /* Stands for the calls that were left out. */
 #define SMALLER (NO_LABEL - 1)
 
+/* One of the stacks that end at the same place in the tree. */
+struct leaf {
+    uint32_t finding; /* its number, if it has a card; otherwise 0 */
+    const struct weights *weights;
+};
+
+typedef ARRAY(struct leaf) leaf_list;
+
 struct packer {
+    const struct material *material;
     struct calltree *tree;
     const char **tones;
     bool full_names;
@@ -17,7 +26,7 @@ struct packer {
     uint32_t path[PATH_MAX_PLACES + 1];
     uint32_t unchanged; /* how much of the path the last stack had too */
     text_column names, files, tone_names;
-    count_column shared, lengths, frames;
+    count_column shared, lengths, frames, findings;
     number_column now[RANK_COUNT], before[RANK_COUNT];
 };
 
@@ -51,11 +60,13 @@ static double least_importance(const struct stack_set *stacks, uint32_t most)
 static void add_name(struct packer *packer, uint32_t label)
 {
     const struct place *place = label == SMALLER ? NULL : packer->tree->stacks->labels.items[label];
-    const char *path = !place ? "" : place->symbol.file ?: place->module->path;
-    AUTO_FREE char *file = safe_text(packer->full_names ? path : base_name(path), false);
     AUTO_LABEL struct label text = label_of(place, packer->full_names);
+    /* A box stands for all of its function's lines. */
+    char *line = place && place->symbol.file ? strrchr(text.position, ':') : NULL;
+    if (line)
+        *line = '\0';
     column_add_line(&packer->names, label == SMALLER ? "(smaller calls)" : text.name);
-    column_add_line(&packer->files, file);
+    column_add_line(&packer->files, text.position);
     column_add_line(&packer->tone_names, label == SMALLER ? "plumbing" : packer->tones[label]);
 }
 
@@ -75,13 +86,15 @@ static void set_frame(struct packer *packer, uint32_t depth, uint32_t label)
     packer->unchanged = packer->unchanged < depth ? packer->unchanged : depth;
 }
 
-static void add_stack(struct packer *packer, uint32_t length, const struct weights *weights)
+static void add_stack(struct packer *packer, uint32_t length, uint32_t finding,
+                      const struct weights *weights)
 {
     if (importance(weights, &packer->tree->stacks->total) <= 0)
         return;
     uint32_t shared = packer->unchanged < length ? packer->unchanged : length;
     PUSH(packer->shared, shared);
     PUSH(packer->lengths, length);
+    PUSH(packer->findings, finding);
     for (uint32_t depth = shared; depth < length; depth++)
         PUSH(packer->frames, number_of(packer, packer->path[depth]));
     for (int i = 0; i < RANK_COUNT; i++) {
@@ -91,6 +104,36 @@ static void add_stack(struct packer *packer, uint32_t length, const struct weigh
     packer->unchanged = length;
 }
 
+static struct leaf leaf_of(const struct packer *packer, const struct stack *stack)
+{
+    uint32_t number = data_finding_number(packer->material->analysis, stack->site);
+    return (struct leaf){number <= packer->material->cards ? number : 0, &stack->weights};
+}
+
+static const struct stack *member_stack(const struct calltree *tree, uint32_t member)
+{
+    return &tree->stacks->all.items[tree->members.items[member].stack];
+}
+
+static int by_finding(const void *one, const void *other)
+{
+    return ORDER(((const struct leaf *)one)->finding, ((const struct leaf *)other)->finding);
+}
+
+/* Adds the path once for each finding, so that the graph can be limited to any of them. */
+static void add_leaves(struct packer *packer, uint32_t length, leaf_list *leaves)
+{
+    SORT(*leaves, by_finding);
+    struct weights sum = {0};
+    FOR_EACH(leaf, *leaves) {
+        weights_add(&sum, leaf->weights, 1);
+        if (leaf == &LAST(*leaves) || leaf[1].finding != leaf->finding) {
+            add_stack(packer, length, leaf->finding, &sum);
+            sum = (struct weights){0};
+        }
+    }
+}
+
 /* The path holds the `depth` labels down to the node. No stack is deeper than PATH_MAX_PLACES. */
 static void add_node(struct packer *packer, uint32_t number, uint32_t depth)
 {
@@ -98,27 +141,32 @@ static void add_node(struct packer *packer, uint32_t number, uint32_t depth)
     struct call_node node = packer->tree->nodes.items[number];
     /* Most nodes lie on a single stack, and opening those would only cost memory. */
     if (node.member_count == 1) {
-        const struct stack *stack =
-            &stacks->all.items[packer->tree->members.items[node.first_member].stack];
+        const struct stack *stack = member_stack(packer->tree, node.first_member);
         for (; depth < stack->depth; depth++)
             set_frame(packer, depth, stack_labels(stacks, stack)[stack->depth - 1 - depth]);
-        add_stack(packer, depth, &stack->weights);
+        add_stack(packer, depth, leaf_of(packer, stack).finding, &stack->weights);
         return;
     }
-    struct weights own = calltree_self(packer->tree, number), smaller = {0};
-    add_stack(packer, depth, &own);
+    AUTO_FREE leaf_list own = {0};
+    AUTO_FREE leaf_list smaller = {0};
+    for (uint32_t i = node.first_member; i < node.first_member + node.member_count; i++)
+        if (member_stack(packer->tree, i)->depth == depth)
+            PUSH(own, leaf_of(packer, member_stack(packer->tree, i)));
+    add_leaves(packer, depth, &own);
     node = calltree_open(packer->tree, number);
     for (uint32_t i = node.first_child; i < node.first_child + node.child_count; i++) {
         const struct call_node *child = &packer->tree->nodes.items[i];
         if (importance(&child->total, &stacks->total) <= packer->least) {
-            weights_add(&smaller, &child->total, 1);
+            for (uint32_t at = 0; at < child->member_count; at++)
+                PUSH(smaller,
+                     leaf_of(packer, member_stack(packer->tree, child->first_member + at)));
             continue;
         }
         set_frame(packer, depth, child->label);
         add_node(packer, i, depth + 1);
     }
     set_frame(packer, depth, SMALLER);
-    add_stack(packer, depth + 1, &smaller);
+    add_leaves(packer, depth + 1, &smaller);
 }
 
 static json_t *weight_list(struct packer *packer, const struct view_options *options)
@@ -146,7 +194,8 @@ json_t *data_stacks(const struct material *material, uint32_t most)
     const struct stack_set *stacks = material->stacks;
     AUTO_FREE const char **tones = markup_tones(material->analysis, stacks);
     AUTO_FREE uint32_t *numbers = xcalloc(stacks->labels.count, sizeof *numbers);
-    struct packer packer = {.tree = material->tree,
+    struct packer packer = {.material = material,
+                            .tree = material->tree,
                             .tones = tones,
                             .numbers = numbers,
                             .full_names = material->options->full_names,
@@ -154,9 +203,10 @@ json_t *data_stacks(const struct material *material, uint32_t most)
 
     add_node(&packer, 0, 0);
 
-    return json_pack("{so so so so so so so sb}", "names", PACK(packer.names), "files",
+    return json_pack("{so so so so so so so so sb}", "names", PACK(packer.names), "files",
                      PACK(packer.files), "tones", PACK(packer.tone_names), "shared",
                      PACK(packer.shared), "lengths", PACK(packer.lengths), "frames",
-                     PACK(packer.frames), "weights", weight_list(&packer, material->options),
-                     "shortened", packer.smaller_number != 0);
+                     PACK(packer.frames), "findings", PACK(packer.findings), "weights",
+                     weight_list(&packer, material->options), "shortened",
+                     packer.smaller_number != 0);
 }

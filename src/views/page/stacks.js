@@ -6,11 +6,12 @@
 /**
  * @typedef {{name: string, after: string, before?: string}} PackedWeight
  * @typedef {{names: string, files: string, tones: string, shared: string, lengths: string,
- *     frames: string, weights: PackedWeight[], shortened: boolean}} PackedStacks
+ *     frames: string, findings: string, weights: PackedWeight[], shortened: boolean}} PackedStacks
  * @typedef {{name: string, after: Float64Array, before?: Float64Array}} Weight  By stack.
  * @typedef {{names: string[], files: string[], tones: string[], starts: Uint32Array,
- *     frames: Uint32Array, weights: Weight[]}} Stacks
+ *     frames: Uint32Array, findings: Uint32Array, weights: Weight[]}} Stacks
  *     Stack i is frames[starts[i]] up to frames[starts[i + 1]], outermost first.
+ *     findings[i] is the number of the card that it belongs to, or 0.
  *
  * @typedef {object} Branch
  * @property {number} name  A function's number, or ALL or REST.
@@ -28,9 +29,10 @@ const ALL = -1, REST = -2;
 /** Each packed stack lists only the frames that it does not share with the one before.
  * @type {(packed: PackedStacks) => Promise<Stacks>} */
 async function unpackStacks(packed) {
-  const [[names, files, tones], [shared, lengths, own], weights] = await Promise.all([
+  const [[names, files, tones], [shared, lengths, own, findings], weights] = await Promise.all([
     Promise.all([packed.names, packed.files, packed.tones].map(unpackLines)),
-    Promise.all([packed.shared, packed.lengths, packed.frames].map(async (text) => new Uint32Array(await unpack(text)))),
+    Promise.all([packed.shared, packed.lengths, packed.frames, packed.findings].map(async (text) =>
+      new Uint32Array(await unpack(text)))),
     Promise.all(packed.weights.map(async ({ name, after, before }) =>
       ({ name, after: await unpackNumbers(after), before: before ? await unpackNumbers(before) : undefined }))),
   ]);
@@ -40,7 +42,7 @@ async function unpackStacks(packed) {
   for (let i = 0, next = 0; i < lengths.length; i++)
     for (let at = 0; at < lengths[i]; at++)
       frames[starts[i] + at] = at < shared[i] ? frames[starts[i - 1] + at] : own[next++];
-  return { names, files, tones, starts, frames, weights };
+  return { names, files, tones, starts, frames, findings, weights };
 }
 
 /** The stacks as a tree, from one end and by one weight. */
@@ -50,9 +52,10 @@ class Tree {
    * @param {Weight} weight
    * @param {boolean} inverted
    * @param {?Uint8Array} required  By function. If given, a stack must have one of them.
+   * @param {number} finding  Unless it is 0, a stack must be this finding's.
    */
-  constructor(stacks, weight, inverted, required) {
-    const { starts, frames, tones } = stacks, { after, before } = weight;
+  constructor(stacks, weight, inverted, required, finding) {
+    const { starts, frames, tones, findings } = stacks, { after, before } = weight;
     this.stacks = stacks;
     this.weight = weight;
     this.inverted = inverted;
@@ -67,7 +70,8 @@ class Tree {
     });
     this.root = this.branch(ALL, null);
     for (let stack = 0; stack < after.length; stack++)
-      if (this.widths[stack] > 0 && (!required || this.has(stack, required, 0))) this.add(this.root, stack);
+      if (this.widths[stack] > 0 && (!finding || findings[stack] === finding) && (!required || this.has(stack, required, 0)))
+        this.add(this.root, stack);
   }
 
   /** @type {(name: number, parent: ?Branch) => Branch} */
@@ -95,6 +99,14 @@ class Tree {
     for (let depth = fromDepth, name; (name = this.nameAt(stack, depth)) !== ALL; depth++)
       if (functions[name]) return true;
     return false;
+  }
+
+  /** All the stacks that have one of these functions, as one branch.
+   * @type {(functions: Uint8Array) => Branch} */
+  matching(functions) {
+    const sum = this.branch(REST, this.root);
+    for (const stack of this.root.members) if (this.has(stack, functions, 0)) this.add(sum, stack);
+    return sum;
   }
 
   /** @type {(parent: Branch) => Branch[]} */

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "base/units.h"
 #include "views/haskell.h"
 #include "views/kept.h"
 #include "views/page/curves.h"
@@ -180,6 +181,8 @@ static json_t *finding_object(struct summary *summary, const struct site *site)
         "paused", curve(grid, &curves, CURVE_PAUSED), "hosts", host_list(analysis, site),
         "hostCount", site->hosts.count);
     json_object_set_new(finding, "kept", kept_list(analysis, site));
+    json_object_set_new(finding, "hasStacks", json_boolean(site->shares.count));
+    json_object_set_new(finding, "grewBy", number(markup_grown(analysis, site)));
     if (!of_closures)
         add_stacks(finding, summary, site);
     return finding;
@@ -192,16 +195,14 @@ static json_t *process_name(const struct process *process)
     return safe(name);
 }
 
-static json_t *timeline_object(const struct grid *grid, const struct balance *balance)
+static json_t *timeline_object(const struct grid *grid, json_t *name, const struct curves *curves)
 {
-    struct curves curves;
-    curves_of_run(&curves, grid, balance);
-    return json_pack("{so so so so so so}", "name",
-                     balance ? process_name(balance->process) : json_string("All processes"),
-                     "peak", curve(grid, &curves, CURVE_PEAK), "floor",
-                     curve(grid, &curves, CURVE_FLOOR), "grown", curve(grid, &curves, CURVE_GROWN),
-                     "resident", curve(grid, &curves, CURVE_RESIDENT), "paused",
-                     curve(grid, &curves, CURVE_PAUSED));
+    return json_pack("{so so so so so so so so}", "name", name, "most",
+                     number(curves_highest(curves, CURVE_PEAK)), "end", number(curves->end), "peak",
+                     curve(grid, curves, CURVE_PEAK), "floor", curve(grid, curves, CURVE_FLOOR),
+                     "grown", curve(grid, curves, CURVE_GROWN), "resident",
+                     curve(grid, curves, CURVE_RESIDENT), "paused",
+                     curve(grid, curves, CURVE_PAUSED));
 }
 
 static int most_telling_first(const void *one, const void *other)
@@ -212,15 +213,19 @@ static int most_telling_first(const void *one, const void *other)
            ?: ORDER(b->peak, a->peak) ?: ORDER(a, b);
 }
 
-static json_t *timeline_list(const struct grid *grid)
+static json_t *timeline_list(const struct grid *grid, const struct curves *whole)
 {
-    json_t *list = json_pack("[o]", timeline_object(grid, NULL));
+    json_t *list = json_pack("[o]", timeline_object(grid, json_string("All processes"), whole));
     AUTO_FREE ARRAY(const struct balance *) order = {0};
     FOR_EACH(balance, grid->analysis->balances)
         PUSH(order, balance);
     SORT(order, most_telling_first);
-    for (uint32_t i = 0; order.count > 1 && i < order.count && i < MOST_TIMELINES; i++)
-        json_array_append_new(list, timeline_object(grid, order.items[i]));
+    for (uint32_t i = 0; order.count > 1 && i < order.count && i < MOST_TIMELINES; i++) {
+        struct curves curves;
+        curves_of_run(&curves, grid, order.items[i]);
+        json_array_append_new(
+            list, timeline_object(grid, process_name(order.items[i]->process), &curves));
+    }
     return list;
 }
 
@@ -287,18 +292,75 @@ static json_t *window_text(const struct analysis *analysis)
                : json_string(until.text);
 }
 
+static void add_figure(json_t *list, const char *label, json_t *value)
+{
+    json_array_append_new(list, json_pack("[s o]", label, value));
+}
+
+static void add_bytes(json_t *list, const char *label, double bytes)
+{
+    add_figure(list, label, json_string(say_bytes(bytes).text));
+}
+
+/* They are the timeline's. If the terminal's "heap now" is another figure, it gets a name. */
+static void add_sizes(json_t *list, const struct grid *grid, const struct curves *whole)
+{
+    const struct analysis *analysis = grid->analysis;
+    double peak = curves_highest(whole, CURVE_PEAK);
+    if (peak <= 0)
+        return;
+    add_bytes(list, grid->with_mappings ? "Heap and mappings at the end" : "Heap at the end",
+              whole->end);
+    add_bytes(list, grid->with_mappings ? "At their peak" : "Heap at its peak", peak);
+    if (!equals(say_bytes(whole->end).text, say_bytes(analysis->live_bytes).text))
+        add_bytes(list, grid->with_mappings ? "Heap alone at the end" : "Left after teardown",
+                  analysis->live_bytes);
+}
+
+/* The labels and values beneath the headline. */
+static json_t *figure_list(const struct summary *summary, const struct curves *whole)
+{
+    const struct analysis *analysis = summary->analysis;
+    json_t *list = json_array();
+    if (analysis->hosts.count)
+        add_figure(list, "Hosts summed", json_string(say_count(analysis->hosts.count).text));
+    if (!analysis->hosts.count && (!analysis->profile->source || summary->grid.count > 1)) {
+        add_figure(list, summary->options->is_difference ? "Between the snapshots" : "Window",
+                   window_text(analysis));
+        add_sizes(list, &summary->grid, whole);
+    } else if (analysis->peak_bytes > 0) {
+        add_bytes(list, "Heap", analysis->live_bytes);
+    }
+    if (curves_highest(whole, CURVE_RESIDENT) > 0)
+        add_bytes(list, "RSS at its peak", curves_highest(whole, CURVE_RESIDENT));
+    if (analysis->balances.count > 1)
+        add_figure(list, "Processes", json_string(say_count(analysis->balances.count).text));
+    if (analysis->conclusive)
+        add_figure(list, "Detection limit",
+                   json_string(name_rate(analysis->profile, analysis->limit).text));
+    return list;
+}
+
+/* Why the sites of a collected heap do not add up to it. Empty for any other. */
+static json_t *sites_note(const struct analysis *analysis)
+{
+    double spare = 0;
+    FOR_EACH(balance, analysis->balances)
+        spare += balance->timeline.spare ? track_live_bytes(balance->timeline.spare) : 0;
+    return spare > 0 ? json_sprintf("The sites do not add up to the heap's size. They leave out garbage "
+                                    "and the nursery, and include %s that the runtime holds free.",
+                                    say_bytes(spare).text)
+                     : json_string("");
+}
+
 static json_t *headline_object(const struct analysis *analysis)
 {
-    const struct process *process = remarks_main_process(analysis);
+    AUTO_FREE char *subject = remarks_subject(analysis);
     struct dictation verdict;
     remarks_verdict(dictation_start(&verdict), analysis);
-    return json_pack("{ss so so so so so so si si so so}", "outcome",
-                     name_outcome(analysis->outcome), "verdict", dictated(&verdict), "subject",
-                     process ? process_name(process) : json_null(), "window", window_text(analysis),
-                     "live", number(analysis->live_bytes), "peak", number(analysis->peak_bytes),
-                     "limit", number(analysis->conclusive ? analysis->limit : NAN), "processCount",
-                     analysis->balances.count, "hostCount", analysis->hosts.count, "source",
-                     safe(analysis->profile->source), "startUnixMs",
+    return json_pack("{ss so so so so}", "outcome", name_outcome(analysis->outcome), "verdict",
+                     dictated(&verdict), "subject", subject ? json_string(subject) : json_null(),
+                     "source", safe(analysis->profile->source), "startUnixMs",
                      number((double)analysis->profile->start_unix_ms));
 }
 
@@ -308,6 +370,8 @@ json_t *data_summary(const struct material *material, uint32_t most)
     const struct view_options *options = material->options;
     struct summary summary = {.analysis = analysis, .options = options, .places = json_array()};
     grid_init(&summary.grid, analysis);
+    struct curves whole;
+    curves_of_run(&whole, &summary.grid, NULL);
     json_t *findings = json_array();
     FOR_EACH(site, analysis->findings)
         if (json_array_size(findings) < most)
@@ -322,9 +386,11 @@ json_t *data_summary(const struct material *material, uint32_t most)
         ranking_names[options->ranking], "weight", ranking_names[markup_weight(analysis, options)],
         "clock", clock_object(analysis->profile), "remarks", dictated(&remarks), "ms",
         moments(&summary.grid), "marks", mark_list(analysis), "timelines",
-        timeline_list(&summary.grid), "places", summary.places, "findings", findings,
+        timeline_list(&summary.grid, &whole), "places", summary.places, "findings", findings,
         "findingCount", analysis->findings.count);
     json_object_update_new(object, headline_object(analysis));
+    json_object_set_new(object, "sitesNote", sites_note(analysis));
+    json_object_set_new(object, "figures", figure_list(&summary, &whole));
     haskell_write_opening(dictation_start(&remarks), analysis);
     json_object_set_new(object, "opening", dictated(&remarks));
     if (options->baseline)

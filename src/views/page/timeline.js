@@ -16,13 +16,13 @@ function seriesOf(timeline) {
   const hasFloor = run.ms.length >= LEAST_FLOOR_POINTS;
   /** @type {(Series | false)[]} */
   const all = [
-    { tone: "peak", name: "Heap", meaning: run.withMappings ? "with mappings and thread stacks" : "",
-      values: timeline.peak, filled: true, label: ["Heap peak", highest([timeline.peak])] },
+    { tone: "peak", name: run.withMappings ? "Heap and mappings" : "Heap", meaning: "the most in each interval",
+      values: timeline.peak, filled: true, labels: [["Peak", timeline.most], ["At the end", timeline.end]] },
     hasFloor && { tone: "floor", name: "Floor", meaning: "what stays between the peaks",
-      values: timeline.floor, filled: true, label: ["Floor", lastValue(timeline.floor)] },
-    { tone, name, meaning: "held by the findings", values: timeline.grown, filled: true, label: [name, lastValue(timeline.grown)] },
+      values: timeline.floor, filled: true, labels: [["Floor", lastValue(timeline.floor)]] },
+    { tone, name, meaning: "held by the findings", values: timeline.grown, filled: true, labels: [[name, lastValue(timeline.grown)]] },
     { tone: "resident", name: "RSS", meaning: "anonymous resident memory",
-      values: timeline.resident, label: ["RSS", lastValue(timeline.resident)] },
+      values: timeline.resident, labels: [["RSS", lastValue(timeline.resident)]] },
     hasFloor && timeline === run.timelines[0] && { tone: "baseline", name: "First run's floor", values: baselineFloor() },
   ];
   return /** @type {Series[]} */ (all.filter((series) => series && highest([series.tone === "floor" ? timeline.peak : series.values]) > 0));
@@ -44,9 +44,9 @@ function showTimeline() {
     const most = highest(fitted.map((each) => each.values)) * 1.15 || highest(series.map((each) => each.values));
     plot.show({ label: "Memory over time", height: 300, series, paused: timeline.paused, most });
   };
-  picker.append(...run.timelines.map((timeline) => html("option", {}, timeline.name)));
+  picker.append(...run.timelines.map((timeline, i) => html("option", { value: i }, timeline.name)));
   picker.hidden = run.timelines.length < 2;
-  picker.addEventListener("change", draw);
+  picker.addEventListener("input", draw);
   const offered = Object.keys(scales).filter((name) =>
     name === scale || everything.some((series) => scales[name].includes(series.tone) && highest([series.values])));
   find("#scale").hidden = offered.length < 2;
@@ -54,4 +54,5 @@ function showTimeline() {
     scale = name;
     draw();
   });
+  ["process", "scale"].forEach(keepControl);
 }
