@@ -1,11 +1,11 @@
 #!/usr/bin/env bats
-# The HTML report and the SVG flame graph, in headless Chromium. Every check also fails on a console
-# message or a network request.
+# The HTML report and the SVG flame graph, in headless Chromium and Firefox. Every check also fails on a
+# console message or a network request.
 load common
 
 # Debian's python3-selenium is for Debian's own interpreter.
 page_script() {
-    /usr/bin/python3 -B "$BATS_TEST_DIRNAME/../page/$1" "${@:2}"
+    BUILD=$BUILD /usr/bin/python3 -B "$BATS_TEST_DIRNAME/../page/$1" "${@:2}"
 }
 
 setup_file() {
@@ -23,6 +23,10 @@ setup_file() {
     record static shapes-static plain 2
     finish
     page_script made_up.py hostile 6 hostile.ht
+    page_script made_up.py nested 6 nested.ht
+    page_script made_up.py turns 5 turns.heaptrack
+    page_script made_up.py teardown 5 teardown.heaptrack
+    page_script made_up.py burst 20 burst.heaptrack
     "$BUILD/bench/stacks" program.ht 100000
     page_script made_up.py noise 100000 noise.ht
 }
@@ -32,7 +36,6 @@ setup_file() {
 }
 
 @test "the page draws the path from a holder, and a lost cycle" {
-    [[ $(uname -m) == x86_64 ]] || skip "scans work only on x86-64"
     page_script checks.py Holders
 }
 
@@ -42,6 +45,18 @@ setup_file() {
 
 @test "the table of sites sorts, filters and copies" {
     page_script checks.py Sites
+}
+
+@test "the header, the timeline and the flame graph agree" {
+    page_script checks.py Totals
+}
+
+@test "the address keeps the view" {
+    page_script checks.py Address
+}
+
+@test "the page works on a phone, and passes axe-core's rules of accessibility" {
+    page_script checks.py Phone Accessibility
 }
 
 @test "diff has a differential flame graph" {
@@ -62,4 +77,8 @@ setup_file() {
 
 @test "with 100,000 stacks the page is under 5 MB" {
     page_script checks.py Large
+}
+
+@test "all of that holds in Firefox too" {
+    PAGE_BROWSER=Firefox page_script checks.py
 }

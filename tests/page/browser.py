@@ -70,7 +70,7 @@ class Browser:
         asked, messages = self.take_logs()
         asked = [address.split("#")[0] for address in asked]
         assert self.opened <= set(asked), "the log of requests is not working"
-        others = [address for address in asked if address not in self.opened and not address.startswith("data:")]
+        others = [address for address in asked if address not in self.opened and not address.startswith(("data:", "about:"))]
         self.opened.clear()
         return others + messages
 
@@ -105,7 +105,9 @@ class Firefox(Browser, webdriver.Remote):
         # Otherwise Selenium would upload any typed word that is the name of a file.
         self._is_remote = False
         self.tab = self.current_window_handle
-        self.connection.bidi("session.subscribe", events=["log.entryAdded", "network.beforeRequestSent"], contexts=[self.tab])
+        # A file is loaded without a request.
+        events = ["log.entryAdded", "network.beforeRequestSent", "browsingContext.navigationStarted"]
+        self.connection.bidi("session.subscribe", events=events, contexts=[self.tab])
         self.opened = set()
         self.resize()
 
@@ -116,5 +118,5 @@ class Firefox(Browser, webdriver.Remote):
         # The answer comes from the page's process, after any event of its own.
         self.connection.bidi("script.evaluate", expression="0", target={"context": self.tab}, awaitPromise=False)
         events, self.connection.events = [event["params"] for event in self.connection.events], []
-        return ([event["request"]["url"] for event in events if "request" in event],
+        return ([event.get("request", event)["url"] for event in events if "text" not in event],
                 [event["text"] for event in events if "text" in event])

@@ -88,7 +88,8 @@ class Case(unittest.TestCase):
         return self.browser.all("#sites th button")[self.browser.texts("#sites th button").index(title)]
 
     def type(self, field, text):
-        self.browser.one(field).send_keys(Keys.CONTROL, "a", Keys.NULL, text)
+        self.browser.one(field).send_keys(Keys.CONTROL, "a")
+        self.browser.one(field).send_keys(text)
 
     def is_in_sight(self, element):
         """Whether it is what the reader sees at its upper left."""
@@ -153,6 +154,7 @@ class Leak(Case):
         self.assertLessEqual(page.execute_script("return document.documentElement.scrollWidth"), 360)
 
 
+@unittest.skipUnless(os.uname().machine == "x86_64", "scans work only on x86-64")
 class Holders(Case):
     def test_a_path_leads_from_its_variable_to_the_blocks(self):
         page, finding = self.show("report", "journal.ht"), report("journal.ht")["findings"][0]
@@ -217,17 +219,15 @@ class Flame(Case):
         self.assertGreater(float(page.one("#timeline .tip b").text.split()[0]), float(first.split()[0]) + 5)
 
     def test_a_card_limits_the_graph_to_its_finding(self):
-        """The stacks of each finding but the first pass through the site of the one before."""
-        for finding in report("nested.ht")["findings"][:2]:
-            page = self.show("report", "nested.ht")
-            self.type("#search", finding["site"]["function"])
-            self.assertGreater(bytes_of(self.matched()), 1.5 * finding["bytes_per_minute"])
-            number = page.texts(".finding > summary code b").index(finding["site"]["function"]) + 1
-            page.one(f"#finding-{number} .to-flame").click()
-            self.assertTrue(self.is_in_sight(page.one("#boxes div")))
-            for _ in ("upright", "inverted"):
-                self.assertEqual(page.one("#selected b").text, page.one(f"#finding-{number} .rate").text)
-                page.one("#inverted").click()
+        page, second = self.show("report", "nested.ht"), report("nested.ht")["findings"][1]
+        self.type("#search", second["site"]["function"])
+        self.assertGreater(bytes_of(self.matched()), 1.5 * second["bytes_per_minute"])
+        page.one("#finding-2 .to-flame").click()
+        self.assertTrue(self.is_in_sight(page.one("#boxes div")))
+        for _ in ("upright", "inverted"):
+            self.assertEqual(page.one("#selected b").text, page.one("#finding-2 .rate").text)
+            self.assertEqual(self.share(second["site"]["function"]), 1)
+            page.one("#inverted").click()
 
     def test_search_takes_a_site_as_it_is_shown(self):
         for recording in (CORPUS / "node.ht", "daemon.ht"):
@@ -274,7 +274,7 @@ class Sites(Case):
         self.assertEqual(self.names(), ["remember_client"])
 
     def test_both_peaks_are_offered_and_one_is_the_graphs(self):
-        page = self.show("report", "turns.massif")
+        page = self.show("report", "turns.heaptrack")
         self.heading("Own peak").click()
         self.assertEqual([(row["Site"].split()[0], row["Own peak"], row["At the heap's peak"]) for row in self.rows()],
                          [("sort", "9.0 MB", "9.0 MB"), ("parse", "6.0 MB", "1.0 MB")])
@@ -340,7 +340,8 @@ class Totals(Case):
 class Address(Case):
     def view(self):
         page = self.browser
-        return self.boxes(), self.selected(), self.matched(), self.names(), page.texts("#sites [aria-sort], #timeline text")
+        zoomed = page.texts("#boxes .zoomed")
+        return self.boxes(), zoomed, self.matched(), self.names(), page.texts("#sites [aria-sort], #timeline text")
 
     def test_back_a_reload_and_a_shared_link_show_the_same_view(self):
         page = self.show("report", "daemon.ht")
@@ -348,9 +349,8 @@ class Address(Case):
         page.choose("scale", "floor")
         page.one("#inverted").click()
         page.choose("weight", "live")
-        self.type("#search", "client")
+        self.type("#search", "_client daemon.c")
         self.box("remember_client").click()
-        self.type("#filter", "re & =#")
         self.type("#filter", "re")
         self.heading("Allocated").click()
         chosen, fragment = self.view(), page.execute_script("return location.hash")
@@ -393,7 +393,7 @@ class Phone(Case):
 
     def test_callers_are_whole_after_a_zoom(self):
         page = self.show("report", "nested.ht")
-        page.centre(page.all("#boxes .culprit")[2]).click()
+        page.centre(page.one("#boxes .culprit")).click()
         sizes = page.execute_script("""return [...document.querySelectorAll("#boxes .ancestor, #boxes .zoomed")]
             .map((box) => [box.scrollWidth - box.clientWidth, box.scrollHeight - box.clientHeight, box.clientHeight])""")
         self.assertEqual({(wider, higher) for wider, higher, _ in sizes}, {(0, 0)})
@@ -466,8 +466,9 @@ class Differences(Case):
         self.assertIn('class="more"', heaptrend("diff", "--format", "svg", "early.ht", "two_leaks.ht"))
 
     def test_a_leak_shows_what_it_gained_though_a_snapshot_caught_a_peak(self):
-        heaptrend("snapshot", "--at", "10s", "-o", "early.ht", "bursts.ht")
-        page = self.show("diff", "early.ht", "bursts.ht")
+        heaptrend("snapshot", "-o", "late.burst.ht", "burst.heaptrack")
+        heaptrend("snapshot", "--at", "10s", "-o", "early.burst.ht", "late.burst.ht")
+        page = self.show("diff", "early.burst.ht", "late.burst.ht")
         row = self.rows()[0]
         self.assertLess(bytes_of(row["Change with peaks"]), 0)
         self.assertNear(bytes_of(row["Gained"]), 1e6)

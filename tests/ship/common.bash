@@ -48,6 +48,8 @@ bare_root() {
         die "debootstrap: $(tail -3 debootstrap.log)"
     cp /etc/hosts "$1/etc"
     apt-config dump --no-empty Acquire::http Acquire::https >"$1/etc/apt/apt.conf.d/50host"
+    # The page's tests get axe-core from npm, and Debian's npm reads this file.
+    ! command -v npm >/dev/null || echo "registry=$(npm config get registry)" >"$1/etc/npmrc"
     echo force-unsafe-io >"$1/etc/dpkg/dpkg.cfg.d/throwaway"
 }
 

@@ -30,7 +30,7 @@ function keepControl(id) {
     keepSetting(id, () => control.value, (value) => {
       if (control.options && ![...control.options].some((option) => option.value === value)) return;
       control.value = value;
-      control.dispatchEvent(new Event("input"));
+      control.dispatchEvent(new Event(control.options ? "change" : "input"));
     });
 }
 
@@ -57,15 +57,17 @@ function showAddress() {
 }
 
 function followAddress() {
+  /* The settings as the address has them. It is empty while they are being restored. */
   let saved = "";
   const restore = () => {
+    saved = "";
     showAddress();
     saved = fragmentFor("");
   };
   /* These reach the document after the controls have acted on them. */
   for (const type of ["input", "change", "click", "keydown"])
     document.addEventListener(type, (event) => {
-      if (!event.isTrusted || saved === fragmentFor("")) return;
+      if (!saved || saved === fragmentFor("")) return;
       saved = fragmentFor("");
       /* A box that was clicked has left the document by now. */
       const section = event.composedPath().find((each) => each instanceof HTMLElement && each.matches("section"));

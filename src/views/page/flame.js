@@ -218,7 +218,7 @@ class Flame {
       element.focus({ preventScroll: true });
     });
     find("#search").addEventListener("input", () => this.search());
-    for (const id of ["#finding", "#inverted", "#only-matches"]) find(id).addEventListener("input", () => this.rebuild());
+    for (const id of ["#finding", "#inverted", "#only-matches"]) find(id).addEventListener("change", () => this.rebuild());
     document.addEventListener("keydown", (event) => {
       if (event.key !== "/" || /** @type {Element} */ (event.target).matches("input[type=search]")) return;
       event.preventDefault();

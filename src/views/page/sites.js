@@ -110,7 +110,9 @@ class SiteTable {
 
   /** @type {(key: string, direction: number) => void} */
   sort(key, direction) {
-    this.sorted = this.columns.find((column) => column.key === key && column.values) ?? this.sorted;
+    const column = this.columns.find((each) => each.key === key && each.values);
+    if (!column) return;
+    this.sorted = column;
     this.direction = direction;
     this.arrange();
   }

@@ -46,7 +46,7 @@ function showTimeline() {
   };
   picker.append(...run.timelines.map((timeline, i) => html("option", { value: i }, timeline.name)));
   picker.hidden = run.timelines.length < 2;
-  picker.addEventListener("input", draw);
+  picker.addEventListener("change", draw);
   const offered = Object.keys(scales).filter((name) =>
     name === scale || everything.some((series) => scales[name].includes(series.tone) && highest([series.values])));
   find("#scale").hidden = offered.length < 2;
