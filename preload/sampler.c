@@ -10,6 +10,9 @@
  * one is kept with the probability that brings p down to its own stratum's. A refusal walks no
  * stack.
  *
+ * A runtime may offer only one request in g, on average. That one is charged g times over, and its
+ * probability is divided by g.
+ *
  * How the budget is shared. Every level falls by one in each period, and each sample raises its
  * stratum's level by its cost over the stratum's share of one period's budget. A busy stratum thus
  * settles where it spends its share, whatever its traffic. A stratum at level 0 takes no share, so
@@ -132,7 +135,7 @@ double sampler_decide(const struct sampler *sampler, struct segment_lane *lane, 
         lane->countdown[number] = SEGMENT_UNDRAWN;
         return 0;
     }
-    int64_t charge = (int64_t)request->size + SAMPLER_OVERHEAD;
+    int64_t charge = (int64_t)sampler_charge_of(request);
     int64_t left = (int64_t)((uint64_t)lane->countdown[number] + (charged ? (uint64_t)charge : 0));
 
     float level = sampler->level[stratum_of(sampler, key)];
@@ -164,7 +167,8 @@ void sampler_charge(struct sampler *sampler, const struct request *request, doub
                     uint64_t cost_ns)
 {
     uint32_t key = key_of(request), stratum = stratum_of(sampler, key);
-    double refused = chance > 1. / FINER ? 1 / chance - 1 : FINER - 1;
+    double offered = chance * (1 + request->most_skipped / 2.);
+    double refused = offered > 1. / FINER ? 1 / offered - 1 : FINER - 1;
     double cost = ((double)cost_ns + refused * DECISION_NS) / sampler->share_ns;
     sampler->overdraft += cost;
 

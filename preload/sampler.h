@@ -66,12 +66,19 @@ static inline bool sampler_pass(struct segment_lane *lane, size_t mix, uint64_t 
     return !machine_runs_out(&lane->countdown[*countdown], size + SAMPLER_OVERHEAD);
 }
 
-/* The same for a request that is at hand. */
+/* It pays for those that were skipped too, so an interval means the same with and without them. */
+static inline uint64_t sampler_charge_of(const struct request *request)
+{
+    return (request->size + SAMPLER_OVERHEAD) * (request->most_skipped + 2) / 2;
+}
+
+/* As sampler_pass, for a request that is at hand. */
 static inline bool sampler_pass_request(struct segment_lane *lane, struct request *request)
 {
     uint64_t mix = sampler_size_class(request->size) + (uintptr_t)request->return_address +
                    (uintptr_t)request->stack_pointer + request->place;
-    return sampler_pass(lane, mix, request->size, &request->countdown);
+    return sampler_pass(lane, mix, sampler_charge_of(request) - SAMPLER_OVERHEAD,
+                        &request->countdown);
 }
 
 void sampler_init(struct sampler *sampler, uint64_t now_ns, uint64_t seed);

@@ -132,3 +132,4 @@ fuzz: $(PRODUCT) $(PROGRAMS) $(FUZZERS)
 soak: $(PRODUCT) $(PROGRAMS)
 	tests/real/suites $(BUILD)/bin/heaptrend
 	tests/real/controls $(BUILD)/bin/heaptrend 300
+	tests/real/python $(BUILD)/bin/heaptrend

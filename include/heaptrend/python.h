@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Offsets in bytes that are the same in every release from 3.9 on, unless it is free-threaded. */
@@ -31,6 +32,11 @@ struct python_layout {
     uint16_t code_file, code_name, code_first_line, code_lines, code_local_names, code_bytecode;
     uint16_t tuple_items, ascii_text, type_shared_keys;
 };
+
+static inline bool python_has_c_frames(const struct python_layout *layout)
+{
+    return layout->minor == 11 || layout->minor == 12;
+}
 
 /* From 3.12, a frame with this owner or a greater one only marks a call from C. */
 enum { PYTHON_OWNED_BY_C = 3 };

@@ -9,9 +9,8 @@ static inline uintptr_t python_top_frame(uintptr_t thread)
 {
     const struct python_layout *layout = &python.layout;
     uintptr_t frame = python_word(thread + layout->thread_frame);
-    return frame && (layout->minor == 11 || layout->minor == 12)
-               ? python_word(frame + layout->c_frame_frame)
-               : frame;
+    return frame && python_has_c_frames(layout) ? python_word(frame + layout->c_frame_frame)
+                                                : frame;
 }
 
 /*

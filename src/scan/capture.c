@@ -12,6 +12,7 @@
 #include "heaptrend/scan.h"
 #include "scan/copy.h"
 #include "scan/descriptors.h"
+#include "scan/runtimes.h"
 #include "supervisor/memory_limit.h"
 #include "supervisor/pidfd.h"
 
@@ -94,7 +95,9 @@ static bool read_samples(struct capturer *capturer)
         memcpy(&address, records + sample->slot * stride, sizeof address);
         if (!capturer->is_alive.items[i] || !address || (address & SCAN_ADDRESS_MARKS))
             continue;
-        PUSH(capture->scanned.samples, (struct scanned_sample){address, sample->size});
+        PUSH(capture->scanned.samples,
+             (struct scanned_sample){address & ~SCAN_ADDRESS_OF_RUNTIME, sample->size,
+                                     address & SCAN_ADDRESS_OF_RUNTIME});
         PUSH(capture->origins, i);
     }
     return true;
@@ -314,6 +317,7 @@ bool capture_take(struct capture *capture, const struct capture_order *order)
     if (!find_exports(&capturer))
         return fail(&capture->trouble, "its tracker could not be found");
     ask_for_admission(order);
+    scanned->runtime = scan_runtime_of(order->segment);
     uint64_t room = capture_room(order->thread);
     uint64_t half = procfs_status(order->thread).anonymous_bytes / 2;
     scanned->most_bytes = half > LEAST_SCAN_BYTES ? half : LEAST_SCAN_BYTES;

@@ -1,6 +1,7 @@
 #include "scan/graph.h"
 
 #include "scan/roots.h"
+#include "scan/runtimes.h"
 
 struct edge_reader {
     struct graph *graph;
@@ -134,6 +135,10 @@ static void take_word(struct edge_reader *reader, uint64_t source, const uint64_
                block_map_has_size(map, target, reader->bounds.end - reader->bounds.start)) {
         kind = EDGE_LINK;
     }
+    struct scan_runtime *runtime = graph->scan.scanned->runtime;
+    if (runtime && target && reader->block &&
+        !runtime->keeps_edge(runtime, &graph->scan, reader->bounds, source, &kind))
+        return;
     uint32_t place = block_map_place(map, source);
     if (!place)
         return;

@@ -218,6 +218,10 @@ void held_mark(struct graph *graph)
 {
     struct scan_state *scan = &graph->scan;
     struct search search = {graph, .widest = (scan->most_bytes - scan->bytes) / 4};
+    take_roots(&search, ROOT_SCRIPT_GLOBAL);
+    follow_levels(&search);
+    take_roots(&search, ROOT_SCRIPT_LOCAL);
+    follow_levels(&search);
     take_roots(&search, ROOT_GLOBAL);
     take_roots(&search, ROOT_TLS);
     follow_levels(&search);
@@ -263,7 +267,8 @@ void held_trace(const struct graph *graph, const struct watch *watch, struct fat
         first->after_gap = graph_kind(graph, edge);
         via = *graph_target(graph, edge);
     }
-    bool has_address = run->kind != ROOT_REGISTER && run->kind != ROOT_KERNEL;
+    bool has_address =
+        run->kind != ROOT_REGISTER && run->kind != ROOT_KERNEL && run->kind < ROOT_SCRIPT_GLOBAL;
     fate->kind = FATE_HELD;
     fate->root =
         (struct root){run->kind, run->thread, has_address ? block_map_source(&graph->map, via) : 0};

@@ -12,6 +12,7 @@
 #include "scan/held.h"
 #include "scan/lost.h"
 #include "scan/new_blocks.h"
+#include "scan/runtimes.h"
 
 /* A replacement leaves glibc's allocator in the process, so that comes last. */
 static const struct layout *const layouts[] = {&jemalloc_layout, &tcmalloc_layout, &mimalloc_layout,
@@ -31,8 +32,8 @@ static uint32_t block_of(const struct block_map *map, const struct scanned_sampl
     /* The tracker overlooks small changes in place to a large block, which may also be padded. */
     enum { LARGE_BYTES = 16 << 10, SLACK_SHARE = 32 };
     uint32_t block = block_map_find(map, sample->address);
-    if (!block)
-        return 0;
+    if (!block || sample->is_object)
+        return block;
     uint64_t size = block_map_bounds(map, block).end - sample->address;
     uint64_t slack = sample->size < LARGE_BYTES ? 0 : SCANNED_PAGE + sample->size / SLACK_SHARE;
     return size <= sample->size + slack && size + slack >= sample->size ? block : 0;
@@ -40,9 +41,11 @@ static uint32_t block_of(const struct block_map *map, const struct scanned_sampl
 
 static bool agrees(const struct block_map *map, const struct scanned_process *scanned)
 {
-    uint32_t count = scanned->samples.count, strays = 0;
-    FOR_EACH(sample, scanned->samples)
-        strays += !block_of(map, sample);
+    uint32_t count = 0, strays = 0;
+    FOR_EACH(sample, scanned->samples) {
+        count += !sample->is_object;
+        strays += !sample->is_object && !block_of(map, sample);
+    }
     /* A running process frees samples meanwhile. A stopped thread may be resizing one. */
     if (!scanned->frozen)
         return strays <= count / 2;
@@ -80,6 +83,8 @@ static bool list_blocks(struct reading *reading, struct scan_state *scan,
         scan_empty_cache(scan);
         if (!block_map_open(map, scan) || !layout->list(map) || scan->failure)
             return false;
+        if (!map->flaws && reading->scanned.runtime)
+            reading->scanned.runtime->list(reading->scanned.runtime, map);
         if (!map->flaws)
             return true;
         reading->mismatch =
@@ -157,6 +162,8 @@ static void read_heap(struct marking *marking, struct reading *reading, const st
     if (graph->scan.failure)
         return;
     graph_read_edges(graph, layout->header_bytes);
+    if (scanned->runtime)
+        scanned->runtime->add_roots(scanned->runtime, graph);
     if (scanned->frozen)
         return;
     struct block_map later = {0};
@@ -228,18 +235,11 @@ static void trace(struct graph *graph, const struct losses *losses, uint32_t blo
     *result = fate;
 }
 
-static struct fate *nth_fate(struct marking *marking, size_t number)
-{
-    return number < marking->fates.count
-               ? &marking->fates.items[number]
-               : &marking->probes.items[number - marking->fates.count].fate;
-}
-
 static void forget_fates(struct marking *marking)
 {
     for (size_t i = 0; i < (size_t)marking->fates.count + marking->probes.count; i++) {
-        free(nth_fate(marking, i)->hops);
-        *nth_fate(marking, i) = (struct fate){0};
+        free(marking_fate(marking, i)->hops);
+        *marking_fate(marking, i) = (struct fate){0};
     }
 }
 
@@ -255,7 +255,7 @@ bool marking_finish(struct marking *marking, struct error *error)
     const uint32_t *asked = graph->asked.items;
     for (size_t i = 0; i < STORED(graph->asked, uint32_t) && !graph->scan.failure; i++)
         if (asked[i])
-            trace(graph, &losses, asked[i], nth_fate(marking, i));
+            trace(graph, &losses, asked[i], marking_fate(marking, i));
     lost_release(graph, &losses);
     bool whole = conclude(marking, error);
     if (!whole)

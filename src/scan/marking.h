@@ -12,6 +12,9 @@ enum root_kind {
     ROOT_REGISTER,
     ROOT_KERNEL,
     ROOT_MAPPING, /* any other memory that is not the allocator's */
+    /* A runtime's variables. They have no address, and their `thread` is the runtime's number. */
+    ROOT_SCRIPT_GLOBAL,
+    ROOT_SCRIPT_LOCAL,
 };
 
 struct root {
@@ -66,6 +69,14 @@ struct marking {
     ARRAY(struct probe) probes; /* summed by their paths' names, they say what keeps the heap */
     struct graph *graph;        /* private: from marking_read to marking_finish */
 };
+
+/* The samples' fates, and then the probes'. */
+static inline struct fate *marking_fate(const struct marking *marking, size_t number)
+{
+    return number < marking->fates.count
+               ? &marking->fates.items[number]
+               : &marking->probes.items[number - marking->fates.count].fate;
+}
 
 /*
  * Lists the blocks and reads their pointers. `probes` is about how many to pick, or 0. On failure

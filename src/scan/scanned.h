@@ -28,7 +28,8 @@ struct scanned_thread {
 /* A block from malloc or its like: neither a mapping nor a piece of a pool. */
 struct scanned_sample {
     uint64_t address;
-    uint64_t size; /* usable, exactly */
+    uint64_t size;  /* usable, exactly */
+    bool is_object; /* of a runtime's. Its size is then only a guide, and it may be in no block. */
 };
 
 struct scanned_process {
@@ -41,6 +42,7 @@ struct scanned_process {
     ARRAY(uint64_t) kernel_words;         /* what the kernel keeps for it, such as epoll's data */
     stretch_list left_out;                /* the tracker's own memory; in any order */
     stretch_list unforked;                /* MADV_DONTFORK and MADV_WIPEONFORK; whole mappings */
+    struct scan_runtime *runtime;         /* or NULL */
     uint64_t most_bytes;                  /* that the scan may allocate */
 };
 

@@ -11,6 +11,7 @@
 
 #include "scan/marking.h"
 #include "scan/names.h"
+#include "scan/runtimes.h"
 #include "supervisor/pidfd.h"
 #include "supervisor/thread.h"
 
@@ -128,6 +129,27 @@ static struct scan_answer answer_for(struct scan_results *results, const struct 
                                 fate->is_pool, share_path(results, path), bytes};
 }
 
+struct birth {
+    uint64_t time_ns;
+    uint32_t sample;
+};
+
+static int later_first(const void *one, const void *other)
+{
+    return ORDER(((const struct birth *)other)->time_ns, ((const struct birth *)one)->time_ns);
+}
+
+/* What a program keeps from its start may have more paths than there is room for. */
+static struct birth *youngest_first(const struct job *job)
+{
+    ARRAY(struct birth) births = {0};
+    FOR_EACH(origin, job->capture.origins)
+        PUSH(births, (struct birth){job->order->samples.items[*origin].birth_ns,
+                                    (uint32_t)(origin - job->capture.origins.items)});
+    SORT(births, later_first);
+    return births.items;
+}
+
 static bool examine(struct job *job, struct error *error)
 {
     struct scan_results *results = job->results;
@@ -149,9 +171,14 @@ static bool examine(struct job *job, struct error *error)
         symbols_name_next(job->symbols, job->profile);
     AUTO_FREE struct holder_path *paths = names_of_samples(
         &(struct namer){job->profile, job->symbols, site_of, job}, inputs, &marking);
-    for (uint32_t i = 0; i < marking.fates.count; i++)
-        results->samples[capture->origins.items[i]] =
-            answer_for(results, &marking.fates.items[i], &paths[i], 0);
+    struct scanned_process live = capture->scanned;
+    live.files = live.live;
+    if (live.runtime)
+        live.runtime->name(live.runtime, &live, &marking, job->profile, paths);
+    AUTO_FREE struct birth *births = youngest_first(job);
+    for (const struct birth *birth = births; birth < births + marking.fates.count; birth++)
+        results->samples[capture->origins.items[birth->sample]] =
+            answer_for(results, &marking.fates.items[birth->sample], &paths[birth->sample], 0);
     for (uint32_t i = 0; i < marking.probes.count && i < SCANNER_PROBES; i++)
         results->probes[results->probe_count++] =
             answer_for(results, &marking.probes.items[i].fate, &paths[marking.fates.count + i],

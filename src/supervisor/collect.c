@@ -377,7 +377,7 @@ void collector_list(struct collector *collector, live_sample_list *samples)
     for (uint32_t slot = 0; slot < collector->samples.count; slot++) {
         struct sample_shadow *shadow = &collector->samples.items[slot];
         const struct holding *holding = &shadow->holding;
-        shadow->listed = shadow->birth_ns && holding->track->kind == KIND_MALLOC;
+        shadow->listed = shadow->birth_ns && kind_is_allocated(holding->track->kind);
         if (shadow->listed)
             PUSH(*samples,
                  (struct live_sample){slot, shadow->birth_ns,

@@ -30,7 +30,7 @@ static double gain_of(const struct profile *profile, const struct process *proce
             if (cohort->birth > first && cohort->birth <= last)
                 own[cohort->birth > middle] += cohort->mass.samples;
         }
-        if (track->kind != KIND_MALLOC || own[0] + own[1] <= 0)
+        if (!kind_is_allocated(track->kind) || own[0] + own[1] <= 0)
             continue;
         FOR_EACH(cohort, track->dead)
             gain -= cohort->birth <= middle && cohort->death > middle ? cohort->mass.bytes : 0;

@@ -92,7 +92,7 @@ void scans_heed(struct scans *scans, const struct analysis *analysis)
 {
     FOR_EACH(site, analysis->findings) {
         struct follower *follower = family_find(scans->family, site->process->pid);
-        if (follower && site->kind == KIND_MALLOC)
+        if (follower && kind_is_allocated(site->kind))
             follower->found_growth = fmax(follower->found_growth, site->held);
     }
 }

@@ -248,6 +248,9 @@ struct partial_path chains_name(struct chain_namer *chains, const struct fate_in
         if ((object = inputs_find_thread_local(chains->inputs, root, &offset)))
             return name_global((struct query){chains, input, STEP_THREAD_LOCAL, offset}, object);
         return partial_of((struct holder_step){STEP_THREAD_LOCAL});
+    case ROOT_SCRIPT_GLOBAL:
+    case ROOT_SCRIPT_LOCAL:
+        return (struct partial_path){0};
     case ROOT_KERNEL:
         return partial_of(
             (struct holder_step){STEP_KERNEL, .name = profile_text(profile, "epoll's data")});

@@ -8,6 +8,7 @@ import collections
 import functools
 import gc
 import logging
+import os
 import sys
 import time
 import tracemalloc
@@ -17,7 +18,10 @@ CASES = {}
 
 
 def case(per_second, function, holder):
-    """A case returns its step. Its finding is headed by `function`, and its first holder matches `holder`."""
+    """A case returns its step.
+
+    Its finding is headed by `function`, and its first holder matches `holder`, unless that is "lost".
+    """
     def add(prepare):
         CASES[prepare.__name__] = (prepare, per_second, function, holder)
     return add
@@ -61,7 +65,7 @@ class Report:
         length = functools.lru_cache(maxsize=None)(length)
 
 
-@case(200, "Report.__init__", r"leaks\.Report.*length.* > Report$")
+@case(200, "<lambda>|__init__", r"leaks\.Report \(type\) > length .* > Report$")
 def cached_method():
     return lambda number: Report(number).length()
 
@@ -124,7 +128,7 @@ def served(app, path):
     return lambda number: client.get(f"{path}?user={number:040d}").close()
 
 
-@case(50, "search", r"leaks\.APP \(Flask\) > .*\(list\) > str$")
+@case(50, "search", r"leaks\.APP \(Flask\) > extensions \(dict\) > list > str$")
 def flask_history():
     import flask
     global APP
@@ -139,7 +143,7 @@ def flask_history():
     return served(APP, "/search")
 
 
-@case(50, "subscribe", r"leaks\.APP \(Flask\) > .*shell_context_processors \(list\) > function$")
+@case(50, "subscribe", r"leaks\.APP \(Flask\) > shell_context_processors \(list\) > function$")
 def flask_callbacks():
     import flask
     global APP
@@ -168,6 +172,37 @@ def reused_dicts():
         render(number)
         audit(number)
     return step
+
+
+@case(200, "remember", r"^cache \(Cache\) in .*serve > entries \(list\) > bytes$")
+def local_of_generator():
+    class Cache:
+        __slots__ = ("entries",)
+
+    def remember(cache, number):
+        cache.entries.append(bytes(300) + b"%d" % number)
+
+    def serve():
+        cache = Cache()
+        cache.entries = log()
+        while True:
+            remember(cache, (yield))
+
+    server = serve()
+    next(server)
+    return server.send
+
+
+@case(200, "call_extension", "lost")
+def reference_too_many():
+    import ctypes
+
+    def call_extension(number):
+        argument = ctypes.py_object("argument " * 40 + str(number))
+        ctypes.pythonapi.Py_IncRef(argument)
+        if FIXED:
+            ctypes.pythonapi.Py_DecRef(argument)
+    return call_extension
 
 
 def other_work(number):
@@ -202,6 +237,9 @@ if len(sys.argv) == 1:
 else:
     prepare, pace, *_ = CASES[sys.argv[1]]
     if sys.argv[2] == "truth":
-        print(truth(prepare(), pace))
+        print(truth(prepare(), pace), flush=True)
     else:
-        run(prepare(), pace, float(sys.argv[3]))
+        step = prepare()
+        run(step, pace, float(sys.argv[3]))
+    # asyncio would report each task that is still pending.
+    os._exit(0)
