@@ -363,8 +363,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
         FOR_EACH(stack, survey->stacks)
             stack_release(stack);
     }
-    tally_finish(&work.findings, &analysis->places);
-    tally_finish(&work.others, &analysis->places);
+    tally_finish(&work.findings);
+    tally_finish(&work.others);
     analysis->unsettled |= !run_total_forecast(&work.total, analysis);
     sum_ledgers(analysis);
     set_limit(analysis);

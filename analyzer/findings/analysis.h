@@ -53,7 +53,6 @@ struct site {
     double drift;  /* bytes a minute by which its floor moved */
     double change; /* in live bytes, from the window's start to its end */
     double series[SERIES_POINTS]; /* its floor, through the window */
-    bool script_hidden;           /* an interpreter's loop stands where the script's line would */
     const struct track *pin;      /* of free space: what probably pins it, or NULL */
     uint32_t pin_place;
     ARRAY(struct share) shares;     /* largest first; none for a part of the ledger */

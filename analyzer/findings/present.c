@@ -214,26 +214,14 @@ static int most_important_first(const void *one, const void *other)
     return ORDER(b->held, a->held) ?: ORDER(b->peak, a->peak) ?: ORDER(a->place, b->place);
 }
 
-static bool hides_script(const struct places *places, const struct site *site)
+void sites_sort(site_list *sites)
 {
-    struct path path;
-    places_path(places, site->shares.items[0].track, &path);
-    uint32_t roles = 0;
-    for (uint32_t at = 0; at < path.length && !(roles & (ROLE_INTERPRETER | ROLE_SCRIPT)); at++)
-        roles = place_at(places, &path, at)->roles;
-    return roles & ROLE_INTERPRETER;
-}
-
-void sites_sort(site_list *sites, const struct places *places)
-{
-    FOR_EACH(site, *sites) {
+    FOR_EACH(site, *sites)
         SORT(site->shares, largest_share_first);
-        site->script_hidden = site->shares.count && hides_script(places, site);
-    }
     SORT(*sites, most_important_first);
 }
 
-void tally_finish(struct tally *tally, const struct places *places)
+void tally_finish(struct tally *tally)
 {
     SORT(tally->spans, by_site_and_time);
     for (uint32_t first = 0, end; first < tally->spans.count; first = end) {
@@ -250,7 +238,7 @@ void tally_finish(struct tally *tally, const struct places *places)
         FOR_EACH(share, site->shares)
             share->rate *= total > 0 ? site->trend.growth.rate / total : 0;
     }
-    sites_sort(tally->sites, places);
+    sites_sort(tally->sites);
     intern_free(&tally->numbers);
     free(tally->spans.items);
     free(tally->sums.items);

@@ -25,7 +25,7 @@ void tally_add(struct tally *tally, const struct balance *balance, struct peak_s
                const struct measured *measured, const struct reason *reason);
 
 /* Completes and sorts the sites, and releases the tally. */
-void tally_finish(struct tally *tally, const struct places *places);
+void tally_finish(struct tally *tally);
 
 /* Puts whole sites, and the shares of each, in order. */
-void sites_sort(site_list *sites, const struct places *places);
+void sites_sort(site_list *sites);

@@ -369,7 +369,7 @@ static void settle(struct roster *roster, const struct places *places)
         roster->sites->items[i].place = place_of(places, &roster->anchors.items[i]);
         SORT(roster->sites->items[i].hosts, fastest_host_first);
     }
-    sites_sort(roster->sites, places);
+    sites_sort(roster->sites);
 }
 
 const struct analysis *fleet_finish(struct fleet *fleet)

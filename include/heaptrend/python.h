@@ -101,8 +101,13 @@ enum {
     SEGMENT_PYTHON_TEXT_BYTES = 1 << 19,
     SEGMENT_PYTHON_TEXTS = 1 << 14,
     SEGMENT_PYTHON_LONGEST_TEXT = 255, /* in characters */
-    /* A frame's offset is the number of its function's text above its line. */
+    /*
+     * A frame's offset is the number of its function's text above its line. The innermost frame has
+     * a few bits of its instruction above those, as a native frame has its return address. A table
+     * that doubles then has another stack than the keys and values that the same line makes.
+     */
     SEGMENT_PYTHON_LINE_BITS = 22,
+    SEGMENT_PYTHON_PLACE_BITS = 40,
 };
 
 /* A text's number is its offset over this. Number 0 is none. */

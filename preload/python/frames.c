@@ -9,7 +9,7 @@
 
 enum {
     CACHE_BITS = 14,
-    PLACE_BITS = 40,
+    PLACE_BITS = SEGMENT_PYTHON_PLACE_BITS,
     /* Counting folded frames. It bounds the cost of a sample in deep recursion. */
     MAX_STEPS = 1024,
     MOST_NAPS = 1000,
@@ -94,7 +94,7 @@ static COLD uint64_t look_up(struct segment_python *shared, uintptr_t code, int 
 }
 
 /* Returns 0 for a frame that runs no code of the program's. */
-static uint64_t name_frame(struct segment_python *shared, uintptr_t frame)
+static uint64_t name_frame(struct segment_python *shared, uintptr_t frame, bool is_innermost)
 {
     const struct python_layout *layout = &python.layout;
     uintptr_t code = only_marks_call(frame) ? 0 : code_of(frame);
@@ -117,6 +117,7 @@ static uint64_t name_frame(struct segment_python *shared, uintptr_t frame)
         place = look_up(shared, code, instruction);
         store_release(entry, tag | place);
     }
+    place |= is_innermost ? SEGMENT_FRAME_OFFSET((uint64_t)instruction / 2 << PLACE_BITS) : 0;
     return SEGMENT_FRAME(SEGMENT_RUNTIME_MODULE(SEGMENT_RUNTIME_PYTHON), place);
 }
 
@@ -186,7 +187,7 @@ static void splice(struct segment_python *shared, struct splicer *splicer, uintp
     for (int step = 0; frame && step < MAX_STEPS && !stack->cut; step++) {
         if (starts_batch)
             reach_loop(splicer, frame);
-        uint64_t named = name_frame(shared, frame);
+        uint64_t named = name_frame(shared, frame, !stack->depth);
         if (named)
             call_stack_add(stack, named);
         starts_batch = ends_batch(frame);

@@ -34,8 +34,7 @@ static inline uintptr_t python_place(uintptr_t thread)
 
 enum frames_check { FRAMES_NONE_YET, FRAMES_AS_EXPECTED, FRAMES_UNKNOWN };
 
-/* Whether the layout leads from a thread's state to code. It reads no page that it has not checked.
- */
+/* Whether the layout leads from a thread's state to code. It checks each page that it reads. */
 enum frames_check python_check_frames(uintptr_t thread);
 
 /*

@@ -184,8 +184,7 @@ static __attribute__((noinline)) void release(void *context, void *block, int do
     hooks.next[domain].free(context, block);
 }
 
-/* A hook passes on the context of the allocator beneath, so each domain needs functions of its own.
- */
+/* A hook passes on the context of the allocator beneath, so each domain needs its own. */
 #define DEFINE_HOOKS(domain)                                                                       \
     static void *hook_malloc_##domain(void *context, size_t size)                                  \
     {                                                                                              \

@@ -1,5 +1,4 @@
-/* Recognises CPython by what it exports, and checks that it is laid out as its release should be.
- */
+/* Recognises CPython by what it exports, and checks its layout against its release's. */
 #pragma once
 
 #include <link.h>

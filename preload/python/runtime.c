@@ -30,8 +30,7 @@ static void describe(void)
 
 static void introduce(void)
 {
-    /* A fork may have come while another thread held it. A store would cost most children a page.
-     */
+    /* Another thread may have held it at a fork. A store would cost most children a page. */
     if (load_relaxed(&self.is_meeting))
         store_release(&self.is_meeting, false);
     describe();

@@ -92,9 +92,6 @@ static const struct track *site_of(void *context, uint32_t sample)
 /* Copies a path into the results. Returns 1 + its index, or 0 if it is empty or they are full. */
 static uint32_t share_path(struct scan_results *results, const struct holder_path *path)
 {
-    for (uint32_t i = 0; i < results->path_count; i++)
-        if (holder_path_equals(&results->paths[i].path, path))
-            return i + 1;
     if (!path->count || results->path_count == SCANNER_PATHS)
         return 0;
     struct scan_path *shared = &results->paths[results->path_count];
@@ -122,32 +119,44 @@ uint32_t scanner_path(const struct scanner *scanner, uint32_t path, struct profi
     return profile_path(profile, &own);
 }
 
-static struct scan_answer answer_for(struct scan_results *results, const struct fate *fate,
-                                     const struct holder_path *path, uint64_t bytes)
-{
-    return (struct scan_answer){fate->kind != FATE_NOT_EXAMINED, fate->kind == FATE_LOST,
-                                fate->is_pool, share_path(results, path), bytes};
-}
-
-struct birth {
-    uint64_t time_ns;
-    uint32_t sample;
+struct path_use {
+    const struct holder_path *path;
+    uint32_t number, blocks;
 };
 
-static int later_first(const void *one, const void *other)
+static int commonest_first(const void *one, const void *other)
 {
-    return ORDER(((const struct birth *)other)->time_ns, ((const struct birth *)one)->time_ns);
+    return ORDER(((const struct path_use *)other)->blocks, ((const struct path_use *)one)->blocks);
 }
 
-/* What a program keeps from its start may have more paths than there is room for. */
-static struct birth *youngest_first(const struct job *job)
+/*
+ * What a program keeps from its start may have more paths than there is room for, so the commonest
+ * go first. Returns share_path's answer for each of the paths. The caller frees it.
+ */
+static uint32_t *share_paths(struct job *job, const struct holder_path *paths, size_t count)
 {
-    ARRAY(struct birth) births = {0};
-    FOR_EACH(origin, job->capture.origins)
-        PUSH(births, (struct birth){job->order->samples.items[*origin].birth_ns,
-                                    (uint32_t)(origin - job->capture.origins.items)});
-    SORT(births, later_first);
-    return births.items;
+    AUTO_FREE ARRAY(struct path_use) uses = {0};
+    uint32_t *numbers = xcalloc(count, sizeof *numbers);
+    for (size_t i = 0; i < count; i++) {
+        numbers[i] = profile_path(job->profile, &paths[i]);
+        EXTEND(uses, numbers[i] + 1);
+        struct path_use *use = &uses.items[numbers[i]];
+        *use = (struct path_use){&paths[i], numbers[i], use->blocks + 1};
+    }
+    SORT(uses, commonest_first);
+    AUTO_FREE uint32_t *shared = xcalloc(uses.count, sizeof *shared);
+    FOR_EACH(use, uses)
+        if (use->blocks)
+            shared[use->number] = share_path(job->results, use->path);
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = shared[numbers[i]];
+    return numbers;
+}
+
+static struct scan_answer answer_for(const struct fate *fate, uint32_t path, uint64_t bytes)
+{
+    return (struct scan_answer){fate->kind != FATE_NOT_EXAMINED, fate->kind == FATE_LOST,
+                                fate->is_pool, path, bytes};
 }
 
 static bool examine(struct job *job, struct error *error)
@@ -175,13 +184,14 @@ static bool examine(struct job *job, struct error *error)
     live.files = live.live;
     if (live.runtime)
         live.runtime->name(live.runtime, &live, &marking, job->profile, paths);
-    AUTO_FREE struct birth *births = youngest_first(job);
-    for (const struct birth *birth = births; birth < births + marking.fates.count; birth++)
-        results->samples[capture->origins.items[birth->sample]] =
-            answer_for(results, &marking.fates.items[birth->sample], &paths[birth->sample], 0);
+    AUTO_FREE uint32_t *shared =
+        share_paths(job, paths, (size_t)marking.fates.count + marking.probes.count);
+    for (uint32_t i = 0; i < marking.fates.count; i++)
+        results->samples[capture->origins.items[i]] =
+            answer_for(&marking.fates.items[i], shared[i], 0);
     for (uint32_t i = 0; i < marking.probes.count && i < SCANNER_PROBES; i++)
         results->probes[results->probe_count++] =
-            answer_for(results, &marking.probes.items[i].fate, &paths[marking.fates.count + i],
+            answer_for(&marking.probes.items[i].fate, shared[marking.fates.count + i],
                        marking.probes.items[i].bytes);
     results->peak_bytes = marking.peak_bytes;
     return true;

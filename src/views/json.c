@@ -155,7 +155,8 @@ static json_t *site_object(struct writer *writer, const struct site *site, bool 
         object,
         json_pack("{so so so so sb so so}", "live_bytes", whole(site->held), "peak_bytes",
                   whole(site->peak), "allocated_bytes", whole(site->allocated), "change_bytes",
-                  whole(site->change), "script_hidden", site->script_hidden, "site",
+                  whole(site->change), "script_hidden", view_hides_script(writer->analysis, site),
+                  "site",
                   site->shares.count ? frame(writer, site->place)
                                      : place_object(site_place(writer->analysis, site)),
                   "stacks", stacks(writer, site, is_finding ? SIZE_MAX : STACKS_PER_OTHER_SITE)));

@@ -193,8 +193,12 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
         fputs("     It maps nothing new, and fills what it has. A ring or a pool stops when it is "
               "full.\n",
               out);
-    if (site->script_hidden)
-        fputs("     It runs under an interpreter, so the script's own line is not visible.\n", out);
+    if (view_hides_script(analysis, site))
+        fputs(site_place(analysis, site)->language == LANGUAGE_PYTHON
+                  ? "     Python reuses these blocks unseen. The callers shown had them first, and "
+                    "may not have them now.\n"
+                  : "     It runs under an interpreter, so the script's own line is not visible.\n",
+              out);
 }
 
 static void write_large(FILE *out, const struct analysis *analysis, bool full_names)

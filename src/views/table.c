@@ -67,7 +67,7 @@ static void write_details(const struct table *table, const struct site *site)
         }
     } else if (site->shares.count &&
                !haskell_write_parts(table->out, analysis, site, table->options->full_names)) {
-        places_path(&analysis->places, site->shares.items[0].track, &path);
+        view_main_path(analysis, site, &path);
         uint32_t at = site_position(analysis, site, &path);
         if (!(site_place(analysis, site)->roles & ROLE_ENTRY))
             write_chain(table, &path, at + 1, CALLERS_SHOWN, false);

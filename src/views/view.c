@@ -87,3 +87,27 @@ site_ranking view_rank(const struct analysis *analysis, enum ranking ranking, bo
         PUSH(order, standing->site);
     return order;
 }
+
+void view_main_path(const struct analysis *analysis, const struct site *site, struct path *path)
+{
+    FOR_EACH(share, site->shares) {
+        places_path(&analysis->places, share->track, path);
+        uint32_t at = site_position(analysis, site, path);
+        /* The callers of a block that an interpreter reuses only had it first. */
+        if (at < path->length &&
+            (!at || !(place_at(&analysis->places, path, 0)->roles & ROLE_INTERPRETER)))
+            return;
+    }
+    places_path(&analysis->places, site->shares.items[0].track, path);
+}
+
+bool view_hides_script(const struct analysis *analysis, const struct site *site)
+{
+    struct path path = {0};
+    if (site->shares.count)
+        view_main_path(analysis, site, &path);
+    uint32_t roles = 0;
+    for (uint32_t at = 0; at < path.length && !(roles & (ROLE_INTERPRETER | ROLE_SCRIPT)); at++)
+        roles = place_at(&analysis->places, &path, at)->roles;
+    return roles & ROLE_INTERPRETER;
+}

@@ -64,6 +64,12 @@ static inline double view_growth(const struct site *site)
     return verdict_is_finding(site->trend.verdict) ? site->trend.growth.rate : site->drift;
 }
 
+/* The path of its largest stack that passes its headline's function. It must have a stack. */
+void view_main_path(const struct analysis *analysis, const struct site *site, struct path *path);
+
+/* Whether the interpreter stands in that path where the script's line would. */
+bool view_hides_script(const struct analysis *analysis, const struct site *site);
+
 typedef ARRAY(const struct site *) site_ranking;
 
 /* The sites that are no findings, and if asked the findings too. The caller frees the list. */

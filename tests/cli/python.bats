@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # CPython's objects, frames and holders. PYTHON chooses the interpreter.
 load common
+load live
 
 PYTHON=${PYTHON:-/usr/bin/python3}
 SCRIPTS=$BATS_TEST_DIRNAME/../programs/python
@@ -87,4 +88,35 @@ SOURCE
     heaptrend run -o future.ht ./future 2>future.err
     grep -F 'but not its Python objects' future.err
     holds '.verdict == "too-early" and .processes[0].untracked == "python"' report future.ht
+}
+
+# held_by PATH...: each keeps over a megabyte of the whole heap
+held_by() {
+    local path
+    heaptrend why "$(<target.pid)" | sed -n '/^The whole heap/,$p' | tee why.txt
+    for path; do
+        grep -F "$path" why.txt | grep ' MB  ' || return
+    done
+}
+
+@test "holders are named by their variables, and no key or value is recorded" {
+    [[ $(uname -m) == x86_64 ]] || skip "scans work only on x86-64"
+    start target heaptrend run -o variables.ht "$PYTHON" "$SCRIPTS/holders.py" variables
+    held_by 'holders.SEEN (list) > Request' 'holders.BY_USER (dict) > list > str' 'batch (list) in work > str' \
+        'pending (list) in consume > str' 'They hang from bytes'
+    stop target
+    zstd -dc variables.ht >records
+    grep -q BY_USER records
+    run ! grep -i confidential records
+}
+
+@test "attributes are named after an attach too, and cycles that await the collector are not lost" {
+    [[ $(uname -m) == x86_64 ]] || skip "attach works only on x86-64"
+    start target "$PYTHON" "$SCRIPTS/holders.py" members
+    capture attached heaptrend attach -o attached.ht "$(<target.pid)"
+    eventually held_by 'holders.Session (type) > known (dict) > str' 'holders.SLOTTED (Slotted) > entries (set) > str' \
+        'holders.SERVER (Server) > backlog (collections.deque) > str' 'holders.OPENED (Request) > parts (list) > str' \
+        "Held by nothing but the cycle collector's list"
+    stop target
+    finish
 }

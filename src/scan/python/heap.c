@@ -80,9 +80,13 @@ static bool keeps_edge(struct scan_runtime *runtime, struct scan_state *scan, st
     struct python_heap *heap = (struct python_heap *)runtime;
     const struct python_object *object = &heap->object;
     heap->reader.scan = scan;
-    if (heap->block != block.start)
+    if (heap->block != block.start) {
+        heap->block = block.start;
         heap->object = python_object_in(&heap->reader, block);
-    heap->block = block.start;
+        heap->is_dead = !object->address && python_holds_dead(&heap->reader, block);
+    }
+    if (heap->is_dead)
+        *kind = EDGE_WEAK;
     if (!object->address)
         return true;
     /* Objects come in so few sizes that two of one size are seldom the nodes of a list. */
@@ -113,26 +117,35 @@ static struct python_entries entries_of_dict(struct python_reader *reader, uint6
                : (struct python_entries){0};
 }
 
-#define FOR_EACH_KEY(key, entries)                                                                 \
-    for (uint64_t key = (entries).first_key;                                                       \
-         key - (entries).first_key < (entries).count * (entries).step; key += (entries).step)
+/* As "service" for "/srv/service.py", or else `name`. */
+static struct label name_by_file(struct python_reader *reader, struct python_entries globals,
+                                 struct label name)
+{
+    for (uint64_t i = 0, key = globals.first_key; i < globals.count; i++, key += globals.step) {
+        if (!equals(python_text(reader, python_read(reader, key)).text, "__file__"))
+            continue;
+        struct label file = python_text(reader, python_read(reader, key + 8));
+        if (ends_with(file.text, ".py"))
+            file.text[strlen(file.text) - strlen(".py")] = '\0';
+        return *file.text ? label_from(base_name(file.text)) : name;
+    }
+    return name;
+}
 
-/* The main module goes by its file, if it has one. */
-static void add_globals(struct python_heap *heap, struct graph *graph, uint64_t name,
+static void add_globals(struct python_heap *heap, struct graph *graph, struct label name,
                         uint64_t module, bool is_main)
 {
     struct python_reader *reader = &heap->reader;
-    if (python_object_at(reader, module).type.sort != SORT_MODULE)
+    if (python_object_at(reader, module).type.sort != SORT_MODULE ||
+        !scan_charge(&graph->scan, 2 * sizeof name))
         return;
     struct python_entries globals =
         entries_of_dict(reader, python_read(reader, module + MODULE_DICT));
-    FOR_EACH_KEY(key, globals)
-    if (is_main && equals(python_text(reader, python_read(reader, key)).text, "__file__"))
-        name = python_read(reader, key + 8);
-    FOR_EACH_KEY(key, globals)
-    add_variable(heap, graph, ROOT_SCRIPT_GLOBAL,
-                 (struct python_variable){name, python_read(reader, key)},
-                 python_read(reader, key + 8));
+    for (uint64_t i = 0, key = globals.first_key; i < globals.count; i++, key += globals.step)
+        add_variable(heap, graph, ROOT_SCRIPT_GLOBAL,
+                     (struct python_variable){heap->modules.count, python_read(reader, key)},
+                     python_read(reader, key + 8));
+    PUSH(heap->modules, is_main ? name_by_file(reader, globals, name) : name);
 }
 
 /*
@@ -145,12 +158,10 @@ static void add_modules(struct python_heap *heap, struct graph *graph, uint64_t 
     struct python_entries modules = entries_of_dict(
         reader, python_read(reader, interpreter + reader->layout.interpreter_modules));
     for (int wants_main = 0; wants_main <= 1; wants_main++) {
-        FOR_EACH_KEY(key, modules)
-        {
-            uint64_t name = python_read(reader, key);
-            const struct label label = python_text(reader, name);
+        for (uint64_t i = 0, key = modules.first_key; i < modules.count; i++, key += modules.step) {
+            struct label name = python_text(reader, python_read(reader, key));
             /* multiprocessing lists the main module under a second name. */
-            if ((equals(label.text, "__main__") || equals(label.text, "__mp_main__")) == wants_main)
+            if ((equals(name.text, "__main__") || equals(name.text, "__mp_main__")) == wants_main)
                 add_globals(heap, graph, name, python_read(reader, key + 8), wants_main);
         }
     }

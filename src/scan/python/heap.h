@@ -6,7 +6,7 @@
 
 /* A global of a module, or a local of a function that is running. */
 struct python_variable {
-    uint64_t scope; /* a string that is the module's name or its file; or the function's code */
+    uint64_t scope; /* the module's number in `modules`, or the function's code */
     uint64_t name;  /* a string */
 };
 
@@ -14,10 +14,12 @@ struct python_heap {
     struct scan_runtime runtime;
     struct python_reader reader;
     uint64_t runtime_address;
+    ARRAY(struct label) modules;             /* their names */
     ARRAY(struct python_variable) variables; /* by the number of their roots */
     /* The block whose edges are being read. */
     uint64_t block;
     struct python_object object;
+    bool is_dead;
 };
 
 /* NULL unless the tracker has taken up an interpreter. */

@@ -96,17 +96,31 @@ static struct python_type read_type(struct python_reader *reader, uint64_t addre
                                 .sort = sort_of(reader, address)};
 }
 
-struct python_object python_object_at(struct python_reader *reader, uint64_t address)
+static struct python_object read_object(struct python_reader *reader, uint64_t address,
+                                        bool is_dead)
 {
     /* A count of references has 32 bits, and from 3.14 flags in the top 16. A pointer has more. */
     uint64_t count = python_read(reader, address);
     uint64_t type = python_read(reader, address + PYTHON_OBJECT_TYPE);
-    if (!(uint32_t)count || (uint16_t)(count >> 32) || type < SCANNED_PAGE || type % 8)
+    if ((is_dead ? count : !(uint32_t)count || (uint16_t)(count >> 32)) || type < SCANNED_PAGE ||
+        type % 8)
         return (struct python_object){0};
     struct python_type *cached = &reader->types[type / 16 % (COUNT_OF(reader->types) - 1)];
     if (cached->address != type)
         *cached = read_type(reader, type);
     return cached->is_type ? (struct python_object){address, *cached} : (struct python_object){0};
+}
+
+struct python_object python_object_at(struct python_reader *reader, uint64_t address)
+{
+    return read_object(reader, address, false);
+}
+
+bool python_holds_dead(struct python_reader *reader, struct stretch block)
+{
+    uint64_t address = block.start + PYTHON_LINKS_BYTES;
+    return address + PYTHON_OBJECT_SIZE <= block.end &&
+           read_object(reader, address, true).type.has_links;
 }
 
 struct python_object python_object_in(struct python_reader *reader, struct stretch block)

@@ -1,4 +1,5 @@
-/* Reads CPython's objects from outside. Nothing that is read is trusted: what makes no sense is 0. */
+/* Reads CPython's objects from outside. Nothing that is read is trusted: what makes no sense is 0.
+ */
 #pragma once
 
 #include "heaptrend/python.h"
@@ -60,6 +61,9 @@ struct python_object python_object_at(struct python_reader *reader, uint64_t add
 
 /* The object that a block holds. Many hold only an object's table or its items. */
 struct python_object python_object_in(struct python_reader *reader, struct stretch block);
+
+/* Whether it holds a container that waits to be reused, and whose pointers are thus stale. */
+bool python_holds_dead(struct python_reader *reader, struct stretch block);
 
 /* These give an empty label for what cannot be read. */
 struct label python_type_name(struct python_reader *reader, uint64_t type);

@@ -55,8 +55,7 @@ static struct chain read_chain(struct python_reader *reader, struct tally *tally
     bool has_moved = false;
     for (uint32_t at = 0; at < fate->hop_count; at++) {
         const struct hop *hop = &fate->hops[at];
-        /* A table that has been outgrown may be another object by now. What it held has not gone.
-         */
+        /* An outgrown table may be another object by now. What it held has not gone. */
         has_moved = !has_moved && at && !hop->after_gap &&
                     python_read(reader, source_of(hop - 1)) + 1 - hop->address > hop->size;
         chain.objects[at] = has_moved ? (struct python_object){0} : object_of(reader, hop);
@@ -158,8 +157,7 @@ static struct label attribute_of(struct python_reader *reader, const struct chai
     if (enters_namespace(reader, chain, at))
         return at + 2 < chain->fate->hop_count ? key_in_namespace(reader, owner[1].address, &hop[2])
                                                : (struct label){0};
-    /* In 3.11 and 3.12 a word ahead of the object leads to its values; in 3.12, to a byte before.
-     */
+    /* In 3.11 a word ahead of the object leads to its values, and in 3.12 to a byte before. */
     if (source < owner->address)
         return shared_key(reader, keys, (python_read(reader, source) + 1) / 8 * 8,
                           source_of(&hop[1]));
@@ -205,14 +203,12 @@ static struct label typed(struct python_reader *reader, struct label name,
     return name;
 }
 
-static struct holder_step global_step(struct python_reader *reader, struct profile *profile,
+static struct holder_step global_step(struct python_heap *heap, struct profile *profile,
                                       struct python_variable variable,
                                       const struct python_object *value)
 {
-    struct label name = python_text(reader, variable.scope);
-    name = label_from(base_name(name.text));
-    if (ends_with(name.text, ".py"))
-        name.text[strlen(name.text) - strlen(".py")] = '\0';
+    struct python_reader *reader = &heap->reader;
+    struct label name = heap->modules.items[variable.scope];
     struct label global = python_identifier(reader, variable.name);
     label_add(&name, ".");
     label_add(&name, *global.text ? global.text : "?");
@@ -223,7 +219,9 @@ static struct holder_step local_step(struct python_reader *reader, struct profil
                                      struct python_variable variable,
                                      const struct python_object *value)
 {
-    uint64_t function = python_read(reader, variable.scope + reader->layout.code_name);
+    uint64_t function = python_object_at(reader, variable.scope).type.sort == SORT_CODE
+                            ? python_read(reader, variable.scope + reader->layout.code_name)
+                            : 0;
     return (struct holder_step){
         STEP_STACK,
         .name = keep(profile, typed(reader, python_identifier(reader, variable.name), value)),
@@ -247,8 +245,10 @@ static struct holder_path name_held(struct python_heap *heap, struct profile *pr
     struct python_reader *reader = &heap->reader;
     const struct fate *fate = chain->fate;
     struct holder_path path = {1};
-    path.steps[0] = (fate->root.kind == ROOT_SCRIPT_GLOBAL ? global_step : local_step)(
-        reader, profile, heap->variables.items[fate->root.thread], &chain->objects[0]);
+    struct python_variable root = heap->variables.items[fate->root.thread];
+    path.steps[0] = fate->root.kind == ROOT_SCRIPT_GLOBAL
+                        ? global_step(heap, profile, root, &chain->objects[0])
+                        : local_step(reader, profile, root, &chain->objects[0]);
     for (uint32_t at = 0, next; at < chain->container; at = next) {
         next = at + 1 + enters_namespace(reader, chain, at);
         while (next <= chain->container && !chain->objects[next].address)
@@ -289,7 +289,7 @@ static void name_unowned(struct python_reader *reader, struct profile *profile,
             1, .is_vague = true,
             .steps = {{STEP_OBJECT,
                        .name = keep(profile, python_type_name(reader, object.type.address))}}};
-    else if (object.address)
+    else if (object.type.has_links)
         *path = (struct holder_path){
             1, .is_vague = true,
             .steps = {{STEP_MAPPING,

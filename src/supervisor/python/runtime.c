@@ -25,13 +25,13 @@ static const char *text_of(struct profile *profile, const struct segment_python 
 
 /*
  * A file is a module. The numbers of texts differ between processes, so a frame's offset is made
- * of its function's name and its line.
+ * of its function's name, its instruction and its line.
  */
 static uint32_t name_frame(struct profile *profile, const struct segment *segment, uint64_t offset)
 {
     uint32_t file = 0, line = offset % (1 << SEGMENT_PYTHON_LINE_BITS);
-    const char *name =
-        text_of(profile, &segment->python, offset >> SEGMENT_PYTHON_LINE_BITS, &file);
+    uint64_t place = offset % (UINT64_C(1) << SEGMENT_PYTHON_PLACE_BITS);
+    const char *name = text_of(profile, &segment->python, place >> SEGMENT_PYTHON_LINE_BITS, &file);
     struct symbol symbol = {name, text_of(profile, &segment->python, file, &file), line};
     uint8_t roles = ROLE_PLUMBING;
     if (!name) {
@@ -44,8 +44,9 @@ static uint32_t name_frame(struct profile *profile, const struct segment *segmen
         symbol = (struct symbol){profile_text(profile, label)};
         roles = ROLE_SYSTEM | ROLE_INTERPRETER;
     }
-    uint64_t function = XXH3_64bits(symbol.function, strlen(symbol.function))
-                        << SEGMENT_PYTHON_LINE_BITS;
+    uint64_t function =
+        XXH3_64bits_withSeed(symbol.function, strlen(symbol.function), name ? offset - place : 0)
+        << SEGMENT_PYTHON_LINE_BITS;
     uint32_t frame =
         profile_frame(profile, profile_module(profile, symbol.file ?: "[python]", NULL, 0),
                       SEGMENT_FRAME_OFFSET(function | symbol.line));
