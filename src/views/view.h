@@ -70,6 +70,9 @@ void view_main_path(const struct analysis *analysis, const struct site *site, st
 /* Whether the interpreter stands in that path where the script's line would. */
 bool view_hides_script(const struct analysis *analysis, const struct site *site);
 
+/* Whether it is no finding, but has the place of one: the blocks from there that do not pile up. */
+bool view_is_rest_of_finding(const struct analysis *analysis, const struct site *site);
+
 typedef ARRAY(const struct site *) site_ranking;
 
 /* The sites that are no findings, and if asked the findings too. The caller frees the list. */
