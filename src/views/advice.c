@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "views/haskell.h"
+#include "views/collected.h"
 #include "views/names.h"
 #include "views/remarks.h"
 
@@ -15,7 +15,7 @@ static bool is_reason(const struct site *site, const char *name)
 }
 
 /* For a part of the ledger, which no code allocates. */
-static const char *advice_on_part(const struct analysis *analysis, const struct site *site)
+static const char *advice_on_part(const struct site *site)
 {
     if (site->kind == KIND_UNEXPLAINED)
         return site->process->blind
@@ -28,10 +28,6 @@ static const char *advice_on_part(const struct analysis *analysis, const struct 
         return "Forked processes write to pages that they shared, until each has a copy of them "
                "all." BREAK "Next: keep counts and marks apart from the shared data (in Python, "
                "call gc.freeze).";
-    if (haskell_holds_free(analysis, site))
-        return "GHC's runtime holds it free, as room to copy the heap into." BREAK
-               "Next: try +RTS -c or -F1.5. --disable-delayed-os-memory-return shows what it gives "
-               "back.";
     return "The allocator holds freed memory that it cannot return." BREAK
            "Next: try MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";
 }
@@ -98,17 +94,14 @@ static const char *advice_on_holding(const struct analysis *analysis, const stru
 void advice_write(FILE *out, const struct analysis *analysis, const struct site *site,
                   const struct kept *kept)
 {
-    if (site->reason->offset == OFFSET_OVERDUE_FINALIZERS) {
-        haskell_write_cure(out, site);
-        return;
-    }
-    const char *advice = advice_on_shape(site);
+    collected_write_owners(out, analysis, site);
+    const char *advice = collected_advice(analysis, site) ?: advice_on_shape(site);
     fputs("     ", out);
     /* No rule of its own has found it, so the reader needs to be told what has. */
     if (!site->evidence.growth.rule && !is_reason(site, "part-rises"))
         fprintf(out, "%c%s." BREAK, toupper(*site->reason->text), site->reason->text + 1);
     if (!site->shares.count)
-        fputs(advice ?: advice_on_part(analysis, site), out);
+        fputs(advice ?: advice_on_part(site), out);
     else if (kept->lost > kept->held)
         write_on_loss(out, analysis, site, kept);
     else

@@ -1,23 +1,42 @@
-#include "views/haskell.h"
+#include "views/collected.h"
 
 #include <math.h>
 
 #include "causes/closures.h"
-#include "symbols/haskell.h"
+#include "symbols/heap_words.h"
 #include "views/names.h"
 
 enum { PARTS_SHOWN = 4 };
 
+/* Of a finding's rate. The rest is what its holder has besides. */
+#define LEAST_PART_SHARE 0.001
+
 enum region { REGION_HEAP, REGION_PINNED, REGION_NATIVE, REGION_SPARE, REGIONS };
 
-bool haskell_holds_free(const struct analysis *analysis, const struct site *site)
+/* NULL unless the site's process has a collected heap. */
+static const struct balance *balance_of(const struct analysis *analysis, const struct site *site)
 {
     FOR_EACH(balance, analysis->balances)
-        if (site->kind == KIND_ALLOCATOR_FREE && balance->process == site->process &&
-            balance->timeline.spare)
-            return track_live_bytes(balance->timeline.spare) >=
-                   growth_bytes(&site->trend.growth, &balance->timeline) / 2;
-    return false;
+        if (balance->process == site->process && balance->timeline.spare)
+            return balance;
+    return NULL;
+}
+
+static bool is_spare(const struct analysis *analysis, const struct site *site)
+{
+    const struct balance *balance =
+        site->kind == KIND_ALLOCATOR_FREE ? balance_of(analysis, site) : NULL;
+    return balance && track_live_bytes(balance->timeline.spare) >=
+                          growth_bytes(&site->trend.growth, &balance->timeline) / 2;
+}
+
+const char *collected_advice(const struct analysis *analysis, const struct site *site)
+{
+    if (site->reason->offset == OFFSET_OVERDUE_FINALIZERS)
+        return heap_words.advice[SORT_DEAD_WEAK];
+    if (!site->shares.count)
+        return is_spare(analysis, site) ? heap_words.advice[SORT_SPARE] : NULL;
+    return heap_words.advice[sort_of_track(analysis->profile, site->shares.items[0].track)];
 }
 
 static void add_rates(const struct analysis *analysis, const struct balance *balance,
@@ -31,15 +50,16 @@ static void add_rates(const struct analysis *analysis, const struct balance *bal
                       : sort                                            ? REGION_HEAP
                              : REGION_NATIVE] += share->rate;
         }
-        if (site->process == balance->process && haskell_holds_free(analysis, site))
+        if (site->process == balance->process && is_spare(analysis, site))
             rates[REGION_SPARE] += site->trend.growth.rate;
     }
 }
 
 static void write_regions(FILE *out, const struct profile *profile, double rates[REGIONS])
 {
-    static const char *const names[REGIONS] = {"the Haskell heap", "pinned memory", "C allocations",
-                                               "memory that the runtime holds free"};
+    AUTO_FREE char *heap = xasprintf("the %s", heap_words.heap);
+    const char *const names[REGIONS] = {heap, "pinned memory", "C allocations",
+                                        "memory that the runtime holds free"};
     int left = 0;
     for (enum region region = 0; region < REGIONS; region++)
         left += rates[region] > 0;
@@ -56,7 +76,7 @@ static void write_regions(FILE *out, const struct profile *profile, double rates
     }
 }
 
-const struct balance *haskell_uncounted(const struct analysis *analysis)
+const struct balance *collected_uncounted(const struct analysis *analysis)
 {
     FOR_EACH(balance, analysis->balances)
         if (balance->judged && !balance->process->blind &&
@@ -80,20 +100,21 @@ static void write_waiting(FILE *out, const struct analysis *analysis)
               out);
 }
 
-void haskell_write_opening(FILE *out, const struct analysis *analysis)
+void collected_write_opening(FILE *out, const struct analysis *analysis)
 {
     double rates[REGIONS] = {0};
     FOR_EACH(balance, analysis->balances)
         if (balance->timeline.spare)
             add_rates(analysis, balance, rates);
     const struct balance *uncounted =
-        rates[REGION_HEAP] + rates[REGION_PINNED] > 0 ? NULL : haskell_uncounted(analysis);
+        rates[REGION_HEAP] + rates[REGION_PINNED] > 0 ? NULL : collected_uncounted(analysis);
     write_regions(out, analysis->profile, rates);
     write_waiting(out, analysis);
     if (uncounted)
         fprintf(out,
-                "The Haskell heap grows by %s with its garbage, and was counted too seldom to tell "
+                "The %s grows by %s with its garbage, and was counted too seldom to tell "
                 "what is live.\nRun it for longer, or with --force-gc.\n",
+                heap_words.heap,
                 name_rate(analysis->profile, uncounted->rates.parts[PART_HEAP]).text);
 }
 
@@ -122,31 +143,34 @@ static bool is_stripped(const struct analysis *analysis, const struct module *mo
 static char *part_text(enum sort sort, const struct place *owner, bool full_names)
 {
     if (!owner)
-        return xstrdup(haskell_sort_text(sort));
+        return xstrdup(heap_words.sorts[sort]);
     AUTO_FREE char *name =
         owner->symbol.file ? name_place(owner, full_names) : name_function(owner, full_names);
-    return sort != SORT_CONSTRUCTOR           ? xasprintf("%s of %s", haskell_sort_text(sort), name)
-           : equals(name, HASKELL_LIST_CELLS) ? xstrdup(name)
-                                              : xasprintf("the constructor %s", name);
+    return sort != SORT_CONSTRUCTOR ? xasprintf("%s of %s", heap_words.sorts[sort], name)
+           : equals(name, heap_words.list_cells) ? xstrdup(name)
+                                                 : xasprintf("the constructor %s", name);
 }
 
 struct part_line {
     char *text;
     enum sort sort;
-    double rate, bytes, closures;
+    double rate, bytes;
 };
 
-static void write_part(FILE *out, const struct profile *profile, const struct part_line *line)
+/* `threads` is the number of those in the finding. */
+static void write_part(FILE *out, const struct profile *profile, const struct part_line *line,
+                       double threads)
 {
     fprintf(out, "     %-12s in %s", name_rate(profile, line->rate).text, line->text);
-    if (line->sort == SORT_THREAD && line->closures >= 1)
-        fprintf(out, ": %s now, with a stack of %s%s", say_count(line->closures).text,
-                say_bytes(line->bytes / line->closures).text, line->closures >= 2 ? " each" : "");
+    if (line->sort == SORT_THREAD)
+        fprintf(out, ": %s now", say_count(round(threads)).text);
+    if (line->sort == SORT_STACK && threads >= 1)
+        fprintf(out, ": %s for each", say_bytes(line->bytes / round(threads)).text);
     fputc('\n', out);
 }
 
-bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struct site *site,
-                         bool full_names)
+bool collected_write_parts(FILE *out, const struct analysis *analysis, const struct site *site,
+                           bool full_names)
 {
     const struct profile *profile = analysis->profile;
     if (!site->shares.count || !sort_of_track(profile, site->shares.items[0].track))
@@ -155,8 +179,12 @@ bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struc
     AUTO_FREE ARRAY(struct part_line) lines = {0};
     const struct module *unnamed = NULL;
     bool has_holder = false;
+    double threads = 0;
     FOR_EACH(share, site->shares) {
         enum sort sort = sort_of_track(profile, share->track);
+        has_holder |= share->track->holder;
+        if (share->rate < site->trend.growth.rate * LEAST_PART_SHARE && sort != SORT_THREAD)
+            continue;
         const struct place *owner = owner_of(&analysis->places, share->track);
         AUTO_FREE char *text = part_text(sort, owner, full_names);
         uint32_t number = intern_number(&numbers, text, strlen(text));
@@ -164,34 +192,52 @@ bool haskell_write_parts(FILE *out, const struct analysis *analysis, const struc
             PUSH(lines, (struct part_line){xstrdup(text), sort});
         lines.items[number].rate += share->rate;
         lines.items[number].bytes += share->bytes;
-        lines.items[number].closures += share->blocks;
+        threads += sort == SORT_THREAD ? share->blocks : 0;
         unnamed = owner && !owner->symbol.function ? owner->module : unnamed;
-        has_holder |= share->track->holder;
     }
     FOR_EACH(line, lines) {
         if (line - lines.items < PARTS_SHOWN)
-            write_part(out, profile, line);
+            write_part(out, profile, line, threads);
         free(line->text);
     }
     if (lines.count > PARTS_SHOWN)
         fprintf(out, "     and %u more; --stacks shows all\n", lines.count - PARTS_SHOWN);
     if (!has_holder)
-        fputs(
-            "     Its holder was not traced. That takes moments at which no Haskell thread runs.\n",
-            out);
+        fputs(heap_words.untraced, out);
     if (unnamed && is_stripped(analysis, unnamed))
-        fputs("     The program is stripped. For names, build it with cabal's "
-              "--disable-executable-stripping or stack's --no-strip, and with -g for lines.\n",
-              out);
+        fputs(heap_words.stripped, out);
     return true;
 }
 
-void haskell_write_cure(FILE *out, const struct site *site)
+/* The holder that has about as many weak pointers as the site has blocks, if there is just one. */
+static const struct holder_path *owner_in_step(const struct analysis *analysis,
+                                               const struct balance *balance,
+                                               const struct site *site)
 {
-    if (site->reason && site->reason->offset == OFFSET_OVERDUE_FINALIZERS)
-        fputs("     Its ForeignPtrs are dead, but their finalizers wait for a major collection, "
-              "which C memory\n"
-              "     does not bring on. Call finalizeForeignPtr, use mallocForeignPtrBytes, or call "
-              "performMajorGC.\n",
-              out);
+    const struct growth *growth = &site->trend.growth;
+    double blocks = growth->blocks * site->held / greater(growth->rate, 1);
+    uint32_t found = 0, count = 0;
+    FOR_EACH_TRACK(track, site->process) {
+        double ratio =
+            track->holder && sort_of_track(analysis->profile, track) == SORT_WEAK
+                ? track_outline(&balance->timeline, track, NULL, NULL).kept.blocks / blocks
+                : 0;
+        /* The last count may be some seconds old. */
+        if (ratio > 2. / 3 && ratio < 3. / 2) {
+            found = track->holder;
+            count++;
+        }
+    }
+    return count == 1 ? &analysis->profile->paths.items[found - 1] : NULL;
+}
+
+void collected_write_owners(FILE *out, const struct analysis *analysis, const struct site *site)
+{
+    const struct balance *balance = site->kind == KIND_MALLOC ? balance_of(analysis, site) : NULL;
+    const struct holder_path *owner = balance ? owner_in_step(analysis, balance, site) : NULL;
+    if (owner && !site->reason->is_loss && !site->reason->offset) {
+        AUTO_FREE char *text = holder_path_text(owner);
+        AUTO_FREE char *safe = safe_text(text, false);
+        fprintf(out, "     About as many %s are held by %s\n", heap_words.owners, safe);
+    }
 }
