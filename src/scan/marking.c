@@ -39,6 +39,15 @@ static uint32_t block_of(const struct block_map *map, const struct scanned_sampl
     return size <= sample->size + slack && size + slack >= sample->size ? block : 0;
 }
 
+/* A runtime's objects say nothing of which malloc is in use. */
+static uint32_t count_mallocs(const struct scanned_process *scanned)
+{
+    uint32_t count = 0;
+    FOR_EACH(sample, scanned->samples)
+        count += !sample->is_object;
+    return count;
+}
+
 static uint32_t count_strays(const struct block_map *map, const struct scanned_process *scanned)
 {
     uint32_t strays = 0;
@@ -51,9 +60,7 @@ static uint32_t count_strays(const struct block_map *map, const struct scanned_p
 static bool agrees(const struct block_map *map, const struct scanned_process *scanned,
                    uint32_t elsewhere)
 {
-    uint32_t count = scanned->samples.count - elsewhere, strays = count_strays(map, scanned);
-    FOR_EACH(sample, scanned->samples)
-        count -= sample->is_object;
+    uint32_t count = count_mallocs(scanned) - elsewhere, strays = count_strays(map, scanned);
     strays -= strays < elsewhere ? strays : elsewhere;
     /* A running process frees samples meanwhile. A stopped thread may be resizing one. */
     if (!scanned->frozen)
@@ -122,7 +129,7 @@ static const struct layout *try_layouts(struct reading *reading, struct graph *g
 static const struct layout *find_layout(struct reading *reading, struct graph *graph)
 {
     const struct layout *layout = try_layouts(reading, graph, COUNT_OF(layouts), 0);
-    uint32_t count = reading->scanned.samples.count, glibcs = 0;
+    uint32_t count = count_mallocs(&reading->scanned), glibcs = 0;
     if (!layout && list_blocks(reading, &graph->scan, &glibc_layout, &graph->map))
         glibcs = count - count_strays(&graph->map, &reading->scanned);
     if (glibcs && glibcs < count)
