@@ -108,14 +108,3 @@ void view_main_path(const struct analysis *analysis, const struct site *site, st
     }
     places_path(&analysis->places, site->shares.items[0].track, path);
 }
-
-bool view_hides_script(const struct analysis *analysis, const struct site *site)
-{
-    struct path path = {0};
-    if (site->shares.count)
-        view_main_path(analysis, site, &path);
-    uint32_t roles = 0;
-    for (uint32_t at = 0; at < path.length && !(roles & (ROLE_INTERPRETER | ROLE_SCRIPT)); at++)
-        roles = place_at(&analysis->places, &path, at)->roles;
-    return roles & ROLE_INTERPRETER;
-}

@@ -66,9 +66,6 @@ static inline double view_growth(const struct site *site)
 /* The path of its largest stack that passes its headline's function. It must have a stack. */
 void view_main_path(const struct analysis *analysis, const struct site *site, struct path *path);
 
-/* Whether the interpreter stands in that path where the script's line would. */
-bool view_hides_script(const struct analysis *analysis, const struct site *site);
-
 /* Whether it is no finding, but has the place of one: the blocks from there that do not pile up. */
 bool view_is_rest_of_finding(const struct analysis *analysis, const struct site *site);
 
