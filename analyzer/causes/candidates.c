@@ -18,6 +18,14 @@ static void enter(candidate_list *candidates, uint32_t first, struct intern *num
         PUSH(*stacks, stack);
 }
 
+static void keep_if_growing(candidate_list *growing, struct candidate *sum, struct growth growth)
+{
+    if (!growth.rule)
+        return;
+    PUSH(*growing, (struct candidate){sum->stacks, sum->place, growth});
+    sum->stacks.items = NULL;
+}
+
 /*
  * A runtime maps its next arena from whichever stack has filled the last one, so those stacks say
  * nothing of a leak. Its arenas are measured in one sum for each function that maps them.
@@ -34,11 +42,7 @@ static void add_arenas(const struct places *places, const struct survey *survey,
     history_init(&history, &survey->timeline);
     FOR_EACH(sum, sums) {
         stacks_sum(&history, survey, &sum->stacks);
-        sum->growth = evidence_growth(&history, PICKED_ALONE);
-        if (sum->growth.rule) {
-            PUSH(*growing, *sum);
-            sum->stacks.items = NULL;
-        }
+        keep_if_growing(growing, sum, evidence_growth(&history, PICKED_ALONE));
     }
 }
 
@@ -68,13 +72,8 @@ static void add_losses(const struct survey *survey, candidate_list *growing)
     FOR_EACH(stack, survey->stacks)
         if (!stack->claimed && stack->site != NO_PLACE && stack->track->portions.count)
             enter(&sites, 0, &numbers, stack->site, stack->site, stack);
-    FOR_EACH(site, sites) {
-        site->growth = stacks_loss(survey, &site->stacks);
-        if (site->growth.rule) {
-            PUSH(*growing, *site);
-            site->stacks.items = NULL;
-        }
-    }
+    FOR_EACH(site, sites)
+        keep_if_growing(growing, site, stacks_loss(survey, &site->stacks));
 }
 
 /* The fastest of those that have one keeper takes in the others. */
@@ -95,6 +94,20 @@ static void join_by_keeper(candidate_list *growing)
         free(candidate->stacks.items);
     }
     growing->count = numbers.count;
+}
+
+/* An interpreter hides the line of some blocks. Others of the same cause may show it. */
+static void head_by_line(const struct places *places, struct candidate *candidate)
+{
+    double most = 0;
+    if (candidate->place != NO_PLACE &&
+        places->all.items[candidate->place].roles & ROLE_INTERPRETER)
+        FOR_EACH(stack, candidate->stacks)
+            if (stack_weight(*stack) > most && (*stack)->site != NO_PLACE &&
+                places->all.items[(*stack)->site].roles & ROLE_SCRIPT) {
+                most = stack_weight(*stack);
+                candidate->place = (*stack)->site;
+            }
 }
 
 static int fastest_first(const void *one, const void *other)
@@ -119,6 +132,8 @@ candidate_list candidates_growing(const struct places *places, const struct surv
     claim(&growing);
     SORT(growing, fastest_first);
     join_by_keeper(&growing);
+    FOR_EACH(candidate, growing)
+        head_by_line(places, candidate);
     SORT(growing, fastest_first);
     return growing;
 }

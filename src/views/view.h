@@ -26,7 +26,6 @@ enum view_trait {
     VIEW_REPEATS = 1 << 0, /* several reports may follow one another in one file */
     VIEW_BINARY = 1 << 1,  /* not for a terminal */
     VIEW_ONE_RUN = 1 << 2, /* it has no way to show a baseline */
-    VIEW_BRIEF = 1 << 3,   /* it shows the stacks of findings only */
 };
 
 struct view {
@@ -63,6 +62,9 @@ static inline double view_growth(const struct site *site)
 {
     return verdict_is_finding(site->trend.verdict) ? site->trend.growth.rate : site->drift;
 }
+
+/* The path of its largest stack that passes its headline's function. It must have a stack. */
+void view_main_path(const struct analysis *analysis, const struct site *site, struct path *path);
 
 /* Whether it is no finding, but has the place of one: the blocks from there that do not pile up. */
 bool view_is_rest_of_finding(const struct analysis *analysis, const struct site *site);
