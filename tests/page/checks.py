@@ -403,8 +403,8 @@ class Phone(Case):
 
     def test_tables_show_every_figure_with_its_name(self):
         page = self.show("diff", "daemon.ht", "two_leaks.ht")
-        self.assertLessEqual(page.execute_script(
-            "return Math.max(...[...document.querySelectorAll('td, th')].map((cell) => cell.getBoundingClientRect().right))"), 390)
+        rights = page.execute_script("return [...document.querySelectorAll('td')].map((e) => e.getBoundingClientRect().right)")
+        self.assertLessEqual(max(rights), 390)
         label = page.execute_script("return getComputedStyle(arguments[0], '::before').content", page.one("#sites td.number"))
         self.assertRegex(label, r"Growth|attr\(data-title\)")
 

@@ -347,10 +347,11 @@ static json_t *sites_note(const struct analysis *analysis)
     double spare = 0;
     FOR_EACH(balance, analysis->balances)
         spare += balance->timeline.spare ? track_live_bytes(balance->timeline.spare) : 0;
-    return spare > 0 ? json_sprintf("The sites do not add up to the heap's size. They leave out garbage "
-                                    "and the nursery, and include %s that the runtime holds free.",
-                                    say_bytes(spare).text)
-                     : json_string("");
+    return spare > 0
+               ? json_sprintf("The sites do not add up to the heap's size. They leave out garbage "
+                              "and the nursery, and include %s that the runtime holds free.",
+                              say_bytes(spare).text)
+               : json_string("");
 }
 
 static json_t *headline_object(const struct analysis *analysis)
