@@ -27,6 +27,12 @@ says() {
     holds '.sites[] | select(.site.function == "render_report") | .verdict == "transient"' report fixed.ht
 }
 
+@test "held blocks are growing until they have piled up for ten minutes, and then a leak" {
+    holds '.verdict == "growing" and .findings[0].reason == "blocks-pile-up"' report --to 10min held_for_long.ht
+    holds '.verdict == "leak" and (.findings | length) == 1 and .findings[0].reason == "keeps-piling-up"
+        and .findings[0].kept.held > 0.95' report held_for_long.ht
+}
+
 @test "a short run is too early to say" {
     holds '.verdict == "too-early" and .findings == [] and .detection_limit_bytes_per_minute == null' report short.ht
 }
