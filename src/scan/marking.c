@@ -12,6 +12,7 @@
 #include "scan/held.h"
 #include "scan/lost.h"
 #include "scan/new_blocks.h"
+#include "scan/runtimes.h"
 
 /* A replacement leaves glibc's allocator in the process, so that comes last. */
 static const struct layout *const layouts[] = {&jemalloc_layout, &finer_jemalloc_layout,
@@ -31,18 +32,27 @@ static uint32_t block_of(const struct block_map *map, const struct scanned_sampl
     /* The tracker overlooks small changes in place to a large block, which may also be padded. */
     enum { LARGE_BYTES = 16 << 10, SLACK_SHARE = 32 };
     uint32_t block = block_map_find(map, sample->address);
-    if (!block)
-        return 0;
+    if (!block || sample->is_object)
+        return block;
     uint64_t size = block_map_bounds(map, block).end - sample->address;
     uint64_t slack = sample->size < LARGE_BYTES ? 0 : SCANNED_PAGE + sample->size / SLACK_SHARE;
     return size <= sample->size + slack && size + slack >= sample->size ? block : 0;
+}
+
+/* A runtime's objects say nothing of which malloc is in use. */
+static uint32_t count_mallocs(const struct scanned_process *scanned)
+{
+    uint32_t count = 0;
+    FOR_EACH(sample, scanned->samples)
+        count += !sample->is_object;
+    return count;
 }
 
 static uint32_t count_strays(const struct block_map *map, const struct scanned_process *scanned)
 {
     uint32_t strays = 0;
     FOR_EACH(sample, scanned->samples)
-        strays += !block_of(map, sample);
+        strays += !sample->is_object && !block_of(map, sample);
     return strays;
 }
 
@@ -50,7 +60,7 @@ static uint32_t count_strays(const struct block_map *map, const struct scanned_p
 static bool agrees(const struct block_map *map, const struct scanned_process *scanned,
                    uint32_t elsewhere)
 {
-    uint32_t count = scanned->samples.count - elsewhere, strays = count_strays(map, scanned);
+    uint32_t count = count_mallocs(scanned) - elsewhere, strays = count_strays(map, scanned);
     strays -= strays < elsewhere ? strays : elsewhere;
     /* A running process frees samples meanwhile. A stopped thread may be resizing one. */
     if (!scanned->frozen)
@@ -89,6 +99,8 @@ static bool list_blocks(struct reading *reading, struct scan_state *scan,
         scan_empty_cache(scan);
         if (!block_map_open(map, scan) || !layout->list(map) || scan->failure)
             return false;
+        if (!map->flaws && reading->scanned.runtime)
+            reading->scanned.runtime->list(reading->scanned.runtime, map);
         if (!map->flaws)
             return true;
         reading->mismatch =
@@ -117,7 +129,7 @@ static const struct layout *try_layouts(struct reading *reading, struct graph *g
 static const struct layout *find_layout(struct reading *reading, struct graph *graph)
 {
     const struct layout *layout = try_layouts(reading, graph, COUNT_OF(layouts), 0);
-    uint32_t count = reading->scanned.samples.count, glibcs = 0;
+    uint32_t count = count_mallocs(&reading->scanned), glibcs = 0;
     if (!layout && list_blocks(reading, &graph->scan, &glibc_layout, &graph->map))
         glibcs = count - count_strays(&graph->map, &reading->scanned);
     if (glibcs && glibcs < count)
@@ -183,6 +195,8 @@ static void read_heap(struct marking *marking, struct reading *reading, const st
     if (graph->scan.failure)
         return;
     graph_read_edges(graph, layout->header_bytes);
+    if (scanned->runtime)
+        scanned->runtime->add_roots(scanned->runtime, graph);
     if (scanned->frozen)
         return;
     struct block_map later = {0};
@@ -254,18 +268,11 @@ static void trace(struct graph *graph, const struct losses *losses, uint32_t blo
     *result = fate;
 }
 
-static struct fate *nth_fate(struct marking *marking, size_t number)
-{
-    return number < marking->fates.count
-               ? &marking->fates.items[number]
-               : &marking->probes.items[number - marking->fates.count].fate;
-}
-
 static void forget_fates(struct marking *marking)
 {
     for (size_t i = 0; i < (size_t)marking->fates.count + marking->probes.count; i++) {
-        free(nth_fate(marking, i)->hops);
-        *nth_fate(marking, i) = (struct fate){0};
+        free(marking_fate(marking, i)->hops);
+        *marking_fate(marking, i) = (struct fate){0};
     }
 }
 
@@ -281,7 +288,7 @@ bool marking_finish(struct marking *marking, struct error *error)
     const uint32_t *asked = graph->asked.items;
     for (size_t i = 0; i < STORED(graph->asked, uint32_t) && !graph->scan.failure; i++)
         if (asked[i])
-            trace(graph, &losses, asked[i], nth_fate(marking, i));
+            trace(graph, &losses, asked[i], marking_fate(marking, i));
     lost_release(graph, &losses);
     bool whole = conclude(marking, error);
     if (!whole)

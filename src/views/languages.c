@@ -1,5 +1,7 @@
 #include "views/languages.h"
 
+#include "views/view.h"
+
 #define BREAK "\n     "
 #define LOOK_INSIDE "This counts garbage too." BREAK "Next: look inside it with "
 
@@ -35,7 +37,7 @@ bool languages_hide_script(const struct analysis *analysis, const struct site *s
     if (!site->shares.count)
         return false;
     struct path path;
-    places_path(&analysis->places, site->shares.items[0].track, &path);
+    view_main_path(analysis, site, &path);
     uint32_t roles = 0;
     for (uint32_t at = 0; at < path.length && !(roles & (ROLE_INTERPRETER | ROLE_SCRIPT)); at++)
         roles = place_at(&analysis->places, &path, at)->roles;
@@ -47,7 +49,7 @@ static const char *naming_for(const struct analysis *analysis, const struct site
 {
     struct path path;
     const char *naming = NULL;
-    places_path(&analysis->places, site->shares.items[0].track, &path);
+    view_main_path(analysis, site, &path);
     for (uint32_t at = 0; at < path.length && !naming; at++) {
         const struct place *place = place_at(&analysis->places, &path, at);
         /* Without a perf map, only the native frames show that the generated code is Java's. */
@@ -61,7 +63,11 @@ static const char *naming_for(const struct analysis *analysis, const struct site
 void languages_write_missing(FILE *out, const struct analysis *analysis, const struct site *site)
 {
     const struct place *place = site_place(analysis, site);
-    if (languages_hide_script(analysis, site)) {
+    if (place && place->language == LANGUAGE_PYTHON && (place->roles & ROLE_INTERPRETER)) {
+        fputs("     Python reuses these blocks unseen. The callers shown had them first, and may "
+              "not have them now.\n",
+              out);
+    } else if (languages_hide_script(analysis, site)) {
         fputs("     It runs under an interpreter, so the script's own line is not visible.\n", out);
         const char *naming = naming_for(analysis, site);
         if (naming)

@@ -9,7 +9,8 @@ const char *language_key(enum language language);
 /* What to do next, if the place is a runtime's own heap. Otherwise NULL. It may be NULL itself. */
 const char *languages_heap_advice(const struct place *place);
 
-/* Whether an interpreter's loop stands where the script's line would, in the largest stack. */
+/* Whether an interpreter's loop stands where the script's line would, in the stack that is shown.
+ */
 bool languages_hide_script(const struct analysis *analysis, const struct site *site);
 
 /* Under a finding: which names it lacks, and the option that would give them. */

@@ -95,3 +95,16 @@ site_ranking view_rank(const struct analysis *analysis, enum ranking ranking, bo
         PUSH(order, standing->site);
     return order;
 }
+
+void view_main_path(const struct analysis *analysis, const struct site *site, struct path *path)
+{
+    FOR_EACH(share, site->shares) {
+        places_path(&analysis->places, share->track, path);
+        uint32_t at = site_position(analysis, site, path);
+        /* The callers of a block that an interpreter reuses only had it first. */
+        if (at < path->length &&
+            (!at || !(place_at(&analysis->places, path, 0)->roles & ROLE_INTERPRETER)))
+            return;
+    }
+    places_path(&analysis->places, site->shares.items[0].track, path);
+}
