@@ -13,6 +13,7 @@ void run_total_add(struct run_total *total, const struct profile *profile,
     uint32_t end = balance->stayed ? profile->ticks.count : timeline->origin + timeline->last;
     for (uint32_t tick = timeline->origin + 1; tick < end; tick++)
         total->bytes[tick] += history.epochs[timeline_own(timeline, tick)].live;
+    total->peak_room = fmax(total->peak_room, balance->stayed ? ledger->peak_room : 0);
     total->explained +=
         balance->stayed && balance->judged ? fmax(ledger->rise.rate, ledger->rates.total) : 0;
 }
@@ -27,7 +28,8 @@ static double recurring_peak(const struct history *total, const double *floor, d
     return peak;
 }
 
-static struct forecast forecast_of(const struct analysis *analysis, const struct history *total)
+static struct forecast forecast_of(const struct analysis *analysis, const struct history *total,
+                                   double peak_room)
 {
     const struct timeline *timeline = total->timeline;
     const struct site *lead = NULL;
@@ -45,7 +47,10 @@ static struct forecast forecast_of(const struct analysis *analysis, const struct
                                                                 lead->trend.growth.changed_ms)));
     struct slope slope = since < timeline->busy_ms ? floor_slope(total, since, timeline->busy_ms)
                                                    : (struct slope){0};
-    rate = slope.margin < slope.rate / 2 ? slope.rate : rate;
+    /* A rise to the peaks' high-water mark will stop, and only the findings' share of it goes on.
+     */
+    if (slope.margin < slope.rate / 2)
+        rate = peak_room ? fmin(slope.rate, rate * peak_room) : slope.rate;
     AUTO_FREE double *floor = history_piled(total, &(struct growth){0}, timeline->ms);
     double peak = recurring_peak(total, floor, settled),
            limit = (double)lead->process->memory_limit;
@@ -66,7 +71,7 @@ bool run_total_forecast(const struct run_total *total, struct analysis *analysis
     AUTO_HISTORY struct history history;
     history_init(&history, longest);
     history_set_series(&history, total->bytes + longest->origin);
-    analysis->forecast = forecast_of(analysis, &history);
+    analysis->forecast = forecast_of(analysis, &history, total->peak_room);
     /* Processes that pile up are growth that none of them shows. */
     bool uneven;
     struct growth rise = ledger_rise(&history, &uneven);

@@ -7,6 +7,7 @@
 struct run_total {
     double *bytes;
     double explained; /* bytes a minute of the processes' own rises */
+    double peak_room; /* the largest of their ledgers' */
 };
 
 void run_total_add(struct run_total *total, const struct profile *profile,

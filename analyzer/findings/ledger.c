@@ -180,11 +180,15 @@ struct memory_ledger memory_ledger_of(const struct timeline *timeline,
     ledger.bytes.total = ledger.total[end];
     for (enum part part = 0; part < PART_COUNT; part++)
         ledger.bytes.parts[part] = ledger.parts[part][end];
-    ledger.within_peaks = ledger.bytes.parts[PART_HEAP] + ledger.bytes.parts[PART_FREE] <
-                          peak * (timeline->spare ? COLLECTOR_ROOM : ALLOCATOR_ROOM);
+    double room = timeline->spare ? COLLECTOR_ROOM : ALLOCATOR_ROOM;
+    ledger.within_peaks =
+        ledger.bytes.parts[PART_HEAP] + ledger.bytes.parts[PART_FREE] < peak * room;
     if (!timeline->imported)
         find_surge(&ledger, timeline, process->ending.oom_killed);
     if (timeline->can_judge)
         measure(&ledger, timeline, process);
+    if (ledger.within_peaks && !ledger.hidden &&
+        (timeline->spare || ledger.rates.parts[PART_FREE] > ledger.rates.total / 2))
+        ledger.peak_room = room;
     return ledger;
 }

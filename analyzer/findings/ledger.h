@@ -31,6 +31,7 @@ struct memory_ledger {
     bool uneven;        /* that rise is floor_uneven_rise's */
     bool hidden; /* that rise is of what lies beyond the arenas, whose steps hide it in the total */
     bool within_peaks;   /* the allocator's room is no more than the heap's peaks have needed */
+    double peak_room;    /* if the total moves mostly with that room, its ratio to the heap; or 0 */
     double shared_rate;  /* bytes a minute, of shared memory in any part */
     double late_step;    /* bytes by which it ends, rising, above all of its first half */
     struct growth surge; /* a rise at the very end, far beyond all that went before */

@@ -169,9 +169,7 @@ bool reconcile(const struct survey *survey, const struct memory_ledger *ledger, 
         left = claim_steady(survey, ledger, left, all);
     if (!rise->rule && ledger->surge.rate * CAUSE_SHARE > end_rate)
         return false;
-    if (timeline->imported ||
-        (ledger->within_peaks && !ledger->hidden &&
-         (timeline->spare || ledger->rates.parts[PART_FREE] > ledger->rates.total / 2)))
+    if (timeline->imported || ledger->peak_room)
         return true;
     if (rise->rule)
         return left <= least;

@@ -1,4 +1,4 @@
-/* All that is measured of one history. docs/verdicts.md gives the rules and their reasons. */
+/* All that is measured of one history. docs/architecture.md outlines the rules. */
 #pragma once
 
 #include "trend/floors.h"

@@ -52,3 +52,7 @@ setup_file() {
     grep '^heaptrend: runaway growth in ledger' killed_in_surge.report
     heaptrend report daemon.ht one_object.ht mappings.ht | grep '^heaptrend: 3 growing sites in memory and 2 other programs, 3 hosts'
 }
+
+@test "the output in the manual is what the commands print" {
+    "$BATS_TEST_DIRNAME/../../scripts/examples"
+}

@@ -33,6 +33,11 @@ says() {
         and .findings[0].kept.held > 0.95' report held_for_long.ht
 }
 
+@test "a heap's rise to the room that its peaks need is not carried on into the time to the limit" {
+    holds '.charged_bytes_per_minute.total > 10 * .findings[0].bytes_per_minute' report thunks.ht
+    says thunks '^If memory goes on growing by [1-3][0-9] MB/min'
+}
+
 @test "a short run is too early to say" {
     holds '.verdict == "too-early" and .findings == [] and .detection_limit_bytes_per_minute == null' report short.ht
 }
