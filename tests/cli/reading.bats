@@ -54,5 +54,5 @@ setup_file() {
 }
 
 @test "the output in the manual is what the commands print" {
-    "$BATS_TEST_DIRNAME/../../scripts/examples"
+    "$BATS_TEST_DIRNAME/../../scripts/examples.py"
 }
