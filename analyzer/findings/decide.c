@@ -22,7 +22,7 @@ static const struct reason reasons[] = {
     [BLOCKS_ARE_LOST] = {"blocks-are-lost", VERDICT_LEAK, STANDING_FINDING, 0,
         "it goes on making blocks to which no pointer is left", true},
     [KEEPS_PILING_UP] = {"keeps-piling-up", VERDICT_LEAK, STANDING_FINDING, 0,
-        "it has piled up at an even pace for ten minutes or more"},
+        "it counts as a leak because it has piled up at an even pace for ten minutes or more"},
     [BLOCKS_PILE_UP] = {"blocks-pile-up", VERDICT_GROWING, STANDING_FINDING, 0,
         "blocks from every part of the span outlive all that it frees"},
     [FINALIZERS_LAG] = {"finalizers-lag", VERDICT_GROWING, STANDING_FINDING, OFFSET_OVERDUE_FINALIZERS,

@@ -19,18 +19,18 @@ static bool is_reason(const struct site *site, const char *name)
 static const char *advice_on_part(const struct site *site)
 {
     if (site->kind == KIND_UNEXPLAINED)
-        return site->process->blind
-                   ? "Its heap is not tracked, so no site can be named." BREAK
-                     "Next: see below for how to have it tracked."
-                   : "It comes from neither malloc nor a tracked mapping." BREAK
-                     "Next: look for raw system calls, a deepening stack, or an old table that is "
-                     "slowly filled.";
+        return site->process->blind ? "Its heap is not tracked, so no site can be named." BREAK
+                                      "Next: see below for how to have it tracked."
+                                    : "No call of malloc or mmap explains it. Raw system calls or "
+                                      "a deepening stack may." BREAK
+                                      "Next: compare the output of pmap -x PID over time, to see "
+                                      "which mapping grows.";
     if (site->kind == KIND_COPY_ON_WRITE)
-        return "Forked processes write to pages that they shared, until each has a copy of them "
-               "all." BREAK "Next: keep counts and marks apart from the shared data (in Python, "
-               "call gc.freeze).";
-    return "The allocator holds freed memory that it cannot return." BREAK
-           "Next: try MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";
+        return "Forked processes write to pages that they shared. It stops once each has copied "
+               "them all." BREAK "Next: keep fields that change, such as reference counts, apart "
+               "from the shared data.";
+    return "The program has freed this memory, but the allocator has not returned it to the "
+           "system." BREAK "Next: try MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";
 }
 
 /* For growth that says what it is by its shape or its kind. Otherwise NULL. */
@@ -52,7 +52,7 @@ static const char *advice_on_shape(const struct site *site)
                    : "It maps nothing new, and fills what it has." BREAK
                      "Next: run it for longer. A ring or a pool stops when it is full.";
     if (evidence->growth.rule == RULE_FLOOR && evidence->nature == NATURE_BLOCKS)
-        return "It frees its blocks, but only for larger ones or for more." BREAK
+        return "It keeps replacing its blocks with larger ones, or with more of them." BREAK
                "Next: look for a buffer or a queue that is never emptied, and give it a limit.";
     return NULL;
 }
@@ -92,6 +92,16 @@ static const char *advice_on_holding(const struct analysis *analysis, const stru
                : "Next: find what should release these blocks, or limit what collects them.";
 }
 
+/* A thread's stack, say, comes with a block from malloc. Returns that finding's number, or 0. */
+static uint32_t comes_with(const struct analysis *analysis, const struct site *site)
+{
+    FOR_EACH(other, analysis->findings)
+        if (other->place == site->place && other->kind != site->kind &&
+            other->trend.growth.rate > site->trend.growth.rate)
+            return (uint32_t)(other - analysis->findings.items) + 1;
+    return 0;
+}
+
 void advice_write(FILE *out, const struct analysis *analysis, const struct site *site,
                   const struct kept *kept)
 {
@@ -100,18 +110,22 @@ void advice_write(FILE *out, const struct analysis *analysis, const struct site 
         languages_heap_advice(site_place(analysis, site)) ?: collected_advice(analysis, site);
     advice = advice ?: advice_on_shape(site);
     fputs("     ", out);
-    /* No rule of its own has found it, so the reader needs to be told what has. */
-    if (!site->evidence.growth.rule && !is_reason(site, "part-rises"))
+    if (site->pin) {
+        AUTO_FREE char *name = name_place(&analysis->places.all.items[site->pin_place], false);
+        fprintf(out, "Small, lasting blocks from %s may keep freed pages in use." BREAK, name);
+    }
+    /* Where the row above does not show why it has its verdict, the reader is told. */
+    if (is_reason(site, "keeps-piling-up") ||
+        (!site->evidence.growth.rule && !is_reason(site, "part-rises")))
         fprintf(out, "%c%s." BREAK, toupper(*site->reason->text), site->reason->text + 1);
     if (!site->shares.count)
         fputs(advice ?: advice_on_part(site), out);
+    else if (comes_with(analysis, site))
+        fprintf(out, "Next: fix finding %u, which has the same site. This probably goes with it.",
+                comes_with(analysis, site));
     else if (kept->lost > kept->held)
         write_on_loss(out, analysis, site, kept);
     else
         fputs(advice ?: advice_on_holding(analysis, site, kept), out);
     fputc('\n', out);
-    if (site->pin) {
-        AUTO_FREE char *name = name_place(&analysis->places.all.items[site->pin_place], false);
-        fprintf(out, "     It may be pinned by the small, lasting blocks from %s.\n", name);
-    }
 }

@@ -63,7 +63,7 @@ static int highest_ceiling_first(const void *one, const void *other)
                  (*(const struct site *const *)one)->trend.ceiling);
 }
 
-/* The first bound holds for every site. The few that need so high a one are counted, or listed. */
+/* The few sites that the limit does not hold for are counted, and with --explain listed. */
 static void write_limit(FILE *out, const struct analysis *analysis,
                         const struct view_options *options)
 {
@@ -74,12 +74,12 @@ static void write_limit(FILE *out, const struct analysis *analysis,
             PUSH(loose, site);
     SORT(loose, highest_ceiling_first);
     double most = fmax(analysis->limit, loose.count ? loose.items[0]->trend.ceiling : 0);
-    fprintf(out, "Nothing%s leaked faster than %s%s.", analysis->findings.count ? " else" : "",
-            name_rate(profile, most).text, analysis->hosts.count ? " on any host" : "");
+    fprintf(out, "Only a leak of under %s%s could have been missed",
+            name_rate(profile, analysis->limit).text, analysis->hosts.count ? " on a host" : "");
     if (!equals(name_rate(profile, most).text, name_rate(profile, analysis->limit).text))
-        fprintf(out, " For all but %u site%s, that bound is %s.", loose.count,
-                loose.count == 1 ? "" : "s", name_rate(profile, analysis->limit).text);
-    fputc('\n', out);
+        fprintf(out, ", or of under %s at %u hard-to-measure site%s", name_rate(profile, most).text,
+                loose.count, loose.count == 1 ? "" : "s");
+    fputs(".\n", out);
     for (uint32_t i = 0; options->explains && i < view_rows(options, loose.count); i++) {
         AUTO_FREE char *name =
             name_place(site_place(analysis, loose.items[i]), options->full_names);
@@ -140,14 +140,19 @@ static void write_ledger(FILE *out, const struct analysis *analysis)
     fputs(".\n", out);
 }
 
-static void write_forecast(FILE *out, const struct forecast *forecast)
+/* A process that was killed grows no more, and copying on write ends by itself. */
+static void write_forecast(FILE *out, const struct analysis *analysis)
 {
-    if (forecast->minutes_left <= 0 || forecast->minutes_left > YEAR_MINUTES)
+    const struct forecast *forecast = &analysis->forecast;
+    bool goes_on = false;
+    FOR_EACH(site, analysis->findings)
+        goes_on |= site->kind != KIND_COPY_ON_WRITE && !equals(site->reason->name, "runaway");
+    if (!goes_on || forecast->minutes_left <= 0 || forecast->minutes_left > YEAR_MINUTES)
         return;
-    fprintf(out, "If memory goes on growing by %s, ", say_rate(forecast->rate).text);
+    fprintf(out, "If RSS as a whole goes on rising by %s, ", say_rate(forecast->rate).text);
     if (forecast->peak > forecast->limit * TOTAL_RISE_SHARE)
         fprintf(out, "with peaks of %s on top, ", say_bytes(forecast->peak).text);
-    fprintf(out, "it reaches the limit of %s in %s.\n", say_bytes(forecast->limit).text,
+    fprintf(out, "it reaches the memory limit of %s in %s.\n", say_bytes(forecast->limit).text,
             say_duration(forecast->minutes_left * MINUTE_MS).text);
 }
 
@@ -168,7 +173,8 @@ static void write_endings(FILE *out, const struct analysis *analysis)
                 process->ending.oom_killed ? "the kernel for want of memory"
                                            : name_signal(process->ending.number).text,
                 say_duration((double)process->end_ms).text, say_bytes(balance->bytes.total).text);
-        if (balance->timeline.killed && !process->blind)
+        if (balance->timeline.killed && !process->blind &&
+            balance->bytes.parts[PART_HEAP] < balance->bytes.total * (1 - TOTAL_RISE_SHARE))
             write_parts(out, &balance->bytes, say_bytes);
         fputs(".\n", out);
     }
@@ -239,13 +245,13 @@ static void write_needs(FILE *out, const struct analysis *analysis)
                 "be a peak.\n",
                 LEAST_DUMPS);
     else if (analysis->unsettled)
-        fputs("RSS is rising at the end, and no one site accounts for it. Run it for longer to see "
-              "why.\n",
+        fputs("RSS is rising at the end, and the cause is not yet certain. Run it for twice as "
+              "long.\n",
               out);
     else if (judged &&
              (double)(analysis->until_ms - analysis->from_ms) - paused_ms >= LEAST_CLEAN_MS)
         fprintf(out, "Some sites have risen, but too unevenly to tell why. %s.\n",
-                counted ? "Take more dumps or snapshots" : "Run it for longer");
+                counted ? "Take more dumps or snapshots" : "Run it for twice as long");
     else
         fprintf(
             out,
@@ -269,8 +275,9 @@ static void write_doubts(FILE *out, const struct analysis *analysis, bool full_n
                     "  see. Stay attached for longer, or start the program under heaptrend run.\n",
                     name, say_rate(site->evidence.growth.rate).text);
         else
-            fprintf(out, "In doubt: %s (holds %s)\n  %c%s.\n", name, say_bytes(site->held).text,
-                    toupper(*site->reason->text), site->reason->text + 1);
+            fprintf(out, "May be growing: %s (holds %s)\n  %c%s.\n", name,
+                    say_bytes(site->held).text, toupper(*site->reason->text),
+                    site->reason->text + 1);
     }
 }
 
@@ -295,7 +302,7 @@ void remarks_on_run(FILE *out, const struct analysis *analysis, const struct vie
     else if (options->explains || remarks_any_blind(analysis))
         write_ledger(out, analysis);
     if (!analysis->hosts.count)
-        write_forecast(out, &analysis->forecast);
+        write_forecast(out, analysis);
     write_gaps(out, analysis);
     const struct mark *first = analysis->profile->marks.items;
     FOR_EACH(mark, analysis->profile->marks) {

@@ -72,9 +72,10 @@ void languages_write_missing(FILE *out, const struct analysis *analysis, const s
         const char *naming = naming_for(analysis, site);
         if (naming)
             fprintf(out, "     To name its function, run %s.\n", naming);
-    } else if (place && !place->language && !place->symbol.file && !analysis->profile->source &&
-               !(place->roles & (ROLE_SYSTEM | ROLE_PLUMBING))) {
-        fputs("     Build it with -g to see the line, and the functions that are inlined here.\n",
+    } else if (site->shares.count && place && !place->language && !place->symbol.file &&
+               !analysis->profile->source && !(place->roles & (ROLE_SYSTEM | ROLE_PLUMBING))) {
+        fputs("     Build it with -g, or install its debug symbols, to see lines and inlined "
+              "functions.\n",
               out);
     }
 }

@@ -103,6 +103,8 @@ void remarks_headline(FILE *out, const struct analysis *analysis)
         fprintf(out, ", heap %s%s now, %s at peak",
                 process && process->attached ? "since the attach " : "",
                 say_bytes(analysis->live_bytes).text, say_bytes(analysis->peak_bytes).text);
+    if (analysis->bytes.total > 0 && !profile->source)
+        fprintf(out, ", RSS %s", say_bytes(analysis->bytes.total).text);
     fputc('\n', out);
 }
 
@@ -153,6 +155,6 @@ void remarks_on_finding(FILE *out, const struct analysis *analysis, const struct
     if (site->shares.count && site->peak > 3 * site->held)
         fprintf(out, " The same code peaks at %s, which it frees.", say_bytes(site->peak).text);
     fputc('\n', out);
-    advice_write(out, analysis, site, &kept);
     languages_write_missing(out, analysis, site);
+    advice_write(out, analysis, site, &kept);
 }

@@ -45,11 +45,12 @@ static void write_chain(const struct table *table, const struct path *path, uint
         if ((place->roles & (ROLE_PLUMBING | ROLE_CUT)) == ROLE_PLUMBING && !with_plumbing)
             continue;
         AUTO_FREE char *name = name_place(place, table->options->full_names);
+        const char *before = column || !first ? "<" : "Called from";
         if (!column || column + strlen(name) + 3 > LINE_COLUMNS) {
             fputs(column ? "\n    " : "    ", table->out);
             column = 4;
         }
-        column += (size_t)fprintf(table->out, " < %s", name);
+        column += (size_t)fprintf(table->out, " %s %s", before, name);
         most = (place->roles & ROLE_ENTRY) && !with_plumbing ? 0 : most - 1;
     }
     if (column)

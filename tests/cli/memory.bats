@@ -39,6 +39,6 @@ setup_file() {
 @test "RSS that grows without the heap is a verdict, with a cure, and fails a check" {
     grep -q '^heaptrend: fragmentation' fragmentation.err
     grep -q MALLOC_ARENA_MAX fragmentation.err
-    grep -q 'raw system calls' raw_mappings.err
+    grep -q 'Raw system calls' raw_mappings.err
     run -1 heaptrend check raw_mappings.ht
 }

@@ -21,7 +21,7 @@ setup_file() {
 
 @test "what is ruled out takes two lines at most, with no bare offset, falling rate or word of the engine's" {
     for report in *.report; do
-        (($(grep -cE '^(Large but not|Nothing|  A leak of up to)' "$report") <= 2))
+        (($(grep -cE '^(Large but not|Only a leak|  A leak of up to)' "$report") <= 2))
     done
     run ! grep -E '^Large but not growing: [^ ]*\+0x| -[0-9.]+ .?B/min|floor|plateau|transient|years' ./*.report
 }
@@ -35,7 +35,7 @@ setup_file() {
 @test "a site that is a finding is not also called stopped or level, and no caller is listed twice" {
     for report in *.report; do
         awk '/^[0-9]+ +[0-9.]+ .?B\/min/ { sub(/.*[▁▂▃▄▅▆▇█]  /, ""); gsub(/  /, " "); found[$0]; chain = "" }
-            /^     < / { chain = chain $0 " " }
+            /^     (<|Called from) / { sub(/Called from/, "<"); chain = chain $0 " " }
             /comes from another caller/ { sub(/.*caller, /, ""); if (index(chain, "< " $0 " ")) bad = 1 }
             /^(Stopped growing|Large but not)/ { for (site in found) if (index($0, ": " site " (")) bad = 1 }
             END { if (bad) print FILENAME; exit bad }' "$report"
@@ -46,6 +46,12 @@ setup_file() {
     grep -E '^1 .* parse_request +requests.c:[0-9]+' library.err
     grep -E '^     Allocated inside a library, by json_[a-z_]+ \(libjansson.*, under the call to json_loads$' library.err
     grep '^     Next: see that what json_loads returns is released' library.err
+}
+
+@test "advice fits its finding" {
+    grep '^     Next: fix finding 1, which has the same site' unjoined.report
+    run ! grep -E 'with -g|memory limit' copied_pages.report killed_in_surge.report
+    run ! grep 'with -g' raw_mappings.report holes.report
 }
 
 @test "the first line names a runaway, and every program that has a finding" {

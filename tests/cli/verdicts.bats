@@ -17,13 +17,13 @@ says() {
         and (.findings[0] | .interval[0] < .bytes_per_minute and .bytes_per_minute < .interval[1]
              and (.blocks_per_minute | near(60000; 0.2)))" report daemon.ht
     says daemon '^heaptrend: 1 growing site in daemon \(pid [0-9]*\), 2[0-9] s'
-    says daemon '< accept_client daemon.c:[0-9]* < main daemon.c:'
+    says daemon 'Called from accept_client daemon.c:[0-9]* < main daemon.c:'
     says daemon '^Large but not growing: render_report daemon.c:[0-9]* \(peaks at .* MB, always freed\)'
 }
 
 @test "with the leak fixed, the peaks are no finding, and the report says what it rules out" {
     steady fixed
-    says fixed '^Nothing leaked faster than .*B/min'
+    says fixed '^Only a leak of under .*B/min could have been missed'
     holds '.sites[] | select(.site.function == "render_report") | .verdict == "transient"' report fixed.ht
 }
 
@@ -35,7 +35,7 @@ says() {
 
 @test "a heap's rise to the room that its peaks need is not carried on into the time to the limit" {
     holds '.charged_bytes_per_minute.total > 10 * .findings[0].bytes_per_minute' report thunks.ht
-    says thunks '^If memory goes on growing by [1-3][0-9] MB/min'
+    says thunks '^If RSS as a whole goes on rising by [1-3][0-9] MB/min'
 }
 
 @test "a short run is too early to say" {
@@ -122,7 +122,7 @@ says() {
 
 @test "RSS that creeps as a large block fills leaves that block in doubt" {
     holds '.verdict == "too-early" and .findings == [] and [.sites[] | select(.in_doubt).reason] == ["block-may-fill"]' report reserved.ht
-    says reserved '^In doubt: reserved shapes.c'
+    says reserved '^May be growing: reserved shapes.c'
 }
 
 @test "a large block that fills is found, even where the allocator keeps the pages of peaks" {
@@ -152,7 +152,7 @@ says() {
 
 @test "a leak that long lives may hide is found or named as in doubt, and never cleared" {
     holds '.verdict != "steady"' report among_random_lives.ht
-    says among_random_lives '^(In doubt:|1 .*) open_session'
+    says among_random_lives '^(May be growing:|1 .*) open_session'
 }
 
 @test "one lump does not become the leak's whole life, wherever the window ends" {
@@ -215,7 +215,7 @@ reaches_limit() {
 
 @test "memory that no code allocates is a finding, with its cure, and fails a check" {
     only_finding raw_mappings '(not tracked)' 98304000 unexplained
-    says raw_mappings 'raw system calls'
+    says raw_mappings 'Raw system calls'
     only_finding fragmentation '(free in the allocator)' 1e8 allocator-free
     says fragmentation MALLOC_ARENA_MAX
     only_finding copied_pages '(copied on write)' 98304000 copy-on-write

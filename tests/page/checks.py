@@ -230,7 +230,7 @@ class Runs(Case):
     def test_clean(self):
         page = self.show("report", "fixed.ht")
         self.assertIn("No leak", page.one("h1").text)
-        self.assertIn("Nothing leaked faster than", page.one("#remarks").text)
+        self.assertIn("could have been missed", page.one("#remarks").text)
         self.assertFalse(page.one("#findings").is_displayed())
         self.assertLess(self.ends()["Floor"], 1e6)
 
