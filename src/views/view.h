@@ -63,6 +63,9 @@ static inline double view_growth(const struct site *site)
     return verdict_is_finding(site->trend.verdict) ? site->trend.growth.rate : site->drift;
 }
 
+/* The path of its largest stack that passes its headline's function. It must have a stack. */
+void view_main_path(const struct analysis *analysis, const struct site *site, struct path *path);
+
 /* Whether it is no finding, but has the place of one: the blocks from there that do not pile up. */
 bool view_is_rest_of_finding(const struct analysis *analysis, const struct site *site);
 
