@@ -139,6 +139,9 @@ static uint16_t roles_by_function(const char *function)
     /* As under an interpreter, whoever happened to need the next page is not to blame. */
     if (matches_any(starts_with, function, collector_names))
         return ROLE_HEAP | ROLE_SYSTEM | ROLE_INTERPRETER;
+    /* V8's table of handles is shared by all its callers, so its blocks are known by this frame. */
+    if (starts_with(function, "v8::internal::GlobalHandles::Create"))
+        return 0;
     uint16_t roles = is_library_name(function) || is_allocator_name(function) ? ROLE_PLUMBING : 0;
     if (matches_any(equals, function, entry_names) || ends_with(function, "::main"))
         roles |= ROLE_ENTRY;
