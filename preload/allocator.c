@@ -1,5 +1,7 @@
 #include "allocator.h"
 
+#include <string.h>
+
 #include "heaptrend/segment.h"
 #include "libc/bound.h"
 #include "linked.h"
@@ -38,10 +40,19 @@ static struct {
 
 static uintptr_t own_start, own_end;
 
+/* musl has neither pvalloc nor glibc's second names, but a program that probes finds the tracker's.
+ */
+static const char *plainer(const char *name)
+{
+    name += strncmp(name, "__libc_", strlen("__libc_")) ? 0 : strlen("__libc_");
+    return strcmp(name, "pvalloc") ? name : "valloc";
+}
+
 entry_function *allocator_resolve(enum entry entry)
 {
     for (enum entry each = 0; each < ENTRY_FIRST_DOOR; each++)
-        allocator_entries[each] = (entry_function *)symbols_next(names[each]);
+        allocator_entries[each] =
+            (entry_function *)(symbols_next(names[each]) ?: symbols_next(plainer(names[each])));
     return allocator_entries[entry];
 }
 

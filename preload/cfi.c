@@ -49,6 +49,9 @@ enum operation {
     RESTORE = 0xc0,
 };
 
+/* The tables themselves cannot start with this byte, since they start with a length in words. */
+enum { HEADER_VERSION = 1 };
+
 /* Compilers nest these one deep. */
 enum { REMEMBERED_ROWS = 4 };
 
@@ -95,10 +98,10 @@ static void enter_record(struct cursor *cursor, uintptr_t start)
 /* The last FDE that starts at or before `pc`. The header ends in a sorted table of them. */
 static uintptr_t search(struct cursor *cursor, uintptr_t header, uintptr_t pc)
 {
-    enum { VERSION = 1, ENTRY = FROM_HEADER | FORMAT_SIGNED | FORMAT_4_BYTES, ENTRY_BYTES = 8 };
+    enum { ENTRY = FROM_HEADER | FORMAT_SIGNED | FORMAT_4_BYTES, ENTRY_BYTES = 8 };
     seek(cursor, header);
     uint8_t version = byte(cursor), section = byte(cursor), counter = byte(cursor);
-    cursor->failed |= byte(cursor) != ENTRY || version != VERSION;
+    cursor->failed |= byte(cursor) != ENTRY || version != HEADER_VERSION;
     number(cursor, section);
     uint64_t low = 0, high = (uint32_t)number(cursor, counter);
     uintptr_t table = cursor->at, found = 0;
@@ -281,12 +284,36 @@ static bool run(struct cursor *cursor, struct program *program, uintptr_t pc)
     return !cursor->failed;
 }
 
+/* The FDE that covers `pc`, in tables that have no header. A record of no length ends them. */
+static uintptr_t search_in_turn(struct cursor *fde, struct program *program, uintptr_t pc)
+{
+    for (uintptr_t start = program->header, known_link = 0; !fde->failed; start = fde->end) {
+        enter_record(fde, start);
+        uintptr_t link = fde->at, distance = fixed(fde, 4);
+        if (!distance)
+            continue;
+        if (link - distance != known_link) {
+            struct cursor cie = *fde;
+            program->encoding = FORMAT_WORD;
+            read_cie(&cie, known_link = link - distance, program);
+        }
+        uintptr_t location = address(fde, program->encoding);
+        if (pc - location < number(fde, program->encoding))
+            return start;
+    }
+    return 0;
+}
+
 bool cfi_find(const void *header, uintptr_t pc, struct cfi_row *row)
 {
-    *row = (struct cfi_row){0};
     struct program program = {.header = (uintptr_t)header, .row = row};
     struct cursor fde = {0};
-    enter_record(&fde, search(&fde, (uintptr_t)header, pc));
+    seek(&fde, program.header);
+    uintptr_t start = byte(&fde) == HEADER_VERSION ? search(&fde, program.header, pc)
+                                                   : search_in_turn(&fde, &program, pc);
+    *row = (struct cfi_row){0};
+    program.encoding = FORMAT_WORD;
+    enter_record(&fde, start);
     uintptr_t link = fde.at;
     link -= fixed(&fde, 4);
     struct cursor cie = fde;

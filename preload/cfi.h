@@ -31,7 +31,8 @@ struct cfi_row {
     struct cfi_rule columns[DWARF_COLUMNS];
 };
 
-/* `header` is the object's .eh_frame_hdr. Returns whether it has a row for this instruction. */
+/* `header` is the object's .eh_frame_hdr, or else its .eh_frame. Returns whether it has a row for
+ * this instruction. */
 bool cfi_find(const void *header, uintptr_t pc, struct cfi_row *row);
 
 /* The only way in which a step reads the stack. It returns false for a word that is out of reach.

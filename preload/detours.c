@@ -79,7 +79,7 @@ bool detours_are_needed(void)
 /* Once a symbol has been pointed at its detour, it no longer says where the real function is. */
 static void find_functions(void)
 {
-    const struct link_map *program = _r_debug.r_map;
+    const struct link_map *program = symbols_program();
     for (enum next_function function = 0; function < NEXT_COUNT; function++)
         next_functions[function] = (void *)rebind_find_from(program, next_name(function));
     /* An allocator in the executable is for linked.c to redirect. */

@@ -11,7 +11,6 @@
 
 #include "environment.h"
 #include "heaptrend/program.h"
-#include "libc/bound.h"
 #include "next.h"
 #include "rebind.h"
 #include "scratch.h"
@@ -71,7 +70,7 @@ static __attribute__((noinline)) bool can_follow(const struct launch *how)
 
 static int launch(struct launch how, char *const envp[])
 {
-    if (!environment.library || !bound_libc_suffices())
+    if (!environment.library)
         return call(&how, envp);
     bool tracked = can_follow(&how);
     if (tracked == environment_has_tracker(envp))

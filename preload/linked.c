@@ -27,16 +27,12 @@ static struct {
     uint32_t blind;
 } linked;
 
-static const struct link_map *program(void)
-{
-    return _r_debug.r_map;
-}
-
 /* The linker may have merged a name with the end of a longer one. */
 static bool may_import(const char *name)
 {
-    return memmem(symbols_dynamic_table(program()->l_ld, program()->l_addr, DT_STRTAB),
-                  symbols_dynamic_value(program()->l_ld, DT_STRSZ), name, strlen(name) + 1);
+    return memmem(
+        symbols_dynamic_table(symbols_program()->l_ld, symbols_program()->l_addr, DT_STRTAB),
+        symbols_dynamic_value(symbols_program()->l_ld, DT_STRSZ), name, strlen(name) + 1);
 }
 
 static bool has_sign(const Elf64_Phdr *part)
@@ -44,9 +40,9 @@ static bool has_sign(const Elf64_Phdr *part)
     /* Messages of each allocator's, which even a stripped executable keeps. */
     static const char *const signs[] = {"<jemalloc>: Malformed conf string",
                                         "mimalloc: warning: ", "TCMALLOC_RELEASE_RATE"};
-    const void *start = (const void *)(program()->l_addr + part->p_vaddr);
+    const void *start = (const void *)(symbols_program()->l_addr + part->p_vaddr);
     /* tcmalloc always replaces malloc, so most programs are spared a search for it. */
-    size_t count = COUNT_OF(signs) - !rebind_find(program(), "malloc");
+    size_t count = COUNT_OF(signs) - !rebind_find(symbols_program(), "malloc");
     for (size_t i = 0; i < count; i++)
         if (memmem(start, part->p_filesz, signs[i], strlen(signs[i])))
             return true;
@@ -65,7 +61,8 @@ static bool has_known_allocator(void)
     }
     /* All three need these. CPython keeps mimalloc for its own objects, and leaves malloc alone. */
     if (!has_tls || !may_import("madvise") ||
-        (rebind_find(program(), "Py_Initialize") && !rebind_find(program(), "malloc")))
+        (rebind_find(symbols_program(), "Py_Initialize") &&
+         !rebind_find(symbols_program(), "malloc")))
         return false;
     /* Older linkers put the constants, and those tables, in one segment with the code. */
     for (const Elf64_Phdr *part = parts; part < end; part++)
@@ -81,9 +78,9 @@ static void examine(void)
     if (linked.is_examined)
         return;
     linked.is_known = has_known_allocator();
-    linked.blind = linked.is_known                    ? SEGMENT_BLIND_UNPATCHED
-                   : rebind_find(program(), "malloc") ? SEGMENT_BLIND_OWN_ALLOCATOR
-                                                      : 0;
+    linked.blind = linked.is_known                            ? SEGMENT_BLIND_UNPATCHED
+                   : rebind_find(symbols_program(), "malloc") ? SEGMENT_BLIND_OWN_ALLOCATOR
+                                                              : 0;
     linked.is_examined = true;
 }
 
@@ -110,7 +107,7 @@ static bool fetch_plan(void)
 
 static void *in_program(uint64_t address)
 {
-    return (void *)(program()->l_addr + address);
+    return (void *)(symbols_program()->l_addr + address);
 }
 
 /* A debugger may have set a breakpoint in the code, or the file may be another. */
@@ -118,7 +115,7 @@ static bool code_is(bool patched)
 {
     for (const struct linked_patch *patch = plan.patches; patch < plan.patches + plan.patch_count;
          patch++)
-        if (rebind_object_at(in_program(patch->address)) != program() ||
+        if (rebind_object_at(in_program(patch->address)) != symbols_program() ||
             memcmp(in_program(patch->address), patched ? patch->after : patch->before, patch->size))
             return false;
     return true;
@@ -226,7 +223,7 @@ uint32_t linked_blindness(void)
 bool linked_contains(const void *address)
 {
     if (linked.blind)
-        return rebind_object_at(address) == program();
+        return rebind_object_at(address) == symbols_program();
     for (size_t i = 0; linked.is_prepared && i < plan.range_count; i++)
         if (address >= in_program(plan.ranges[i].start) && address < in_program(plan.ranges[i].end))
             return true;

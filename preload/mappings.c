@@ -142,12 +142,13 @@ static size_t stack_size(const pthread_attr_t *attributes)
 {
     pthread_attr_t defaults;
     pthread_attr_init(&defaults);
-    void *low;
-    size_t given, size;
+    void *low = NULL;
+    size_t given = 0, size = 0;
     pthread_attr_getstack(attributes ?: &defaults, &low, &given);
     pthread_attr_getstacksize(attributes ?: &defaults, &size);
     pthread_attr_destroy(&defaults);
-    /* glibc keeps the top address, null if unset, and reports that less the size. */
+    /* glibc keeps the top address, null if unset, and reports that less the size. musl reports
+     * nothing. */
     return (uintptr_t)low + given ? 0 : size;
 }
 
@@ -164,7 +165,7 @@ EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
     int error = NEXT(pthread_create)(newthread, attr, start_routine, arg);
     /* Reading the descriptor could race with its unmapping, so the supervisor checks it instead. */
     pthread_t thread = !error && size && is_readable((uintptr_t)newthread) ? *newthread : 0;
-    if (thread > size && thread % 64 == 0 && thread >> 47 == 0) {
+    if (thread > size && thread % 8 == 0 && thread >> 47 == 0) {
         uintptr_t end = page_end((void *)thread, 1);
         note(NEXT(pthread_create), &REQUEST(size, SAMPLER_UNCHARGED),
              (struct region){

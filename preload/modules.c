@@ -79,6 +79,8 @@ bool modules_find(struct segment *segment, uintptr_t address, struct module_span
     if (bound_object_at((void *)address, &found) != 0 || !found.map)
         return false;
     const struct link_map *object = found.map;
+    /* musl names the executable too. */
+    const char *path = object->l_prev ? object->l_name : "";
     const uint8_t *page = first_page(&found);
     *span = (struct module_span){(uintptr_t)found.start, (uintptr_t)found.end, object->l_addr, 0};
 
@@ -89,13 +91,13 @@ bool modules_find(struct segment *segment, uintptr_t address, struct module_span
         uint64_t seen = load_acquire(&module->shape);
         if (!seen && atomic_compare_exchange_strong(&module->shape, &seen, 1)) {
             locate_build_id(page, module);
-            module->fingerprint = fingerprint(module, page, object->l_name);
+            module->fingerprint = fingerprint(module, page, path);
             store_release(&module->shape, seen = shape);
         }
-        if (seen == shape && module->fingerprint == fingerprint(module, page, object->l_name))
+        if (seen == shape && module->fingerprint == fingerprint(module, page, path))
             span->slot = slot;
     }
     if (span->slot && !load_relaxed(&segment->modules[span->slot].ready))
-        describe(segment, span->slot, page, object->l_name);
+        describe(segment, span->slot, page, path);
     return span->slot;
 }

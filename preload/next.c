@@ -14,9 +14,16 @@ const char *next_name(enum next_function function)
     return names[function];
 }
 
+long next_lacking(void)
+{
+    errno = ENOSYS;
+    return -1;
+}
+
 void *next_resolve(enum next_function function)
 {
-    return next_functions[function] = symbols_next(next_name(function));
+    next_functions[function] = symbols_next(next_name(function));
+    return next_functions[function] ?: (void *)next_lacking;
 }
 
 void next_resolve_all(void)

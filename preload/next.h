@@ -53,6 +53,9 @@ extern HIDDEN void *next_functions[NEXT_COUNT];
 
 const char *next_name(enum next_function function);
 
+/* Fails with ENOSYS, in place of a function that this libc does not have. */
+long next_lacking(void);
+
 /* For a call that comes before the constructor. */
 void *next_resolve(enum next_function function);
 

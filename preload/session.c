@@ -14,6 +14,8 @@
 #include "exec.h"
 #include "heaptrend/attach.h"
 #include "libc/bound.h"
+#include "libc/musl.h"
+#include "libc/objects.h"
 #include "linked.h"
 #include "next.h"
 #include "outflow.h"
@@ -27,9 +29,6 @@ enum { LEAST_INHERITED_BYTES = 256 << 10 };
 
 /* Between tries at a check-in. Each wait is twice the last. */
 enum { FIRST_WAIT_NS = 4000000, LONGEST_WAIT_NS = 1000000000 };
-
-/* With these, a process checks in only to say so. */
-enum { UNTRACKABLE = SEGMENT_BLIND_KERNEL | SEGMENT_BLIND_OLD_LIBC };
 
 enum outcome { CHECKED_IN, NOT_NOW, NEVER };
 
@@ -158,8 +157,8 @@ static enum outcome hand_over(int channel, int file, enum segment_pause paused)
 
 static enum outcome check_in_by(int channel, enum segment_pause paused)
 {
-    if (blind & UNTRACKABLE)
-        return decline(channel, blind & UNTRACKABLE);
+    if (blind & SEGMENT_BLIND_KERNEL)
+        return decline(channel, SEGMENT_BLIND_KERNEL);
     int file = create_segment_file();
     if (file < 0)
         return will_pass(errno) ? NOT_NOW : decline(channel, SEGMENT_BLIND_NO_SEGMENT);
@@ -333,10 +332,11 @@ __attribute__((constructor)) static void start(void)
         return;
     UNNOTICED;
     prepare();
-    blind = bound_libc_suffices() ? allocator_take_over() : SEGMENT_BLIND_OLD_LIBC;
+    blind = allocator_take_over();
+    objects_find_tables(program);
+    musl_take_over();
     exec_take_over();
-    if (!(blind & UNTRACKABLE))
-        linked_take_over();
+    linked_take_over();
     session_renew();
 }
 
@@ -418,8 +418,6 @@ uint64_t session_attach(const struct attach_request *request)
 {
     if (request->segment_bytes != sizeof *segment)
         return ATTACH_OTHER_RELEASE;
-    if (!bound_libc_suffices())
-        return ATTACH_NO_CHECK_IN;
     UNNOTICED;
     session_is_current();
     if (atomic_exchange(&changing, true))

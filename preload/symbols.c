@@ -97,16 +97,40 @@ size_t symbols_count(const struct link_map *object)
     return last + 1;
 }
 
+/* glibc's loader has the first of these, and musl's the second. Their lists start alike. */
+extern struct r_debug glibc_loader __asm__("_r_debug") __attribute__((weak));
+extern struct r_debug *musl_loader __asm__("_dl_debug_addr") __attribute__((weak));
+
+bool symbols_libc_is_musl(void)
+{
+    return &musl_loader;
+}
+
+const struct r_debug *symbols_loader(void)
+{
+    return symbols_libc_is_musl() ? musl_loader : &glibc_loader;
+}
+
+const struct link_map *symbols_program(void)
+{
+    return symbols_loader()->r_map;
+}
+
 const struct link_map *symbols_tracker(void)
 {
-    const struct link_map *object = _r_debug.r_map;
-    while (object && object->l_ld != _DYNAMIC)
-        object = object->l_next;
-    return object;
+    static const struct link_map *tracker;
+    for (const struct link_map *object = symbols_program(); !tracker && object;
+         object = object->l_next)
+        if (object->l_ld == _DYNAMIC)
+            tracker = object;
+    return tracker;
 }
 
 static bool is_libc(const struct link_map *object)
 {
+    /* musl is its own loader, and its name varies. */
+    if (symbols_libc_is_musl())
+        return object->l_addr == musl_loader->r_ldbase;
     uintptr_t name = symbols_dynamic_value(object->l_ld, DT_SONAME);
     return name && same_text((const char *)table_of(object, DT_STRTAB) + name, "libc.so.6");
 }
@@ -114,7 +138,8 @@ static bool is_libc(const struct link_map *object)
 const struct link_map *symbols_libc(void)
 {
     static const struct link_map *libc;
-    for (const struct link_map *object = _r_debug.r_map; !libc && object; object = object->l_next)
+    for (const struct link_map *object = symbols_program(); !libc && object;
+         object = object->l_next)
         if (is_libc(object))
             libc = object;
     return libc;

@@ -25,7 +25,13 @@ bool symbols_defined_around(uintptr_t address, const char *name);
 /* How many symbols its table has. */
 size_t symbols_count(const struct link_map *object);
 
-/* The tracker's own object, and glibc's. */
+/* What the loader keeps for debuggers. */
+const struct r_debug *symbols_loader(void);
+
+bool symbols_libc_is_musl(void);
+
+/* The executable, which is the first object; the tracker's own; and libc. */
+const struct link_map *symbols_program(void);
 const struct link_map *symbols_tracker(void);
 const struct link_map *symbols_libc(void);
 

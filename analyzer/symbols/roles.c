@@ -10,9 +10,9 @@ static const char *const system_folders[] = {
     "/lib/",         "/lib64/", "/usr/lib/", "/usr/lib64/",    "/usr/bin/", "/usr/sbin/",
     "/usr/libexec/", "/bin/",   "/sbin/",    "linux-vdso.so.", NULL};
 static const char *const runtime_modules[] = {
-    "libc.so",   "ld-linux",      "libstdc++.",  "libc++.",       "libc++abi.",
-    "libgcc_s.", "libstd-",       "libjemalloc", "libtcmalloc",   "libmimalloc",
-    "libasan.",  "libheaptrend.", SORT_LABELS,   "libheaptrack_", NULL};
+    "libc.so",    "ld-linux",      "ld-musl",   "libc.musl",     "libstdc++.",  "libc++.",
+    "libc++abi.", "libgcc_s.",     "libstd-",   "libjemalloc",   "libtcmalloc", "libmimalloc",
+    "libasan.",   "libheaptrend.", SORT_LABELS, "libheaptrack_", NULL};
 static const char *const library_sources[] = {"/usr/include/",
                                               "/include/c++/",
                                               "/rustc/",

@@ -77,8 +77,7 @@ static inline enum program_type program_type_of_elf(int file, const Elf64_Ehdr *
             return PROGRAM_ORDINARY;
         if (part.p_type == PT_INTERP &&
             pread(file, loader, sizeof loader - 1, (off_t)part.p_offset) > 0)
-            return strstr(loader, "ld-musl") || strstr(loader, "ld-uClibc") ? PROGRAM_OTHER_LIBC
-                                                                            : PROGRAM_ORDINARY;
+            return strstr(loader, "ld-uClibc") ? PROGRAM_OTHER_LIBC : PROGRAM_ORDINARY;
     }
     return PROGRAM_STATIC;
 }

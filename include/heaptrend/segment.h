@@ -144,7 +144,6 @@ enum segment_blind {
     SEGMENT_BLIND_REDIRECTED = 1 << 4,    /* calls to malloc are sent elsewhere, as by valgrind */
     SEGMENT_BLIND_NO_SEGMENT = 1 << 5,    /* the segment could not be created or mapped */
     SEGMENT_BLIND_KERNEL = 1 << 6,        /* the kernel refuses a call that the tracker needs */
-    SEGMENT_BLIND_OLD_LIBC = 1 << 7,      /* glibc is older than 2.35 */
     SEGMENT_BLIND_FULL = 1 << 8,          /* a table was full, and what it could not hold is lost */
     /* An allocator in the executable has no symbols; was inlined; could not be patched in time. */
     SEGMENT_BLIND_STRIPPED = 1 << 9,

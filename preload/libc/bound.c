@@ -1,47 +1,34 @@
 #include "bound.h"
 
+#include "../next.h"
 #include "../symbols.h"
+#include "objects.h"
 
 /* None is a cancellation point. A test fails for a call that is missing here. */
 #define BOUND_FUNCTIONS(X)                                                                         \
     X(__errno_location)                                                                            \
     X(__register_atfork)                                                                           \
     X(_dl_find_object)                                                                             \
-    X(access)                                                                                      \
     X(bcmp)                                                                                        \
     X(clock_gettime)                                                                               \
     X(dl_iterate_phdr)                                                                             \
-    X(fcntl)                                                                                       \
-    X(ftruncate)                                                                                   \
     X(getauxval)                                                                                   \
     X(getenv)                                                                                      \
-    X(geteuid)                                                                                     \
-    X(getgid)                                                                                      \
     X(getpagesize)                                                                                 \
-    X(getsockopt)                                                                                  \
-    X(getuid)                                                                                      \
-    X(madvise)                                                                                     \
     X(memchr)                                                                                      \
     X(memcmp)                                                                                      \
     X(memcpy)                                                                                      \
-    X(memfd_create)                                                                                \
     X(memmem)                                                                                      \
     X(memmove)                                                                                     \
     X(mempcpy)                                                                                     \
     X(memset)                                                                                      \
-    X(mlock2)                                                                                      \
-    X(mprotect)                                                                                    \
-    X(munlockall)                                                                                  \
     X(pthread_attr_destroy)                                                                        \
     X(pthread_attr_getstack)                                                                       \
     X(pthread_attr_getstacksize)                                                                   \
     X(pthread_attr_init)                                                                           \
     X(pthread_getcpuclockid)                                                                       \
     X(pthread_self)                                                                                \
-    X(readlinkat)                                                                                  \
     X(realpath)                                                                                    \
-    X(socket)                                                                                      \
-    X(stat)                                                                                        \
     X(stpcpy)                                                                                      \
     X(strchr)                                                                                      \
     X(strcmp)                                                                                      \
@@ -67,6 +54,19 @@ typedef uintptr_t any_function(ARGUMENTS);
 
 static any_function *functions[BOUND_COUNT];
 
+static void *find_substitute(enum bound function, const char *name)
+{
+    switch (function) {
+    case BOUND__dl_find_object:
+        return (void *)objects_find;
+    case BOUND___register_atfork:
+        return symbols_function(symbols_libc(), "pthread_atfork");
+    default:
+        /* Before glibc 2.34 it is in libpthread, which may be loaded later or never. */
+        return symbols_next(name);
+    }
+}
+
 static any_function *find(enum bound function)
 {
     /* As an array of pointers, it would cost every start a relocation for each. */
@@ -76,8 +76,9 @@ static any_function *find(enum bound function)
 #undef X
     };
     if (!functions[function])
-        functions[function] = (any_function *)symbols_function(symbols_libc(), names[function]);
-    return functions[function];
+        functions[function] = (any_function *)(symbols_function(symbols_libc(), names[function])
+                                                   ?: find_substitute(function, names[function]));
+    return functions[function] ?: (any_function *)(void *)next_lacking;
 }
 
 static COLD uintptr_t find_and_call(ARGUMENTS, enum bound function)
@@ -98,9 +99,4 @@ void bound_find_all(void)
 {
     for (enum bound function = 0; function < BOUND_COUNT; function++)
         find(function);
-}
-
-bool bound_libc_suffices(void)
-{
-    return find(BOUND__dl_find_object);
 }

@@ -1,7 +1,7 @@
 /*
  * Any function that the tracker imported could be replaced, by the program or by another preloaded
  * library, with one that allocates, locks or lies. So it imports none. Each that it calls has a
- * hidden definition, which jumps to the one in glibc's own symbol table.
+ * hidden definition, which makes a system call or jumps to the one in libc's own symbol table.
  */
 #pragma once
 
@@ -12,15 +12,12 @@
 /* Each is also bound by its first call. This spares every forked child that work. */
 void bound_find_all(void);
 
-/* Whether glibc is 2.35 or later. If not, bound_object_at may not be called. */
-bool bound_libc_suffices(void);
-
 /* glibc's struct dl_find_object, which older headers lack. Both machines have this layout. */
 struct bound_object {
     uint64_t flags;
     void *start, *end;
     struct link_map *map;
-    void *eh_frame_header;
+    void *eh_frame_header; /* as cfi_find takes it */
     uint64_t reserved[7];
 };
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "../modules.h"
+#include "../symbols.h"
 #include "../tracker.h"
 #include "texts.h"
 
@@ -205,7 +206,7 @@ static void splice(struct segment_python *shared, struct splicer *splicer, uintp
 static bool is_called_by(struct segment *segment, uint32_t module, const struct call_stack *stack)
 {
     struct module_span loader = {0};
-    modules_find(segment, _r_debug.r_brk, &loader);
+    modules_find(segment, symbols_loader()->r_brk, &loader);
     for (uint32_t at = 0; at < stack->depth; at++) {
         uint32_t slot = SEGMENT_FRAME_MODULE(stack->frames[at]);
         if (slot == module || slot == loader.slot)

@@ -73,7 +73,7 @@ bool python_is_in(const struct link_map *object)
 /* An executable that refers to a library's variable has the copy that is in use. */
 uintptr_t python_variable(const struct link_map *object, const char *name)
 {
-    return (uintptr_t)(symbols_variable(_r_debug.r_map, name) ?: symbols_variable(object, name));
+    return (uintptr_t)(symbols_variable(symbols_program(), name) ?: symbols_variable(object, name));
 }
 
 static bool read_published(struct python_layout *layout)

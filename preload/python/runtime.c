@@ -2,6 +2,7 @@
 
 #include "../libc/bound.h"
 #include "../modules.h"
+#include "../symbols.h"
 #include "../tracker.h"
 #include "frames.h"
 #include "hooks.h"
@@ -126,7 +127,7 @@ static void continue_stack(struct segment *segment, const struct walk_end *end,
 
 static void adopt(void)
 {
-    for (const struct link_map *object = _r_debug.r_map; object; object = object->l_next)
+    for (const struct link_map *object = symbols_program(); object; object = object->l_next)
         if (object->l_ld && python_is_in(object))
             consider(tracker_segment(), (uintptr_t)object->l_ld);
     describe();

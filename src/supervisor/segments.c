@@ -48,7 +48,6 @@ enum blind segment_blindness(uint32_t flags)
         enum segment_blind flag;
         enum blind blind;
     } reasons[] = {
-        {SEGMENT_BLIND_OLD_LIBC, BLIND_OLD_LIBC},
         {SEGMENT_BLIND_KERNEL, BLIND_KERNEL},
         {SEGMENT_BLIND_NO_SEGMENT, BLIND_NO_SEGMENT},
         {SEGMENT_BLIND_REDIRECTED, BLIND_REDIRECTED},

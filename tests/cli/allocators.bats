@@ -49,15 +49,9 @@ counts_every_entry() {
     holds '.verdict == "growing" and (.processes[0].rss_bytes_per_minute.total | near(120e6; 0.2))' report own.ht
 }
 
-@test "32-bit and musl programs run without a word from their loaders" {
-    echo 'int main(void) { return 7; }' >seven.c
-    musl-gcc seven.c -o musl
+@test "a 32-bit program runs without a word from its loader" {
     printf '%s\n' '.globl _start' "_start: mov \$1, %eax; mov \$7, %ebx; int \$0x80" >seven.s
     as --32 seven.s -o seven.o && ld -m elf_i386 seven.o -o old
-    run -7 heaptrend run -o musl.ht ./musl
-    [[ ${lines[0]} == *'musl uses musl'* && $output != *'rror'* ]]
-    run -7 heaptrend run -o musl.ht sh -c ./musl
-    [[ $output != *'rror'* ]]
     heaptrend run -o old.ht ./old 2>&1 | grep -q 'old is a 32-bit program'
 }
 

@@ -61,12 +61,6 @@ sent_no_segment() {
     sent_no_segment advice.calls
 }
 
-@test "so does one whose glibc has no _dl_find_object" {
-    mkdir old
-    LC_ALL=C sed 's/_dl_find_object/_dl_lost_object/g' "$(cc -print-file-name=libc.so.6)" >old/libc.so.6
-    declines old -E "LD_LIBRARY_PATH=$PWD/old"
-}
-
 @test "forks are followed without MADV_WIPEONFORK" {
     for mode in "${FORKS[@]}"; do
         ended_well "$mode"
@@ -76,8 +70,8 @@ sent_no_segment() {
 
 @test "the tracker imports no function" {
     local allowed=(
-        _r_debug          # the loader's list of objects, in which it finds glibc's own functions
-        environ __environ # the program's, which it may have moved
+        _r_debug _dl_debug_addr # glibc's and musl's lists of objects, in which it finds libc's own functions
+        environ __environ       # the program's, which it may have moved
     )
     diff <(nm -Du "$TRACKER" | sed 's/.* //; s/@.*//' | sort) <(printf '%s\n' "${allowed[@]}" | sort)
     # Nor does it call its own exports by name.

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fenv.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -20,11 +21,11 @@ static void before_constructors(void)
 __attribute__((used,
                section(".preinit_array"))) static void (*const preinit)(void) = before_constructors;
 
-static void at_the_very_end(int status, void *block)
+static void at_the_very_end(void)
 {
-    free(block);
+    free(early_block);
     free(filled(malloc(1 << 20), 1 << 20));
-    printf("ended with %d\n", status);
+    puts("ended");
 }
 
 static void leak_in_destructor(void *value)
@@ -45,7 +46,7 @@ static void *set_key(void *argument)
 /* Threads come and go, and all the leaking is in their destructors. */
 static void life_cycle(double seconds)
 {
-    on_exit(at_the_very_end, early_block);
+    atexit(at_the_very_end);
     pthread_key_create(&key, leak_in_destructor);
     PACED(step, seconds) {
         pthread_t thread;

@@ -194,8 +194,8 @@ static void reused_descriptors(double seconds)
 {
     enum { FILES = 8 };
     int out = fcntl(STDOUT_FILENO, F_DUPFD, 100);
-    close_range(0, 99, 0);
-    close_range(101, ~0U, 0);
+    syscall(SYS_close_range, 0, 99, 0);
+    syscall(SYS_close_range, 101, ~0U, 0);
     for (int i = 0; i < FILES; i++)
         require(open("/tmp", O_TMPFILE | O_RDWR, 0600) == i, "open");
     pid_t child = fork();
@@ -225,11 +225,35 @@ static void install_filter(void)
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         /* What the tracker may use. */
-        ALLOW(mmap), ALLOW(munmap), ALLOW(mremap), ALLOW(mprotect), ALLOW(madvise), ALLOW(futex),
-        ALLOW(rt_sigprocmask), ALLOW(getpid), ALLOW(gettid), ALLOW(clock_gettime),
+        ALLOW(mmap),
+        ALLOW(munmap),
+        ALLOW(mremap),
+        ALLOW(mprotect),
+        ALLOW(madvise),
+        ALLOW(futex),
+        ALLOW(rt_sigprocmask),
+        ALLOW(getpid),
+        ALLOW(gettid),
+        ALLOW(clock_gettime),
+#if __GLIBC_MINOR__ < 31
+        /* What musl and an older glibc use in place of those below. */
+        ALLOW(nanosleep),
+        ALLOW(writev),
+        ALLOW(ioctl),
+        ALLOW(fork),
+        ALLOW(fstat),
+        ALLOW(set_tid_address),
+#endif
         /* What this program needs. */
-        ALLOW(brk), ALLOW(write), ALLOW(clock_nanosleep), ALLOW(exit_group), ALLOW(clone),
-        ALLOW(wait4), ALLOW(set_robust_list), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
+        ALLOW(brk),
+        ALLOW(write),
+        ALLOW(clock_nanosleep),
+        ALLOW(exit_group),
+        ALLOW(clone),
+        ALLOW(wait4),
+        ALLOW(set_robust_list),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)
+    };
     confine(rules, sizeof rules / sizeof *rules);
 }
 

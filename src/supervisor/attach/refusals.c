@@ -72,8 +72,11 @@ bool refusal_check_program(pid_t pid, const struct target *target, struct error 
     if (loader && !target_symbol(target, loader, "_dl_find_object").st_value && libc &&
         !target_symbol(target, libc, "_dl_find_object").st_value &&
         target_symbol(target, libc, "malloc").st_value)
-        return fail(error, "process %d runs on a glibc older than 2.35, which the tracker needs",
-                    pid);
+        return fail(
+            error, "process %d runs on a glibc older than 2.35; start it under heaptrend run", pid);
+    FOR_EACH(object, target->objects)
+        if (target_symbol(target, object, "_dl_debug_addr").st_value)
+            return fail(error, "process %d runs on musl; start it under heaptrend run", pid);
     if (tracker && !target_symbol(target, tracker, ATTACH_FUNCTION).st_value)
         return fail(error, "process %d holds the tracker of another heaptrend release; restart it",
                     pid);
