@@ -1,16 +1,14 @@
 #include "causes/candidates.h"
 
-#include "causes/closures.h"
 #include "causes/groups.h"
 #include "causes/keepers.h"
 #include "causes/tables.h"
 
-/* Adds the stack to the candidate of this key and kind. `numbers` counts from `first`. */
-static void enter(candidate_list *candidates, uint32_t first, struct intern *numbers, uint32_t key,
-                  uint32_t place, struct alloc_stack *stack)
+void candidates_enter(candidate_list *candidates, uint32_t first, struct intern *numbers,
+                      uint64_t key, uint32_t place, struct alloc_stack *stack)
 {
     uint32_t number =
-        first + intern_number(numbers, (uint32_t[]){key, stack->kind}, 2 * sizeof key);
+        first + intern_number(numbers, (uint64_t[]){key, stack->kind}, 2 * sizeof key);
     while (number >= candidates->count)
         PUSH(*candidates, (struct candidate){.place = place});
     stack_list *stacks = &candidates->items[number].stacks;
@@ -29,7 +27,8 @@ static void add_arenas(const struct places *places, const struct survey *survey,
     AUTO_CANDIDATES candidate_list sums = {0};
     FOR_EACH(stack, survey->stacks)
         if (stack_is_arena(places, stack))
-            enter(&sums, 0, &numbers, places->all.items[stack->site].function, stack->site, stack);
+            candidates_enter(&sums, 0, &numbers, places->all.items[stack->site].function,
+                             stack->site, stack);
     AUTO_HISTORY struct history history;
     history_init(&history, &survey->timeline);
     FOR_EACH(sum, sums) {
@@ -67,7 +66,7 @@ static void add_losses(const struct survey *survey, candidate_list *growing)
     AUTO_CANDIDATES candidate_list sites = {0};
     FOR_EACH(stack, survey->stacks)
         if (!stack->claimed && stack->site != NO_PLACE && stack->track->portions.count)
-            enter(&sites, 0, &numbers, stack->site, stack->site, stack);
+            candidates_enter(&sites, 0, &numbers, stack->site, stack->site, stack);
     FOR_EACH(site, sites) {
         site->growth = stacks_loss(survey, &site->stacks);
         if (site->growth.rule) {
@@ -112,7 +111,7 @@ candidate_list candidates_growing(const struct places *places, const struct surv
     claim(&growing);
     groups_add_tables(places, survey, &growing);
     add_arenas(places, survey, &growing);
-    groups_add_closures(places, survey, &growing);
+    candidates_add_closures(places, survey, &growing);
     claim(&growing);
     prefer_losses(survey, &growing);
     add_losses(survey, &growing);
@@ -135,11 +134,11 @@ void candidates_add_sites(const struct places *places, const struct survey *surv
         first_place[places->all.items[i].function] = i;
     FOR_EACH(stack, survey->stacks) {
         if (!inclusive && !stack->claimed)
-            enter(candidates, first, &numbers, stack->site, stack->site, stack);
+            candidates_enter(candidates, first, &numbers, stack->site, stack->site, stack);
         for (uint32_t at = stack->position; inclusive && at < stack->path->length; at++) {
             uint32_t place = first_place[place_at(places, stack->path, at)->function];
             if (at == stack->position || !(places->all.items[place].roles & ROLE_PLUMBING))
-                enter(candidates, first, &numbers, place, place, stack);
+                candidates_enter(candidates, first, &numbers, place, place, stack);
         }
     }
 }

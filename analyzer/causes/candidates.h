@@ -11,5 +11,13 @@ candidate_list candidates_growing(const struct places *places, const struct surv
 void candidates_add_sites(const struct places *places, const struct survey *survey, bool inclusive,
                           candidate_list *candidates);
 
+/* Adds one for each holder in a collected heap that grows, and one for what grows without. */
+void candidates_add_closures(const struct places *places, const struct survey *survey,
+                             candidate_list *groups);
+
+/* Adds the stack to the candidate of this key and kind. `numbers` counts from `first`. */
+void candidates_enter(candidate_list *candidates, uint32_t first, struct intern *numbers,
+                      uint64_t key, uint32_t place, struct alloc_stack *stack);
+
 void candidates_release(candidate_list *candidates);
 #define AUTO_CANDIDATES __attribute__((cleanup(candidates_release)))

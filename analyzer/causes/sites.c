@@ -77,7 +77,8 @@ void sites_assign(const struct places *places, struct alloc_stack *stacks, uint3
         stack->position = (uint8_t)at;
         stack->site = path->length ? path->places[at] : NO_PLACE;
         /* Whoever fills a pool or a runtime's arena gets its next, so those callers say nothing. */
-        if (path->length && !refills_pool && !stack_is_arena(places, stack))
+        if (path->length && stack->nature != NATURE_CLOSURES && !refills_pool &&
+            !stack_is_arena(places, stack))
             PUSH(movable, stack);
     }
     wrappers_skip(places, &movable);

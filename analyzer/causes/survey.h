@@ -63,9 +63,6 @@ static inline double stack_weight(const struct alloc_stack *stack)
     return stack->growth->rule ? stack->outline->kept.bytes : stack->outline->recent.bytes;
 }
 
-/* Of the sum of some tracks of a collected heap. */
-struct growth closures_growth(const struct survey *survey, const stack_list *stacks);
-
 /* The parts of a collected heap are gathered in a way of their own. */
 static inline bool stack_grows(const struct alloc_stack *stack)
 {
@@ -81,6 +78,3 @@ static inline bool stack_is_arena(const struct places *places, const struct allo
 
 /* The parts of one object leak in equal numbers, or in a whole ratio of up to `most`. */
 bool in_step(double blocks, double other_blocks, double most);
-
-/* Whether a collected heap has grown, and was counted too seldom to tell a leak from garbage. */
-bool heap_is_uncounted(const struct timeline *timeline, const struct process *process);

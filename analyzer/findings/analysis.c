@@ -202,6 +202,11 @@ static void judge(struct work *work, struct survey *survey, struct balance *bala
         memory_ledger_of(&survey->timeline, survey->process, balance->peak);
     balance->bytes = ledger.bytes;
     balance->rates = ledger.rates;
+    double heap_rise =
+        ledger.rates.parts[PART_HEAP] * timeline_width(&survey->timeline) / MINUTE_MS;
+    balance->uncounted =
+        survey->timeline.sparse && heap_rise > DOUBT_COUNTED_MULTIPLE * survey->least_bytes;
+    work->in_doubt |= survey->lived_enough && balance->uncounted;
     run_total_add(&work->total, analysis->profile, balance, &ledger);
 
     bool whole = narrow(work, survey);
@@ -282,8 +287,7 @@ static bool is_conclusive(const struct work *work)
     bool long_enough = false;
     FOR_EACH(survey, work->surveys) {
         const struct timeline *timeline = &survey->timeline;
-        if (survey->lived_enough && (survey->process->blind || (survey->judged && timeline->gap) ||
-                                     heap_is_uncounted(timeline, survey->process)))
+        if (survey->lived_enough && (survey->process->blind || (survey->judged && timeline->gap)))
             return false;
         long_enough |= survey->judged && timeline_width(timeline) >= LEAST_CLEAN_MS * SNAPPING;
     }

@@ -71,7 +71,8 @@ struct balance {
     double resident, heap, peak; /* bytes */
     struct split bytes, rates;   /* as in its ledger */
     bool grows_outside;          /* some part of its ledger is a finding */
-    double minutes_left;         /* the run's, if it has a part in a finding; otherwise 0 */
+    bool uncounted;      /* its collected heap has grown, and counts are too few to tell how */
+    double minutes_left; /* the run's, if it has a part in a finding; otherwise 0 */
 };
 
 /* When the run's growth reaches its memory limit. All zero if it does not, or that is unknown. */

@@ -72,6 +72,9 @@ static bool has_risen_much(const struct measured *measured, const struct survey 
            least = LARGE_MULTIPLE * survey->least_bytes;
     double rise = evidence->drift * minutes, late_rise = last[0] - last[-SERIES_POINTS / 2];
     bool rising = evidence->shape == SHAPE_RISING;
+    /* Counts of a collected heap hold no garbage, so the rest of the heap is no yardstick. */
+    if (evidence->nature == NATURE_CLOSURES)
+        return evidence->uneven.rate * minutes > DOUBT_COUNTED_MULTIPLE * survey->least_bytes;
     if (evidence->nature == NATURE_DUMPS)
         return rise > heap.peak * DOUBT_COUNTED_SHARE &&
                (rising || (evidence->shape == SHAPE_LEVELLING && last[0] > 1.05 * last[-1]) ||

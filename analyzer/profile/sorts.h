@@ -46,3 +46,11 @@ static inline bool sort_is_garbage(enum sort sort)
 {
     return sort == SORT_DEAD_WEAK || sort == SORT_YOUNG_DEAD_WEAK;
 }
+
+/* How well the frame at this position of the track's says what to mend. It is 0 for a holder's. */
+int sort_rank(const struct profile *profile, const struct track *track, uint32_t position);
+
+enum sort_key { BY_HOLDER, BY_SORT };
+
+/* The same for tracks that have one holder, or else for those of one sort and one code. */
+uint64_t sort_key(const struct profile *profile, const struct track *track, enum sort_key by);

@@ -74,7 +74,8 @@ static char *name_in_program(const char *symbol)
 
 char *haskell_name_code(const char *described, const char *symbol, bool is_own)
 {
-    if (!ends_with(symbol, "_info"))
+    /* A function of many arguments has a second entry, in front of its own. */
+    if (!ends_with(symbol, "_info") && !ends_with(symbol, "_slow"))
         return NULL;
     if (starts_with(symbol, "stg_"))
         return is_own ? name_in_runtime(symbol) : NULL;

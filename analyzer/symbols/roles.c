@@ -7,8 +7,8 @@
 #include "symbols/python.h"
 
 static const char *const system_folders[] = {
-    "/lib/",         "/lib64/", "/usr/lib/", "/usr/lib64/",    "/usr/bin/", "/usr/sbin/",
-    "/usr/libexec/", "/bin/",   "/sbin/",    "linux-vdso.so.", NULL};
+    SORT_HOLDERS, "/lib/",         "/lib64/", "/usr/lib/", "/usr/lib64/",    "/usr/bin/",
+    "/usr/sbin/", "/usr/libexec/", "/bin/",   "/sbin/",    "linux-vdso.so.", NULL};
 static const char *const runtime_modules[] = {
     "libc.so",   "ld-linux",      "libstdc++.",  "libc++.",       "libc++abi.",
     "libgcc_s.", "libstd-",       "libjemalloc", "libtcmalloc",   "libmimalloc",

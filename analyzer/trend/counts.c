@@ -48,17 +48,13 @@ static struct line fit(const struct point *points, size_t count)
     return (struct line){slope, spread > 0 ? scatter / sqrt(spread) : INFINITY, scatter};
 }
 
-static point_list points_of(const struct history *counts, double from_ms, double until_ms)
+static point_list points_of(const struct history *counts, double from_ms)
 {
     const struct timeline *timeline = counts->timeline;
     point_list points = {0};
-    for (uint32_t tick = timeline_tick(timeline, from_ms) + 1;
-         tick <= timeline->last && timeline->ms[tick] <= until_ms; tick++) {
+    for (uint32_t tick = timeline_tick(timeline, from_ms) + 1; tick <= counts->end; tick++) {
         struct point point = {timeline->run_ms[tick], counts->epochs[tick].live,
                               timeline->ms[tick]};
-        /* A program that is ending lets go of what it has leaked. */
-        if (tick >= timeline->closing && points.count && point.bytes < LAST(points).bytes / 2)
-            break;
         /* Until a count has met its holder, its bytes are another track's. */
         if (timeline->counted[tick] && (points.count || point.bytes > 0))
             PUSH(points, point);
@@ -81,74 +77,38 @@ static void drop_dips(point_list *points)
     points->count = kept;
 }
 
-/* `noise` is the bytes that one sample stands for. */
-static bool falls(const point_list *points, double rise, double noise)
+/* The slope between two shares of their span, with so many standard errors added. */
+static double pace(const point_list *points, double from, double until, double errors)
 {
-    double highest = 0;
-    FOR_EACH(point, *points) {
-        if (highest - point->bytes > rise / 10 + fmin(4 * sqrt(noise * highest), rise / 2))
-            return true;
-        highest = fmax(highest, point->bytes);
-    }
-    return false;
-}
-
-/* Each half of the span must rise nearly as the whole does, and the last quarter too. */
-static bool bends(const point_list *points, struct line whole)
-{
-    static const struct {
-        double from, until, least;
-    } parts[] = {{0, 0.5, 0.4}, {0.5, 1, 0.7}, {0.75, 1, 0.5}};
     double start = points->items[0].ms, width = LAST(*points).ms - start;
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        uint32_t first = 0, last = points->count - 1;
-        while (first + 2 < points->count &&
-               points->items[first + 1].ms <= start + width * parts[i].from)
-            first++;
-        while (last > first + 1 && points->items[last - 1].ms >= start + width * parts[i].until)
-            last--;
-        struct line part = fit(points->items + first, last - first + 1);
-        /* Only the last quarter has too few points to go without the benefit of their scatter. */
-        if (part.slope + (parts[i].from > 0.5 ? 2 * part.error : 0) < parts[i].least * whole.slope)
-            return true;
-    }
-    return false;
+    uint32_t first = 0, last = points->count - 1;
+    while (first + 2 < points->count && points->items[first + 1].ms <= start + width * from)
+        first++;
+    while (last > first + 1 && points->items[last - 1].ms >= start + width * until)
+        last--;
+    struct line part = fit(points->items + first, last - first + 1);
+    return part.slope + errors * part.error;
 }
 
 /* Whether minor collections have gone on promoting at least as much as the line would have it. */
-static bool goes_on(const struct history *occupied, double since_ms, double until_ms, double slope)
+static bool goes_on(const struct timeline *timeline, double since_ms, double slope)
 {
-    const struct timeline *timeline = occupied->timeline;
-    double then = occupied->epochs[timeline_tick(timeline, since_ms)].live, most = then;
-    for (uint32_t tick = timeline_tick(timeline, since_ms); tick <= timeline->last; tick++)
-        most = fmax(most, occupied->epochs[tick].live);
-    return most - then >= 0.6 * slope * (until_ms - since_ms);
+    uint32_t since = timeline_tick(timeline, since_ms);
+    double most = 0;
+    for (uint32_t tick = since; tick <= timeline->last; tick++)
+        most = fmax(most, timeline->heap[tick] - timeline->heap[since]);
+    return most >= 0.6 * slope * (timeline->busy_ms - since_ms);
 }
 
-static double closure_bytes(const struct history *counts)
-{
-    struct mass kept = {0};
-    for (uint32_t epoch = 0; epoch <= counts->timeline->last; epoch++)
-        mass_add(&kept, counts->epochs[epoch].kept, 1);
-    return kept.bytes / fmax(kept.blocks, 1);
-}
-
-/* Student's t for a two-sided 95%, to within 2%. */
-static double t_factor(uint32_t freedom)
-{
-    return freedom == 1 ? 12.7 : 1.96 + 2.4 / (freedom - 0.97);
-}
-
-struct growth count_rule(const struct history *counts, const struct history *occupied,
-                         double errors)
+struct growth count_rule(const struct history *counts, enum demand demand)
 {
     const struct timeline *timeline = counts->timeline;
     double start = timeline_start(timeline), end = timeline->busy_ms, width = end - start;
     double settled = settled_ms(start, end);
-    AUTO_FREE point_list points = points_of(counts, settled, timeline_end(timeline));
+    AUTO_FREE point_list points = points_of(counts, settled);
     if (points.count < FEW_POINTS) {
         free(points.items);
-        points = points_of(counts, (start + settled) / 2, timeline_end(timeline));
+        points = points_of(counts, (start + settled) / 2);
     }
     /* Counts in an idle tail say only that nothing happened. */
     while (points.count > FEW_POINTS && points.items[points.count - 2].watched_ms >= end)
@@ -161,19 +121,28 @@ struct growth count_rule(const struct history *counts, const struct history *occ
     struct line line = fit(points.items, points.count);
     double from = points.items[0].watched_ms, until = LAST(points).watched_ms;
     double rise = line.slope * (LAST(points).ms - points.items[0].ms);
-    double size = closure_bytes(counts), noise = history_noise(counts, start);
+    struct mass gained = {0};
+    for (uint32_t epoch = 0; epoch <= timeline->last; epoch++)
+        mass_add(&gained, counts->epochs[epoch].allocated, 1);
+    double size = gained.bytes / fmax(gained.blocks, 1), noise = history_noise(counts, start);
     double least = fmax(2 * growth_least_bytes(width), fmax(LEAST_CLOSURES * size, 16 * noise));
-    double exactness = points.count < FEW_POINTS ? rise / 25 : rise * 0.8 / errors;
-    if (until - from < width / 3 || rise < least || line.slope < errors * line.error ||
-        line.scatter > exactness || falls(&points, rise, noise) || bends(&points, line) ||
-        (end - until > width / 6 && !goes_on(occupied, until, end, line.slope)))
+    double errors = demand == COUNTS_SURE ? COUNT_ERRORS : COUNT_PART_ERRORS;
+    /* Each half must rise nearly as the whole does. */
+    bool is_straight =
+        line.scatter <= (points.count < FEW_POINTS ? rise / 25 : rise * 0.8 / errors) &&
+        pace(&points, 0, 0.5, 0) >= 0.4 * line.slope &&
+        pace(&points, 0.5, 1, 0) >= 0.7 * line.slope && until - from >= width / 3 &&
+        (end - until <= width / 6 || goes_on(timeline, until, line.slope));
+    if (rise < least || line.slope < errors * line.error ||
+        pace(&points, 0.75, 1, 2) < 0.5 * line.slope ||
+        !(demand == COUNTS_UNEVEN ? pace(&points, 0.5, 1, 1) >= 0.5 * line.slope : is_straight))
         return (struct growth){0};
 
+    /* Student's t for a two-sided 95%, to within 2%. */
+    double t = points.count == 3 ? 12.7 : 1.96 + 2.4 / (points.count - 2.97);
     /* A count is entered at the tick after it was made, which alone is worth about a hundredth. */
-    double rate = line.slope * MINUTE_MS;
-    double half = hypot(t_factor(points.count - 2) * line.error * MINUTE_MS, rate / 100);
-    struct growth growth =
-        growth_of(errors < COUNT_ERRORS ? RULE_WEAK_COUNTS : RULE_COUNTS, rate, half, from, until);
+    double rate = line.slope * MINUTE_MS, half = hypot(t * line.error * MINUTE_MS, rate / 100);
+    struct growth growth = growth_of(RULE_COUNTS, rate, half, from, until);
     growth.blocks = size > 0 ? rate / size : 0;
     return growth;
 }

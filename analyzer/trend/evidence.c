@@ -3,12 +3,17 @@
 #include <math.h>
 
 #include "trend/ages.h"
+#include "trend/counts.h"
 
 struct growth evidence_growth(const struct history *history, enum picked picked)
 {
     const struct timeline *timeline = history->timeline;
     struct growth growth = {0};
-    if (!timeline->can_judge)
+    bool is_collected = history->nature == NATURE_CLOSURES;
+    if (timeline->can_judge && is_collected)
+        growth = count_rule(history, COUNTS_SURE);
+    /* Floors find what a line cannot, a late leak or one under peaks, but need more counts. */
+    if (!timeline->can_judge || growth.rule || (is_collected && timeline->sparse))
         return growth;
     AUTO_SURVIVORS struct survivors survivors;
     survivors_init(&survivors, history);
@@ -136,7 +141,8 @@ static void describe(struct evidence *evidence, const struct history *history)
     if (!nature_is_counted(history->nature))
         evidence->past = age_rule_past(&survivors);
     if (!evidence->past.rule)
-        evidence->uneven = floor_uneven_rise(history);
+        evidence->uneven = history->nature == NATURE_CLOSURES ? count_rule(history, COUNTS_UNEVEN)
+                                                              : floor_uneven_rise(history);
 }
 
 static void trace(struct evidence *evidence, const struct history *history)

@@ -28,7 +28,7 @@ enum { SERIES_POINTS = 8 };
 struct evidence {
     enum nature nature;
     struct growth growth; /* that a rule has established */
-    struct growth uneven; /* otherwise, as floor_uneven_rise has it */
+    struct growth uneven; /* otherwise, a rise that is too uneven for that */
     struct growth past;   /* or a leak that has stopped */
     enum shape shape;
     double drift;     /* of its floor */

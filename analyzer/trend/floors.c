@@ -252,7 +252,10 @@ static bool counts_rise(const struct history *history, struct window window, dou
             return true;
     }
     struct floors floors = floors_of(history, window.start_ms, end_ms);
+    /* Sparse counts of anything that rises look like doublings. Only an array's really are. */
     return !window.trailing && !window.pooled &&
+           (history->nature != NATURE_CLOSURES ||
+            blocks_of(history, &floors).size >= LEAST_DOUBLING_BYTES / 8.) &&
            doubles(&floors, fmax(16 * noise, LEAST_DOUBLING_BYTES), growth);
 }
 

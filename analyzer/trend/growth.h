@@ -6,11 +6,10 @@
 /* What established it. */
 enum rule {
     RULE_NONE,
-    RULE_AGES,       /* old blocks pile up */
-    RULE_LOST,       /* scans find that blocks go on being lost */
-    RULE_FLOOR,      /* the least that is held rises steadily */
-    RULE_COUNTS,     /* a collected heap's counts lie on a rising line */
-    RULE_WEAK_COUNTS /* likewise, but only well enough to be a part of a finding */
+    RULE_AGES,   /* old blocks pile up */
+    RULE_LOST,   /* scans find that blocks go on being lost */
+    RULE_FLOOR,  /* the least that is held rises steadily */
+    RULE_COUNTS, /* a collected heap's counts lie on a rising line */
 };
 
 /* Growth over a span of a timeline. Rates are per minute. All zero is none. */

@@ -82,7 +82,9 @@ void history_add(struct history *history, const struct track *track, const bool 
     if (timeline_own(timeline, track->forgotten) > history->forgotten)
         history->forgotten = timeline_own(timeline, track->forgotten);
     history->nature = timeline_nature(timeline, track) ?: history->nature;
-    uint32_t end = end_of(timeline, track), tick = 0;
+    /* Collected objects move from track to track, so only their sum shows a teardown. */
+    uint32_t end = history->nature == NATURE_CLOSURES ? timeline->last : end_of(timeline, track),
+             tick = 0;
     FOR_EACH_COHORT(cohort, track, threads) {
         uint32_t birth = timeline_own(timeline, cohort->birth),
                  death = timeline_own(timeline, cohort->death);
@@ -115,6 +117,24 @@ void history_add(struct history *history, const struct track *track, const bool 
     }
 }
 
+/* In a total, the teardown is the fall with which it ends, as far as that goes below its floor. */
+static void hide_teardown(struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    struct moment *epochs = history->epochs;
+    uint32_t top = timeline->last;
+    while (top && top >= timeline->closing && epochs[top].live <= epochs[top - 1].live)
+        top--;
+    history->end = epochs[timeline->last].live < epochs[top].live / 2 ? top : timeline->last;
+    double floor = INFINITY;
+    for (uint32_t epoch = top - top / 5; epoch <= top; epoch++)
+        floor = fmin(floor, epochs[epoch].low);
+    for (uint32_t epoch = top + 1; epoch <= timeline->last; epoch++) {
+        epochs[epoch].low = fmax(epochs[epoch].low, floor);
+        epochs[epoch].live = fmax(epochs[epoch].live, floor);
+    }
+}
+
 void history_close(struct history *history)
 {
     double live = 0;
@@ -125,6 +145,8 @@ void history_close(struct history *history)
         moment->low = greater(moment->low + live, 0);
         moment->high += moment->live;
     }
+    if (history->nature == NATURE_CLOSURES)
+        hide_teardown(history);
 }
 
 void history_set(struct history *history, const struct track *track, const bool *threads)
@@ -132,23 +154,6 @@ void history_set(struct history *history, const struct track *track, const bool 
     history_clear(history);
     history_add(history, track, threads);
     history_close(history);
-}
-
-/* In a total, the teardown is the fall with which it ends, as far as that goes below its floor. */
-static void hide_teardown(struct history *history)
-{
-    const struct timeline *timeline = history->timeline;
-    struct moment *epochs = history->epochs;
-    uint32_t top = timeline->last;
-    while (top && top >= timeline->closing && epochs[top].live <= epochs[top - 1].live)
-        top--;
-    double floor = INFINITY;
-    for (uint32_t epoch = top - top / 5; epoch <= top; epoch++)
-        floor = fmin(floor, epochs[epoch].low);
-    for (uint32_t epoch = top + 1; epoch <= timeline->last; epoch++) {
-        epochs[epoch].low = fmax(epochs[epoch].low, floor);
-        epochs[epoch].live = fmax(epochs[epoch].live, floor);
-    }
 }
 
 void history_set_series(struct history *history, const double *bytes)

@@ -78,7 +78,7 @@
 
 /* The counts of a collected heap. */
 #define COUNT_ERRORS 8      /* (s) by which a sort of closure must rise for a finding, */
-#define COUNT_PART_ERRORS 4 /* (s) and to be a part of one */
+#define COUNT_PART_ERRORS 4 /* (s) and to be a part of one, or in doubt */
 #define OVERDUE_BYTES 8e6   /* (r) of C memory that waits for finalizers, to be a finding */
 
 /* The ledger. */
@@ -100,4 +100,5 @@
 /* Doubt: a rise by so much of the heap, however uneven, bars "no leak". */
 #define DOUBT_HEAP_SHARE 0.25     /* (r) */
 #define DOUBT_COUNTED_SHARE 0.05  /* (r) in dumps, which are few and have no ages */
+#define DOUBT_COUNTED_MULTIPLE 4  /* (s) of the least growth, in a collected heap of any size */
 #define DOUBT_KEPT_SHARE (1. / 8) /* (r) of a site's own blocks, kept from every quarter */

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <signal.h>
 
+#include "profile/sorts.h"
+
 /* What all of a process's tracks did. Samples are counted, so that one large buffer does not
  * decide. */
 struct activity {
@@ -15,15 +17,15 @@ enum nature timeline_nature(const struct timeline *timeline, const struct track 
 {
     if (!track->ageless)
         return track->kind == KIND_MMAP ? NATURE_PAGES : NATURE_BLOCKS;
-    return timeline->imported         ? NATURE_DUMPS
-           : track->kind == KIND_POOL ? NATURE_SPARE
-                                      : NATURE_CLOSURES;
+    bool is_spare =
+        track->kind == KIND_POOL || sort_is_garbage(sort_of_track(timeline->profile, track));
+    return timeline->imported ? NATURE_DUMPS : is_spare ? NATURE_SPARE : NATURE_CLOSURES;
 }
 
 static void observe(struct timeline *timeline, const struct track *track, struct activity *activity)
 {
     enum nature nature = timeline_nature(timeline, track);
-    if (nature == NATURE_SPARE)
+    if (nature == NATURE_SPARE && track->kind == KIND_POOL)
         timeline->spare = track;
     FOR_EACH(level, track->levels) {
         if (nature == NATURE_CLOSURES || nature == NATURE_SPARE)
@@ -86,17 +88,17 @@ static void find_clearance(struct timeline *timeline, const struct process *proc
     }
 }
 
-static void set_times(struct timeline *timeline, const struct profile *profile,
-                      const struct process *process)
+static void set_times(struct timeline *timeline, const struct process *process)
 {
+    const uint64_t *ticks = timeline->profile->ticks.items + timeline->origin;
     FOR_EACH(gauge, process->gauges) {
         timeline->ms[gauge->epoch - timeline->origin] = -gauge->paused_ms;
+        timeline->heap[gauge->epoch - timeline->origin] = gauge->meters[METER_HEAP].last;
         timeline->counted[gauge->epoch - timeline->origin] =
             timeline->imported && !gauge->uncounted;
     }
     for (uint32_t tick = 0; tick <= timeline->last; tick++) {
-        double at =
-            fmax((double)profile->ticks.items[timeline->origin + tick], (double)process->start_ms);
+        double at = fmax((double)ticks[tick], (double)process->start_ms);
         timeline->run_ms[tick] = process->end_ms ? fmin(at, (double)process->end_ms) : at;
         if (tick)
             timeline->ms[tick] =
@@ -141,14 +143,16 @@ void timeline_init(struct timeline *timeline, const struct profile *profile,
 {
     uint32_t origin = process->gauges.count ? process->gauges.items[0].epoch - 1 : 0;
     uint32_t last = process->gauges.count ? LAST(process->gauges).epoch - origin : 0;
-    *timeline = (struct timeline){.origin = origin,
+    *timeline = (struct timeline){.profile = profile,
+                                  .origin = origin,
                                   .last = last,
                                   .ms = xcalloc(last + 1, sizeof *timeline->ms),
                                   .run_ms = xcalloc(last + 1, sizeof *timeline->run_ms),
+                                  .heap = xcalloc(last + 1, sizeof *timeline->heap),
                                   .counted = xcalloc(last + 1, sizeof *timeline->counted),
                                   .killed = was_killed(&process->ending),
                                   .imported = profile->source};
-    set_times(timeline, profile, process);
+    set_times(timeline, process);
     timeline->first = timeline_own(timeline, profile_nearest_tick(profile, from_ms));
     double end = timeline_end(timeline);
     timeline->teardown_age_ms = fmin(end * SHUTDOWN_SHARE, SHUTDOWN_MS);
@@ -168,12 +172,20 @@ void timeline_init(struct timeline *timeline, const struct profile *profile,
         observe(timeline, track, &activity);
     find_idle_tail(timeline, blocks);
     find_clearance(timeline, process, &activity);
+    /* Five eighths after the warm-up must each have a count, and one of the last two. */
+    double start = timeline_start(timeline);
+    unsigned eighths = 0;
+    for (uint32_t tick = timeline->first + 1; tick <= last; tick++)
+        eighths |= timeline->counted[tick]
+                   << (int)fmin((timeline->ms[tick] - start) / (end - start) * 8, 7);
+    timeline->sparse = timeline->spare && (__builtin_popcount(eighths >> 1) < 5 || !(eighths >> 6));
 }
 
 void timeline_release(struct timeline *timeline)
 {
     free(timeline->ms);
     free(timeline->run_ms);
+    free(timeline->heap);
     free(timeline->counted);
 }
 

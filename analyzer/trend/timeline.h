@@ -13,16 +13,18 @@ enum nature {
     NATURE_PAGES,    /* the resident pages of mappings */
     NATURE_DUMPS,    /* another profiler's totals at some ticks, without ages */
     NATURE_CLOSURES, /* counts of a runtime's collected heap, without ages */
-    NATURE_SPARE,    /* what such a runtime holds free */
+    NATURE_SPARE,    /* what such a runtime holds free, or knows to be garbage */
     NATURE_CHARGED,  /* the kernel's figure, or a part of it */
 };
 
 struct timeline {
+    const struct profile *profile;
     uint32_t origin; /* the profile's number for tick 0 */
     uint32_t first;  /* the window runs from this tick to the last */
     uint32_t last;
     double *ms;         /* at each tick: time since the process began, less its pauses */
     double *run_ms;     /* at each tick: time since the run began */
+    double *heap;       /* at each tick: its bytes, with any garbage */
     uint32_t closing;   /* frees from this epoch on may be the shutdown; beyond `last` if none */
     uint32_t clearance; /* from this epoch on it frees its heap as a whole; or beyond `last` */
     double teardown_age_ms; /* of a block whose free, while it closes, is teardown */
@@ -31,8 +33,9 @@ struct timeline {
     bool can_judge; /* the window is long and fine enough */
     bool killed;    /* it ended with no chance to tear down */
     bool imported;  /* another profiler chose its ticks */
-    const struct track *spare; /* the track of NATURE_SPARE, if it has a collected heap */
+    const struct track *spare; /* what its runtime holds free, if it has a collected heap */
     bool *counted;             /* at each tick: whether the tracks without ages were counted */
+    bool sparse; /* its collected heap was counted too seldom to tell a leak from garbage */
 };
 
 /* The window starts at the tick nearest to `from_ms` of the run. */

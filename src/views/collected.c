@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "causes/closures.h"
 #include "symbols/heap_words.h"
 #include "views/names.h"
 
@@ -79,8 +78,7 @@ static void write_regions(FILE *out, const struct profile *profile, double rates
 const struct balance *collected_uncounted(const struct analysis *analysis)
 {
     FOR_EACH(balance, analysis->balances)
-        if (balance->judged && !balance->process->blind &&
-            heap_is_uncounted(&balance->timeline, balance->process))
+        if (balance->judged && !balance->process->blind && balance->uncounted)
             return balance;
     return NULL;
 }
@@ -123,7 +121,9 @@ static const struct place *owner_of(const struct places *places, const struct tr
 {
     struct path path;
     places_path(places, track, &path);
-    uint32_t at = path_skip(places, &path, 0, ROLE_PLUMBING), label = sort_position(places, &path);
+    uint32_t at = path_skip(places, &path, 0, ROLE_PLUMBING), label = 0;
+    while (label + 1 < path.length && !sort_is_label(place_at(places, &path, label)->module))
+        label++;
     return label ? place_at(places, &path, at < label ? at : label - 1) : NULL;
 }
 

@@ -18,8 +18,9 @@ enum { TICKS = 200, TICK_MS = 100, RUNS = 400 };
 
 #define SPAN_MS ((double)TICKS * TICK_MS)
 #define FULL_BYTES 5e6
+#define ROOM_BYTES (12 * FULL_BYTES)
 
-enum scene_shape { LINE, SAWTOOTH, QUEUE, CACHE, FILLED, STEP, FLAT };
+enum scene_shape { LINE, JERKY, SAWTOOTH, QUEUE, CACHE, FILLED, STEP, FLAT };
 
 struct scene {
     enum scene_shape shape;
@@ -40,6 +41,9 @@ static double level_of(enum scene_shape shape, double time, double trait, double
     switch (shape) {
     case LINE:
         return time;
+    case JERKY:
+        /* The program gets the CPU now and then, and catches up. */
+        return erand48(seed) < 0.02 || time - before > 0.1 + 0.05 * trait ? time : before;
     case SAWTOOTH:
         return 10 * fmod(time / (0.02 + 0.23 * trait), 1);
     case QUEUE:
@@ -75,6 +79,9 @@ static struct profile *play(struct scene scene, unsigned short run)
         double bytes = level * FULL_BYTES;
         struct gauge gauge = {.epoch = tick};
         gauge.meters[METER_HEAP] = (struct reading){bytes, bytes, bytes};
+        /* The runtime has had room for peaks all along, so the total shows nothing. */
+        gauge.meters[METER_CHARGED] = (struct reading){ROOM_BYTES, ROOM_BYTES, ROOM_BYTES};
+        gauge.meters[METER_ARENAS] = gauge.meters[METER_RESIDENT] = gauge.meters[METER_CHARGED];
         bool paused = scene.pauses && tick > TICKS * 2 / 5 && tick <= TICKS * 3 / 5;
         gauge.paused_ms = paused ? TICK_MS : 0;
         PUSH(process->gauges, gauge);
@@ -156,6 +163,20 @@ TEST(a_growing_heap_with_too_few_counts_is_never_cleared)
     assert_near(score_of((struct scene){LINE, 2, 0}).cleared, 0, 0.03);
 }
 
+TEST(a_rise_too_uneven_for_a_finding_is_not_cleared)
+{
+    assert_near(score_of((struct scene){JERKY, 12, 0}).cleared, 0, 0.005);
+    assert_near(score_of((struct scene){JERKY, 24, 0}).cleared, 0, 0.005);
+    assert_near(score_of((struct scene){LINE, 12, 65536}).cleared, 0, 0.05);
+}
+
+TEST(peaks_and_level_heaps_that_are_counted_often_are_cleared)
+{
+    for (enum scene_shape shape = SAWTOOTH; shape <= FLAT; shape++)
+        if (shape != STEP)
+            assert_true(score_of((struct scene){shape, 24, 0}).cleared >= 0.95);
+}
+
 TEST(code_is_named_as_in_the_source)
 {
     static const struct {
@@ -165,6 +186,7 @@ TEST(code_is_named_as_in_the_source)
     } cases[] = {
         {NULL, "Stats_zdwrecordHit_info", true, "Stats.recordHit"},
         {NULL, "Stats_recordHit_info", false, "Stats.recordHit (inferred)"},
+        {NULL, "Stats_zdwmerge_slow", false, "Stats.merge (inferred)"},
         {"sat_s2Lq", "Stats_report_info", false, "Stats.report (inferred)"},
         {"$wgo", "appzm1zi0_AppziStats_report1_info", false, "app:App.Stats.go"},
         {"fetch", "Main_fetch1_info", true, "Main.fetch"},
@@ -244,5 +266,7 @@ TEST(a_copy_crosses_pages_but_not_from_an_unaligned_address)
 
 RUN_TESTS(CASE(a_steady_leak_is_found_from_few_counts), CASE(peaks_queues_and_caches_are_not),
           CASE(a_growing_heap_with_too_few_counts_is_never_cleared),
+          CASE(a_rise_too_uneven_for_a_finding_is_not_cleared),
+          CASE(peaks_and_level_heaps_that_are_counted_often_are_cleared),
           CASE(code_is_named_as_in_the_source), CASE(a_name_is_not_cut_as_if_it_were_a_clones),
           CASE(a_copy_crosses_pages_but_not_from_an_unaligned_address))
