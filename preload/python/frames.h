@@ -9,9 +9,8 @@ static inline uintptr_t python_top_frame(uintptr_t thread)
 {
     const struct python_layout *layout = &python.layout;
     uintptr_t frame = python_word(thread + layout->thread_frame);
-    return frame && (layout->minor == 11 || layout->minor == 12)
-               ? python_word(frame + layout->c_frame_frame)
-               : frame;
+    return frame && python_has_c_frames(layout) ? python_word(frame + layout->c_frame_frame)
+                                                : frame;
 }
 
 /*
@@ -35,8 +34,7 @@ static inline uintptr_t python_place(uintptr_t thread)
 
 enum frames_check { FRAMES_NONE_YET, FRAMES_AS_EXPECTED, FRAMES_UNKNOWN };
 
-/* Whether the layout leads from a thread's state to code. It reads no page that it has not checked.
- */
+/* Whether the layout leads from a thread's state to code. It checks each page that it reads. */
 enum frames_check python_check_frames(uintptr_t thread);
 
 /*

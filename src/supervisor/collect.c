@@ -85,8 +85,8 @@ uint32_t collector_frame(struct collector *collector, uint64_t frame)
     uint32_t slot = SEGMENT_FRAME_MODULE(frame);
     if (runtimes_name_module(slot) && collector->profile->frames.count < MAX_FRAMES)
         return runtimes_frame(collector->profile, collector->segment, frame);
-    if (slot == SEGMENT_NO_MODULE || collector->profile->frames.count >= MAX_FRAMES ||
-        !check(collector, slot < SEGMENT_MODULES))
+    if (!frame || (slot == SEGMENT_NO_MODULE && !collector->modules[slot]) ||
+        collector->profile->frames.count >= MAX_FRAMES || !check(collector, slot < SEGMENT_MODULES))
         return profile_frame(collector->profile, 0, 0);
     if (!collector->modules[slot]) {
         struct segment_module module;
@@ -97,6 +97,12 @@ uint32_t collector_frame(struct collector *collector, uint64_t frame)
         collector->modules[slot] = collector->host.module(collector->host.context, &module);
     }
     return profile_frame(collector->profile, collector->modules[slot], SEGMENT_FRAME_OFFSET(frame));
+}
+
+void collector_keep_addresses(struct collector *collector, uint32_t module)
+{
+    collector->modules[SEGMENT_NO_MODULE] = module;
+    atomic_store(&collector->segment->names_generated, 1);
 }
 
 static struct stack_shadow *shadow_of(struct collector *collector, uint32_t slot)
@@ -377,7 +383,7 @@ void collector_list(struct collector *collector, live_sample_list *samples)
     for (uint32_t slot = 0; slot < collector->samples.count; slot++) {
         struct sample_shadow *shadow = &collector->samples.items[slot];
         const struct holding *holding = &shadow->holding;
-        shadow->listed = shadow->birth_ns && holding->track->kind == KIND_MALLOC;
+        shadow->listed = shadow->birth_ns && kind_is_allocated(holding->track->kind);
         if (shadow->listed)
             PUSH(*samples,
                  (struct live_sample){slot, shadow->birth_ns,
