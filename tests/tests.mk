@@ -132,4 +132,5 @@ fuzz: $(PRODUCT) $(PROGRAMS) $(FUZZERS)
 soak: $(PRODUCT) $(PROGRAMS)
 	tests/real/suites $(BUILD)/bin/heaptrend
 	tests/real/controls $(BUILD)/bin/heaptrend 300
+	tests/real/warp $(BUILD)/bin/heaptrend 60
 	tests/real/python $(BUILD)/bin/heaptrend

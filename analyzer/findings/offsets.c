@@ -14,7 +14,7 @@ static struct finalizers finalizers_of(const struct survey *survey)
     struct finalizers waiting = {0};
     FOR_EACH_TRACK(track, survey->process) {
         enum sort sort = track->ageless ? sort_of_track(survey->profile, track) : SORT_NONE;
-        double count = sort_is_garbage(sort)
+        double count = sort_awaits_finalizer(sort)
                            ? track_outline(&survey->timeline, track, NULL, NULL).kept.blocks
                            : 0;
         waiting.all += count;

@@ -27,6 +27,12 @@ enum sort sort_of_track(const struct profile *profile, const struct track *track
     return offset < SORT_COUNT ? (enum sort)offset : SORT_NONE;
 }
 
+bool sort_is_spare(const struct profile *profile, const struct track *track)
+{
+    enum sort sort = sort_of_track(profile, track);
+    return sort == SORT_SPARE || sort == SORT_SWEPT || sort_awaits_finalizer(sort);
+}
+
 /*
  * A pile of thunks is mended where they are made, whatever records hang from them. A function
  * closure is the user's own lambda, where a thunk may be from a library's inlined code.

@@ -31,6 +31,7 @@ enum sort {
     SORT_YOUNG_DEAD_WEAK,
     SORT_PINNED_UNUSED,
     SORT_STACK,
+    SORT_SWEPT, /* reachable, but a library drops them at its next periodic sweep */
     SORT_COUNT,
 };
 
@@ -42,10 +43,13 @@ uint32_t sort_depth(const struct profile *profile, const struct track *track);
 /* SORT_NONE for any other track. */
 enum sort sort_of_track(const struct profile *profile, const struct track *track);
 
-static inline bool sort_is_garbage(enum sort sort)
+static inline bool sort_awaits_finalizer(enum sort sort)
 {
     return sort == SORT_DEAD_WEAK || sort == SORT_YOUNG_DEAD_WEAK;
 }
+
+/* Whether the track holds no live objects, and so cannot leak. */
+bool sort_is_spare(const struct profile *profile, const struct track *track);
 
 /* How well the frame at this position of the track's says what to mend. It is 0 for a holder's. */
 int sort_rank(const struct profile *profile, const struct track *track, uint32_t position);

@@ -135,6 +135,7 @@ const struct heap_words heap_words = {
             [SORT_DEAD_WEAK] = "finalizers that wait for a major collection",
             [SORT_YOUNG_DEAD_WEAK] = "finalizers that wait for the next collection",
             [SORT_PINNED_UNUSED] = "pinned bytes that no ByteString uses",
+            [SORT_SWEPT] = "timeouts that wait for their manager's sweep",
             [SORT_SPARE] = "memory that GHC's runtime holds free",
         },
     .list_cells = "list cells",

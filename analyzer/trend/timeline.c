@@ -17,8 +17,7 @@ enum nature timeline_nature(const struct timeline *timeline, const struct track 
 {
     if (!track->ageless)
         return track->kind == KIND_MMAP ? NATURE_PAGES : NATURE_BLOCKS;
-    bool is_spare =
-        track->kind == KIND_POOL || sort_is_garbage(sort_of_track(timeline->profile, track));
+    bool is_spare = sort_is_spare(timeline->profile, track);
     return timeline->imported ? NATURE_DUMPS : is_spare ? NATURE_SPARE : NATURE_CLOSURES;
 }
 

@@ -88,7 +88,7 @@ static void write_waiting(FILE *out, const struct analysis *analysis)
     bool waiting = false, doubted = false;
     FOR_EACH(site, analysis->sites) {
         const struct track *track = site->shares.items[0].track;
-        waiting |= sort_is_garbage(sort_of_track(analysis->profile, track)) && site->held > 0;
+        waiting |= sort_awaits_finalizer(sort_of_track(analysis->profile, track)) && site->held > 0;
         doubted |= !nature_is_counted(site->evidence.nature) &&
                    site->trend.verdict == VERDICT_TOO_EARLY && !site_is_cleared(analysis, site);
     }

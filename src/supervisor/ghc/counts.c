@@ -107,9 +107,24 @@ static void enter_traced(struct counts *counts, const struct portion_traced *por
         PUSH(counts->traced, *portion);
 }
 
+/* For each link. A thread that a swept value refers to has a link of its own, and may still leak.
+ */
+static bool *find_swept(const struct links *links)
+{
+    bool *swept = xcalloc(links->all.count, sizeof *swept);
+    FOR_EACH(link, links->all) {
+        if (!part_is_swept(link->is.name))
+            continue;
+        swept[link - links->all.items] = true;
+        swept[link->is.parent] |= links->all.items[link->is.parent].is.kind == LINK_CONTAINER;
+    }
+    return swept;
+}
+
 void counts_enter_trace(struct counts *counts, const struct links *links, double spare_bytes)
 {
     AUTO_FREE uint32_t *retainers = retainers_assign(&counts->retainers, counts->names, links);
+    AUTO_FREE bool *swept = find_swept(links);
     counts->traced.count = 0;
     FOR_EACH(tally, links->tallies) {
         double bytes = (double)sum_of_ages(tally->bytes);
@@ -120,6 +135,8 @@ void counts_enter_trace(struct counts *counts, const struct links *links, double
                                          intern_number(&counts->bands, &sort, sizeof sort),
                                          counts->retainers.all.items[retainers[tally->link]],
                                          {bytes, (double)sum_of_ages(tally->closures)}};
+        if (swept[tally->link] && tally->sort != GHC_SORT_PINNED)
+            portion.sort = (struct band){1, {names_label(counts->names, SORT_SWEPT)}};
         double used = (double)sum_of_ages(links->all.items[tally->link].string_bytes);
         if (tally->sort == GHC_SORT_PINNED && used > 0 && used < bytes) {
             struct portion_traced unused = portion;

@@ -3,7 +3,7 @@
 #include "heaptrend/ghc.h"
 #include "symbols/haskell.h"
 
-static const char byte_string[] = "ByteString";
+static const char byte_string[] = "ByteString", timeout[] = "timeouts";
 
 /* Modules that later releases call GHC.Internal.X are listed as GHC.X. */
 static const struct part constructors[] = {
@@ -28,6 +28,8 @@ static const struct part constructors[] = {
     {LINK_VALUE, byte_string, "Data.ByteString.Internal.Type.BS", true},
     {LINK_VALUE, "Text", "Data.Text.Internal.Text"},
     {LINK_VALUE, "ForeignPtr", "GHC.ForeignPtr."},
+    {LINK_VALUE, timeout, "System.TimeManager.Handle"},
+    {LINK_VALUE, timeout, "System.TimeManager.Internal.Handle"},
     {LINK_VALUE, "Handle", "GHC.IO.Handle.Types."},
 };
 
@@ -62,6 +64,11 @@ const struct part *part_of(uint32_t type, const char *constructor)
     default:
         return &plain;
     }
+}
+
+bool part_is_swept(const char *name)
+{
+    return name == timeout;
 }
 
 bool part_has_variables(const char *name)

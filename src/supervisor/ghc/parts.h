@@ -29,5 +29,11 @@ struct part {
 /* `constructor` is "package:Module.Name", or NULL for any other closure. */
 const struct part *part_of(uint32_t type, const char *constructor) __attribute__((returns_nonnull));
 
+/*
+ * Whether the values of this name lie in a list that a library prunes by a timer. warp keeps the
+ * timeout of each connection that has ended until then, which by default is for up to 30 seconds.
+ */
+bool part_is_swept(const char *name);
+
 /* Whether the container of this name is strung together with variables. */
 bool part_has_variables(const char *name);
