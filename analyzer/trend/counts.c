@@ -126,16 +126,21 @@ struct growth count_rule(const struct history *counts, enum demand demand)
         mass_add(&gained, counts->epochs[epoch].allocated, 1);
     double size = gained.bytes / fmax(gained.blocks, 1), noise = history_noise(counts, start);
     double least = fmax(2 * growth_least_bytes(width), fmax(LEAST_CLOSURES * size, 16 * noise));
-    double errors = demand == COUNTS_SURE ? COUNT_ERRORS : COUNT_PART_ERRORS;
-    /* Each half must rise nearly as the whole does. */
+    double errors = demand == COUNTS_SURE ? COUNT_ERRORS : COUNT_PART_ERRORS, fallen = 0;
+    for (uint32_t i = 1; i < points.count; i++)
+        fallen += fmax(points.items[i - 1].bytes - points.items[i].bytes, 0);
+    /* It is more than chance, and has not ended. */
+    bool rises = (line.slope >= errors * line.error || fallen < rise * UNEVEN_FALL_SHARE) &&
+                 fmin(pace(&points, 0.5, 1, 1), pace(&points, 0.75, 1, 2)) >= 0.3 * line.slope;
+    /* Each half rises nearly as the whole does, and the last quarter too. */
     bool is_straight =
+        rise >= least && line.slope >= errors * line.error &&
         line.scatter <= (points.count < FEW_POINTS ? rise / 25 : rise * 0.8 / errors) &&
         pace(&points, 0, 0.5, 0) >= 0.4 * line.slope &&
-        pace(&points, 0.5, 1, 0) >= 0.7 * line.slope && until - from >= width / 3 &&
+        pace(&points, 0.5, 1, 0) >= 0.7 * line.slope &&
+        pace(&points, 0.75, 1, 2) >= 0.5 * line.slope && until - from >= width / 3 &&
         (end - until <= width / 6 || goes_on(timeline, until, line.slope));
-    if (rise < least || line.slope < errors * line.error ||
-        pace(&points, 0.75, 1, 2) < 0.5 * line.slope ||
-        !(demand == COUNTS_UNEVEN ? pace(&points, 0.5, 1, 1) >= 0.5 * line.slope : is_straight))
+    if (rise <= 0 || !(demand == COUNTS_UNEVEN ? rises : is_straight))
         return (struct growth){0};
 
     /* Student's t for a two-sided 95%, to within 2%. */

@@ -117,24 +117,6 @@ void history_add(struct history *history, const struct track *track, const bool 
     }
 }
 
-/* In a total, the teardown is the fall with which it ends, as far as that goes below its floor. */
-static void hide_teardown(struct history *history)
-{
-    const struct timeline *timeline = history->timeline;
-    struct moment *epochs = history->epochs;
-    uint32_t top = timeline->last;
-    while (top && top >= timeline->closing && epochs[top].live <= epochs[top - 1].live)
-        top--;
-    history->end = epochs[timeline->last].live < epochs[top].live / 2 ? top : timeline->last;
-    double floor = INFINITY;
-    for (uint32_t epoch = top - top / 5; epoch <= top; epoch++)
-        floor = fmin(floor, epochs[epoch].low);
-    for (uint32_t epoch = top + 1; epoch <= timeline->last; epoch++) {
-        epochs[epoch].low = fmax(epochs[epoch].low, floor);
-        epochs[epoch].live = fmax(epochs[epoch].live, floor);
-    }
-}
-
 void history_close(struct history *history)
 {
     double live = 0;
@@ -145,8 +127,16 @@ void history_close(struct history *history)
         moment->low = greater(moment->low + live, 0);
         moment->high += moment->live;
     }
-    if (history->nature == NATURE_CLOSURES)
-        hide_teardown(history);
+    /* A collected heap is torn down when most of it goes for good, while the process closes. */
+    uint32_t last = history->end = history->timeline->last;
+    double later = 0;
+    for (uint32_t tick = last;
+         history->nature == NATURE_CLOSURES && tick >= history->timeline->closing; tick--) {
+        later = greater(later, history->epochs[tick].live);
+        history->end = later < history->epochs[tick - 1].live / 2 ? tick - 1 : history->end;
+    }
+    for (uint32_t tick = history->end + 1; tick <= last; tick++)
+        history->epochs[tick].low = history->epochs[tick].live = history->epochs[history->end].live;
 }
 
 void history_set(struct history *history, const struct track *track, const bool *threads)
@@ -154,6 +144,23 @@ void history_set(struct history *history, const struct track *track, const bool 
     history_clear(history);
     history_add(history, track, threads);
     history_close(history);
+}
+
+/* In a total, the teardown is the fall with which it ends, as far as that goes below its floor. */
+static void hide_teardown(struct history *history)
+{
+    const struct timeline *timeline = history->timeline;
+    struct moment *epochs = history->epochs;
+    uint32_t top = timeline->last;
+    while (top && top >= timeline->closing && epochs[top].live <= epochs[top - 1].live)
+        top--;
+    double floor = INFINITY;
+    for (uint32_t epoch = top - top / 5; epoch <= top; epoch++)
+        floor = fmin(floor, epochs[epoch].low);
+    for (uint32_t epoch = top + 1; epoch <= timeline->last; epoch++) {
+        epochs[epoch].low = fmax(epochs[epoch].low, floor);
+        epochs[epoch].live = fmax(epochs[epoch].live, floor);
+    }
 }
 
 void history_set_series(struct history *history, const double *bytes)

@@ -30,7 +30,7 @@ struct history {
     struct moment *epochs; /* 0 to timeline->last */
     ARRAY(struct death) deaths;
     uint32_t forgotten; /* up to this epoch the series lacks the blocks that died */
-    uint32_t end;       /* of a total or a collected heap: the last tick before it let go of most */
+    uint32_t end;       /* of a collected heap: the last tick before its teardown */
     enum nature nature;
     double *changes; /* by epoch, in the live bytes of the track being added; else all zero */
 };

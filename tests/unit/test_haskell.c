@@ -20,7 +20,7 @@ enum { TICKS = 200, TICK_MS = 100, RUNS = 400 };
 #define FULL_BYTES 5e6
 #define ROOM_BYTES (12 * FULL_BYTES)
 
-enum scene_shape { LINE, JERKY, SAWTOOTH, QUEUE, CACHE, FILLED, STEP, FLAT };
+enum scene_shape { LINE, JERKY, STARVED, SAWTOOTH, QUEUE, CACHE, FILLED, STEP, FLAT };
 
 struct scene {
     enum scene_shape shape;
@@ -44,6 +44,9 @@ static double level_of(enum scene_shape shape, double time, double trait, double
     case JERKY:
         /* The program gets the CPU now and then, and catches up. */
         return erand48(seed) < 0.02 || time - before > 0.1 + 0.05 * trait ? time : before;
+    case STARVED:
+        /* It gets little until the machine's other work ends. */
+        return time < 0.7 + 0.15 * trait ? time / 8 : before + 0.03;
     case SAWTOOTH:
         return 10 * fmod(time / (0.02 + 0.23 * trait), 1);
     case QUEUE:
@@ -166,7 +169,7 @@ TEST(a_growing_heap_with_too_few_counts_is_never_cleared)
 TEST(a_rise_too_uneven_for_a_finding_is_not_cleared)
 {
     assert_near(score_of((struct scene){JERKY, 12, 0}).cleared, 0, 0.005);
-    assert_near(score_of((struct scene){JERKY, 24, 0}).cleared, 0, 0.005);
+    assert_near(score_of((struct scene){STARVED, 12, 0}).cleared, 0, 0.01);
     assert_near(score_of((struct scene){LINE, 12, 65536}).cleared, 0, 0.05);
 }
 
