@@ -13,11 +13,23 @@
 
 #include <string.h>
 
+#include "heaptrend/scan.h"
+
 #define CLAIMED (UINT64_C(1) << 63)
 #define RETIRED (UINT64_C(1) << 62)
 
 /* A quota leaves a leak enough samples for a verdict, and for a rate within a fifth. */
 enum { LEAST_QUOTA = 256, FIRST_LEAST_WEIGHT = 64 };
+
+static uint32_t bucket_of(uint64_t key)
+{
+    return key & SCAN_ADDRESS_OF_RUNTIME ? live_object_bucket(key) : live_bucket(key);
+}
+
+static uint32_t bits_of(uint64_t key)
+{
+    return key & SCAN_ADDRESS_OF_RUNTIME ? live_object_bits(key) : (uint32_t)key;
+}
 
 static void level_add(struct segment_level *level, int64_t bytes)
 {
@@ -85,7 +97,7 @@ uint32_t live_find(struct live *live, const void *address)
     uint32_t reuses;
     do {
         reuses = load_acquire(&live->reuses);
-        uint32_t slot = load_acquire(&live->heads[live_bucket((uintptr_t)address)]);
+        uint32_t slot = load_acquire(&live->heads[bucket_of((uintptr_t)address)]);
         for (; slot; slot = load_acquire(&live->nodes[slot].next)) {
             uint32_t uses = load_acquire(&live->nodes[slot].uses);
             if (load_relaxed(&live->nodes[slot].address) == (uintptr_t)address)
@@ -123,13 +135,13 @@ void live_tidy(struct live *live, uint32_t slot)
     uint64_t address = load_acquire(&node->address);
     if (!(address & RETIRED))
         return;
-    uint32_t bucket = live_bucket(address), present = 0;
+    uint32_t bucket = bucket_of(address), present = 0;
     for (_Atomic uint16_t *link = &live->heads[bucket]; load_relaxed(link);) {
         struct live_node *linked = &live->nodes[load_relaxed(link)];
         if (linked == node) {
             store_release(link, load_relaxed(&node->next));
         } else {
-            present |= (uint32_t)load_relaxed(&linked->address);
+            present |= bits_of(load_relaxed(&linked->address));
             link = &linked->next;
         }
     }
@@ -283,7 +295,7 @@ void live_insert(struct live *live, const struct live_block *block, const struct
 
     struct live_node *node = &live->nodes[slot];
     uint64_t address = (uintptr_t)block->address;
-    uint32_t bucket = live_bucket(address);
+    uint32_t bucket = bucket_of(address);
     add_alone(&node->uses, 1);
     store_relaxed(&node->weight, weight);
     node->size = (float)block->size;
@@ -293,7 +305,7 @@ void live_insert(struct live *live, const struct live_block *block, const struct
     store_relaxed(&node->next, load_relaxed(&live->heads[bucket]));
     store_release(&node->address, address);
     store_release(&live->heads[bucket], (uint16_t)slot);
-    store_relaxed(&live->filter[bucket], load_relaxed(&live->filter[bucket]) & ~(uint32_t)address);
+    store_relaxed(&live->filter[bucket], load_relaxed(&live->filter[bucket]) & ~bits_of(address));
 }
 
 void live_add_frame(struct live *live, uint32_t ticket, uint64_t frame, uint64_t now_ns)

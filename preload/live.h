@@ -75,6 +75,27 @@ static inline bool live_may_hold(struct live *live, const void *address)
                               address);
 }
 
+/*
+ * A runtime frees its objects so fast that a filter which misses the first cache would cost it 6%.
+ * It packs them closely, so neighbours share a line of the filter, and a hash tells them apart.
+ */
+static inline uint32_t live_object_bucket(uint64_t address)
+{
+    return address / 64 % LIVE_BUCKETS;
+}
+
+static inline uint32_t live_object_bits(uint64_t address)
+{
+    return (uint32_t)((uint32_t)address * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+}
+
+/* As live_may_hold, for a sample whose key is this address with SCAN_ADDRESS_OF_RUNTIME. */
+static inline bool live_may_hold_object(struct live *live, const void *object)
+{
+    return !(load_relaxed(&live->filter[live_object_bucket((uintptr_t)object)]) &
+             live_object_bits((uintptr_t)object));
+}
+
 /* Starts on an empty segment. In a forked child, the parent's samples stay as inherited ones. */
 void live_init(struct live *live, struct segment *segment, uint64_t seed);
 

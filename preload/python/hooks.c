@@ -17,9 +17,9 @@ enum {
     FIRST_DOMAIN = 1,
     DOMAINS = 2,
     /* A thread skips up to this many, less one, between two that it examines. A power of two. */
-    MOST_SKIPS = 32,
+    MOST_SKIPS = 128,
     /* It skips as many as it takes to examine one in this time. That costs about 1% of it. */
-    EXAMINED_EVERY_NS = 1000,
+    EXAMINED_EVERY_NS = 5000,
     PACE_NS = 1000000,
 };
 
@@ -161,7 +161,8 @@ static __attribute__((noinline)) void *allocate(void *context, size_t count, siz
 
 static __attribute__((noinline)) void *resize(void *context, void *old, size_t size, int domain)
 {
-    uint32_t ticket = old && live_may_hold(&tracker_live, old) ? tracker_find(python_key(old)) : 0;
+    uint32_t ticket =
+        old && live_may_hold_object(&tracker_live, old) ? tracker_find(python_key(old)) : 0;
     struct request request = OBJECT_REQUEST(size);
     bool followed = live_follows(ticket, size);
     double chance = !skips(size) && examine(&request) ? decide(&request) : 0;
@@ -202,7 +203,7 @@ static __attribute__((noinline)) void release(void *context, void *block, int do
     }                                                                                              \
     static void hook_free_##domain(void *context, void *block)                                     \
     {                                                                                              \
-        if (likely(!live_may_hold(&tracker_live, block)))                                          \
+        if (likely(!live_may_hold_object(&tracker_live, block)))                                   \
             hooks.next[domain].free(context, block);                                               \
         else                                                                                       \
             release(context, block, domain);                                                       \

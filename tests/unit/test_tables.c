@@ -74,6 +74,30 @@ TEST(under_two_percent_of_frees_pass_the_filter_of_a_full_table)
     world_free(world);
 }
 
+/* Every seventh object of some dense megabytes is sampled, and then every other sample is freed. */
+TEST(the_filter_passes_each_sampled_object_and_few_of_their_neighbours)
+{
+    enum { OBJECTS = 7 * LIVE_TARGET, BYTES = 48 };
+    struct world *world = world_new(1);
+    struct live *live = world_spawn(world)->live;
+    uint64_t base = UINT64_C(0x7f1234000000), keys = base | SCAN_ADDRESS_OF_RUNTIME, others = 0;
+    for (uint64_t i = 0; i < OBJECTS; i += 7)
+        live_insert(live, &(struct live_block){(void *)(keys + i * BYTES), BYTES, 1, i + 1, 1}, &stack, 0);
+    for (uint64_t i = 0; i < OBJECTS; i += 14) {
+        uint32_t slot = live_claim(live, live_find(live, (void *)(keys + i * BYTES)));
+        assert_int_not_equal(slot, 0);
+        live_retire(live, slot);
+        live_tidy(live, slot);
+    }
+    for (uint64_t i = 0; i < OBJECTS; i++) {
+        bool passes = live_may_hold_object(live, (void *)(base + i * BYTES));
+        assert_true(passes || i % 14 != 7);
+        others += passes && i % 14 != 7;
+    }
+    assert_in_range(others, 0, OBJECTS / 100);
+    world_free(world);
+}
+
 enum { PAGES = 300 };
 
 static void assert_covers(const struct segment *segment, const bool *mapped)
