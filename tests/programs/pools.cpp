@@ -30,6 +30,7 @@ static NOINLINE void move_pieces(piece **from, piece **to, size_t count)
         if (!*from)
             refill();
         piece *taken = *from;
+        require(taken, "a piece");
         *from = taken->next;
         taken->next = *to;
         *to = taken;
