@@ -135,17 +135,16 @@ static int commonest_first(const void *one, const void *other)
  */
 static uint32_t *share_paths(struct job *job, const struct holder_path *paths, size_t count)
 {
-    AUTO_FREE ARRAY(struct path_use) uses = {0};
     uint32_t *numbers = xcalloc(count, sizeof *numbers);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         numbers[i] = profile_path(job->profile, &paths[i]);
-        EXTEND(uses, numbers[i] + 1);
-        struct path_use *use = &uses.items[numbers[i]];
-        *use = (struct path_use){&paths[i], numbers[i], use->blocks + 1};
-    }
-    SORT(uses, commonest_first);
-    AUTO_FREE uint32_t *shared = xcalloc(uses.count, sizeof *shared);
-    FOR_EACH(use, uses)
+    size_t known = (size_t)job->profile->paths.count + 1;
+    AUTO_FREE struct path_use *uses = xcalloc(known, sizeof *uses);
+    for (size_t i = 0; i < count; i++)
+        uses[numbers[i]] = (struct path_use){&paths[i], numbers[i], uses[numbers[i]].blocks + 1};
+    qsort(uses, known, sizeof *uses, commonest_first);
+    AUTO_FREE uint32_t *shared = xcalloc(known, sizeof *shared);
+    for (const struct path_use *use = uses; use < uses + known; use++)
         if (use->blocks)
             shared[use->number] = share_path(job->results, use->path);
     for (size_t i = 0; i < count; i++)
