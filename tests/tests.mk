@@ -114,7 +114,7 @@ bench: $(BENCH_TOOLS)
 	$(BUILD)/bench/unwinders
 	BUILD=$(BUILD) python3 -B tests/bench/table.py
 
-# The figures of single features: bench-attach, -exporter, -haskell, -keys, -page, -readers and -scan.
+# The figures of single features: bench-attach, -exporter, -haskell, -keys, -page, -python, -readers and -scan.
 bench-%: tests/bench/% $(BENCH_TOOLS)
 	$< $(BUILD)
 

@@ -66,6 +66,9 @@ static void write_on_loss(FILE *out, const struct analysis *analysis, const stru
         fprintf(out,
                 "Next: see that what %s returns is released. If it is, the bug is the library's.",
                 name);
+    else if (site->kind == KIND_PYTHON)
+        fputs("Next: look for a missing Py_DECREF in the extension that is given these objects.",
+              out);
     else if (kept->losses.count && kept->losses.items[0].path->is_cycle)
         fputs("Next: break the cycle. Make one of its pointers weak, or clear it when the work is "
               "done.",

@@ -69,7 +69,7 @@ def compare(kind: Type[Service], rivals: List[str]) -> None:
 
 def main() -> None:
     has_memray = subprocess.run([PYTHON, "-c", "import memray"], stderr=subprocess.DEVNULL).returncode == 0
-    rivals = [name for name in ["memray"] * has_memray + ["tracemalloc"] if not os.environ.get("ALONE")]
+    rivals = ["memray", "tracemalloc"] if has_memray else ["tracemalloc"]
     heading()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "heaptrend/scan.h"
 #include "live.h"
 #include "regions.h"
 #include "world.h"
@@ -82,7 +83,8 @@ TEST(the_filter_passes_each_sampled_object_and_few_of_their_neighbours)
     struct live *live = world_spawn(world)->live;
     uint64_t base = UINT64_C(0x7f1234000000), keys = base | SCAN_ADDRESS_OF_RUNTIME, others = 0;
     for (uint64_t i = 0; i < OBJECTS; i += 7)
-        live_insert(live, &(struct live_block){(void *)(keys + i * BYTES), BYTES, 1, i + 1, 1}, &stack, 0);
+        live_insert(live, &(struct live_block){(void *)(keys + i * BYTES), BYTES, 1, i + 1, 1},
+                    &stack, 0);
     for (uint64_t i = 0; i < OBJECTS; i += 14) {
         uint32_t slot = live_claim(live, live_find(live, (void *)(keys + i * BYTES)));
         assert_int_not_equal(slot, 0);
