@@ -184,6 +184,7 @@ TEST(a_region_is_dropped_only_if_none_can_be_merged_and_that_is_said)
 
 RUN_TESTS(CASE(no_free_is_lost_while_other_threads_reuse_the_nodes),
           CASE(under_two_percent_of_frees_pass_the_filter_of_a_full_table),
+          CASE(the_filter_passes_each_sampled_object_and_few_of_their_neighbours),
           CASE(regions_cover_exactly_what_is_mapped),
           CASE(a_full_region_table_keeps_each_stacks_total),
           CASE(a_region_is_dropped_only_if_none_can_be_merged_and_that_is_said))
