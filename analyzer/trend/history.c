@@ -82,7 +82,9 @@ void history_add(struct history *history, const struct track *track, const bool 
     if (timeline_own(timeline, track->forgotten) > history->forgotten)
         history->forgotten = timeline_own(timeline, track->forgotten);
     history->nature = timeline_nature(timeline, track) ?: history->nature;
-    uint32_t end = end_of(timeline, track), tick = 0;
+    /* Collected objects move from track to track, so only their sum shows a teardown. */
+    uint32_t end = history->nature == NATURE_CLOSURES ? timeline->last : end_of(timeline, track),
+             tick = 0;
     FOR_EACH_COHORT(cohort, track, threads) {
         uint32_t birth = timeline_own(timeline, cohort->birth),
                  death = timeline_own(timeline, cohort->death);
@@ -125,6 +127,16 @@ void history_close(struct history *history)
         moment->low = greater(moment->low + live, 0);
         moment->high += moment->live;
     }
+    /* A collected heap is torn down when most of it goes for good, while the process closes. */
+    uint32_t last = history->end = history->timeline->last;
+    double later = 0;
+    for (uint32_t tick = last;
+         history->nature == NATURE_CLOSURES && tick >= history->timeline->closing; tick--) {
+        later = greater(later, history->epochs[tick].live);
+        history->end = later < history->epochs[tick - 1].live / 2 ? tick - 1 : history->end;
+    }
+    for (uint32_t tick = history->end + 1; tick <= last; tick++)
+        history->epochs[tick].low = history->epochs[tick].live = history->epochs[history->end].live;
 }
 
 void history_set(struct history *history, const struct track *track, const bool *threads)
