@@ -30,13 +30,14 @@ typedef size_t measure_function(void *block, int flags);
 
 static measure_function *usable_size;
 
-/* The allocator in the executable, which a process has besides the one in a library. */
+/* Those that lead to an allocator in the executable, which a process may have besides libc's. */
 static struct {
-    bool owns[ENTRY_COUNT];
+    bool is_adopted, is_jemalloc;
     measure_function *usable_size;
-    bool is_jemalloc;
-    bool frees_unmeasured; /* it has a way to free whose block's size cannot be known */
-} adopted;
+} doors[ENTRY_COUNT];
+
+/* One of those is a way to free whose block's size cannot be known. */
+static bool frees_unmeasured;
 
 static uintptr_t own_start, own_end;
 
@@ -163,17 +164,17 @@ enum entry allocator_adopt(enum entry like, entry_function *real, void *measure,
         if (other == ENTRY_FIRST_DOOR)
             return ENTRY_COUNT;
     allocator_entries[door] = real;
-    allocator_owns[door] = adopted.owns[door] = true;
-    adopted.usable_size = (measure_function *)measure;
-    adopted.is_jemalloc = is_jemalloc;
-    adopted.frees_unmeasured |=
+    allocator_owns[door] = doors[door].is_adopted = true;
+    doors[door].usable_size = (measure_function *)measure;
+    doors[door].is_jemalloc = is_jemalloc;
+    frees_unmeasured |=
         !measure && !strcmp(forms[door], forms[ENTRY_free]) && door != ENTRY_sdallocx;
     return door;
 }
 
 bool allocator_knows_sizes(void)
 {
-    return usable_size && !adopted.frees_unmeasured;
+    return (usable_size || !allocator_owns[ENTRY_free]) && !frees_unmeasured;
 }
 
 /* 8, the multiples of 16 up to 128, and then four to each doubling. */
@@ -187,10 +188,10 @@ static uint64_t jemalloc_size(uint64_t size)
 
 uint64_t allocator_usable_size(enum entry entry, void *block, uint64_t requested)
 {
-    measure_function *measure = adopted.owns[entry] ? adopted.usable_size : usable_size;
+    measure_function *measure = doors[entry].is_adopted ? doors[entry].usable_size : usable_size;
     if (measure)
         return measure(block, 0) ?: 1;
-    return adopted.owns[entry] && adopted.is_jemalloc ? jemalloc_size(requested) : requested ?: 1;
+    return doors[entry].is_jemalloc ? jemalloc_size(requested) : requested ?: 1;
 }
 
 bool allocator_contains(const void *address)

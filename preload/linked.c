@@ -10,6 +10,7 @@
 #include "detours.h"
 #include "heaptrend/linked.h"
 #include "heaptrend/segment.h"
+#include "next.h"
 #include "rebind.h"
 #include "session.h"
 #include "symbols.h"
@@ -77,7 +78,7 @@ static void examine(void)
 {
     if (linked.is_examined)
         return;
-    linked.is_known = has_known_allocator();
+    linked.is_known = plan.is_whole || has_known_allocator();
     linked.blind = linked.is_known                            ? SEGMENT_BLIND_UNPATCHED
                    : rebind_find(symbols_program(), "malloc") ? SEGMENT_BLIND_OWN_ALLOCATOR
                                                               : 0;
@@ -143,6 +144,25 @@ static bool map_code(void)
     return mapped == wanted;
 }
 
+/* Gives a wrapper the entry's trampoline to call, and returns it, or 0 if there is none left. */
+static uintptr_t assign_wrapper(const struct linked_entry *each)
+{
+#define X(name) NEXT_##name,
+    static const enum next_function hooks[] = {NEXT_COUNT, LINKED_HOOKS(X)};
+#undef X
+    void *real = in_program(plan.code_address + each->real_at);
+    if (each->hook) {
+        next_functions[hooks[each->hook]] = real;
+        return rebind_find(symbols_tracker(), next_name(hooks[each->hook]));
+    }
+    enum entry door = allocator_adopt(each->entry, (entry_function *)real,
+                                      each->usable_size ? in_program(each->usable_size) : NULL,
+                                      each->is_jemalloc);
+    return door == ENTRY_COUNT    ? 0
+           : detours_are_needed() ? detours_adopt(door)
+                                  : (uintptr_t)interpose_wrappers[door];
+}
+
 /* Nothing leads to any of this until the patches are written. */
 static bool prepare(void)
 {
@@ -150,13 +170,9 @@ static bool prepare(void)
         return false;
     for (const struct linked_entry *each = plan.entries; each < plan.entries + plan.entry_count;
          each++) {
-        enum entry entry = allocator_adopt(
-            each->entry, (entry_function *)in_program(plan.code_address + each->real_at),
-            plan.usable_size ? in_program(plan.usable_size) : NULL, plan.is_jemalloc);
-        if (entry == ENTRY_COUNT)
+        uintptr_t wrapper = assign_wrapper(each);
+        if (!wrapper)
             return false;
-        uintptr_t wrapper =
-            detours_are_needed() ? detours_adopt(entry) : (uintptr_t)interpose_wrappers[entry];
         memcpy(plan.code + each->wrapper_at, &wrapper, sizeof wrapper);
     }
     return linked.is_prepared = true;
@@ -182,7 +198,7 @@ static bool write_patches(int memory, bool patched)
 void linked_take_over(void)
 {
     examine();
-    if (!linked.is_known || !is_alone() || !fetch_plan())
+    if (!linked.is_known || !is_alone() || !(plan.is_whole || fetch_plan()))
         return;
     if (plan.blind) {
         linked.blind = plan.blind;

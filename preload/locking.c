@@ -54,8 +54,9 @@ static bool lock_each(int flags)
 EXPORT int mlockall(int flags)
 {
     int saved_errno = errno, result = NEXT(mlockall)(flags);
-    if (result == 0 || errno != ENOMEM || !forks_none || session_is_sandboxed() ||
-        !lock_each(flags))
+    /* A static program's errno is out of reach, so the kernel is asked again for the cause. */
+    if (result == 0 || !forks_none || session_is_sandboxed() ||
+        raw_syscall(SYS_mlockall, flags, 0, 0, 0, 0, 0) != -ENOMEM || !lock_each(flags))
         return result;
     errno = saved_errno;
     return flags & MCL_FUTURE ? NEXT(mlockall)(flags & ~MCL_CURRENT) : 0;

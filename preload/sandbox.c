@@ -23,12 +23,13 @@ static void forsake(void)
 }
 
 /* The filter counts from before the call, because another thread may fork at any moment. */
-static COLD long install_filter(long number, long a, long b, long c, long d, long e)
+static COLD long install_filter(bool by_prctl, long number, long a, long b, long c, long d, long e)
 {
     bool strict =
         number == SYS_seccomp ? (int)a == SECCOMP_SET_MODE_STRICT : (int)b == SECCOMP_MODE_STRICT;
     session_expect_filter();
-    long result = NEXT(syscall)(number, a, b, c, d, e);
+    /* A static program may have only the one that it calls. */
+    long result = by_prctl ? NEXT(prctl)((int)a, b, c, d, e) : NEXT(syscall)(number, a, b, c, d, e);
     if (result < 0)
         add_relaxed(&session_filters, -1);
     else if (strict)
@@ -62,7 +63,7 @@ EXPORT int wrap_prctl(int option, long a, long b, long c, long d) __asm__("prctl
 int wrap_prctl(int option, long a, long b, long c, long d)
 {
     if (option == PR_SET_SECCOMP)
-        return (int)install_filter(SYS_prctl, option, a, b, c, d);
+        return (int)install_filter(true, SYS_prctl, option, a, b, c, d);
     note_option(option, a);
     return NEXT(prctl)(option, a, b, c, d);
 }
@@ -77,7 +78,7 @@ long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     if (unlikely((number == SYS_seccomp && (unsigned)a <= SECCOMP_SET_MODE_FILTER) ||
                  (number == SYS_prctl && (int)a == PR_SET_SECCOMP)))
-        return install_filter(number, a, b, c, d, e);
+        return install_filter(false, number, a, b, c, d, e);
     if (unlikely(number == SYS_prctl))
         note_option((int)a, b);
     return NEXT(syscall)(number, a, b, c, d, e, f);

@@ -13,9 +13,11 @@
 #include "environment.h"
 #include "exec.h"
 #include "heaptrend/attach.h"
+#include "heaptrend/linked.h"
 #include "libc/bound.h"
 #include "libc/musl.h"
 #include "libc/objects.h"
+#include "libc/standalone.h"
 #include "linked.h"
 #include "next.h"
 #include "outflow.h"
@@ -307,8 +309,9 @@ static void prepare(void)
     const char *slash = strrchr(started_as, '/');
     strncpy(name, slash ? slash + 1 : started_as, sizeof name - 1);
     /* With no AT_BASE, the loader was run as the program, and the link leads to the loader. */
-    if (getauxval(AT_BASE) ? readlinkat(AT_FDCWD, "/proc/self/exe", program, sizeof program - 1) < 0
-                           : !realpath(started_as, program))
+    if (getauxval(AT_BASE) || standalone_is_in_use()
+            ? readlinkat(AT_FDCWD, "/proc/self/exe", program, sizeof program - 1) < 0
+            : !realpath(started_as, program))
         strncpy(program, started_as, sizeof program - 1);
     /* A server that is attached to has often been upgraded on disk. */
     char *deleted = strstr(program, " (deleted)");
@@ -332,12 +335,21 @@ __attribute__((constructor)) static void start(void)
         return;
     UNNOTICED;
     prepare();
-    blind = allocator_take_over();
     objects_find_tables(program);
-    musl_take_over();
-    exec_take_over();
+    if (!standalone_is_in_use()) {
+        blind = allocator_take_over();
+        musl_take_over();
+        exec_take_over();
+    }
     linked_take_over();
     session_renew();
+}
+
+EXPORT void session_start_alone(uintptr_t bias, char *library) __asm__(LINKED_START_FUNCTION);
+void session_start_alone(uintptr_t bias, char *library)
+{
+    standalone_begin(bias, library);
+    start();
 }
 
 /* One that is merely stopped or slow still has its socket. */

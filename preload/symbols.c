@@ -4,6 +4,8 @@
 
 #include <sys/auxv.h>
 
+#include "libc/standalone.h"
+
 /* In a symbol's version: only a reference that names this version may bind to it. */
 enum { VERSION_HIDDEN = 0x8000 };
 
@@ -108,7 +110,7 @@ bool symbols_libc_is_musl(void)
 
 const struct r_debug *symbols_loader(void)
 {
-    return symbols_libc_is_musl() ? musl_loader : &glibc_loader;
+    return symbols_libc_is_musl() ? musl_loader : &glibc_loader ?: &standalone_loader;
 }
 
 const struct link_map *symbols_program(void)

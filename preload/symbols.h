@@ -30,7 +30,7 @@ const struct r_debug *symbols_loader(void);
 
 bool symbols_libc_is_musl(void);
 
-/* The executable, which is the first object; the tracker's own; and libc. */
+/* The executable, which is the first object; the tracker's own; and libc, unless it is static. */
 const struct link_map *symbols_program(void);
 const struct link_map *symbols_tracker(void);
 const struct link_map *symbols_libc(void);

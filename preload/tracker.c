@@ -1,5 +1,6 @@
 #include "tracker.h"
 
+#include "libc/standalone.h"
 #include "lock.h"
 #include "outflow.h"
 #include "sandbox.h"
@@ -43,8 +44,10 @@ static struct {
 
 uint64_t tracker_shield(void)
 {
-    return unlikely(tracker_thread.may_jump) && tracker.sampling ? signals_block()
-                                                                 : SIGNALS_UNCHANGED;
+    /* In a static program the calls that jumps.c notices are not seen. */
+    return unlikely(tracker_thread.may_jump || standalone_is_in_use()) && tracker.sampling
+               ? signals_block()
+               : SIGNALS_UNCHANGED;
 }
 
 void tracker_miss(void)

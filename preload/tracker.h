@@ -33,7 +33,7 @@ struct tracker_thread {
     int32_t tid;
     struct skipping skipping;
     bool may_jump; /* see jumps.c */
-    char padding[7];
+    int own_errno; /* in a static program */
 };
 
 extern HIDDEN __thread struct tracker_thread tracker_thread

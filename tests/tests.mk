@@ -29,8 +29,9 @@ $(BUILD)/programs: | $(AFTER_SETUP)
 $(BUILD)/programs/%: tests/programs/%.c
 	$(CC) $(PROGRAM_FLAGS) $< -lm -o $@
 
+# Without symbols, it cannot be tracked.
 $(BUILD)/programs/%-static: tests/programs/%.c
-	$(CC) $(PROGRAM_FLAGS) -static $< -o $@
+	$(CC) $(PROGRAM_FLAGS) -static -s $< -o $@
 
 $(BUILD)/programs/%: tests/programs/%.cpp
 	$(CXX) $(PROGRAM_FLAGS) -std=c++17 -fsized-deallocation $< -o $@

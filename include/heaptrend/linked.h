@@ -4,7 +4,7 @@
  *
  * Each entry's first instructions give way to a jump to a stub, which jumps to a wrapper. They are
  * moved to a trampoline, which the wrapper calls as the real function. Stubs and trampolines lie in
- * one mapping just below the executable, so the plan is the same wherever that is loaded.
+ * one mapping next to the executable, so the plan is the same wherever that is loaded.
  * Addresses are in the file's own terms.
  */
 #pragma once
@@ -13,6 +13,27 @@
 
 /* The tracker exports its copy, which an attach fills in. */
 #define LINKED_SYMBOL "heaptrend_plan_v1"
+
+/* In a static program, the supervisor fills in the plan and calls this. See implant.h. */
+#define LINKED_START_FUNCTION "heaptrend_start_v1"
+
+/* What else is redirected in a static program, so that it behaves as it does alone. */
+#define LINKED_HOOKS(X) X(_Fork) X(mlockall) X(prctl) X(syscall)
+
+enum linked_hook {
+    LINKED_NO_HOOK,
+#define X(name) LINKED_HOOK_##name,
+    LINKED_HOOKS(X)
+#undef X
+        LINKED_HOOK_COUNT
+};
+
+static inline const char *linked_hook_name(enum linked_hook hook)
+{
+#define X(name) #name,
+    return (const char *[]){"", LINKED_HOOKS(X)}[hook];
+#undef X
+}
 
 enum {
     LINKED_ENTRIES = 256,
@@ -23,7 +44,10 @@ enum {
 };
 
 struct linked_entry {
-    uint32_t entry; /* a row of entries.h that describes its arguments */
+    uint16_t entry; /* a row of entries.h that describes its arguments, unless it is a hook */
+    uint16_t hook;
+    uint32_t is_jemalloc;
+    uint64_t usable_size; /* the function that measures its blocks, or 0 if the linker dropped it */
     /* In the plan's code: the word that the stub jumps through, and the trampoline. */
     uint32_t wrapper_at, real_at;
 };
@@ -42,8 +66,6 @@ struct linked_plan {
     uint32_t entry_count, patch_count, range_count;
     /* A trampoline makes a call by pushing its return address, which a shadow stack forbids. */
     uint32_t forges_calls;
-    uint32_t is_jemalloc;
-    uint64_t usable_size; /* the function that measures a block, or 0 if the linker dropped it */
     uint64_t code_address;
     struct linked_entry entries[LINKED_ENTRIES];
     /* In this order, the program is sound after each. The last of them is an entry's. */

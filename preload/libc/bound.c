@@ -3,6 +3,7 @@
 #include "../next.h"
 #include "../symbols.h"
 #include "objects.h"
+#include "standalone.h"
 
 /* None is a cancellation point. A test fails for a call that is missing here. */
 #define BOUND_FUNCTIONS(X)                                                                         \
@@ -54,17 +55,16 @@ typedef uintptr_t any_function(ARGUMENTS);
 
 static any_function *functions[BOUND_COUNT];
 
-static void *find_substitute(enum bound function, const char *name)
+static void *look_up(enum bound function, const char *name)
 {
-    switch (function) {
-    case BOUND__dl_find_object:
+    const struct link_map *libc = symbols_libc();
+    void *found = libc ? symbols_function(libc, name) : standalone_function(name);
+    if (found)
+        return found;
+    if (function == BOUND__dl_find_object)
         return (void *)objects_find;
-    case BOUND___register_atfork:
-        return symbols_function(symbols_libc(), "pthread_atfork");
-    default:
-        /* Before glibc 2.34 it is in libpthread, which may be loaded later or never. */
-        return symbols_next(name);
-    }
+    /* Before glibc 2.34 some are in libpthread, which may be loaded later or never. */
+    return symbols_next(function == BOUND___register_atfork ? "pthread_atfork" : name);
 }
 
 static any_function *find(enum bound function)
@@ -76,8 +76,7 @@ static any_function *find(enum bound function)
 #undef X
     };
     if (!functions[function])
-        functions[function] = (any_function *)(symbols_function(symbols_libc(), names[function])
-                                                   ?: find_substitute(function, names[function]));
+        functions[function] = (any_function *)look_up(function, names[function]);
     return functions[function] ?: (any_function *)(void *)next_lacking;
 }
 

@@ -8,6 +8,7 @@
 #include "supervisor/alias.h"
 #include "supervisor/inspect.h"
 #include "supervisor/launch.h"
+#include "supervisor/linked/implant.h"
 #include "supervisor/procfs.h"
 #include "supervisor/runtimes.h"
 #include "views/notices.h"
@@ -46,14 +47,20 @@ int command_run(const struct settings *settings, struct error *error)
     struct launch launch = {settings->operands, library, variable, mode == RELAY_DETACHED};
     if (program_rejects_tracker(program_type_of(program)))
         launch.library = NULL;
+    struct implant implant = {0};
+    if (blind == BLIND_STATIC)
+        implant_plan(&implant, program, library);
+    launch.implant = implant.planned ? &implant : NULL;
     int status;
     struct supervision *supervision = &record.supervision;
     supervision->program = program;
-    supervision->blind = blind != BLIND_NOT;
     supervision->origin_ns = clock_ns(CLOCK_MONOTONIC);
     supervision->paused = settings->paused;
     supervision->listener = &listener;
     supervision->pid = launch_program(&launch, &status, error);
+    plans_release(&implant.plans);
+    blind = implant.is_done ? BLIND_NOT : blind;
+    supervision->blind = blind != BLIND_NOT;
     if (supervision->pid < 0) {
         listener_close(&listener);
         return status;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "heaptrend/channel.h"
+#include "supervisor/linked/implant.h"
 #include "supervisor/procfs.h"
 #include "views/notices.h"
 
@@ -88,16 +89,26 @@ pid_t launch_program(const struct launch *launch, int *status, struct error *err
     if (!launch->detach)
         prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    int report[2], cause = 0;
+    int report[2], gate[2], cause = 0;
     pid_t program = getpid();
-    if (pipe2(report, O_CLOEXEC) != 0 || (!launch->detach && (program = fork()) < 0)) {
+    if (pipe2(report, O_CLOEXEC) != 0 || pipe2(gate, O_CLOEXEC) != 0 ||
+        (!launch->detach && (program = fork()) < 0)) {
         cause = errno;
     } else if (launch->detach ? !fork_beside() : program == 0) {
+        close(gate[1]);
+        /* It has to be traced before the exec. Nothing is ever written. */
+        while (launch->implant && read(gate[0], &cause, 1) > 0)
+            continue;
         cause = become_program(launch, &mask, on_child);
         if (write(report[1], &cause, sizeof cause) < 0 || !launch->detach)
             _exit(status_for(cause));
     } else {
         close(report[1]);
+        close(gate[0]);
+        if (launch->implant)
+            implant_carry_out(launch->implant, program, gate[1], !launch->detach);
+        else
+            close(gate[1]);
         bool failed = read(report[0], &cause, sizeof cause) > 0;
         close(report[0]);
         if (failed && launch->detach)

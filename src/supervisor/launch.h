@@ -10,6 +10,7 @@ struct launch {
     char *const *argv;
     const char *library, *variable; /* NULL to start it untracked */
     bool detach; /* the program keeps this pid, and the caller goes on in a new process */
+    struct implant *implant; /* for a static program, or NULL */
 };
 
 /* The tracker that belongs to this executable, or NULL. The caller frees it. */

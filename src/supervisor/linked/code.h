@@ -26,6 +26,7 @@ struct instruction {
 struct code_symbol {
     const char *name;
     uint64_t start, size;
+    bool is_local;
 };
 
 struct function {
@@ -42,6 +43,7 @@ struct code {
     size_t size;
     ARRAY(struct code_symbol) symbols;
     bool has_all_names;               /* and not just those that it exports */
+    bool is_static;                   /* libc is in it */
     ARRAY(struct function) functions; /* in order, and apart */
 };
 

@@ -1,5 +1,7 @@
 #include "supervisor/linked/patches.h"
 
+#include "supervisor/linked/libc.h"
+
 enum { JUMP = 0xe9, JUMP_BYTES = LINKED_PATCH_BYTES, DISTANCE_BYTES = 4, ALIGNMENT = 16 };
 
 /* An entry, and where its first instructions go. */
@@ -192,20 +194,32 @@ static void add_ranges(struct writer *writer, const struct linked_survey *survey
     }
 }
 
+static struct linked_entry describe(const struct linked_survey *survey,
+                                    const struct linked_part *part)
+{
+    const struct function *measurer = part->is_libcs
+                                          ? libc_function(survey->code, "malloc_usable_size")
+                                          : allocator_measurer(&survey->allocator, survey->code);
+    return (struct linked_entry){(uint16_t)part->entry, (uint16_t)part->hook,
+                                 !part->is_libcs && survey->allocator.kind == ALLOCATOR_JEMALLOC,
+                                 measurer ? measurer->start : 0};
+}
+
 static bool write_plan(struct writer *writer, const struct linked_survey *survey,
                        struct error *error)
 {
     struct linked_plan *plan = writer->plan;
     FOR_EACH(function, writer->code->functions) {
         struct move move = {function};
-        if (linked_part(survey, function)->entry == ENTRY_COUNT)
+        const struct linked_part *part = linked_part(survey, function);
+        if (part->entry == ENTRY_COUNT && !part->hook)
             continue;
         if (plan->entry_count == LINKED_ENTRIES)
             return fail(error, "it has too many entry points");
         if (!choose_instructions(writer->code, &move))
             return fail(error, "%.200s starts with instructions that cannot be moved",
                         function->symbols->name);
-        plan->entries[plan->entry_count++].entry = linked_part(survey, function)->entry;
+        plan->entries[plan->entry_count++] = describe(survey, part);
         PUSH(writer->moves, move);
     }
     /* The first round only finds where each trampoline lies, since one may jump to a later one. */
@@ -235,8 +249,5 @@ bool patches_plan(const struct linked_survey *survey, struct linked_plan *plan, 
     struct writer writer = {survey->code, plan};
     bool is_written = write_plan(&writer, survey, error);
     free(writer.moves.items);
-    const struct function *measurer = allocator_measurer(&survey->allocator, survey->code);
-    plan->usable_size = measurer ? measurer->start : 0;
-    plan->is_jemalloc = survey->allocator.kind == ALLOCATOR_JEMALLOC;
     return is_written;
 }

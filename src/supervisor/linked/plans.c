@@ -13,11 +13,11 @@
 
 enum { PAGE_BYTES = 4096 };
 
-void plan_for_code(const struct code *code, uint64_t lowest, struct linked_plan *plan,
+void plan_for_code(const struct code *code, uint64_t room, struct linked_plan *plan,
                    struct error *error)
 {
     memset(plan, 0, sizeof *plan);
-    plan->code_address = lowest - LINKED_CODE_BYTES;
+    plan->code_address = room;
     *error->message = '\0';
     struct linked_survey survey;
     plan->blind = linked_survey(&survey, code, error);
@@ -27,17 +27,20 @@ void plan_for_code(const struct code *code, uint64_t lowest, struct linked_plan 
     free(survey.parts);
 }
 
-/* Sets the code's bytes, and returns the address of the file's first page. */
-static uint64_t find_bytes(Elf *elf, struct code *code)
+/* Sets the code's bytes, and returns an address next to the file's pages that will be free. */
+static uint64_t find_bytes(Elf *elf, bool is_movable, struct code *code)
 {
     size_t size = 0;
     const char *image = elf_rawfile(elf, &size);
-    uint64_t lowest = UINT64_MAX;
+    uint64_t lowest = UINT64_MAX, end = 0;
+    code->is_static = true;
     GElf_Phdr part;
     for (int i = 0; gelf_getphdr(elf, i, &part); i++) {
+        code->is_static &= part.p_type != PT_INTERP;
         if (part.p_type != PT_LOAD)
             continue;
         lowest = part.p_vaddr < lowest ? part.p_vaddr : lowest;
+        end = part.p_vaddr + part.p_memsz;
         if (!(part.p_flags & PF_X))
             continue;
         /* A second segment of code, as BOLT adds, may hold copies of the entries. */
@@ -50,7 +53,10 @@ static uint64_t find_bytes(Elf *elf, struct code *code)
         code->bytes = (const uint8_t *)image + part.p_offset;
         code->size = part.p_filesz;
     }
-    return lowest & -PAGE_BYTES;
+    /* The kernel puts such a program above all other mappings, and its heap elsewhere. */
+    if (code->is_static && is_movable)
+        return (end + PAGE_BYTES - 1) & -PAGE_BYTES;
+    return (lowest & -PAGE_BYTES) - LINKED_CODE_BYTES;
 }
 
 static void plan_for_module(Dwfl_Module *module, struct linked_plan *plan, struct error *error)
@@ -63,7 +69,7 @@ static void plan_for_module(Dwfl_Module *module, struct linked_plan *plan, struc
         return;
     }
     struct code code = {0};
-    uint64_t lowest = find_bytes(elf, &code);
+    uint64_t room = find_bytes(elf, header.e_type == ET_DYN, &code);
     if (!code.size) {
         error_set(error, "its code is not in one segment");
         return;
@@ -72,12 +78,13 @@ static void plan_for_module(Dwfl_Module *module, struct linked_plan *plan, struc
         struct symtab_entry entry = symtab_entry(module, i);
         if (entry.sort != STT_FUNC || entry.range.end <= entry.range.start)
             continue;
+        bool is_local = i < dwfl_module_getsymtab_first_global(module);
         PUSH(code.symbols, (struct code_symbol){entry.name, entry.range.start,
-                                                entry.range.end - entry.range.start});
-        code.has_all_names |= i < dwfl_module_getsymtab_first_global(module);
+                                                entry.range.end - entry.range.start, is_local});
+        code.has_all_names |= is_local;
     }
     code_index(&code);
-    plan_for_code(&code, lowest, plan, error);
+    plan_for_code(&code, room, plan, error);
     code_release(&code);
 }
 
@@ -113,10 +120,14 @@ static void plan_for_file(int file, struct linked_plan *plan, struct error *erro
     struct source source = {0};
     struct folders *folders = folders_new(NULL, 0);
     AUTO_MAPPED_GUARD struct mapped_guard guard = mapped_guard_begin();
-    /* No server is asked for a debug file while a program waits. */
-    unsetenv("DEBUGINFOD_URLS");
+    /* libdw must ask no server for a debug file while a program waits, which may yet inherit this.
+     */
+    static char *empty[] = {NULL};
+    char **inherited = environ;
+    environ = empty;
     if (source_open(&source, &module, link))
         source_load(&source, &module, folders, false);
+    environ = inherited;
     if (source.functions)
         plan_for_module(source.reported, plan, error);
     if (source_refresh(&source, &module) || mapped_guard_has_tripped(&guard)) {

@@ -13,8 +13,8 @@ struct linked_outcome {
     bool is_told;
 };
 
-/* `lowest` is the address of the file's first page. */
-void plan_for_code(const struct code *code, uint64_t lowest, struct linked_plan *plan,
+/* `room` is the address for the plan's code. */
+void plan_for_code(const struct code *code, uint64_t room, struct linked_plan *plan,
                    struct error *error);
 
 /* Those that were made last, since a script may start one program again and again. */

@@ -1,5 +1,7 @@
 #include "supervisor/linked/survey.h"
 
+#include "supervisor/linked/libc.h"
+
 /* How many calls deep a standard entry may hide its way into the allocator. */
 enum { FORWARDING_DEPTH = 2 };
 
@@ -15,18 +17,19 @@ static bool is_entry(const struct linked_survey *survey, const struct function *
     return linked_part(survey, function)->entry != ENTRY_COUNT;
 }
 
-/* The compiler's and the C++ library's, which the program calls too, with blocks of its own. */
-static bool is_shared_with_program(const struct function *function)
+/* The program calls the compiler's and the C++ library's too, with blocks of its own. */
+static bool may_be_inner(const struct function *function)
 {
     static const char *const prefixes[] = {
         "__",     "_Unwind_", "_ZSt", "_ZNSt", "_ZNKSt", "_ZNS", "_ZN9__gnu_cxx", "_ZN10__cxxabiv1",
         "atexit", "pthread_", NULL};
-    return matches_any(starts_with, name_of(function), prefixes) ||
-           allocator_standard_entry(function) != ENTRY_COUNT;
+    return !matches_any(starts_with, name_of(function), prefixes) &&
+           allocator_standard_entry(function) == ENTRY_COUNT;
 }
 
 /* Gives the standing to all that the functions lead to, and empties the list. */
-static void spread(struct linked_survey *survey, function_list *pending, enum standing standing)
+static void spread(struct linked_survey *survey, function_list *pending, enum standing standing,
+                   bool (*is_inner)(const struct function *))
 {
     while (pending->count) {
         struct function *function = pending->items[--pending->count];
@@ -39,7 +42,7 @@ static void spread(struct linked_survey *survey, function_list *pending, enum st
             bool leads_there =
                 next && (reference->goes_to_target ||
                          (standing == STANDING_INSIDE && reference->target == next->start));
-            if (leads_there && next != function && !is_shared_with_program(next))
+            if (leads_there && next != function && is_inner(next))
                 PUSH(*pending, next);
         }
     }
@@ -69,12 +72,16 @@ static bool reaches(const struct linked_survey *survey, struct function *start, 
     return false;
 }
 
-/* A program's own wrapper may ask for a block's size, and is no part of the allocator for that. */
+/*
+ * A program's own wrapper may ask for a block's size, and is no part of the allocator for that. In
+ * a static program the entries lead to much of libc, so that proves nothing.
+ */
 static bool is_behind_entries(const struct linked_survey *survey, const struct function *function)
 {
     static const char *const questions[] = {"_size", "nallocx", "sallocx", NULL};
     return allocator_continues_entry(&survey->allocator, function) ||
-           (linked_part(survey, function)->standing == STANDING_NESTED &&
+           (!survey->code->is_static &&
+            linked_part(survey, function)->standing == STANDING_NESTED &&
             !is_entry(survey, function) && !matches_any(ends_with, name_of(function), questions));
 }
 
@@ -87,23 +94,50 @@ static void find_parts(struct linked_survey *survey)
     const struct code *code = survey->code;
     AUTO_FREE function_list pending = {0};
     FOR_EACH(function, code->functions) {
+        if (is_entry(survey, function))
+            continue;
         linked_part(survey, function)->entry = allocator_entry(&survey->allocator, function);
         if (is_entry(survey, function))
             PUSH(pending, function);
     }
-    spread(survey, &pending, STANDING_NESTED);
+    spread(survey, &pending, STANDING_NESTED, may_be_inner);
     FOR_EACH(function, code->functions)
         if (!is_entry(survey, function) && allocator_standard_entry(function) != ENTRY_COUNT &&
             reaches(survey, function, is_behind_entries))
             PUSH(pending, function);
     FOR_EACH(function, pending)
         linked_part(survey, *function)->entry = allocator_standard_entry(*function);
-    spread(survey, &pending, STANDING_NESTED);
+    spread(survey, &pending, STANDING_NESTED, may_be_inner);
     FOR_EACH(function, code->functions)
         if (allocator_claims(&survey->allocator, function) ||
             allocator_moves_blocks(&survey->allocator, function))
             PUSH(pending, function);
-    spread(survey, &pending, STANDING_INSIDE);
+    spread(survey, &pending, STANDING_INSIDE, may_be_inner);
+}
+
+static void add_libcs_entry(void *context, struct function *function, enum entry entry)
+{
+    struct linked_survey *survey = context;
+    if (is_entry(survey, function))
+        return;
+    linked_part(survey, function)->entry = entry;
+    linked_part(survey, function)->is_libcs = true;
+    AUTO_FREE function_list pending = {0};
+    PUSH(pending, function);
+    spread(survey, &pending, STANDING_NESTED, libc_is_inner);
+}
+
+static void find_hooks(struct linked_survey *survey)
+{
+    for (enum linked_hook hook = LINKED_NO_HOOK + 1; hook < LINKED_HOOK_COUNT; hook++) {
+        struct function *function = libc_function(survey->code, linked_hook_name(hook));
+        if (!function)
+            continue;
+        struct linked_part *part = linked_part(survey, code_read(survey->code, function));
+        part->hook = hook;
+        /* This has its jumps checked. */
+        part->standing = part->standing ?: STANDING_INSIDE;
+    }
 }
 
 /*
@@ -163,6 +197,8 @@ static enum segment_blind check_entries(const struct linked_survey *survey, stru
 {
     bool allocates = false, releases = false;
     FOR_EACH(function, survey->code->functions) {
+        if (linked_part(survey, function)->is_libcs)
+            continue;
         if (is_entry(survey, function)) {
             *(allocator_releases(linked_part(survey, function)->entry) ? &releases : &allocates) =
                 true;
@@ -184,12 +220,25 @@ enum segment_blind linked_survey(struct linked_survey *survey, const struct code
     unsigned count = allocator_recognise(code, &survey->allocator);
     if (!count && !code->has_all_names)
         return SEGMENT_BLIND_STRIPPED;
-    if (count != 1) {
-        error_set(error, count ? "it has more than one"
-                               : "it is not jemalloc, mimalloc or the tcmalloc of gperftools");
+    if (code->is_static && !libc_is_known(code)) {
+        error_set(error, "it has neither glibc nor musl in it");
+        return SEGMENT_BLIND_OWN_ALLOCATOR;
+    }
+    bool has_libcs = code->is_static && libc_has_malloc(code);
+    if (count > 1 || (!count && !has_libcs)) {
+        error_set(error,
+                  count ? "it has more than one"
+                        : "it is not libc's, jemalloc, mimalloc or the tcmalloc of gperftools");
         return SEGMENT_BLIND_OWN_ALLOCATOR;
     }
     survey->parts = xcalloc(code->functions.count + 1, sizeof *survey->parts);
-    find_parts(survey);
-    return check_entries(survey, error) ?: check_callers(survey, error);
+    FOR_EACH(function, code->functions)
+        linked_part(survey, function)->entry = ENTRY_COUNT;
+    if (has_libcs)
+        libc_visit_entries(code, add_libcs_entry, survey);
+    if (count)
+        find_parts(survey);
+    if (code->is_static)
+        find_hooks(survey);
+    return count ? check_entries(survey, error) ?: check_callers(survey, error) : 0;
 }

@@ -1,6 +1,7 @@
 /* Finds a linked-in allocator's entries and its code, and whether any block can get past them. */
 #pragma once
 
+#include "heaptrend/linked.h"
 #include "heaptrend/segment.h"
 #include "supervisor/linked/allocators.h"
 
@@ -13,12 +14,14 @@ enum standing {
 struct linked_part {
     enum standing standing;
     enum entry entry; /* or ENTRY_COUNT */
+    enum linked_hook hook;
+    bool is_libcs; /* an entry of the allocator of a static program's libc */
 };
 
 struct linked_survey {
     const struct code *code;
-    struct allocator allocator;
-    struct linked_part *parts; /* by function; the caller frees them */
+    struct allocator allocator; /* unless all entries are libc's */
+    struct linked_part *parts;  /* by function; the caller frees them */
 };
 
 /* Returns 0, or else the reason why it cannot be followed, with a clause in `error`. */
