@@ -95,20 +95,6 @@ static void join_by_keeper(candidate_list *growing)
     growing->count = numbers.count;
 }
 
-/* An interpreter hides the line of some blocks. Others of the same cause may show it. */
-static void head_by_line(const struct places *places, struct candidate *candidate)
-{
-    double most = 0;
-    if (candidate->place != NO_PLACE &&
-        places->all.items[candidate->place].roles & ROLE_INTERPRETER)
-        FOR_EACH(stack, candidate->stacks)
-            if (stack_weight(*stack) > most && (*stack)->site != NO_PLACE &&
-                places->all.items[(*stack)->site].roles & ROLE_SCRIPT) {
-                most = stack_weight(*stack);
-                candidate->place = (*stack)->site;
-            }
-}
-
 static int fastest_first(const void *one, const void *other)
 {
     return ORDER(((const struct candidate *)other)->growth.rate,
@@ -131,8 +117,12 @@ candidate_list candidates_growing(const struct places *places, const struct surv
     claim(&growing);
     SORT(growing, fastest_first);
     join_by_keeper(&growing);
-    FOR_EACH(candidate, growing)
-        head_by_line(places, candidate);
+    /* An interpreter hides the line of some blocks. Their table, or what joined them, shows it. */
+    FOR_EACH(each, growing)
+        FOR_EACH(stack, each->stacks)
+            if (place_is(places, each->place, ROLE_INTERPRETER) &&
+                place_is(places, (*stack)->site, ROLE_SCRIPT))
+                each->place = (*stack)->site;
     SORT(growing, fastest_first);
     return growing;
 }

@@ -51,6 +51,11 @@ static inline const struct place *place_at(const struct places *places, const st
     return &places->all.items[path->places[position]];
 }
 
+static inline bool place_is(const struct places *places, uint32_t place, uint32_t role)
+{
+    return place != NO_PLACE && (places->all.items[place].roles & role);
+}
+
 /* Across a fleet's builds too. Names are interned. */
 static inline bool places_share_function(const struct place *one, const struct place *other)
 {

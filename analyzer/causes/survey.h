@@ -72,8 +72,7 @@ static inline bool stack_grows(const struct alloc_stack *stack)
 /* Whether it is a mapping made by a runtime or library, which hands it out in pieces of its own. */
 static inline bool stack_is_arena(const struct places *places, const struct alloc_stack *stack)
 {
-    return stack->kind == KIND_MMAP && stack->site != NO_PLACE &&
-           (places->all.items[stack->site].roles & ROLE_SYSTEM);
+    return stack->kind == KIND_MMAP && place_is(places, stack->site, ROLE_SYSTEM);
 }
 
 /* The parts of one object leak in equal numbers, or in a whole ratio of up to `most`. */

@@ -134,8 +134,7 @@ static bool skip_one(const struct places *places, const stack_list *stacks)
     FOR_EACH(stack, *stacks) {
         uint32_t place = caller_of(places, *stack, hops);
         /* main is a poor site, and is taken only if it passes the size itself. */
-        if (place == NO_PLACE ||
-            ((places->all.items[place].roles & ROLE_ENTRY) && (!by_size || hops > 1)))
+        if (place == NO_PLACE || (place_is(places, place, ROLE_ENTRY) && (!by_size || hops > 1)))
             continue;
         (*stack)->position = (uint8_t)caller_at(places, *stack, hops);
         (*stack)->site = place;

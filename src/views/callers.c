@@ -2,6 +2,7 @@
  */
 #include "views/names.h"
 #include "views/remarks.h"
+#include "views/view.h"
 
 enum { MAKERS_SHOWN = 3 };
 
@@ -95,12 +96,15 @@ static void write_other_callers(FILE *out, const struct analysis *analysis, cons
 {
     const struct places *places = &analysis->places;
     AUTO_INTERN struct intern seen = {0};
+    uint32_t passed = 0;
     FOR_EACH(share, site->shares) {
         if (share->rate < site->trend.growth.rate / 10)
             break;
         struct path path;
         places_path(places, share->track, &path);
-        bool is_shown = share == site->shares.items;
+        if (!view_passes_site(analysis, site, &path))
+            continue;
+        bool is_shown = !passed++;
         uint32_t at = site_position(analysis, site, &path);
         for (int left = is_shown ? CALLERS_SHOWN : 1; left--;) {
             at = path_skip(places, &path, at + 1, ROLE_PLUMBING);

@@ -96,14 +96,19 @@ site_ranking view_rank(const struct analysis *analysis, enum ranking ranking, bo
     return order;
 }
 
+bool view_passes_site(const struct analysis *analysis, const struct site *site,
+                      const struct path *path)
+{
+    uint32_t at = site_position(analysis, site, path);
+    return at < path->length &&
+           (!at || !place_is(&analysis->places, path->places[0], ROLE_INTERPRETER));
+}
+
 void view_main_path(const struct analysis *analysis, const struct site *site, struct path *path)
 {
     FOR_EACH(share, site->shares) {
         places_path(&analysis->places, share->track, path);
-        uint32_t at = site_position(analysis, site, path);
-        /* The callers of a block that an interpreter reuses only had it first. */
-        if (at < path->length &&
-            (!at || !(place_at(&analysis->places, path, 0)->roles & ROLE_INTERPRETER)))
+        if (view_passes_site(analysis, site, path))
             return;
     }
     places_path(&analysis->places, site->shares.items[0].track, path);

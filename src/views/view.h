@@ -63,7 +63,11 @@ static inline double view_growth(const struct site *site)
     return verdict_is_finding(site->trend.verdict) ? site->trend.growth.rate : site->drift;
 }
 
-/* The path of its largest stack that passes its headline's function. It must have a stack. */
+/* Whether it passes the headline's function, and not just as the first user of a reused block. */
+bool view_passes_site(const struct analysis *analysis, const struct site *site,
+                      const struct path *path);
+
+/* The path of its largest stack that does, or else of its largest. It must have a stack. */
 void view_main_path(const struct analysis *analysis, const struct site *site, struct path *path);
 
 /* Whether it is no finding, but has the place of one: the blocks from there that do not pile up. */

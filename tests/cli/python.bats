@@ -120,3 +120,13 @@ held_by() {
     stop target
     finish
 }
+
+@test "objects from a free list are blamed on the line that keeps them, and a dict's table hides no keys" {
+    # The rates are tracemalloc's.
+    local corpus=$BATS_TEST_DIRNAME/../corpus
+    only_finding "$corpus/reused_dicts" 'reused_dicts.<locals>.audit' 5390000 python
+    heaptrend report --context 0 "$corpus/reused_dicts.ht" >reused.txt
+    grep -F 'Held by leaks.EVENTS (list) > dict' reused.txt
+    run ! grep -E 'render|another caller' reused.txt
+    only_finding "$corpus/small_values" 'small_values.<locals>.note_visit' 4010000 python
+}
