@@ -24,7 +24,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.program }} grows by {{ $value | humanize }}B/min at {{ $labels.site }}"
-          description: "The floor of this site's memory on {{ $labels.instance }} keeps rising."
+          description: "This site's memory on {{ $labels.instance }} is rising. It may yet be a cache that fills."
 
       - alert: HeaptrendMemoryLimitNear
         expr: heaptrend_time_to_limit_seconds < 6 * 3600

@@ -64,7 +64,7 @@ static void prefer_losses(const struct survey *survey, candidate_list *growing)
     }
 }
 
-/* Among the stacks that show no growth otherwise, by site. */
+/* Looks for lost blocks, site by site, among the stacks that show no other growth. */
 static void add_losses(const struct survey *survey, candidate_list *growing)
 {
     AUTO_INTERN struct intern numbers = {0};

@@ -204,7 +204,7 @@ static void keep_related(const struct grouping *grouping, const struct junction 
                     branches->items[i].cluster->heaviest->outline->recent.blocks,
                     constructs ? 4 : 1))
             branches->items[kept++] = branches->items[i];
-    /* Just two may well be in step by chance. */
+    /* Two clusters may well leak in step by chance, so it takes three to join named functions. */
     branches->count = constructs || opaque || !any_named || kept >= 3 ? kept : 1;
 }
 

@@ -42,7 +42,7 @@ void places_init(struct places *places, const struct profile *profile);
 void places_release(struct places *places);
 void places_path(const struct places *places, const struct track *track, struct path *path);
 
-/* In only the room that its length needs. The caller frees it. */
+/* Allocates a path with only the room that its length needs. The caller frees it. */
 struct path *path_new(const struct places *places, const struct track *track);
 
 static inline const struct place *place_at(const struct places *places, const struct path *path,
@@ -51,7 +51,7 @@ static inline const struct place *place_at(const struct places *places, const st
     return &places->all.items[path->places[position]];
 }
 
-/* Across a fleet's builds too. Names are interned. */
+/* Names are interned, so this also matches one function across a fleet's builds. */
 static inline bool places_share_function(const struct place *one, const struct place *other)
 {
     return one->function == other->function ||

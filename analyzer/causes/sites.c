@@ -34,7 +34,7 @@ static uint32_t users_position(const struct places *places, const struct path *p
 static uint32_t first_position(const struct places *places, const struct path *path, uint32_t user)
 {
     uint32_t inner = path_skip(places, path, 0, ROLE_PLUMBING);
-    /* Even plumbing is a better answer than _start. */
+    /* Even an allocator's frame tells the reader more than _start does. */
     if (inner == path->length || (place_at(places, path, inner)->roles & ROLE_START))
         return 0;
     if (user == path->length || (place_at(places, path, user)->roles & ROLE_START))
@@ -70,7 +70,7 @@ void sites_assign(const struct places *places, struct alloc_stack *stacks, uint3
         bool refills_pool = kept_refills_pool(stack->track);
         uint32_t at = refills_pool ? pool_position(places, path)
                                    : first_position(places, path, users_position(places, path));
-        /* What an event loop allocates is the library's. */
+        /* What an event loop allocates is charged to its library, and not to who started it. */
         if (path->length && loops[path->places[at]])
             at = first_position(places, path, path->length);
         stack->position = (uint8_t)at;

@@ -61,7 +61,7 @@ struct alloc_stack stack_of(const struct survey *survey, const struct track *tra
     }
     stack.keeps = stack.nature != NATURE_CLOSURES && outline.recent.bytes > 0 &&
                   outline.old_freed <= outline.recent.bytes * 2 * FREED_SHARE && !outline.warms_up;
-    /* One that had enough to be judged, and passed no rule, has had its chance. */
+    /* A stack with enough samples for the rules is not pooled if it has failed them. */
     stack.thin = stack.keeps && !stack.growth->rule &&
                  (outline.recent.samples < 2 * LEAST_DOUBTED_SAMPLES ||
                   outline.recent.bytes < 2 * survey->least_bytes);

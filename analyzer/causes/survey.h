@@ -55,7 +55,7 @@ void stack_release(struct alloc_stack *stack);
 /* Clears the history, and sums these stacks into it. */
 void stacks_sum(struct history *history, const struct survey *survey, const stack_list *stacks);
 
-/* loss_rule for these stacks. */
+/* The growth of these stacks' lost blocks, as loss_rule measures it. */
 struct growth stacks_loss(const struct survey *survey, const stack_list *stacks);
 
 static inline double stack_weight(const struct alloc_stack *stack)

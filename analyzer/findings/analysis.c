@@ -266,7 +266,7 @@ static void set_limit(struct analysis *analysis)
     analysis->limit =
         fmax(ceilings.count > listed ? ceilings.items[ceilings.count - listed - 1] : 0,
              LEAST_LIMIT * growth_least_bytes(width) / fmax(width, 1) * MINUTE_MS);
-    /* A leak that leaves no sample has no site. */
+    /* A leak so slow that it left no sample has no site, so the interval bounds it. */
     FOR_EACH(balance, analysis->balances)
         analysis->limit = fmax(analysis->limit, UNSAMPLED_99 * balance->process->sample_interval /
                                                     fmax(width, 1) * MINUTE_MS);

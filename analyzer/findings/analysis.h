@@ -117,7 +117,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
 void analysis_release(struct analysis *analysis);
 #define AUTO_ANALYSIS __attribute__((cleanup(analysis_release)))
 
-/* From its findings, and whether it is conclusive. */
+/* Works out the outcome from the findings, and from whether the analysis is conclusive. */
 enum outcome analysis_outcome(const struct analysis *analysis);
 
 /* Why a finding's blocks are alive. Its `bytes` are 0 if no scan has examined any. */

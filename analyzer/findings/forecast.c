@@ -9,7 +9,7 @@ void run_total_add(struct run_total *total, const struct profile *profile,
     AUTO_HISTORY struct history history;
     history_init(&history, timeline);
     history_set_series(&history, ledger->total);
-    /* Its last reading is a repeat, at a tick that it did not live to see. */
+    /* The last reading of a process that ended early repeats the one before, and is left out. */
     uint32_t end = balance->stayed ? profile->ticks.count : timeline->origin + timeline->last;
     for (uint32_t tick = timeline->origin + 1; tick < end; tick++)
         total->bytes[tick] += history.epochs[timeline_own(timeline, tick)].live;
@@ -72,7 +72,7 @@ bool run_total_forecast(const struct run_total *total, struct analysis *analysis
     history_init(&history, longest);
     history_set_series(&history, total->bytes + longest->origin);
     analysis->forecast = forecast_of(analysis, &history, total->peak_room);
-    /* Processes that pile up are growth that none of them shows. */
+    /* If the number of processes rises, the total grows although each of them is level. */
     bool uneven;
     struct growth rise = ledger_rise(&history, &uneven);
     return rise.rate * (1 - CAUSE_SHARE) <= total->explained ||

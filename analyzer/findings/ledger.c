@@ -114,7 +114,7 @@ static void find_surge(struct memory_ledger *ledger, const struct timeline *time
         ms[top] <= ms[tick] || end < before + SURGE_BYTES ||
         end < before * (oom_killed ? 1 + TOTAL_RISE_SHARE : SURGE_RATIO))
         return;
-    /* It began at some time in its first epoch. */
+    /* The surge began at some unknown time within its first epoch. */
     double span = ms[top] - ms[tick], doubt = (ms[tick + 1] - ms[tick]) / 2;
     double rate = (end - total[tick]) / (span - doubt) * MINUTE_MS;
     ledger->surge =

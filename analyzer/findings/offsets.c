@@ -8,7 +8,7 @@ struct finalizers {
     double all, old;
 };
 
-/* Filters do not apply. */
+/* It counts them over the whole process, whatever the filters select. */
 static struct finalizers finalizers_of(const struct survey *survey)
 {
     struct finalizers waiting = {0};

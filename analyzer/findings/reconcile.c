@@ -102,7 +102,7 @@ static double claim_steady(const struct survey *survey, const struct memory_ledg
         if (evidence->block.bytes >= bytes * BORNE_OUT_SHARE) {
             roomy = each;
             roomy_count++;
-            /* Only pages come in steps so large as to seem to level off. */
+            /* Mappings grow in such large steps that they may seem to have levelled off. */
         } else if (evidence->drift >= left * BORNE_OUT_SHARE && fit > best_fit &&
                    (evidence->shape == SHAPE_RISING || evidence->nature == NATURE_PAGES)) {
             best = each;

@@ -107,7 +107,7 @@ static void count_losses(struct turnover *turnover, const struct process *proces
     for (int size = 0; size < SIZES; size++)
         for (int i = 0; i < QUARTERS; i++)
             totals[i] += turnover->quarters[size][i];
-    /* One flush is no turnover, even if it straddles two quarters. */
+    /* A cache that is emptied once is not turning over, so each quarter's loss is capped. */
     qsort(totals, QUARTERS, sizeof *totals, compare_doubles);
     for (int size = 0; size < SIZES; size++) {
         for (int i = 0; i < QUARTERS; i++)
@@ -166,7 +166,7 @@ void turnover_find(const struct survey *survey, const candidate_list *growing, e
         excess += gains[i].bytes;
         all.variance += gains[i].variance;
     }
-    /* Blocks that go over twice as fast as any come are another matter. */
+    /* Old blocks that are freed over twice as fast as new ones come are not being replaced. */
     if (!survey->process->counts_outflow && -excess > turnover.total_loss / 2)
         return;
     double margin = OFFSET_ERRORS * sqrt(all.variance + turnover.loss_variance) +

@@ -247,13 +247,13 @@ static bool is_convincing(const struct survivors *survivors, struct window windo
                    pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance;
     if (wanders && (clumped || fit->empty_parts > 1 + 96 / fit->samples))
         return false;
-    /* A long cutoff must not hide that a cache filled up some time ago. */
+    /* The fit leaves out young blocks. Without any, it is a cache that filled some time ago. */
     double busy_ms = history->timeline->busy_ms;
     struct mass latest = survivors_between(survivors, busy_ms - width / 4, busy_ms);
     if (latest.samples < 0.5)
         return false;
     bool doubted = window.pooled || window.trailing || fit->from_ms > settled || churns;
-    /* A cache that fills ever more slowly has its births early. */
+    /* In a cache that fills ever more slowly, most survivors were born early. */
     return fit->spread && fit->samples >= (doubted ? LEAST_DOUBTED_SAMPLES : LEAST_SAMPLES) &&
            fit->centre >=
                (window.pooled ? LEAST_POOLED_CENTRE : LEAST_CENTRE) + 1.2 / fit->samples &&
@@ -288,7 +288,7 @@ static void find_change(const struct survivors *survivors, double until_ms, stru
         double errors =
             fabs(late.mass.bytes - expected) /
             sqrt(fmax(late.variance, early.variance * scale) + early.variance * scale * scale);
-        /* One lump is no new pace. */
+        /* A single batch of blocks is not a change of pace, so the later ones must be spread. */
         if (errors > most_errors && (late.mass.bytes > expected * CHANGE_RATIO
                                          ? late.spread
                                          : late.mass.bytes < expected / CHANGE_RATIO)) {
@@ -375,7 +375,7 @@ struct growth age_rule_past(const struct survivors *survivors)
     struct fit fit = fit_span(survivors, onset, stop);
     if (!is_lull(survivors, &fit, start, onset))
         fit = fit_span(survivors, start, stop);
-    /* Every program allocates for good while it starts up. */
+    /* Every program allocates lasting blocks while it starts up, and that is no past leak. */
     bool start_up = fit.from_ms < now / 16 && stop < now / 5;
     if (start_up || !fit.spread || fit.samples < LEAST_DOUBTED_SAMPLES ||
         timeline_tick(timeline, stop) < timeline_tick(timeline, fit.from_ms) + 4 ||

@@ -60,7 +60,7 @@ static enum shape shape_of(const struct history *history, double noise, double *
     *rise = late;
     if (late <= tolerance)
         return least <= most / 4 ? SHAPE_TRANSIENT : SHAPE_PLATEAU;
-    /* A few samples come unevenly, whatever they are samples of. */
+    /* With only a few samples, even a steady rise comes in uneven steps. */
     bool is_coarse = nature_is_counted(history->nature) && fmax(late, early) < 16 * noise;
     /* Floors hide the latest rise, which on a stack without peaks is no peak either. */
     double top = never_falls(history) ? history->epochs[timeline->last].live : low[TOP];

@@ -228,7 +228,7 @@ static bool blocks_rise(const struct history *history, struct window window,
              (!window.trailing && doubles(floors, fmax(least, LEAST_DOUBLING_BYTES), growth))));
 }
 
-/* Counts miss the troughs between them, so wider steps get a try too. */
+/* Sparse counts miss the low points between them, so steps twice as wide are tried too. */
 static bool counts_rise(const struct history *history, struct window window, double end_ms,
                         struct growth *growth)
 {
@@ -244,7 +244,7 @@ static bool counts_rise(const struct history *history, struct window window, dou
             never_falls = history->timeline->ms[history->deaths.items[i].epoch] > end_ms;
         double samples = never_falls && !window.pooled && !window.trailing ? LEAST_UNFREED_SAMPLES
                                                                            : LEAST_FLOOR_SAMPLES;
-        /* A random walk takes six steps up in a row too often. */
+        /* A random walk takes six steps up in a row too often, so a staircase needs eight. */
         bool by_stairs = never_falls && floors.top - floors.first >= 8;
         if (rises_steadily(&floors, fmax(least, samples * noise),
                            never_falls ? PAGE_ERRORS : BLOCK_ERRORS, by_stairs, growth))

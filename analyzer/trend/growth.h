@@ -3,7 +3,7 @@
 
 #include "trend/timeline.h"
 
-/* What established it. */
+/* The rule that established some growth. */
 enum rule {
     RULE_NONE,
     RULE_AGES,       /* old blocks pile up */
@@ -34,7 +34,7 @@ void growth_add(struct growth *sum, const struct growth *part);
 
 struct growth growth_scaled(struct growth growth, double factor);
 
-/* What it comes to within the window. */
+/* The bytes that the growth adds up to within the window. */
 double growth_bytes(const struct growth *growth, const struct timeline *timeline);
 
 /* Growth below this many bytes in a window is not worth a finding, however certain. */

@@ -104,7 +104,7 @@ void history_add(struct history *history, const struct track *track, const bool 
         struct moment *moment = &history->epochs[epoch];
         for (; tick < ticks && tick <= epoch; tick++)
             live += history->changes[tick];
-        /* Levels are not kept by thread. */
+        /* A recording keeps no lows and highs by thread, so a filter on threads leaves them out. */
         moment->low += !threads && epoch <= end ? lesser(level->low - live, 0) : 0;
         moment->high += !threads ? greater(level->high - live, 0) : 0;
         mass_add(&moment->allocated, level_mass(level), 1);
