@@ -1,8 +1,6 @@
 #include "causes/candidates.h"
 
-#include "causes/groups.h"
 #include "causes/keepers.h"
-#include "causes/tables.h"
 
 void candidates_enter(candidate_list *candidates, uint32_t first, struct intern *numbers,
                       uint64_t key, uint32_t place, struct alloc_stack *stack)
@@ -16,12 +14,15 @@ void candidates_enter(candidate_list *candidates, uint32_t first, struct intern 
         PUSH(*stacks, stack);
 }
 
-static void keep_if_growing(candidate_list *growing, struct candidate *sum, struct growth growth)
+void candidates_keep(candidate_list *growing, stack_list *stacks, uint32_t place,
+                     struct growth growth)
 {
     if (!growth.rule)
         return;
-    PUSH(*growing, (struct candidate){sum->stacks, sum->place, growth});
-    sum->stacks.items = NULL;
+    FOR_EACH(stack, *stacks)
+        (*stack)->claimed = true;
+    PUSH(*growing, (struct candidate){*stacks, place, growth});
+    stacks->items = NULL;
 }
 
 /*
@@ -37,19 +38,11 @@ static void add_arenas(const struct places *places, const struct survey *survey,
         if (stack_is_arena(places, stack))
             candidates_enter(&sums, 0, &numbers, places->all.items[stack->site].function,
                              stack->site, stack);
-    AUTO_HISTORY struct history history;
-    history_init(&history, &survey->timeline);
+    AUTO_HISTORY struct history history = history_new(&survey->timeline);
     FOR_EACH(sum, sums) {
         stacks_sum(&history, survey, &sum->stacks);
-        keep_if_growing(growing, sum, evidence_growth(&history, PICKED_ALONE));
+        candidates_keep(growing, &sum->stacks, sum->place, evidence_growth(&history, PICKED_ALONE));
     }
-}
-
-static void claim(const candidate_list *growing)
-{
-    FOR_EACH(candidate, *growing)
-        FOR_EACH(stack, candidate->stacks)
-            (*stack)->claimed = true;
 }
 
 /* A floor also rises with whatever else lives on its stacks, so a loss is the better measure. */
@@ -72,7 +65,7 @@ static void add_losses(const struct survey *survey, candidate_list *growing)
         if (!stack->claimed && stack->site != NO_PLACE && stack->track->portions.count)
             candidates_enter(&sites, 0, &numbers, stack->site, stack->site, stack);
     FOR_EACH(site, sites)
-        keep_if_growing(growing, site, stacks_loss(survey, &site->stacks));
+        candidates_keep(growing, &site->stacks, site->place, stacks_loss(survey, &site->stacks));
 }
 
 /* The fastest of those that have one keeper takes in the others. */
@@ -121,14 +114,11 @@ candidate_list candidates_growing(const struct places *places, const struct surv
         return (candidate_list){0};
     candidate_list growing = groups_find(places, survey);
     SORT(growing, fastest_first);
-    claim(&growing);
-    groups_add_tables(places, survey, &growing);
+    candidates_add_tables(places, survey, &growing);
     add_arenas(places, survey, &growing);
     candidates_add_closures(places, survey, &growing);
-    claim(&growing);
     prefer_losses(survey, &growing);
     add_losses(survey, &growing);
-    claim(&growing);
     SORT(growing, fastest_first);
     join_by_keeper(&growing);
     FOR_EACH(candidate, growing)

@@ -23,31 +23,28 @@ static void add_parts(const struct places *places, const struct survey *survey,
         if (!(*stack)->claimed)
             candidates_enter(&parts, 0, &numbers, sort_key(survey->profile, (*stack)->track, by), 0,
                              *stack);
-    AUTO_HISTORY struct history history;
-    history_init(&history, &survey->timeline);
-    struct candidate sum = {0};
+    AUTO_HISTORY struct history history = history_new(&survey->timeline);
+    AUTO_FREE stack_list growing = {0};
+    struct growth sum = {0};
     bool established = false;
     FOR_EACH(part, parts) {
         stacks_sum(&history, survey, &part->stacks);
         struct growth growth = evidence_growth(&history, PICKED_ALONE);
         established |= growth.rule;
         growth = growth.rule ? growth : count_rule(&history, COUNTS_PART);
-        growth_add(&sum.growth, &growth);
+        growth_add(&sum, &growth);
         for (uint32_t i = 0; growth.rule && i < part->stacks.count; i++)
-            PUSH(sum.stacks, part->stacks.items[i]);
+            PUSH(growing, part->stacks.items[i]);
     }
-    if (!established) {
-        free(sum.stacks.items);
+    if (!established)
         return;
-    }
-    const struct alloc_stack *head = sum.stacks.items[0];
-    FOR_EACH(stack, sum.stacks) {
+    const struct alloc_stack *head = growing.items[0];
+    FOR_EACH(stack, growing) {
         int order = ORDER(rank_of(places, survey, *stack), rank_of(places, survey, head));
         head = (order ?: ORDER(stack_weight(*stack), stack_weight(head))) > 0 ? *stack : head;
-        (*stack)->claimed = true;
     }
-    sum.growth.rule = RULE_COUNTS;
-    PUSH(*groups, (struct candidate){sum.stacks, head->site, sum.growth});
+    sum.rule = RULE_COUNTS;
+    candidates_keep(groups, &growing, head->site, sum);
 }
 
 void candidates_add_closures(const struct places *places, const struct survey *survey,

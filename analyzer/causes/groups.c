@@ -4,7 +4,7 @@
  * they are parts of one object. Without it they stay apart: one leak shown as two costs the reader
  * little, and two shown as one hide a bug.
  */
-#include "causes/groups.h"
+#include "causes/candidates.h"
 
 #include <math.h>
 
@@ -41,8 +41,8 @@ static void enrol(struct grouping *grouping, struct cluster *cluster, struct all
     if (!cluster->heaviest || stack_weight(stack) > stack_weight(cluster->heaviest))
         cluster->heaviest = stack;
     cluster->bytes +=
-        stack->growth->rule == RULE_FLOOR ? stack_weight(stack) : stack->outline->recent.bytes;
-    cluster->flagged |= stack->growth->rule != RULE_NONE;
+        stack->growth.rule == RULE_FLOOR ? stack_weight(stack) : stack->outline.recent.bytes;
+    cluster->flagged |= stack->growth.rule != RULE_NONE;
     grouping->numbers[stack - grouping->survey->stacks.items] =
         (uint32_t)(cluster - grouping->clusters.items);
 }
@@ -52,8 +52,8 @@ static struct growth growth_of_sum(struct grouping *grouping, const stack_list *
 {
     struct mass kept = {0}, recent = {0};
     FOR_EACH(stack, *stacks) {
-        mass_add(&kept, (*stack)->outline->kept, 1);
-        mass_add(&recent, (*stack)->outline->recent, 1);
+        mass_add(&kept, (*stack)->outline.kept, 1);
+        mass_add(&recent, (*stack)->outline.recent, 1);
     }
     /* Stacks that each took one step add up to a slope, so in a pool a step counts only once. */
     if (stacks->count < 2 || kept.bytes < grouping->survey->least_bytes ||
@@ -171,6 +171,13 @@ static bool enters_library(const struct grouping *grouping, const struct junctio
     return true;
 }
 
+/* The parts of one object leak in equal numbers, or in a whole ratio of up to `most`. */
+static bool in_step(double blocks, double other_blocks, double most)
+{
+    double fewer = fmin(blocks, other_blocks), ratio = fmax(blocks, other_blocks) / fewer;
+    return fewer > 0 && round(ratio) <= most && fabs(ratio / round(ratio) - 1) <= 0.15;
+}
+
 static void keep_related(const struct grouping *grouping, const struct junction *junction,
                          branch_list *branches)
 {
@@ -200,8 +207,8 @@ static void keep_related(const struct grouping *grouping, const struct junction 
     uint32_t kept = 1;
     const struct cluster *lead = branches->items[0].cluster;
     for (uint32_t i = 1; i < branches->count && (constructs || !apart || !any_named); i++)
-        if (in_step(lead->heaviest->outline->recent.blocks,
-                    branches->items[i].cluster->heaviest->outline->recent.blocks,
+        if (in_step(lead->heaviest->outline.recent.blocks,
+                    branches->items[i].cluster->heaviest->outline.recent.blocks,
                     constructs ? 4 : 1))
             branches->items[kept++] = branches->items[i];
     /* Two clusters may well leak in step by chance, so it takes three to join named functions. */
@@ -243,11 +250,11 @@ static struct growth growth_of_cluster(struct grouping *grouping, const struct c
     struct mass thin = {0};
     FOR_EACH(each, cluster->stacks) {
         struct alloc_stack *stack = *each;
-        bool adds_up = stack->growth->rule == RULE_FLOOR && stack->nature != NATURE_DUMPS;
+        bool adds_up = stack->growth.rule == RULE_FLOOR && stack->nature != NATURE_DUMPS;
         if (!adds_up)
             PUSH(summed, stack);
-        growth_add(adds_up ? &floors : &parts, stack->growth);
-        mass_add(&thin, stack->outline->recent, stack->thin);
+        growth_add(adds_up ? &floors : &parts, &stack->growth);
+        mass_add(&thin, stack->outline.recent, stack->thin);
     }
     struct growth sum = growth_of_sum(grouping, &summed, PICKED_SUMMED);
     /* The sum may be too noisy for a rule, though some of its parts are not. */
@@ -290,8 +297,7 @@ static uint32_t readable_place(const struct places *places, const struct cluster
 candidate_list groups_find(const struct places *places, const struct survey *survey)
 {
     AUTO_FREE uint32_t *numbers = xcalloc(survey->stacks.count, sizeof *numbers);
-    struct grouping grouping = {places, survey, .numbers = numbers};
-    history_init(&grouping.history, &survey->timeline);
+    struct grouping grouping = {places, survey, history_new(&survey->timeline), .numbers = numbers};
     cluster_by_site(&grouping);
     AUTO_FREE junction_list junctions = junctions_find(places, survey);
     FOR_EACH(junction, junctions) {
@@ -310,13 +316,10 @@ candidate_list groups_find(const struct places *places, const struct survey *sur
     }
     candidate_list groups = {0};
     FOR_EACH(cluster, grouping.clusters) {
-        struct growth growth =
-            cluster->flagged ? growth_of_cluster(&grouping, cluster) : (struct growth){0};
-        if (growth.rule)
-            PUSH(groups,
-                 (struct candidate){cluster->stacks, readable_place(places, cluster), growth});
-        else
-            free(cluster->stacks.items);
+        if (cluster->flagged && cluster->stacks.count)
+            candidates_keep(&groups, &cluster->stacks, readable_place(places, cluster),
+                            growth_of_cluster(&grouping, cluster));
+        free(cluster->stacks.items);
     }
     free(grouping.clusters.items);
     history_release(&grouping.history);

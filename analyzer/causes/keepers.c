@@ -40,7 +40,7 @@ void keepers_assign(const struct profile *profile, struct alloc_stack *stacks, u
             stack->keeper = outermost ? (uint32_t)(outermost - keepers.items) + 1 : 0;
             stack->has_typed_keeper =
                 outermost && (outermost->count > 1 || outermost->steps[0].line);
-            if (!outermost && path.count && stack->growth->rule)
+            if (!outermost && path.count && stack->growth.rule)
                 PUSH(keepers, path);
         }
     }

@@ -7,9 +7,9 @@
 /* A track, with what was measured of it alone. */
 struct alloc_stack {
     const struct track *track;
-    const struct path *path;
-    const struct growth *growth;   /* most stacks share one that is all zero */
-    const struct outline *outline; /* likewise */
+    struct path *path;
+    struct growth growth;
+    struct outline outline;
     struct traffic traffic;
     uint32_t site;    /* a place, or NO_PLACE */
     uint32_t keeper;  /* a number, or 0 if none is known; see keepers.h */
@@ -50,7 +50,6 @@ typedef ARRAY(struct candidate) candidate_list;
 /* Measures one track of the survey's. The history is only room to work in. */
 struct alloc_stack stack_of(const struct survey *survey, const struct track *track,
                             struct history *history);
-void stack_release(struct alloc_stack *stack);
 
 /* Clears the history, and sums these stacks into it. */
 void stacks_sum(struct history *history, const struct survey *survey, const stack_list *stacks);
@@ -60,13 +59,13 @@ struct growth stacks_loss(const struct survey *survey, const stack_list *stacks)
 
 static inline double stack_weight(const struct alloc_stack *stack)
 {
-    return stack->growth->rule ? stack->outline->kept.bytes : stack->outline->recent.bytes;
+    return stack->growth.rule ? stack->outline.kept.bytes : stack->outline.recent.bytes;
 }
 
 /* The parts of a collected heap are gathered in a way of their own. */
 static inline bool stack_grows(const struct alloc_stack *stack)
 {
-    return stack->thin || (stack->growth->rule && stack->nature != NATURE_CLOSURES);
+    return stack->thin || (stack->growth.rule && stack->nature != NATURE_CLOSURES);
 }
 
 /* Whether it is a mapping made by a runtime or library, which hands it out in pieces of its own. */
@@ -75,6 +74,3 @@ static inline bool stack_is_arena(const struct places *places, const struct allo
     return stack->kind == KIND_MMAP && stack->site != NO_PLACE &&
            (places->all.items[stack->site].roles & ROLE_SYSTEM);
 }
-
-/* The parts of one object leak in equal numbers, or in a whole ratio of up to `most`. */
-bool in_step(double blocks, double other_blocks, double most);

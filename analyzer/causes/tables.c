@@ -3,7 +3,7 @@
  * and on whichever stack happens to fill them. Beneath the leak's function, or in a library
  * function that it calls, they are part of it. So is any stack there that keeps all it allocates.
  */
-#include "causes/tables.h"
+#include "causes/candidates.h"
 
 #include "causes/keepers.h"
 
@@ -13,7 +13,7 @@ enum { MOST_TABLE_BLOCKS = 32 };
 /* A table is freed only for a larger one, which may be another stack's. A small queue is not. */
 static bool is_table(const struct alloc_stack *stack)
 {
-    const struct outline *outline = stack->outline;
+    const struct outline *outline = &stack->outline;
     if (stack->traffic.blocks > MOST_TABLE_BLOCKS)
         return false;
     if (outline->old_freed <= 0)
@@ -60,15 +60,14 @@ static stack_list tables_of(const struct places *places, const struct candidate 
     return tables;
 }
 
-void groups_add_tables(const struct places *places, const struct survey *survey,
-                       candidate_list *groups)
+void candidates_add_tables(const struct places *places, const struct survey *survey,
+                           candidate_list *groups)
 {
     AUTO_FREE stack_list all = {0};
     FOR_EACH(stack, survey->stacks)
         if (!stack->claimed && !stack_is_arena(places, stack) && (stack->keeps || is_table(stack)))
             PUSH(all, stack);
-    AUTO_HISTORY struct history history;
-    history_init(&history, &survey->timeline);
+    AUTO_HISTORY struct history history = history_new(&survey->timeline);
     FOR_EACH(group, *groups) {
         AUTO_FREE stack_list tables = tables_of(places, group, &all);
         stacks_sum(&history, survey, &tables);

@@ -74,7 +74,7 @@ static caller_list sum_by_caller(const struct places *places, const stack_list *
         if (!stack_grows(stack))
             continue;
         sum->growing_blocks += traffic->blocks;
-        sum->kept_blocks += stack->outline->recent.blocks;
+        sum->kept_blocks += stack->outline.recent.blocks;
         if (!sum->heaviest || stack_weight(stack) > stack_weight(sum->heaviest))
             sum->heaviest = stack;
     }

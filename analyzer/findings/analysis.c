@@ -71,8 +71,7 @@ static void add_survey(struct work *work, const struct process *process)
                                          process->threads.items[i].name);
     }
     if (survey.judged || survey.timeline.killed || !selection->findings_only) {
-        AUTO_HISTORY struct history history;
-        history_init(&history, &survey.timeline);
+        AUTO_HISTORY struct history history = history_new(&survey.timeline);
         FOR_EACH_TRACK(track, process) {
             progress_at(work->stacks.count);
             PUSH(work->stacks, stack_of(&survey, track, &history));
@@ -102,7 +101,7 @@ static struct balance balance_of(const struct survey *survey, double *highs)
     /* Its sites' figures are those that its teardown found, and must add up to this one. */
     double kept = 0;
     FOR_EACH(stack, survey->stacks)
-        kept += kind_is_allocated(stack->kind) ? stack->outline->kept.bytes : 0;
+        kept += kind_is_allocated(stack->kind) ? stack->outline.kept.bytes : 0;
     if (process->end_ms && !timeline->imported && !timeline->spare && !survey->threads && kept > 0)
         balance.heap = fmin(kept, balance.peak);
     return balance;
@@ -149,11 +148,11 @@ static bool narrow(struct work *work, struct survey *survey)
                     (!work->selection->function || (matches & MATCHES_FUNCTION));
         bool suppressed = selected && (matches & MATCHES_SUPPRESSION);
         work->analysis->selected_tracks += selected;
-        work->analysis->suppressed += suppressed && stack->growth->rule;
+        work->analysis->suppressed += suppressed && stack->growth.rule;
         if (selected && !suppressed)
             survey->stacks.items[kept++] = *stack;
         else
-            stack_release(stack);
+            free(stack->path);
     }
     survey->stacks.count = kept;
     return kept == all;
@@ -164,13 +163,12 @@ static measured_list measure(const struct survey *survey, const struct memory_le
                              const candidate_list *candidates, double least)
 {
     measured_list all = {0};
-    AUTO_HISTORY struct history history;
-    history_init(&history, &survey->timeline);
+    AUTO_HISTORY struct history history = history_new(&survey->timeline);
     progress_step("summing sites", candidates->count);
     FOR_EACH(candidate, *candidates) {
         double kept_bytes = 0;
         FOR_EACH(stack, candidate->stacks)
-            kept_bytes += (*stack)->outline->kept.bytes;
+            kept_bytes += (*stack)->outline.kept.bytes;
         if (!candidate->growth.rule && kept_bytes < least)
             continue;
         progress_at(all.count);
@@ -203,15 +201,11 @@ static void judge(struct work *work, struct survey *survey, struct balance *bala
     bool whole = narrow(work, survey);
     progress_step("grouping what grows", 0);
     AUTO_CANDIDATES candidate_list candidates = candidates_growing(&analysis->places, survey);
-    AUTO_FREE enum offset *offsets = offsets_of(survey, &ledger, &candidates);
-    uint32_t growing = candidates.count;
     candidates_add_sites(&analysis->places, survey, false, &candidates);
     /* No smaller site can be in doubt, or have a claim. */
     double least = fmin(LARGE_MULTIPLE * survey->least_bytes * CAUSE_SHARE, heap.peak / 2);
     AUTO_FREE measured_list all =
         measure(survey, &ledger, &candidates, selection->findings_only ? least : 0);
-    for (uint32_t i = 0; i < growing && i < all.count; i++)
-        all.items[i].offset = offsets[i];
     /* A filter asks about some stacks, and not about the whole process. */
     bool filtered = selection->module || selection->function || selection->thread;
     analysis->unsettled |= !reconcile(survey, &ledger, !filtered, &all) && whole;
@@ -360,7 +354,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     FOR_EACH(survey, work.surveys) {
         judge(&work, survey, &analysis->balances.items[survey - work.surveys.items]);
         FOR_EACH(stack, survey->stacks)
-            stack_release(stack);
+            free(stack->path);
     }
     tally_finish(&work.findings);
     tally_finish(&work.others);

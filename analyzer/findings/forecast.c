@@ -6,8 +6,7 @@ void run_total_add(struct run_total *total, const struct profile *profile,
                    const struct balance *balance, const struct memory_ledger *ledger)
 {
     const struct timeline *timeline = &balance->timeline;
-    AUTO_HISTORY struct history history;
-    history_init(&history, timeline);
+    AUTO_HISTORY struct history history = history_new(timeline);
     history_set_series(&history, ledger->total);
     /* The last reading of a process that ended early repeats the one before, and is left out. */
     uint32_t end = balance->stayed ? profile->ticks.count : timeline->origin + timeline->last;
@@ -68,8 +67,7 @@ bool run_total_forecast(const struct run_total *total, struct analysis *analysis
             longest = &balance->timeline;
     if (!longest || longest->imported)
         return true;
-    AUTO_HISTORY struct history history;
-    history_init(&history, longest);
+    AUTO_HISTORY struct history history = history_new(longest);
     history_set_series(&history, total->bytes + longest->origin);
     analysis->forecast = forecast_of(analysis, &history, total->peak_room);
     /* If the number of processes rises, the total grows although each of them is level. */

@@ -140,8 +140,7 @@ static void measure_end(struct memory_ledger *ledger, const struct history *tota
 static void measure(struct memory_ledger *ledger, const struct timeline *timeline,
                     const struct process *process)
 {
-    AUTO_HISTORY struct history history;
-    history_init(&history, timeline);
+    AUTO_HISTORY struct history history = history_new(timeline);
     history_set_meters(&history, process, (double[METER_COUNT]){[METER_SHARED] = 1});
     ledger->shared_rate = floor_drift(&history).rate;
     history_set_series(&history, ledger->total);

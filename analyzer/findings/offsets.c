@@ -1,6 +1,5 @@
-#include "findings/offsets.h"
-
-#include "findings/turnover.h"
+/* What stands against each gain: older blocks that are freed, finalizers, or a level total. */
+#include "findings/reconcile.h"
 #include "profile/sorts.h"
 
 /* Dead objects whose finalizers wait for a collection: for any, and for a major one. */
@@ -29,12 +28,11 @@ static struct finalizers finalizers_of(const struct survey *survey)
  * attach the outflow is incomplete, since a pointer to free that was stored earlier goes past it.
  */
 static enum offset offset_of(const struct survey *survey, const struct memory_ledger *ledger,
-                             const struct candidate *group, struct finalizers finalizers)
+                             const struct measured *each, struct finalizers finalizers)
 {
     enum { BLOCKS_PER_FINALIZER = 4 };
     const struct process *process = survey->process;
-    const struct growth *growth = &group->growth;
-    enum kind kind = group->stacks.items[0]->kind;
+    const struct growth *growth = &each->evidence.growth;
     double blocks = growth->blocks * (growth->until_ms - growth->from_ms) / MINUTE_MS;
     double least = growth->rate * BORNE_OUT_SHARE;
     if (growth->rule != RULE_COUNTS && finalizers.all >= LEAST_SAMPLES && blocks > 0 &&
@@ -47,26 +45,16 @@ static enum offset offset_of(const struct survey *survey, const struct memory_le
     if (!(process->counts_outflow || process->attached) || ledger->bytes.total <= 0 ||
         ledger->rates.total >= least)
         return OFFSET_NONE;
-    if (kind == KIND_MMAP || kind == KIND_THREAD_STACK)
+    if (each->kind == KIND_MMAP || each->kind == KIND_THREAD_STACK)
         return ledger->rates.parts[PART_UNEXPLAINED] < -least ? OFFSET_OLDER_BLOCKS : OFFSET_NONE;
-    return kind_is_allocated(kind) && process->attached ? OFFSET_FLAT_TOTAL : OFFSET_NONE;
+    return kind_is_allocated(each->kind) && process->attached ? OFFSET_FLAT_TOTAL : OFFSET_NONE;
 }
 
-enum offset *offsets_of(const struct survey *survey, const struct memory_ledger *ledger,
-                        const candidate_list *groups)
+void offsets_set(const struct survey *survey, const struct memory_ledger *ledger,
+                 const measured_list *growing)
 {
-    enum offset *offsets = xcalloc(groups->count, sizeof *offsets);
-    if (!groups->count)
-        return offsets;
-    AUTO_FREE bool *replaces = xcalloc(groups->count, sizeof *replaces);
-    unsigned kinds = 0;
-    FOR_EACH(group, *groups)
-        kinds |= 1U << kind_family(group->stacks.items[0]->kind);
-    for (; kinds; kinds &= kinds - 1)
-        turnover_find(survey, groups, (enum kind)__builtin_ctz(kinds), replaces);
+    turnover_find(survey, growing);
     struct finalizers finalizers = finalizers_of(survey);
-    for (uint32_t i = 0; i < groups->count; i++)
-        offsets[i] = replaces[i] ? OFFSET_OLDER_BLOCKS
-                                 : offset_of(survey, ledger, &groups->items[i], finalizers);
-    return offsets;
+    FOR_EACH(each, *growing)
+        each->offset = each->offset ?: offset_of(survey, ledger, each, finalizers);
 }

@@ -34,8 +34,8 @@ static void add_shares(struct site *site, const struct balance *balance, struct 
     const struct timeline *timeline = &balance->timeline;
     double flagged = 0, thin = 0;
     FOR_EACH(stack, *stacks) {
-        flagged += (*stack)->growth->rate;
-        thin += (*stack)->growth->rule ? 0 : (*stack)->outline->kept.bytes;
+        flagged += (*stack)->growth.rate;
+        thin += (*stack)->growth.rule ? 0 : (*stack)->outline.kept.bytes;
     }
     if (!site->shares.count)
         SET_ROOM(site->shares, stacks->count);
@@ -43,10 +43,10 @@ static void add_shares(struct site *site, const struct balance *balance, struct 
     double scale = flagged > total || thin <= 0 ? total / fmax(flagged, 1e-9) : 1;
     FOR_EACH(each, *stacks) {
         const struct alloc_stack *stack = *each;
-        struct mass kept = stack->outline->kept;
-        double rate = stack->growth->rule
-                          ? stack->growth->rate * scale
-                          : (total - flagged * scale) * stack->outline->kept.bytes / fmax(thin, 1);
+        struct mass kept = stack->outline.kept;
+        double rate = stack->growth.rule
+                          ? stack->growth.rate * scale
+                          : (total - flagged * scale) * stack->outline.kept.bytes / fmax(thin, 1);
         double before = timeline->first ? track_bytes_at(timeline, stack->track, balance->threads,
                                                          timeline->origin + timeline->first)
                                               .live

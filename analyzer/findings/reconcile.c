@@ -16,11 +16,11 @@ static const struct alloc_stack *find_pin(const struct survey *survey, double fr
     FOR_EACH(stack, survey->stacks) {
         if (!kind_is_allocated(stack->kind) || stack->site == NO_PLACE)
             continue;
-        blocks += stack->outline->recent.blocks;
-        best = !best || stack->outline->recent.blocks > best->outline->recent.blocks ? stack : best;
+        blocks += stack->outline.recent.blocks;
+        best = !best || stack->outline.recent.blocks > best->outline.recent.blocks ? stack : best;
     }
-    return best && best->outline->recent.blocks > fmax(blocks / 2, LEAST_SAMPLES) &&
-                   best->outline->recent.bytes < free_bytes / 8
+    return best && best->outline.recent.blocks > fmax(blocks / 2, LEAST_SAMPLES) &&
+                   best->outline.recent.bytes < free_bytes / 8
                ? best
                : NULL;
 }
@@ -28,8 +28,7 @@ static const struct alloc_stack *find_pin(const struct survey *survey, double fr
 static void add_part(const struct survey *survey, const struct memory_ledger *ledger,
                      enum kind kind, enum claim claim, struct growth claimed, measured_list *all)
 {
-    AUTO_HISTORY struct history history;
-    history_init(&history, &survey->timeline);
+    AUTO_HISTORY struct history history = history_new(&survey->timeline);
     history_set_series(&history, ledger->parts[part_of_kind(kind)]);
     PUSH(*all, (struct measured){.place = NO_PLACE,
                                  .kind = kind,
@@ -147,7 +146,12 @@ bool reconcile(const struct survey *survey, const struct memory_ledger *ledger, 
     const struct timeline *timeline = &survey->timeline;
     const struct growth *rise = &ledger->rise;
     double left = rise->rate, end_rate = 0;
-    FOR_EACH(each, *all) {
+    measured_list growing = {all->items};
+    FOR_EACH(each, *all)
+        growing.count += each->evidence.growth.rule != RULE_NONE;
+    if (growing.count)
+        offsets_set(survey, ledger, &growing);
+    FOR_EACH(each, growing) {
         left -= each->offset ? 0 : fmax(each->evidence.growth.high, each->evidence.growth.end_rate);
         end_rate += each->offset ? 0 : each->evidence.growth.end_rate;
     }

@@ -1,7 +1,18 @@
 /* Sets one process's measured candidates against its ledger. */
 #pragma once
 
-#include "findings/offsets.h"
+#include "causes/survey.h"
+#include "findings/ledger.h"
+
+/* A leak must be net growth. This is what stands against a candidate's gain. */
+enum offset {
+    OFFSET_NONE,
+    OFFSET_OLDER_BLOCKS, /* they are freed as fast */
+    OFFSET_FLAT_TOTAL,   /* after an attach, which may miss frees: the total does not follow */
+    OFFSET_UNSEEN_FREES, /* its blocks outgrow all the memory that the process has */
+    OFFSET_FINALIZERS,   /* that wait for a collection could free as many */
+    OFFSET_OVERDUE_FINALIZERS, /* likewise, but it is much, and needs a major collection */
+};
 
 /* Why a part of the total's rise is put down to a candidate. */
 enum claim {
@@ -30,8 +41,14 @@ struct measured {
 typedef ARRAY(struct measured) measured_list;
 
 /*
- * Sets the claims, and if `with_parts` adds the ledger's parts that have one. Returns whether the
- * total is level at the end, but for what the candidates account for.
+ * Sets the offsets and the claims, and if `with_parts` adds the ledger's parts that have a claim.
+ * The growing candidates come first, fastest first. Returns whether the total is level at the end,
+ * but for what the candidates account for.
  */
 bool reconcile(const struct survey *survey, const struct memory_ledger *ledger, bool with_parts,
                measured_list *all);
+
+/* Its first step, which takes only the growing candidates. */
+void offsets_set(const struct survey *survey, const struct memory_ledger *ledger,
+                 const measured_list *growing);
+void turnover_find(const struct survey *survey, const measured_list *growing);

@@ -1,12 +1,15 @@
 /*
+ * A cache that one stack filled and another refreshes, or that was full before an attach, a fork or
+ * a resume, moves from stack to stack. The stack that it moves to looks like a leak.
+ *
  * The gain is what was born in the middle of the window and is still alive at its end. The loss is
  * the older blocks that died in the middle. In a cache that stays full the two are equal, and are
  * of the same sizes. A candidate's growth is net if too little of its sizes is lost, or if it
  * explains an excess of all gains over all losses that is beyond chance.
  */
-#include "findings/turnover.h"
-
 #include <math.h>
+
+#include "findings/reconcile.h"
 
 /* Block sizes, four to each doubling. The last stands for blocks whose sizes differ. */
 enum { SIZES = 128, MIXED = SIZES - 1, QUARTERS = 4 };
@@ -22,6 +25,12 @@ struct turnover {
     double quarters[SIZES][QUARTERS]; /* bytes lost in each quarter of the middle */
     double loss[SIZES], total_loss, loss_variance;
 };
+
+/* The kinds whose blocks can take each other's place. */
+static enum kind kind_family(enum kind kind)
+{
+    return kind_is_allocated(kind) ? KIND_MALLOC : kind;
+}
 
 static int size_of(double bytes)
 {
@@ -131,23 +140,24 @@ static void add_gain(struct gain *gain, const struct turnover *turnover, const s
     gain->variance += variance_of(outline.kept) * bytes / outline.kept.bytes;
 }
 
-static struct gain gain_of(const struct turnover *turnover, const struct candidate *candidate)
+static struct gain gain_of(const struct turnover *turnover, const struct measured *candidate)
 {
     struct gain gain = {0};
     FOR_EACH(stack, candidate->stacks)
         add_gain(&gain, turnover, (*stack)->track);
     /* Blocks that are replaced as they grow leave no survivors to count. */
-    if (candidate->growth.rule == RULE_FLOOR)
-        gain.bytes = fmax(gain.bytes, candidate->growth.rate * timeline_width(&turnover->window) *
-                                          OUTLINE_RECENT_SHARE / MINUTE_MS);
+    if (candidate->evidence.growth.rule == RULE_FLOOR)
+        gain.bytes =
+            fmax(gain.bytes, candidate->evidence.growth.rate * timeline_width(&turnover->window) *
+                                 OUTLINE_RECENT_SHARE / MINUTE_MS);
     return gain;
 }
 
-void turnover_find(const struct survey *survey, const candidate_list *growing, enum kind kind,
-                   bool *replaces)
+static void find_in_family(const struct survey *survey, const measured_list *growing,
+                           enum kind kind)
 {
     struct turnover turnover = {survey->timeline, kind};
-    uint32_t onset = timeline_tick(&turnover.window, growing->items[0].growth.began_ms);
+    uint32_t onset = timeline_tick(&turnover.window, growing->items[0].evidence.growth.began_ms);
     turnover.window.first = onset > turnover.window.first ? onset : turnover.window.first;
     count_losses(&turnover, survey->process);
     if (turnover.total_loss <= 0)
@@ -160,7 +170,7 @@ void turnover_find(const struct survey *survey, const candidate_list *growing, e
     double excess = all.covered - turnover.total_loss;
     AUTO_FREE struct gain *gains = xcalloc(growing->count, sizeof *gains);
     for (uint32_t i = 0; i < growing->count; i++) {
-        if (kind_family(growing->items[i].stacks.items[0]->kind) != kind)
+        if (kind_family(growing->items[i].kind) != kind)
             continue;
         gains[i] = gain_of(&turnover, &growing->items[i]);
         excess += gains[i].bytes;
@@ -174,23 +184,35 @@ void turnover_find(const struct survey *survey, const candidate_list *growing, e
     double imbalance = fabs(excess) + margin;
     for (uint32_t i = 0; i < growing->count; i++) {
         /* Where the total is level, blocks have taken the place of others of another size. */
-        replaces[i] |= gains[i].bytes > 0 && (gains[i].covered >= OFFSET_SHARE * gains[i].bytes ||
-                                              imbalance < gains[i].bytes / 2);
-        excess -= replaces[i] ? 0 : gains[i].bytes;
+        if (gains[i].bytes > 0 &&
+            (gains[i].covered >= OFFSET_SHARE * gains[i].bytes || imbalance < gains[i].bytes / 2))
+            growing->items[i].offset = OFFSET_OLDER_BLOCKS;
+        else
+            excess -= gains[i].bytes;
     }
     while (excess > margin) {
         uint32_t best = 0;
         double least = INFINITY;
         for (uint32_t i = 0; i < growing->count; i++) {
             double misfit = fabs(log(excess / gains[i].bytes));
-            if (replaces[i] && excess >= gains[i].bytes * (1 - OFFSET_SHARE) && misfit < least) {
+            if (growing->items[i].offset && excess >= gains[i].bytes * (1 - OFFSET_SHARE) &&
+                misfit < least) {
                 best = i;
                 least = misfit;
             }
         }
         if (isinf(least))
             return;
-        replaces[best] = false;
+        growing->items[best].offset = OFFSET_NONE;
         excess -= gains[best].bytes;
     }
+}
+
+void turnover_find(const struct survey *survey, const measured_list *growing)
+{
+    unsigned kinds = 0;
+    FOR_EACH(each, *growing)
+        kinds |= 1U << kind_family(each->kind);
+    for (; kinds; kinds &= kinds - 1)
+        find_in_family(survey, growing, (enum kind)__builtin_ctz(kinds));
 }

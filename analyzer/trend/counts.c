@@ -16,37 +16,7 @@ enum {
     LEAST_CLOSURES = 40,
 };
 
-struct point {
-    double ms; /* of the run, since a heap grows during a pause too */
-    double bytes;
-    double watched_ms; /* on the timeline */
-};
-
 typedef ARRAY(struct point) point_list;
-
-struct line {
-    double slope, error; /* bytes a millisecond */
-    double scatter;      /* bytes, of one point */
-};
-
-static struct line fit(const struct point *points, size_t count)
-{
-    struct point mean = {0};
-    double spread = 0, together = 0, squares = 0;
-    for (size_t i = 0; i < count; i++) {
-        mean.ms += points[i].ms / (double)count;
-        mean.bytes += points[i].bytes / (double)count;
-    }
-    for (size_t i = 0; i < count; i++) {
-        spread += pow(points[i].ms - mean.ms, 2);
-        together += (points[i].ms - mean.ms) * (points[i].bytes - mean.bytes);
-    }
-    double slope = spread > 0 ? together / spread : 0;
-    for (size_t i = 0; i < count; i++)
-        squares += pow(points[i].bytes - mean.bytes - slope * (points[i].ms - mean.ms), 2);
-    double scatter = count > 2 ? sqrt(squares / (double)(count - 2)) : 0;
-    return (struct line){slope, spread > 0 ? scatter / sqrt(spread) : INFINITY, scatter};
-}
 
 static point_list points_of(const struct history *counts, double from_ms)
 {
@@ -86,7 +56,7 @@ static double pace(const point_list *points, double from, double until, double e
         first++;
     while (last > first + 1 && points->items[last - 1].ms >= start + width * until)
         last--;
-    struct line part = fit(points->items + first, last - first + 1);
+    struct fitted_line part = line_through(points->items + first, last - first + 1);
     return part.slope + errors * part.error;
 }
 
@@ -118,7 +88,7 @@ struct growth count_rule(const struct history *counts, enum demand demand)
     if (points.count < LEAST_POINTS || counts->forgotten > timeline->first)
         return (struct growth){0};
 
-    struct line line = fit(points.items, points.count);
+    struct fitted_line line = line_through(points.items, points.count);
     double from = points.items[0].watched_ms, until = LAST(points).watched_ms;
     double rise = line.slope * (LAST(points).ms - points.items[0].ms);
     struct mass gained = {0};

@@ -20,8 +20,7 @@ struct growth evidence_growth(const struct history *history, enum picked picked)
     /* A job that runs for minutes is no leak in a daemon that has run for weeks. */
     double now = timeline_end(timeline);
     double shortest = fmin(fmax(now / 16, SHORTEST_TRAILING_MS), ENOUGH_TRAILING_MS);
-    /* The age rule finds a late start by itself. The others need the last half and the last
-     * quarter. */
+    /* The age rule finds a late start by itself. The others need the last half and quarter. */
     if (!has_ages)
         shortest = fmin(shortest, now / 5);
     struct window window = {timeline_start(timeline), false, picked == PICKED_POOLED};
@@ -148,11 +147,8 @@ static void trace(struct evidence *evidence, const struct history *history)
     AUTO_FREE double *piled = history_piled(history, &evidence->growth, timeline->ms);
     uint32_t epoch = timeline->first + 1;
     for (int point = 0; point < SERIES_POINTS; point++) {
-        uint32_t end = point + 1 == SERIES_POINTS
-                           ? timeline->last
-                           : timeline_tick(timeline, timeline_start(timeline) +
-                                                         timeline_width(timeline) * (point + 1) /
-                                                             SERIES_POINTS);
+        double earlier = timeline_width(timeline) * (SERIES_POINTS - 1 - point) / SERIES_POINTS;
+        uint32_t end = timeline_tick(timeline, timeline_end(timeline) - earlier);
         double low = history->epochs[end].live;
         for (; epoch <= end; epoch++) {
             const struct moment *moment = &history->epochs[epoch];

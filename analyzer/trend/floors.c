@@ -25,20 +25,34 @@ struct floors floors_of(const struct history *history, double start_ms, double e
     return floors;
 }
 
+struct fitted_line line_through(const struct point *points, size_t count)
+{
+    struct point mean = {0};
+    double spread = 0, together = 0, squares = 0;
+    for (size_t i = 0; i < count; i++) {
+        mean.ms += points[i].ms / (double)count;
+        mean.bytes += points[i].bytes / (double)count;
+    }
+    for (size_t i = 0; i < count; i++) {
+        spread += pow(points[i].ms - mean.ms, 2);
+        together += (points[i].ms - mean.ms) * (points[i].bytes - mean.bytes);
+    }
+    double slope = spread > 0 ? together / spread : 0;
+    for (size_t i = 0; i < count; i++)
+        squares += pow(points[i].bytes - mean.bytes - slope * (points[i].ms - mean.ms), 2);
+    double scatter = count > 2 ? sqrt(squares / (double)(count - 2)) : 0;
+    return (struct fitted_line){slope, spread > 0 ? scatter / sqrt(spread) : INFINITY, scatter};
+}
+
 struct slope floor_slope(const struct history *history, double start_ms, double end_ms)
 {
     struct floors floors = floors_of(history, start_ms, end_ms);
-    double mean = 0, moment = 0, spread = 0, squares = 0;
-    for (int j = 0; j < FLOOR_STEPS; j++) {
-        mean += floors.low[j] / FLOOR_STEPS;
-        moment += floors.low[j] * (j - TOP / 2.);
-        spread += pow(j - TOP / 2., 2);
-    }
+    struct point points[FLOOR_STEPS];
     for (int j = 0; j < FLOOR_STEPS; j++)
-        squares += pow(floors.low[j] - mean - moment / spread * (j - TOP / 2.), 2);
-    double minutes = (end_ms - start_ms) / MINUTE_MS;
-    return (struct slope){moment / spread * FLOOR_STEPS / minutes,
-                          3 * sqrt(squares / (FLOOR_STEPS - 2)) / minutes};
+        points[j] = (struct point){(end_ms - start_ms) * j / FLOOR_STEPS, floors.low[j]};
+    struct fitted_line line = line_through(points, FLOOR_STEPS);
+    return (struct slope){line.slope * MINUTE_MS,
+                          3 * line.scatter / (end_ms - start_ms) * MINUTE_MS};
 }
 
 bool floor_is_capped(const struct history *history, double start_ms, double end_ms, double rate)

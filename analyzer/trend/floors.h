@@ -26,6 +26,19 @@ struct growth floor_rule(const struct history *history, struct window window);
 /* A large rise that is uneven or slows, but goes on. It needs other evidence to be believed. */
 struct growth floor_uneven_rise(const struct history *history);
 
+struct point {
+    double ms, bytes;
+    double watched_ms; /* on the timeline, where `ms` is the run's and so includes pauses */
+};
+
+struct fitted_line {
+    double slope, error; /* bytes a millisecond */
+    double scatter;      /* bytes, of one point */
+};
+
+/* By least squares. */
+struct fitted_line line_through(const struct point *points, size_t count);
+
 /* Bytes a minute, fitted to the floors. They are far from independent, so `margin` is rough. */
 struct slope {
     double rate, margin;

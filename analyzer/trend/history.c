@@ -2,11 +2,10 @@
 
 #include <math.h>
 
-void history_init(struct history *history, const struct timeline *timeline)
+struct history history_new(const struct timeline *timeline)
 {
-    *history = (struct history){.timeline = timeline};
-    history->epochs = xcalloc(timeline->last + 1, sizeof *history->epochs);
-    history->changes = xcalloc(timeline->last + 1, sizeof *history->changes);
+    return (struct history){timeline, xcalloc(timeline->last + 1, sizeof(struct moment)),
+                            .changes = xcalloc(timeline->last + 1, sizeof(double))};
 }
 
 void history_release(struct history *history)
@@ -147,13 +146,6 @@ void history_close(struct history *history)
     }
     if (history->nature == NATURE_CLOSURES)
         hide_teardown(history);
-}
-
-void history_set(struct history *history, const struct track *track, const bool *threads)
-{
-    history_clear(history);
-    history_add(history, track, threads);
-    history_close(history);
 }
 
 void history_set_series(struct history *history, const double *bytes)

@@ -35,7 +35,7 @@ struct history {
     double *changes; /* by epoch, in the live bytes of the track being added; else all zero */
 };
 
-void history_init(struct history *history, const struct timeline *timeline);
+struct history history_new(const struct timeline *timeline);
 void history_release(struct history *history);
 #define AUTO_HISTORY __attribute__((cleanup(history_release)))
 void history_clear(struct history *history);
@@ -46,9 +46,6 @@ void history_clear(struct history *history);
  */
 void history_add(struct history *history, const struct track *track, const bool *threads);
 void history_close(struct history *history);
-
-/* Makes it the closed history of one track. */
-void history_set(struct history *history, const struct track *track, const bool *threads);
 
 /* Fills the history with exact bytes at each tick. */
 void history_set_series(struct history *history, const double *bytes);

@@ -149,9 +149,8 @@ TEST(a_sum_of_histories_is_what_its_tracks_held_at_each_tick)
     struct world *world = play(10, 20000, 60, NULL);
     const struct process *process = world->profile->processes.items[0];
     __attribute__((cleanup(timeline_release))) struct timeline timeline;
-    __attribute__((cleanup(history_release))) struct history history;
     timeline_init(&timeline, world->profile, process, 0);
-    history_init(&history, &timeline);
+    AUTO_HISTORY struct history history = history_new(&timeline);
     FOR_EACH_TRACK(track, process)
         history_add(&history, track, NULL);
     history_close(&history);

@@ -119,7 +119,7 @@ static double *sum_by_tick(const struct writer *writer)
         const struct balance *balance = balance_for(writer, stack);
         struct history *history = &histories[balance->process->index];
         if (!history->timeline)
-            history_init(history, &balance->timeline);
+            *history = history_new(&balance->timeline);
         history_add(history, stack->share->track, balance->threads);
         history->deaths.count = 0;
     }

@@ -109,8 +109,7 @@ static bool set_finding(struct curves *curves, const struct grid *grid, const st
                         const struct balance *balance)
 {
     const struct timeline *timeline = &balance->timeline;
-    AUTO_HISTORY struct history history;
-    history_init(&history, timeline);
+    AUTO_HISTORY struct history history = history_new(timeline);
     bool has_part = !site->shares.count && site->process == balance->process;
     FOR_EACH(share, site->shares) {
         if (share->track->process == balance->process)
@@ -193,8 +192,7 @@ static void set_process(struct curves *curves, const struct grid *grid,
                         const struct balance *balance)
 {
     const struct process *process = balance->process;
-    AUTO_HISTORY struct history history;
-    history_init(&history, &balance->timeline);
+    AUTO_HISTORY struct history history = history_new(&balance->timeline);
     clear(curves);
     struct moment *last = &history.epochs[balance->timeline.last];
     double meters[METER_COUNT] = {[METER_MAPPED] = grid->with_mappings};
