@@ -17,16 +17,6 @@ void run_total_add(struct run_total *total, const struct profile *profile,
         balance->stayed && balance->judged ? fmax(ledger->rise.rate, ledger->rates.total) : 0;
 }
 
-/* The most by which the total has lain above its floor since a moment. */
-static double recurring_peak(const struct history *total, const double *floor, double since_ms)
-{
-    double peak = 0;
-    for (uint32_t tick = timeline_tick(total->timeline, since_ms); tick <= total->timeline->last;
-         tick++)
-        peak = greater(peak, total->epochs[tick].live - floor[tick]);
-    return peak;
-}
-
 static struct forecast forecast_of(const struct analysis *analysis, const struct history *total,
                                    double peak_room)
 {
@@ -51,8 +41,10 @@ static struct forecast forecast_of(const struct analysis *analysis, const struct
     if (slope.margin < slope.rate / 2)
         rate = peak_room ? fmin(slope.rate, rate * peak_room) : slope.rate;
     AUTO_FREE double *floor = history_piled(total, &(struct growth){0}, timeline->ms);
-    double peak = recurring_peak(total, floor, settled),
-           limit = (double)lead->process->memory_limit;
+    /* The peak that recurs is the most by which the total has lain above its floor. */
+    double peak = 0, limit = (double)lead->process->memory_limit;
+    for (uint32_t tick = timeline_tick(timeline, settled); tick <= timeline->last; tick++)
+        peak = greater(peak, total->epochs[tick].live - floor[tick]);
     /* The cgroup's use includes the run's own, as that stood when it was read. */
     double room = limit - fmax((double)lead->process->memory_used, floor[timeline->last] + peak);
     return room > 0 ? (struct forecast){rate, limit, peak, room / rate} : (struct forecast){0};
