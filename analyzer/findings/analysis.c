@@ -23,7 +23,7 @@ struct work {
     uint8_t *matches;                 /* by place, the MATCHES_ bits */
     struct tally findings, others;
     struct run_total total;
-    bool in_doubt;
+    bool in_doubt, long_enough; /* for the lack of a finding to count */
 };
 
 static bool is_named(const char *wanted, int32_t number, const char *name)
@@ -195,7 +195,10 @@ static void judge(struct work *work, struct survey *survey, struct balance *bala
         ledger.rates.parts[PART_HEAP] * timeline_width(&survey->timeline) / MINUTE_MS;
     balance->uncounted =
         survey->timeline.sparse && heap_rise > DOUBT_COUNTED_MULTIPLE * survey->least_bytes;
-    work->in_doubt |= survey->lived_enough && balance->uncounted;
+    work->in_doubt |= survey->lived_enough && (balance->uncounted || survey->process->blind ||
+                                               (survey->judged && survey->timeline.gap));
+    work->long_enough |=
+        survey->judged && timeline_width(&survey->timeline) >= LEAST_CLEAN_MS * SNAPPING;
     run_total_add(&work->total, analysis->profile, balance, &ledger);
 
     bool whole = narrow(work, survey);
@@ -271,19 +274,6 @@ static void set_limit(struct analysis *analysis)
                                                     fmax(width, 1) * MINUTE_MS);
 }
 
-static bool is_conclusive(const struct work *work)
-{
-    bool long_enough = false;
-    FOR_EACH(survey, work->surveys) {
-        const struct timeline *timeline = &survey->timeline;
-        if (survey->lived_enough && (survey->process->blind || (survey->judged && timeline->gap)))
-            return false;
-        long_enough |= survey->judged && timeline_width(timeline) >= LEAST_CLEAN_MS * SNAPPING;
-    }
-    return long_enough && !work->in_doubt && !work->analysis->unsettled &&
-           !analysis_lapse(work->analysis);
-}
-
 enum outcome analysis_outcome(const struct analysis *analysis)
 {
     FOR_EACH(finding, analysis->findings)
@@ -317,10 +307,9 @@ struct kept site_kept(const struct analysis *analysis, const struct site *site)
     const struct growth *growth = &site->trend.growth;
     const struct scan *scan = kept_scan_of(site->process);
     double scanned = scan ? fmin((double)scan->began_ms / (double)analysis->until_ms, 1) : 1;
-    struct kept_choice choice = {NULL, growth->from_ms * scanned, growth->until_ms * scanned,
-                                 site->evidence.growth.rule == RULE_LOST};
-    if (choice.lost_only)
-        choice = (struct kept_choice){NULL, growth->from_ms, INFINITY, true};
+    struct kept_choice choice = {NULL, growth->from_ms * scanned, growth->until_ms * scanned};
+    if (site->evidence.growth.rule == RULE_LOST)
+        choice = (struct kept_choice){NULL, growth->from_ms, INFINITY, .lost_only = true};
     struct kept kept = kept_of_chosen(analysis->profile, tracks.items, tracks.count, choice);
     return kept.bytes > 0 ? kept
                           : kept_of_tracks(analysis->profile, tracks.items, tracks.count, NULL);
@@ -361,7 +350,8 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     analysis->unsettled |= !run_total_forecast(&work.total, analysis);
     sum_ledgers(analysis);
     set_limit(analysis);
-    analysis->conclusive = is_conclusive(&work);
+    analysis->conclusive =
+        work.long_enough && !work.in_doubt && !analysis->unsettled && !analysis_lapse(analysis);
     analysis->outcome = analysis_outcome(analysis);
     free(work.surveys.items);
     free(work.stacks.items);
