@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/progress.h"
+#include "causes/candidates.h"
 #include "causes/keepers.h"
 
 enum {
@@ -74,7 +75,7 @@ static caller_list sum_by_caller(const struct places *places, const stack_list *
         if (!stack_grows(stack))
             continue;
         sum->growing_blocks += traffic->blocks;
-        sum->kept_blocks += stack->outline->recent.blocks;
+        sum->kept_blocks += stack->outline.recent.blocks;
         if (!sum->heaviest || stack_weight(stack) > stack_weight(sum->heaviest))
             sum->heaviest = stack;
     }
@@ -143,24 +144,18 @@ static bool skip_one(const struct places *places, const stack_list *stacks)
     return moved;
 }
 
-static int by_site(const void *one, const void *other)
-{
-    const struct alloc_stack *const *a = one, *const *b = other;
-    return ORDER((*a)->site, (*b)->site) ?: ORDER(*a, *b);
-}
-
 void wrappers_skip(const struct places *places, stack_list *stacks)
 {
     progress_step("looking past wrappers", MAX_ROUNDS);
     bool moved = true;
     for (uint32_t round = 0; round < MAX_ROUNDS && moved; round++) {
         progress_at(round);
-        SORT(*stacks, by_site);
+        AUTO_INTERN struct intern numbers = {0};
+        AUTO_CANDIDATES candidate_list sites = {0};
+        FOR_EACH(stack, *stacks)
+            candidates_enter(&sites, 0, &numbers, (*stack)->site, (*stack)->site, *stack);
         moved = false;
-        for (uint32_t first = 0, end = 0; first < stacks->count; first = end) {
-            while (end < stacks->count && stacks->items[end]->site == stacks->items[first]->site)
-                end++;
-            moved |= skip_one(places, &(stack_list){stacks->items + first, end - first});
-        }
+        FOR_EACH(site, sites)
+            moved |= skip_one(places, &site->stacks);
     }
 }

@@ -2,11 +2,10 @@
 
 #include <math.h>
 
-void history_init(struct history *history, const struct timeline *timeline)
+struct history history_new(const struct timeline *timeline)
 {
-    *history = (struct history){.timeline = timeline};
-    history->epochs = xcalloc(timeline->last + 1, sizeof *history->epochs);
-    history->changes = xcalloc(timeline->last + 1, sizeof *history->changes);
+    return (struct history){timeline, xcalloc(timeline->last + 1, sizeof(struct moment)),
+                            .changes = xcalloc(timeline->last + 1, sizeof(double))};
 }
 
 void history_release(struct history *history)
@@ -106,7 +105,7 @@ void history_add(struct history *history, const struct track *track, const bool 
         struct moment *moment = &history->epochs[epoch];
         for (; tick < ticks && tick <= epoch; tick++)
             live += history->changes[tick];
-        /* Levels are not kept by thread. */
+        /* A recording keeps no lows and highs by thread, so a filter on threads leaves them out. */
         moment->low += !threads && epoch <= end ? lesser(level->low - live, 0) : 0;
         moment->high += !threads ? greater(level->high - live, 0) : 0;
         mass_add(&moment->allocated, level_mass(level), 1);
@@ -137,13 +136,6 @@ void history_close(struct history *history)
     }
     for (uint32_t tick = history->end + 1; tick <= last; tick++)
         history->epochs[tick].low = history->epochs[tick].live = history->epochs[history->end].live;
-}
-
-void history_set(struct history *history, const struct track *track, const bool *threads)
-{
-    history_clear(history);
-    history_add(history, track, threads);
-    history_close(history);
 }
 
 /* In a total, the teardown is the fall with which it ends, as far as that goes below its floor. */
