@@ -140,8 +140,9 @@ static void find_unreached(struct family *family, uint64_t now_ms)
 {
     AUTO_FREE pid_list found = {0}, left = {0};
     FOR_EACH(each, family->followers) {
-        if ((*each)->end_ms)
+        if ((*each)->end_ms || !(*each)->awaits_census)
             continue;
+        (*each)->awaits_census = false;
         procfs_children((*each)->pid, &found);
         if (follower_has_left(*each))
             PUSH(left, (*each)->pid);
@@ -179,8 +180,7 @@ static void share_budget(struct family *family, uint64_t now_ms)
         allocating += (*follower)->allocating;
     FOR_EACH(each, family->followers) {
         struct follower *follower = *each;
-
-        if (follower->collector)
+        if (follower->collector && follower->looked)
             collector_steer(follower->collector,
                             budget_sampling_ppm(now_ms, follower->cpu_share,
                                                 allocating + !follower->allocating));
@@ -210,7 +210,8 @@ void family_tick(struct family *family)
     __attribute__((cleanup(file_charges_release))) struct file_charges files = {0};
     FOR_EACH(each, family->followers) {
         struct follower *follower = *each;
-        if (follower->pidfd < 0 && !follower->end_ms && !procfs_status(follower->pid).alive) {
+        follower_look(follower, now_ms);
+        if (follower->pidfd < 0 && !follower->end_ms && !follower->status.alive) {
             follower->end_ms = now_ms;
             follower->exited = true;
         }
@@ -257,5 +258,6 @@ void family_release(struct family *family)
         follower_free(*follower);
     free(family->followers.items);
     free(family->run.program_blindness.items);
+    memory_limits_release(&family->run.limits);
     intern_free(&family->run.programs);
 }

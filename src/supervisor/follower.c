@@ -18,6 +18,10 @@ enum {
     LIMIT_PERIOD_MS = 60000,
     /* Enough for the loader to reach the tracker. */
     START_CPU_NS = 100000000,
+    /* A sixteenth of the least growth that counts in a mapping, which is one step of its floor. */
+    SAME_TOTAL_BYTES = 32 << 10,
+    /* While the total stays within that, counts of the pages are this part of the age apart. */
+    RECOUNTS_PER_AGE = 8,
 };
 
 struct follower *follower_new(struct run_context *run, struct check_in check_in, bool is_root,
@@ -39,6 +43,8 @@ struct follower *follower_new(struct run_context *run, struct check_in check_in,
                                   .segment = check_in.segment,
                                   .said = check_in.blind,
                                   .start_ms = now_ms};
+    if (clock_getcpuclockid(check_in.pid, &follower->cpu_clock) != 0)
+        follower->cpu_clock = 0;
     return follower;
 }
 
@@ -157,11 +163,28 @@ static struct status read_status(struct follower *follower)
     return follower->thread == follower->pid ? status : procfs_status(follower->thread);
 }
 
+/*
+ * A sleeping process can still lose pages to the kernel, or adopt an orphan. And some kernels count
+ * CPU time coarsely, so that only its samples show that it has run.
+ */
+void follower_look(struct follower *follower, uint64_t now_ms)
+{
+    uint64_t cpu_ns = follower->cpu_clock ? clock_ns(follower->cpu_clock) : 0;
+    follower->looked = !cpu_ns || cpu_ns != follower->looked_cpu_ns || follower->allocating ||
+                       !follower->process || follower->end_ms || now_ms >= follower->look_after_ms;
+    if (!follower->looked)
+        return;
+    follower->looked_cpu_ns = cpu_ns;
+    follower->awaits_census = true;
+    follower->status = follower->end_ms ? (struct status){0} : read_status(follower);
+    follower->look_after_ms = now_ms + (uint64_t)fmin(2. * (double)now_ms + 1000, LIMIT_PERIOD_MS);
+}
+
 void follower_enrol(struct follower *follower, const char *program)
 {
     struct run_context *run = follower->run;
     struct segment *segment = follower->segment;
-    struct status status = read_status(follower);
+    struct status status = follower->status;
     AUTO_FREE char *own = segment ? xstrndup(segment->program, sizeof segment->program - 1)
                                   : procfs_link(follower->thread, "exe");
     program = own ?: program;
@@ -187,20 +210,14 @@ void follower_enrol(struct follower *follower, const char *program)
     follower->residency = residency_new(run->profile, follower->collector, segment);
 }
 
-static uint64_t cpu_ns_of(const struct follower *follower)
-{
-    clockid_t clock;
-    return clock_getcpuclockid(follower->pid, &clock) == 0 ? clock_ns(clock) : 0;
-}
-
 bool follower_is_starting(const struct follower *follower)
 {
-    return procfs_status(follower->pid).is_working && cpu_ns_of(follower) < START_CPU_NS;
+    return follower->status.is_working && follower->looked_cpu_ns < START_CPU_NS;
 }
 
 static void measure_cpu(struct follower *follower, uint64_t epoch_ms)
 {
-    uint64_t cpu_ns = cpu_ns_of(follower);
+    uint64_t cpu_ns = follower->looked_cpu_ns;
     follower->cpu_share = cpu_ns > follower->cpu_ns
                               ? (double)(cpu_ns - follower->cpu_ns) / 1e6 / (double)epoch_ms
                               : 0;
@@ -226,12 +243,24 @@ static void follow_runtimes(struct follower *follower, struct gauge *gauge, bool
     follower->process->blind = follower->process->blind ?: blind;
 }
 
+/* With the same total, pages may still have been copied, lazily freed or moved, if it has run. */
+static bool pages_may_differ(const struct follower *follower, uint64_t bytes, uint64_t now_ms)
+{
+    if (!follower->measured_bytes ||
+        llabs((long long)(bytes - follower->measured_bytes)) > SAME_TOTAL_BYTES)
+        return true;
+    return follower->looked_cpu_ns != follower->measured_cpu_ns &&
+           (now_ms >= follower->measure_by_ms || follower->charge.is_forked ||
+            follower->pages.lazy.count ||
+            (follower->residency && residency_awaits_count(follower->residency)));
+}
+
 static void count_pages(struct follower *follower, const struct status *status, double spare_share)
 {
     uint64_t now_ms = LAST(follower->run->profile->ticks);
-    /* A process that has not run has not touched a page. */
+    uint64_t bytes = status->anonymous_bytes + status->shared_bytes;
     if (!status->has_memory || follower->is_copied || now_ms < follower->measure_after_ms ||
-        (follower->cpu_share <= 0 && status->anonymous_bytes == follower->measured_bytes))
+        !pages_may_differ(follower, bytes, now_ms))
         return;
     uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     __attribute__((cleanup(page_count_release))) struct page_count count;
@@ -249,12 +278,14 @@ static void count_pages(struct follower *follower, const struct status *status, 
     follower->measure_after_ms =
         now_ms + (uint64_t)budget_rest_ms(now_ms - follower->start_ms, cost_ms, follower->cpu_share,
                                           spare_share);
-    follower->measured_bytes = result == PAGES_MISSED ? 0 : status->anonymous_bytes;
+    follower->measured_cpu_ns = follower->looked_cpu_ns;
+    follower->measure_by_ms = now_ms + (now_ms - follower->start_ms) / RECOUNTS_PER_AGE;
+    follower->measured_bytes = result == PAGES_MISSED ? 0 : bytes;
 }
 
 static void read_limit(struct follower *follower, uint64_t now_ms)
 {
-    memory_limit_read(&follower->limit, follower->thread);
+    memory_limits_read(&follower->run->limits, &follower->limit, follower->thread, now_ms);
     follower->process->memory_limit = follower->limit.bytes;
     follower->process->memory_used = follower->limit.used_bytes;
     follower->limit_after_ms =
@@ -296,7 +327,7 @@ void follower_tick(struct follower *follower, double spare_share)
     if (follower->exited)
         process->ending = ending_of(follower);
 
-    struct status status = follower->end_ms ? (struct status){0} : read_status(follower);
+    struct status status = follower->end_ms ? (struct status){0} : follower->status;
     double resident = status.has_memory
                           ? greater((double)status.anonymous_bytes - table_bytes(follower), 0)
                           : gauge.meters[METER_RESIDENT].last;
@@ -306,7 +337,7 @@ void follower_tick(struct follower *follower, double spare_share)
     /* The tracker sees filters that are installed through libc. This is for those that are not. */
     if (follower->segment && status.seccomp_filters > follower->seccomp_filters)
         atomic_store(&follower->segment->sandboxed, 1);
-    if (status.alive && *now_ms >= follower->limit_after_ms)
+    if (status.alive && follower->looked && *now_ms >= follower->limit_after_ms)
         read_limit(follower, *now_ms);
 
     bool damaged = follower->collector && !collector_tick(follower->collector, &gauge);
@@ -320,7 +351,8 @@ void follower_tick(struct follower *follower, double spare_share)
     if (follower->residency)
         residency_fill(follower->residency, &gauge);
     charge_fill(&follower->charge, &status, &gauge);
-    modules_review(&follower->modules, follower->run->symbols, follower->thread, *now_ms);
+    if (follower->looked)
+        modules_review(&follower->modules, follower->run->symbols, follower->thread, *now_ms);
     measure_cpu(follower, now_ms[0] - now_ms[-1]);
     if (follower->segment && follower->collector)
         follow_runtimes(follower, &gauge, status.has_memory, spare_share);

@@ -19,6 +19,7 @@ struct run_context {
     const char *channel_name;
     uint64_t force_gc_ms; /* 0 unless runtimes are made to collect */
     unsigned own_filters; /* of seccomp, which the supervisor runs under too */
+    struct memory_limits limits;
     struct intern programs;
     ARRAY(enum blind) program_blindness; /* by number in `programs` */
 };
@@ -44,12 +45,18 @@ struct follower {
     struct runtimes runtimes;
     char *image;              /* the executable in which the segment was last seen to be mapped */
     unsigned seccomp_filters; /* at its check-in */
+    clockid_t cpu_clock;
+    struct status status;     /* at the last look */
+    bool looked;              /* in this epoch, since it may have changed */
+    bool awaits_census;       /* it has been looked at since the last one */
     uint64_t cpu_ns, samples; /* at the last tick */
-    double cpu_share;         /* of one core, in the last epoch */
-    bool allocating;          /* in the last epoch */
-    double found_growth;      /* the bytes of its largest finding since its last scan */
-    bool is_copied;           /* a scan's copy may share its pages, so they are not counted */
-    uint64_t measure_after_ms, measured_bytes, limit_after_ms;
+    uint64_t looked_cpu_ns;
+    double cpu_share;    /* of one core, in the last epoch */
+    bool allocating;     /* in the last epoch */
+    double found_growth; /* the bytes of its largest finding since its last scan */
+    bool is_copied;      /* a scan's copy may share its pages, so they are not counted */
+    uint64_t look_after_ms, limit_after_ms;
+    uint64_t measure_after_ms, measure_by_ms, measured_bytes, measured_cpu_ns;
 };
 
 /* Takes the check-in's segment. NULL if the process is gone, unless it is the root. */
@@ -59,6 +66,9 @@ void follower_free(struct follower *follower);
 
 /* Adds the process to the profile. `program` stands in if its own cannot be read. */
 void follower_enrol(struct follower *follower, const char *program);
+
+/* Before each tick. It reads /proc only for a process that has run, or is long overdue. */
+void follower_look(struct follower *follower, uint64_t now_ms);
 
 /* Accounts for the profile's latest epoch. `spare_share` of a core may go on asking the kernel. */
 void follower_tick(struct follower *follower, double spare_share);

@@ -47,12 +47,9 @@ static void tighten(struct memory_limit *limit, const struct version *version, c
     }
 }
 
-void memory_limit_read(struct memory_limit *limit, pid_t pid)
+static void read_groups(struct memory_limit *limit, const char *groups)
 {
     AUTO_FREE char *machine = read_in("/proc", "meminfo");
-    AUTO_FREE char *groups = procfs_read(pid, "cgroup");
-    if (!groups)
-        return;
     memory_limit_release(limit);
     limit->bytes = procfs_field(machine, "MemTotal:") * 1024;
     limit->used_bytes = limit->bytes - procfs_field(machine, "MemAvailable:") * 1024;
@@ -73,6 +70,35 @@ void memory_limit_read(struct memory_limit *limit, pid_t pid)
             }
         }
     }
+}
+
+void memory_limit_read(struct memory_limit *limit, pid_t pid)
+{
+    AUTO_FREE char *groups = procfs_read(pid, "cgroup");
+    if (groups)
+        read_groups(limit, groups);
+}
+
+void memory_limits_read(struct memory_limits *last, struct memory_limit *limit, pid_t pid,
+                        uint64_t tick_ms)
+{
+    AUTO_FREE char *groups = procfs_read(pid, "cgroup");
+    if (!groups)
+        return;
+    if (!last->groups || last->tick_ms != tick_ms || !equals(last->groups, groups)) {
+        memory_limits_release(last);
+        *last = (struct memory_limits){xstrdup(groups), tick_ms};
+        read_groups(&last->limit, groups);
+    }
+    memory_limit_release(limit);
+    *limit = last->limit;
+    limit->events = limit->events ? xstrdup(limit->events) : NULL;
+}
+
+void memory_limits_release(struct memory_limits *last)
+{
+    free(last->groups);
+    memory_limit_release(&last->limit);
 }
 
 bool memory_limit_saw_oom_kill(const struct memory_limit *limit)

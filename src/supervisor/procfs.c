@@ -251,7 +251,9 @@ static char *read_smaps(pid_t pid)
             repeats += strtoull(line, &rest, 16) < end;
             end = strtoull(rest + (*rest != '\0'), NULL, 16);
         }
-        fputs(line, out);
+        /* Most figures are 0. */
+        if (starts_mapping(line) || !ends_with(line, " 0 kB\n"))
+            fputs(line, out);
     }
     if (ferror(in))
         note_failure("smaps");
@@ -278,9 +280,8 @@ static void add_figure(struct smaps *smaps, const char *line)
         {"Shared_Hugetlb:", &smaps->huge},
         {"Private_Hugetlb:", &smaps->huge},
     };
-    /* Most lines say 0. */
     uint64_t bytes = strtoull(line + strcspn(line, " "), NULL, 10) * 1024;
-    for (size_t i = 0; bytes && i < COUNT_OF(figures); i++)
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
         *figures[i].bytes += starts_with(line, figures[i].label) ? bytes : 0;
 }
 

@@ -278,6 +278,14 @@ void residency_follow(struct residency *residency)
         follow_slot(residency, &residency->shadows.items[slot], &residency->segment->regions[slot]);
 }
 
+bool residency_awaits_count(const struct residency *residency)
+{
+    FOR_EACH(shadow, residency->shadows)
+        if (shadow->serial && !shadow->measured)
+            return true;
+    return false;
+}
+
 bool residency_has_sites(const struct residency *residency)
 {
     FOR_EACH(shadow, residency->shadows)

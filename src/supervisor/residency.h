@@ -27,5 +27,8 @@ void residency_fill(struct residency *residency, struct gauge *gauge);
 /* Whether it has a region whose size only a count of the pages can tell. */
 bool residency_has_sites(const struct residency *residency);
 
+/* Whether it has a region whose pages have never been counted. */
+bool residency_awaits_count(const struct residency *residency);
+
 /* What is resident of the regions that start in a range, as last measured. */
 double residency_within(const struct residency *residency, uint64_t start, uint64_t end);

@@ -240,7 +240,8 @@ static bool serve_events(struct supervisor *supervisor, int timeout_ms)
                              {supervisor->setup->relay->news[0], POLLIN},
                              {inbox_descriptor(supervisor->inbox), POLLIN},
                              {scans_awaited(supervisor->scans), POLLIN}};
-    poll(ready, COUNT_OF(ready), timeout_ms);
+    if (poll(ready, COUNT_OF(ready), timeout_ms) == 0 && timeout_ms)
+        return false;
     /* A process's check-in must be heard before its end is. */
     serve_visits(supervisor);
     if (ready[1].revents)

@@ -240,3 +240,10 @@ limit_is() {
     [[ $(uname -m) != x86_64 ]] || heaptrend why profiled.ht
     holds '[.processes[].name] == ["shapes"]' report profiled.ht
 }
+
+@test "a process that sleeps is seldom looked at, and what it starts afterwards is found" {
+    strace -e trace=openat -o opened heaptrend run -o quiet.ht sh -c 'echo $$ >quiet.pid; sleep 5; shapes-static clean 3; true' 2>/dev/null
+    # There are 80 ticks, and each count of the pages reads the status twice more.
+    (($(grep -c "/proc/$(<quiet.pid)/status" opened) < 40))
+    holds 'any(.processes[]; .untracked == "static")' report quiet.ht
+}
