@@ -114,7 +114,7 @@ bench: $(BENCH_TOOLS)
 	$(BUILD)/bench/unwinders
 	BUILD=$(BUILD) python3 -B tests/bench/table.py
 
-# The figures of single features: bench-attach, -exporter, -haskell, -keys, -page, -readers and -scan.
+# The figures of single features: bench-attach, -exporter, -haskell, -keys, -page, -python, -readers and -scan.
 bench-%: tests/bench/% $(BENCH_TOOLS)
 	$< $(BUILD)
 
@@ -132,4 +132,5 @@ fuzz: $(PRODUCT) $(PROGRAMS) $(FUZZERS)
 soak: $(PRODUCT) $(PROGRAMS)
 	tests/real/suites $(BUILD)/bin/heaptrend
 	tests/real/controls $(BUILD)/bin/heaptrend 300
+	tests/real/warp $(BUILD)/bin/heaptrend 60
 	tests/real/python $(BUILD)/bin/heaptrend

@@ -1,16 +1,12 @@
 #include "causes/candidates.h"
 
-#include "causes/closures.h"
-#include "causes/groups.h"
 #include "causes/keepers.h"
-#include "causes/tables.h"
 
-/* Adds the stack to the candidate of this key and kind. `numbers` counts from `first`. */
-static void enter(candidate_list *candidates, uint32_t first, struct intern *numbers, uint32_t key,
-                  uint32_t place, struct alloc_stack *stack)
+void candidates_enter(candidate_list *candidates, uint32_t first, struct intern *numbers,
+                      uint64_t key, uint32_t place, struct alloc_stack *stack)
 {
     uint32_t number =
-        first + intern_number(numbers, (uint32_t[]){key, stack->kind}, 2 * sizeof key);
+        first + intern_number(numbers, (uint64_t[]){key, stack->kind}, 2 * sizeof key);
     while (number >= candidates->count)
         PUSH(*candidates, (struct candidate){.place = place});
     stack_list *stacks = &candidates->items[number].stacks;
@@ -18,12 +14,15 @@ static void enter(candidate_list *candidates, uint32_t first, struct intern *num
         PUSH(*stacks, stack);
 }
 
-static void keep_if_growing(candidate_list *growing, struct candidate *sum, struct growth growth)
+void candidates_keep(candidate_list *growing, stack_list *stacks, uint32_t place,
+                     struct growth growth)
 {
     if (!growth.rule)
         return;
-    PUSH(*growing, (struct candidate){sum->stacks, sum->place, growth});
-    sum->stacks.items = NULL;
+    FOR_EACH(stack, *stacks)
+        (*stack)->claimed = true;
+    PUSH(*growing, (struct candidate){*stacks, place, growth});
+    stacks->items = NULL;
 }
 
 /*
@@ -37,20 +36,13 @@ static void add_arenas(const struct places *places, const struct survey *survey,
     AUTO_CANDIDATES candidate_list sums = {0};
     FOR_EACH(stack, survey->stacks)
         if (stack_is_arena(places, stack))
-            enter(&sums, 0, &numbers, places->all.items[stack->site].function, stack->site, stack);
-    AUTO_HISTORY struct history history;
-    history_init(&history, &survey->timeline);
+            candidates_enter(&sums, 0, &numbers, places->all.items[stack->site].function,
+                             stack->site, stack);
+    AUTO_HISTORY struct history history = history_new(&survey->timeline);
     FOR_EACH(sum, sums) {
         stacks_sum(&history, survey, &sum->stacks);
-        keep_if_growing(growing, sum, evidence_growth(&history, PICKED_ALONE));
+        candidates_keep(growing, &sum->stacks, sum->place, evidence_growth(&history, PICKED_ALONE));
     }
-}
-
-static void claim(const candidate_list *growing)
-{
-    FOR_EACH(candidate, *growing)
-        FOR_EACH(stack, candidate->stacks)
-            (*stack)->claimed = true;
 }
 
 /* A floor also rises with whatever else lives on its stacks, so a loss is the better measure. */
@@ -64,16 +56,16 @@ static void prefer_losses(const struct survey *survey, candidate_list *growing)
     }
 }
 
-/* Among the stacks that show no growth otherwise, by site. */
+/* Looks for lost blocks, site by site, among the stacks that show no other growth. */
 static void add_losses(const struct survey *survey, candidate_list *growing)
 {
     AUTO_INTERN struct intern numbers = {0};
     AUTO_CANDIDATES candidate_list sites = {0};
     FOR_EACH(stack, survey->stacks)
         if (!stack->claimed && stack->site != NO_PLACE && stack->track->portions.count)
-            enter(&sites, 0, &numbers, stack->site, stack->site, stack);
+            candidates_enter(&sites, 0, &numbers, stack->site, stack->site, stack);
     FOR_EACH(site, sites)
-        keep_if_growing(growing, site, stacks_loss(survey, &site->stacks));
+        candidates_keep(growing, &site->stacks, site->place, stacks_loss(survey, &site->stacks));
 }
 
 /* The fastest of those that have one keeper takes in the others. */
@@ -122,14 +114,11 @@ candidate_list candidates_growing(const struct places *places, const struct surv
         return (candidate_list){0};
     candidate_list growing = groups_find(places, survey);
     SORT(growing, fastest_first);
-    claim(&growing);
-    groups_add_tables(places, survey, &growing);
+    candidates_add_tables(places, survey, &growing);
     add_arenas(places, survey, &growing);
-    groups_add_closures(places, survey, &growing);
-    claim(&growing);
+    candidates_add_closures(places, survey, &growing);
     prefer_losses(survey, &growing);
     add_losses(survey, &growing);
-    claim(&growing);
     SORT(growing, fastest_first);
     join_by_keeper(&growing);
     FOR_EACH(candidate, growing)
@@ -150,11 +139,11 @@ void candidates_add_sites(const struct places *places, const struct survey *surv
         first_place[places->all.items[i].function] = i;
     FOR_EACH(stack, survey->stacks) {
         if (!inclusive && !stack->claimed)
-            enter(candidates, first, &numbers, stack->site, stack->site, stack);
+            candidates_enter(candidates, first, &numbers, stack->site, stack->site, stack);
         for (uint32_t at = stack->position; inclusive && at < stack->path->length; at++) {
             uint32_t place = first_place[place_at(places, stack->path, at)->function];
             if (at == stack->position || !(places->all.items[place].roles & ROLE_PLUMBING))
-                enter(candidates, first, &numbers, place, place, stack);
+                candidates_enter(candidates, first, &numbers, place, place, stack);
         }
     }
 }

@@ -69,7 +69,8 @@ struct balance {
     double resident, heap, peak; /* bytes */
     struct split bytes, rates;   /* as in its ledger */
     bool grows_outside;          /* some part of its ledger is a finding */
-    double minutes_left;         /* the run's, if it has a part in a finding; otherwise 0 */
+    bool uncounted;      /* its collected heap has grown, and counts are too few to tell how */
+    double minutes_left; /* the run's, if it has a part in a finding; otherwise 0 */
 };
 
 /* When the run's growth reaches its memory limit. All zero if it does not, or that is unknown. */
@@ -117,7 +118,7 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
 void analysis_release(struct analysis *analysis);
 #define AUTO_ANALYSIS __attribute__((cleanup(analysis_release)))
 
-/* From its findings, and whether it is conclusive. */
+/* Works out the outcome from the findings, and from whether the analysis is conclusive. */
 enum outcome analysis_outcome(const struct analysis *analysis);
 
 /* Why a finding's blocks are alive. Its `bytes` are 0 if no scan has examined any. */

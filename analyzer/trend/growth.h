@@ -3,14 +3,13 @@
 
 #include "trend/timeline.h"
 
-/* What established it. */
+/* The rule that established some growth. */
 enum rule {
     RULE_NONE,
-    RULE_AGES,       /* old blocks pile up */
-    RULE_LOST,       /* scans find that blocks go on being lost */
-    RULE_FLOOR,      /* the least that is held rises steadily */
-    RULE_COUNTS,     /* a collected heap's counts lie on a rising line */
-    RULE_WEAK_COUNTS /* likewise, but only well enough to be a part of a finding */
+    RULE_AGES,   /* old blocks pile up */
+    RULE_LOST,   /* scans find that blocks go on being lost */
+    RULE_FLOOR,  /* the least that is held rises steadily */
+    RULE_COUNTS, /* a collected heap's counts lie on a rising line */
 };
 
 /* Growth over a span of a timeline. Rates are per minute. All zero is none. */
@@ -34,7 +33,7 @@ void growth_add(struct growth *sum, const struct growth *part);
 
 struct growth growth_scaled(struct growth growth, double factor);
 
-/* What it comes to within the window. */
+/* The bytes that the growth adds up to within the window. */
 double growth_bytes(const struct growth *growth, const struct timeline *timeline);
 
 /* Growth below this many bytes in a window is not worth a finding, however certain. */

@@ -2,11 +2,10 @@
 
 #include <math.h>
 
-void history_init(struct history *history, const struct timeline *timeline)
+struct history history_new(const struct timeline *timeline)
 {
-    *history = (struct history){.timeline = timeline};
-    history->epochs = xcalloc(timeline->last + 1, sizeof *history->epochs);
-    history->changes = xcalloc(timeline->last + 1, sizeof *history->changes);
+    return (struct history){timeline, xcalloc(timeline->last + 1, sizeof(struct moment)),
+                            .changes = xcalloc(timeline->last + 1, sizeof(double))};
 }
 
 void history_release(struct history *history)
@@ -82,7 +81,9 @@ void history_add(struct history *history, const struct track *track, const bool 
     if (timeline_own(timeline, track->forgotten) > history->forgotten)
         history->forgotten = timeline_own(timeline, track->forgotten);
     history->nature = timeline_nature(timeline, track) ?: history->nature;
-    uint32_t end = end_of(timeline, track), tick = 0;
+    /* Collected objects move from track to track, so only their sum shows a teardown. */
+    uint32_t end = history->nature == NATURE_CLOSURES ? timeline->last : end_of(timeline, track),
+             tick = 0;
     FOR_EACH_COHORT(cohort, track, threads) {
         uint32_t birth = timeline_own(timeline, cohort->birth),
                  death = timeline_own(timeline, cohort->death);
@@ -104,7 +105,7 @@ void history_add(struct history *history, const struct track *track, const bool 
         struct moment *moment = &history->epochs[epoch];
         for (; tick < ticks && tick <= epoch; tick++)
             live += history->changes[tick];
-        /* Levels are not kept by thread. */
+        /* A recording keeps no lows and highs by thread, so a filter on threads leaves them out. */
         moment->low += !threads && epoch <= end ? lesser(level->low - live, 0) : 0;
         moment->high += !threads ? greater(level->high - live, 0) : 0;
         mass_add(&moment->allocated, level_mass(level), 1);
@@ -125,13 +126,16 @@ void history_close(struct history *history)
         moment->low = greater(moment->low + live, 0);
         moment->high += moment->live;
     }
-}
-
-void history_set(struct history *history, const struct track *track, const bool *threads)
-{
-    history_clear(history);
-    history_add(history, track, threads);
-    history_close(history);
+    /* A collected heap is torn down when most of it goes for good, while the process closes. */
+    uint32_t last = history->end = history->timeline->last;
+    double later = 0;
+    for (uint32_t tick = last;
+         history->nature == NATURE_CLOSURES && tick >= history->timeline->closing; tick--) {
+        later = greater(later, history->epochs[tick].live);
+        history->end = later < history->epochs[tick - 1].live / 2 ? tick - 1 : history->end;
+    }
+    for (uint32_t tick = history->end + 1; tick <= last; tick++)
+        history->epochs[tick].low = history->epochs[tick].live = history->epochs[history->end].live;
 }
 
 /* In a total, the teardown is the fall with which it ends, as far as that goes below its floor. */
