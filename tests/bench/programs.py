@@ -82,18 +82,6 @@ select 'done';
 """
 
 
-class Python(Interpreter):
-    title = "Python"
-    script = "\n"
-    command = ["/usr/bin/python3", "-c", """import argparse, ast, inspect, json, sys, typing
-for _ in sys.stdin:
-    for module in [argparse, typing] * 30:
-        tree = ast.parse(inspect.getsource(module))
-        compile(tree, "-", "exec")
-        json.loads(json.dumps(ast.unparse(tree).split()))
-    print("done", flush=True)"""]
-
-
 class Server(Service):
     def __init__(self, folder: str, profiler: str) -> None:
         with socket.create_server(("127.0.0.1", 0)) as spare:
@@ -225,6 +213,6 @@ def compare_compile() -> None:
 
 
 def main() -> None:
-    compare_services([kind for kind in (Redis, Nginx, Sqlite, Python) if wanted(kind.title)])
+    compare_services([kind for kind in (Redis, Nginx, Sqlite) if wanted(kind.title)])
     if wanted("a C++ compile"):
         compare_compile()
