@@ -62,7 +62,8 @@ static caller_list sum_by_caller(const struct places *places, const stack_list *
         const struct traffic *traffic = &stack->traffic;
         uint32_t place = caller_of(places, stack, hops);
         uint32_t number = intern_number(&numbers, &place, sizeof place);
-        EXTEND(callers, number + 1);
+        while (number >= callers.count)
+            PUSH(callers, (struct caller){0});
         struct caller *sum = &callers.items[number];
         sum->blocks += traffic->blocks;
         sum->samples += traffic->samples;

@@ -74,7 +74,7 @@ static void write_makers(FILE *out, const struct analysis *analysis, const struc
         if (end < path.length && place_at(places, &path, end)->symbol.line != own->symbol.line)
             at = end;
         const struct place *maker = at < path.length ? place_at(places, &path, at) : own;
-        if (maker == call || !maker->symbol.function ||
+        if (!maker->symbol.function || maker == call ||
             (places_share_function(maker, own) && maker->symbol.line == own->symbol.line))
             also = true;
         else if (is_new(&seen, maker))
