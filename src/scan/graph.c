@@ -62,11 +62,19 @@ static bool is_past_the_end(const struct block_map *map, const uint64_t *words, 
     return before && block_map_address(map, before) <= lowest;
 }
 
+/* A program that is not position-independent has its heap where sizes and limits lie too. */
+static bool is_round_number(uint64_t value)
+{
+    return value <= UINT32_MAX && (value % 65536 == 0 || value % 100000 == 0);
+}
+
 static bool is_weak(const struct edge_reader *reader, uint32_t target, const uint64_t *words,
                     size_t at, size_t count)
 {
     const struct block_map *map = &reader->graph->map;
     uint64_t value = graph_untagged(words[at]);
+    if (!reader->block && is_round_number(value))
+        return true;
     if (value == block_map_address(map, target))
         return !reader->header_bytes && is_past_the_end(map, words, at, count);
     /* A header begins in the last word of the block before it. */

@@ -11,7 +11,7 @@
 enum edge_kind {
     EDGE_PLAIN,
     EDGE_LINK, /* to a block of the same size: probably the next node of a list or a tree */
-    EDGE_WEAK, /* probably the end of the block before, or a leftover of the allocator's */
+    EDGE_WEAK, /* probably a number, the end of the block before, or the allocator's leftover */
     EDGE_SELF, /* to the start of its own block */
 };
 

@@ -186,8 +186,13 @@ static void *work(void *unused)
     return unused;
 }
 
+/* Without PIE, many of these are also addresses within the heap. */
+static volatile size_t limits[32768];
+
 int main(int argc, char **argv)
 {
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
+        limits[i] = i * 65536;
     arguments = argv + (argc > 0);
     pthread_t thread;
     if (is_wanted("fill_local") || is_wanted("fill_thread"))
