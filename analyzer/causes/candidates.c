@@ -1,8 +1,6 @@
 #include "causes/candidates.h"
 
-#include "causes/groups.h"
 #include "causes/keepers.h"
-#include "causes/tables.h"
 
 void candidates_enter(candidate_list *candidates, uint32_t first, struct intern *numbers,
                       uint64_t key, uint32_t place, struct alloc_stack *stack)
@@ -16,12 +14,15 @@ void candidates_enter(candidate_list *candidates, uint32_t first, struct intern 
         PUSH(*stacks, stack);
 }
 
-static void keep_if_growing(candidate_list *growing, struct candidate *sum, struct growth growth)
+void candidates_keep(candidate_list *growing, stack_list *stacks, uint32_t place,
+                     struct growth growth)
 {
     if (!growth.rule)
         return;
-    PUSH(*growing, (struct candidate){sum->stacks, sum->place, growth});
-    sum->stacks.items = NULL;
+    FOR_EACH(stack, *stacks)
+        (*stack)->claimed = true;
+    PUSH(*growing, (struct candidate){*stacks, place, growth});
+    stacks->items = NULL;
 }
 
 /*
@@ -37,19 +38,11 @@ static void add_arenas(const struct places *places, const struct survey *survey,
         if (stack_is_arena(places, stack))
             candidates_enter(&sums, 0, &numbers, places->all.items[stack->site].function,
                              stack->site, stack);
-    AUTO_HISTORY struct history history;
-    history_init(&history, &survey->timeline);
+    AUTO_HISTORY struct history history = history_new(&survey->timeline);
     FOR_EACH(sum, sums) {
         stacks_sum(&history, survey, &sum->stacks);
-        keep_if_growing(growing, sum, evidence_growth(&history, PICKED_ALONE));
+        candidates_keep(growing, &sum->stacks, sum->place, evidence_growth(&history, PICKED_ALONE));
     }
-}
-
-static void claim(const candidate_list *growing)
-{
-    FOR_EACH(candidate, *growing)
-        FOR_EACH(stack, candidate->stacks)
-            (*stack)->claimed = true;
 }
 
 /* A floor also rises with whatever else lives on its stacks, so a loss is the better measure. */
@@ -63,7 +56,7 @@ static void prefer_losses(const struct survey *survey, candidate_list *growing)
     }
 }
 
-/* Among the stacks that show no growth otherwise, by site. */
+/* Looks for lost blocks, site by site, among the stacks that show no other growth. */
 static void add_losses(const struct survey *survey, candidate_list *growing)
 {
     AUTO_INTERN struct intern numbers = {0};
@@ -72,7 +65,7 @@ static void add_losses(const struct survey *survey, candidate_list *growing)
         if (!stack->claimed && stack->site != NO_PLACE && stack->track->portions.count)
             candidates_enter(&sites, 0, &numbers, stack->site, stack->site, stack);
     FOR_EACH(site, sites)
-        keep_if_growing(growing, site, stacks_loss(survey, &site->stacks));
+        candidates_keep(growing, &site->stacks, site->place, stacks_loss(survey, &site->stacks));
 }
 
 /* The fastest of those that have one keeper takes in the others. */
@@ -95,20 +88,6 @@ static void join_by_keeper(candidate_list *growing)
     growing->count = numbers.count;
 }
 
-/* An interpreter hides the line of some blocks. Others of the same cause may show it. */
-static void head_by_line(const struct places *places, struct candidate *candidate)
-{
-    double most = 0;
-    if (candidate->place != NO_PLACE &&
-        places->all.items[candidate->place].roles & ROLE_INTERPRETER)
-        FOR_EACH(stack, candidate->stacks)
-            if (stack_weight(*stack) > most && (*stack)->site != NO_PLACE &&
-                places->all.items[(*stack)->site].roles & ROLE_SCRIPT) {
-                most = stack_weight(*stack);
-                candidate->place = (*stack)->site;
-            }
-}
-
 static int fastest_first(const void *one, const void *other)
 {
     return ORDER(((const struct candidate *)other)->growth.rate,
@@ -121,18 +100,19 @@ candidate_list candidates_growing(const struct places *places, const struct surv
         return (candidate_list){0};
     candidate_list growing = groups_find(places, survey);
     SORT(growing, fastest_first);
-    claim(&growing);
-    groups_add_tables(places, survey, &growing);
+    candidates_add_tables(places, survey, &growing);
     add_arenas(places, survey, &growing);
     candidates_add_closures(places, survey, &growing);
-    claim(&growing);
     prefer_losses(survey, &growing);
     add_losses(survey, &growing);
-    claim(&growing);
     SORT(growing, fastest_first);
     join_by_keeper(&growing);
-    FOR_EACH(candidate, growing)
-        head_by_line(places, candidate);
+    /* An interpreter hides the line of some blocks. Their table, or what joined them, shows it. */
+    FOR_EACH(each, growing)
+        FOR_EACH(stack, each->stacks)
+            if (place_is(places, each->place, ROLE_INTERPRETER) &&
+                place_is(places, (*stack)->site, ROLE_SCRIPT))
+                each->place = (*stack)->site;
     SORT(growing, fastest_first);
     return growing;
 }

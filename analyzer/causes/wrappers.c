@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/progress.h"
+#include "causes/candidates.h"
 #include "causes/keepers.h"
 
 enum {
@@ -61,7 +62,8 @@ static caller_list sum_by_caller(const struct places *places, const stack_list *
         const struct traffic *traffic = &stack->traffic;
         uint32_t place = caller_of(places, stack, hops);
         uint32_t number = intern_number(&numbers, &place, sizeof place);
-        EXTEND(callers, number + 1);
+        while (number >= callers.count)
+            PUSH(callers, (struct caller){0});
         struct caller *sum = &callers.items[number];
         sum->blocks += traffic->blocks;
         sum->samples += traffic->samples;
@@ -74,7 +76,7 @@ static caller_list sum_by_caller(const struct places *places, const stack_list *
         if (!stack_grows(stack))
             continue;
         sum->growing_blocks += traffic->blocks;
-        sum->kept_blocks += stack->outline->recent.blocks;
+        sum->kept_blocks += stack->outline.recent.blocks;
         if (!sum->heaviest || stack_weight(stack) > stack_weight(sum->heaviest))
             sum->heaviest = stack;
     }
@@ -134,8 +136,7 @@ static bool skip_one(const struct places *places, const stack_list *stacks)
     FOR_EACH(stack, *stacks) {
         uint32_t place = caller_of(places, *stack, hops);
         /* main is a poor site, and is taken only if it passes the size itself. */
-        if (place == NO_PLACE ||
-            ((places->all.items[place].roles & ROLE_ENTRY) && (!by_size || hops > 1)))
+        if (place == NO_PLACE || (place_is(places, place, ROLE_ENTRY) && (!by_size || hops > 1)))
             continue;
         (*stack)->position = (uint8_t)caller_at(places, *stack, hops);
         (*stack)->site = place;
@@ -144,24 +145,18 @@ static bool skip_one(const struct places *places, const stack_list *stacks)
     return moved;
 }
 
-static int by_site(const void *one, const void *other)
-{
-    const struct alloc_stack *const *a = one, *const *b = other;
-    return ORDER((*a)->site, (*b)->site) ?: ORDER(*a, *b);
-}
-
 void wrappers_skip(const struct places *places, stack_list *stacks)
 {
     progress_step("looking past wrappers", MAX_ROUNDS);
     bool moved = true;
     for (uint32_t round = 0; round < MAX_ROUNDS && moved; round++) {
         progress_at(round);
-        SORT(*stacks, by_site);
+        AUTO_INTERN struct intern numbers = {0};
+        AUTO_CANDIDATES candidate_list sites = {0};
+        FOR_EACH(stack, *stacks)
+            candidates_enter(&sites, 0, &numbers, (*stack)->site, (*stack)->site, *stack);
         moved = false;
-        for (uint32_t first = 0, end = 0; first < stacks->count; first = end) {
-            while (end < stacks->count && stacks->items[end]->site == stacks->items[first]->site)
-                end++;
-            moved |= skip_one(places, &(stack_list){stacks->items + first, end - first});
-        }
+        FOR_EACH(site, sites)
+            moved |= skip_one(places, &site->stacks);
     }
 }

@@ -23,7 +23,7 @@ struct work {
     uint8_t *matches;                 /* by place, the MATCHES_ bits */
     struct tally findings, others;
     struct run_total total;
-    bool in_doubt;
+    bool in_doubt, long_enough; /* for the lack of a finding to count */
 };
 
 static bool is_named(const char *wanted, int32_t number, const char *name)
@@ -71,8 +71,7 @@ static void add_survey(struct work *work, const struct process *process)
                                          process->threads.items[i].name);
     }
     if (survey.judged || survey.timeline.killed || !selection->findings_only) {
-        AUTO_HISTORY struct history history;
-        history_init(&history, &survey.timeline);
+        AUTO_HISTORY struct history history = history_new(&survey.timeline);
         FOR_EACH_TRACK(track, process) {
             progress_at(work->stacks.count);
             PUSH(work->stacks, stack_of(&survey, track, &history));
@@ -102,7 +101,7 @@ static struct balance balance_of(const struct survey *survey, double *highs)
     /* Its sites' figures are those that its teardown found, and must add up to this one. */
     double kept = 0;
     FOR_EACH(stack, survey->stacks)
-        kept += kind_is_allocated(stack->kind) ? stack->outline->kept.bytes : 0;
+        kept += kind_is_allocated(stack->kind) ? stack->outline.kept.bytes : 0;
     if (process->end_ms && !timeline->imported && !timeline->spare && !survey->threads && kept > 0)
         balance.heap = fmin(kept, balance.peak);
     return balance;
@@ -149,11 +148,11 @@ static bool narrow(struct work *work, struct survey *survey)
                     (!work->selection->function || (matches & MATCHES_FUNCTION));
         bool suppressed = selected && (matches & MATCHES_SUPPRESSION);
         work->analysis->selected_tracks += selected;
-        work->analysis->suppressed += suppressed && stack->growth->rule;
+        work->analysis->suppressed += suppressed && stack->growth.rule;
         if (selected && !suppressed)
             survey->stacks.items[kept++] = *stack;
         else
-            stack_release(stack);
+            free(stack->path);
     }
     survey->stacks.count = kept;
     return kept == all;
@@ -164,13 +163,12 @@ static measured_list measure(const struct survey *survey, const struct memory_le
                              const candidate_list *candidates, double least)
 {
     measured_list all = {0};
-    AUTO_HISTORY struct history history;
-    history_init(&history, &survey->timeline);
+    AUTO_HISTORY struct history history = history_new(&survey->timeline);
     progress_step("summing sites", candidates->count);
     FOR_EACH(candidate, *candidates) {
         double kept_bytes = 0;
         FOR_EACH(stack, candidate->stacks)
-            kept_bytes += (*stack)->outline->kept.bytes;
+            kept_bytes += (*stack)->outline.kept.bytes;
         if (!candidate->growth.rule && kept_bytes < least)
             continue;
         progress_at(all.count);
@@ -197,21 +195,20 @@ static void judge(struct work *work, struct survey *survey, struct balance *bala
         ledger.rates.parts[PART_HEAP] * timeline_width(&survey->timeline) / MINUTE_MS;
     balance->uncounted =
         survey->timeline.sparse && heap_rise > DOUBT_COUNTED_MULTIPLE * survey->least_bytes;
-    work->in_doubt |= survey->lived_enough && balance->uncounted;
+    work->in_doubt |= survey->lived_enough && (balance->uncounted || survey->process->blind ||
+                                               (survey->judged && survey->timeline.gap));
+    work->long_enough |=
+        survey->judged && timeline_width(&survey->timeline) >= LEAST_CLEAN_MS * SNAPPING;
     run_total_add(&work->total, analysis->profile, balance, &ledger);
 
     bool whole = narrow(work, survey);
     progress_step("grouping what grows", 0);
     AUTO_CANDIDATES candidate_list candidates = candidates_growing(&analysis->places, survey);
-    AUTO_FREE enum offset *offsets = offsets_of(survey, &ledger, &candidates);
-    uint32_t growing = candidates.count;
     candidates_add_sites(&analysis->places, survey, false, &candidates);
     /* No smaller site can be in doubt, or have a claim. */
     double least = fmin(LARGE_MULTIPLE * survey->least_bytes * CAUSE_SHARE, heap.peak / 2);
     AUTO_FREE measured_list all =
         measure(survey, &ledger, &candidates, selection->findings_only ? least : 0);
-    for (uint32_t i = 0; i < growing && i < all.count; i++)
-        all.items[i].offset = offsets[i];
     /* A filter asks about some stacks, and not about the whole process. */
     bool filtered = selection->module || selection->function || selection->thread;
     analysis->unsettled |= !reconcile(survey, &ledger, !filtered, &all) && whole;
@@ -271,23 +268,10 @@ static void set_limit(struct analysis *analysis)
     analysis->limit =
         fmax(ceilings.count > listed ? ceilings.items[ceilings.count - listed - 1] : 0,
              LEAST_LIMIT * growth_least_bytes(width) / fmax(width, 1) * MINUTE_MS);
-    /* A leak that leaves no sample has no site. */
+    /* A leak so slow that it left no sample has no site, so the interval bounds it. */
     FOR_EACH(balance, analysis->balances)
         analysis->limit = fmax(analysis->limit, UNSAMPLED_99 * balance->process->sample_interval /
                                                     fmax(width, 1) * MINUTE_MS);
-}
-
-static bool is_conclusive(const struct work *work)
-{
-    bool long_enough = false;
-    FOR_EACH(survey, work->surveys) {
-        const struct timeline *timeline = &survey->timeline;
-        if (survey->lived_enough && (survey->process->blind || (survey->judged && timeline->gap)))
-            return false;
-        long_enough |= survey->judged && timeline_width(timeline) >= LEAST_CLEAN_MS * SNAPPING;
-    }
-    return long_enough && !work->in_doubt && !work->analysis->unsettled &&
-           !analysis_lapse(work->analysis);
 }
 
 enum outcome analysis_outcome(const struct analysis *analysis)
@@ -323,10 +307,9 @@ struct kept site_kept(const struct analysis *analysis, const struct site *site)
     const struct growth *growth = &site->trend.growth;
     const struct scan *scan = kept_scan_of(site->process);
     double scanned = scan ? fmin((double)scan->began_ms / (double)analysis->until_ms, 1) : 1;
-    struct kept_choice choice = {NULL, growth->from_ms * scanned, growth->until_ms * scanned,
-                                 site->evidence.growth.rule == RULE_LOST};
-    if (choice.lost_only)
-        choice = (struct kept_choice){NULL, growth->from_ms, INFINITY, true};
+    struct kept_choice choice = {NULL, growth->from_ms * scanned, growth->until_ms * scanned};
+    if (site->evidence.growth.rule == RULE_LOST)
+        choice = (struct kept_choice){NULL, growth->from_ms, INFINITY, .lost_only = true};
     struct kept kept = kept_of_chosen(analysis->profile, tracks.items, tracks.count, choice);
     return kept.bytes > 0 ? kept
                           : kept_of_tracks(analysis->profile, tracks.items, tracks.count, NULL);
@@ -360,14 +343,15 @@ void analysis_run(struct analysis *analysis, const struct profile *profile,
     FOR_EACH(survey, work.surveys) {
         judge(&work, survey, &analysis->balances.items[survey - work.surveys.items]);
         FOR_EACH(stack, survey->stacks)
-            stack_release(stack);
+            free(stack->path);
     }
     tally_finish(&work.findings);
     tally_finish(&work.others);
     analysis->unsettled |= !run_total_forecast(&work.total, analysis);
     sum_ledgers(analysis);
     set_limit(analysis);
-    analysis->conclusive = is_conclusive(&work);
+    analysis->conclusive =
+        work.long_enough && !work.in_doubt && !analysis->unsettled && !analysis_lapse(analysis);
     analysis->outcome = analysis_outcome(analysis);
     free(work.surveys.items);
     free(work.stacks.items);

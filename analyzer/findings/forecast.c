@@ -6,26 +6,15 @@ void run_total_add(struct run_total *total, const struct profile *profile,
                    const struct balance *balance, const struct memory_ledger *ledger)
 {
     const struct timeline *timeline = &balance->timeline;
-    AUTO_HISTORY struct history history;
-    history_init(&history, timeline);
+    AUTO_HISTORY struct history history = history_new(timeline);
     history_set_series(&history, ledger->total);
-    /* Its last reading is a repeat, at a tick that it did not live to see. */
+    /* The last reading of a process that ended early repeats the one before, and is left out. */
     uint32_t end = balance->stayed ? profile->ticks.count : timeline->origin + timeline->last;
     for (uint32_t tick = timeline->origin + 1; tick < end; tick++)
         total->bytes[tick] += history.epochs[timeline_own(timeline, tick)].live;
     total->peak_room = fmax(total->peak_room, balance->stayed ? ledger->peak_room : 0);
     total->explained +=
         balance->stayed && balance->judged ? fmax(ledger->rise.rate, ledger->rates.total) : 0;
-}
-
-/* The most by which the total has lain above its floor since a moment. */
-static double recurring_peak(const struct history *total, const double *floor, double since_ms)
-{
-    double peak = 0;
-    for (uint32_t tick = timeline_tick(total->timeline, since_ms); tick <= total->timeline->last;
-         tick++)
-        peak = greater(peak, total->epochs[tick].live - floor[tick]);
-    return peak;
 }
 
 static struct forecast forecast_of(const struct analysis *analysis, const struct history *total,
@@ -52,8 +41,10 @@ static struct forecast forecast_of(const struct analysis *analysis, const struct
     if (slope.margin < slope.rate / 2)
         rate = peak_room ? fmin(slope.rate, rate * peak_room) : slope.rate;
     AUTO_FREE double *floor = history_piled(total, &(struct growth){0}, timeline->ms);
-    double peak = recurring_peak(total, floor, settled),
-           limit = (double)lead->process->memory_limit;
+    /* The peak that recurs is the most by which the total has lain above its floor. */
+    double peak = 0, limit = (double)lead->process->memory_limit;
+    for (uint32_t tick = timeline_tick(timeline, settled); tick <= timeline->last; tick++)
+        peak = greater(peak, total->epochs[tick].live - floor[tick]);
     /* The cgroup's use includes the run's own, as that stood when it was read. */
     double room = limit - fmax((double)lead->process->memory_used, floor[timeline->last] + peak);
     return room > 0 ? (struct forecast){rate, limit, peak, room / rate} : (struct forecast){0};
@@ -68,11 +59,10 @@ bool run_total_forecast(const struct run_total *total, struct analysis *analysis
             longest = &balance->timeline;
     if (!longest || longest->imported)
         return true;
-    AUTO_HISTORY struct history history;
-    history_init(&history, longest);
+    AUTO_HISTORY struct history history = history_new(longest);
     history_set_series(&history, total->bytes + longest->origin);
     analysis->forecast = forecast_of(analysis, &history, total->peak_room);
-    /* Processes that pile up are growth that none of them shows. */
+    /* If the number of processes rises, the total grows although each of them is level. */
     bool uneven;
     struct growth rise = ledger_rise(&history, &uneven);
     return rise.rate * (1 - CAUSE_SHARE) <= total->explained ||
