@@ -61,6 +61,13 @@ void environment_hide(void)
         *kept++ = NULL;
 }
 
+void environment_disarm(void)
+{
+    char *value = find(environ, CHANNEL);
+    if (value)
+        *value = '\0';
+}
+
 bool environment_read(void)
 {
     const char *value = find(environ, CHANNEL);

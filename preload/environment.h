@@ -24,6 +24,12 @@ bool environment_read(void);
 /* Takes the tracker's variables out of `environ`, in place. */
 void environment_hide(void);
 
+/*
+ * Makes a tracker that an exec loads stay idle. It empties the run's variable in place, so it also
+ * reaches the copies of `environ` that setenv makes.
+ */
+void environment_disarm(void);
+
 /* Whether `envp` would load the tracker. */
 bool environment_has_tracker(char *const envp[]);
 

@@ -8,6 +8,8 @@
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
+#include "environment.h"
+#include "libc/standalone.h"
 #include "next.h"
 #include "session.h"
 #include "tracker.h"
@@ -28,6 +30,9 @@ static COLD long install_filter(bool by_prctl, long number, long a, long b, long
     bool strict =
         number == SYS_seccomp ? (int)a == SECCOMP_SET_MODE_STRICT : (int)b == SECCOMP_MODE_STRICT;
     session_expect_filter();
+    /* Its calls of exec are not wrapped, and the filter may kill a child that checks in. */
+    if (standalone_is_in_use())
+        environment_disarm();
     /* A static program may have only the one that it calls. */
     long result = by_prctl ? NEXT(prctl)((int)a, b, c, d, e) : NEXT(syscall)(number, a, b, c, d, e);
     if (result < 0)

@@ -198,9 +198,9 @@ const struct blindness *name_blindness(enum blind blind)
             {"unreached", "did not load the tracker, or could not reach heaptrend",
              "see that it can read the library and has descriptors to spare, and start heaptrend "
              "inside any chroot or namespace of its own"},
-        [BLIND_STATIC] =
-            {"static", "is statically linked",
-             "give heaptrend run the program itself, with its symbols, or link it dynamically"},
+        [BLIND_STATIC] = {"static", "is statically linked",
+                          "start it directly with heaptrend run, from a file that has symbols, or "
+                          "link it dynamically"},
         [BLIND_SETUID] = {"setuid", "is setuid, setgid or has file capabilities",
                           "run a copy without them, as the user that it needs"},
         [BLIND_32_BIT] = {"32-bit", "is a 32-bit program", "build it for x86-64"},

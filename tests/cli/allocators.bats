@@ -33,7 +33,7 @@ counts_every_entry() {
     [[ $(<sanitized.status) == 0 ]]
 }
 
-@test "a static program is named as such at once, and is never steady" {
+@test "a stripped static program is named as such at once, and is never steady" {
     head -1 static.err | grep -q 'shapes-static is statically linked.*link it dynamically'
     holds '.verdict == "too-early" and .processes[0].untracked == "static"' report static.ht
     run -3 heaptrend check static.ht

@@ -309,7 +309,7 @@ briefly() {
     shapes-static clean 600 >/dev/null 3>&- &
     echo $! >target.pid
     eventually grep -q shapes-static /proc/$!/comm
-    refuses 2 'is statically linked; to track it, link it dynamically' attach $!
+    refuses 2 'is statically linked; to track it, start it directly' attach $!
     [[ -z $(find . -name 'heaptrend.*.ht') ]]
 }
 

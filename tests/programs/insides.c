@@ -198,8 +198,9 @@ static void many_threads(double seconds)
 static void failures(double seconds)
 {
     volatile size_t huge = SIZE_MAX / 2;
-    long surprises = 0;
+    long surprises = 0, steps = 0;
     PACED(step, seconds) {
+        steps++;
         void *aligned = &aligned;
         feclearexcept(FE_ALL_EXCEPT);
         errno = EINTR;
@@ -216,7 +217,8 @@ static void failures(double seconds)
         free(block);
         surprises += errno != 0;
     }
-    printf("%ld surprises, dlerror says %s\n", surprises, dlerror() ?: "nothing");
+    printf("%g surprises a step, dlerror says %s\n", (double)surprises / (double)steps,
+           dlerror() ?: "nothing");
     printf("mallocx is %s\n", dlsym(RTLD_DEFAULT, "mallocx") ? "there" : "absent");
 }
 

@@ -26,7 +26,7 @@ struct instruction {
 struct code_symbol {
     const char *name;
     uint64_t start, size;
-    bool is_local;
+    bool is_private; /* to one source file */
 };
 
 struct function {

@@ -1,10 +1,10 @@
 #include "supervisor/linked/libc.h"
 
 static const struct code_symbol *find_symbol(const struct code *code, const char *name,
-                                             bool may_be_local)
+                                             bool may_be_private)
 {
     FOR_EACH(symbol, code->symbols)
-        if (equals(symbol->name, name) && (may_be_local || !symbol->is_local))
+        if (equals(symbol->name, name) && (may_be_private || !symbol->is_private))
             return symbol;
     return NULL;
 }

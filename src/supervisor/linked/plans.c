@@ -59,6 +59,30 @@ static uint64_t find_bytes(Elf *elf, bool is_movable, struct code *code)
     return (lowest & -PAGE_BYTES) - LINKED_CODE_BYTES;
 }
 
+/*
+ * A linker makes hidden symbols local, though the whole program knows them. GNU ld lists those
+ * after a file without a name, and the other linkers leave them marked as hidden.
+ */
+static void read_symbols(Dwfl_Module *module, struct code *code)
+{
+    bool is_in_file = false;
+    for (int i = 0, count = dwfl_module_getsymtab(module); i < count; i++) {
+        GElf_Sym symbol = {0};
+        const char *name = dwfl_module_getsym(module, i, &symbol, NULL);
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FILE)
+            is_in_file = name && *name;
+        struct symtab_entry entry = symtab_entry(module, i);
+        if (entry.sort != STT_FUNC || entry.range.end <= entry.range.start)
+            continue;
+        bool is_local = i < dwfl_module_getsymtab_first_global(module);
+        bool is_private =
+            is_local && is_in_file && GELF_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT;
+        PUSH(code->symbols, (struct code_symbol){entry.name, entry.range.start,
+                                                 entry.range.end - entry.range.start, is_private});
+        code->has_all_names |= is_local;
+    }
+}
+
 static void plan_for_module(Dwfl_Module *module, struct linked_plan *plan, struct error *error)
 {
     Dwarf_Addr bias;
@@ -74,15 +98,7 @@ static void plan_for_module(Dwfl_Module *module, struct linked_plan *plan, struc
         error_set(error, "its code is not in one segment");
         return;
     }
-    for (int i = 0, count = dwfl_module_getsymtab(module); i < count; i++) {
-        struct symtab_entry entry = symtab_entry(module, i);
-        if (entry.sort != STT_FUNC || entry.range.end <= entry.range.start)
-            continue;
-        bool is_local = i < dwfl_module_getsymtab_first_global(module);
-        PUSH(code.symbols, (struct code_symbol){entry.name, entry.range.start,
-                                                entry.range.end - entry.range.start, is_local});
-        code.has_all_names |= is_local;
-    }
+    read_symbols(module, &code);
     code_index(&code);
     plan_for_code(&code, room, plan, error);
     code_release(&code);
