@@ -71,7 +71,7 @@ void candidates_add_tables(const struct places *places, const struct survey *sur
     FOR_EACH(group, *groups) {
         AUTO_FREE stack_list tables = tables_of(places, group, &all);
         stacks_sum(&history, survey, &tables);
-        struct slope drift = floor_drift(&history);
+        struct slope drift = floor_drift(&history, group->growth.began_ms);
         if (drift.rate <= 0 || drift.rate > 2 * group->growth.rate)
             continue;
         /* It takes the group's rule and times, even if it is the faster. */

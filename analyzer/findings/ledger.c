@@ -142,7 +142,7 @@ static void measure(struct memory_ledger *ledger, const struct timeline *timelin
 {
     AUTO_HISTORY struct history history = history_new(timeline);
     history_set_meters(&history, process, (double[METER_COUNT]){[METER_SHARED] = 1});
-    ledger->shared_rate = floor_drift(&history).rate;
+    ledger->shared_rate = floor_drift(&history, 0).rate;
     history_set_series(&history, ledger->total);
     ledger->rise = ledger_rise(&history, &ledger->uneven);
     measure_end(ledger, &history);
@@ -152,7 +152,7 @@ static void measure(struct memory_ledger *ledger, const struct timeline *timelin
         for (uint32_t tick = 0; tick <= timeline->last; tick++)
             sum[tick] += ledger->parts[part][tick];
         history_set_series(&history, sum);
-        ledger->rates.parts[part] = floor_drift(&history).rate - ledger->rates.total;
+        ledger->rates.parts[part] = floor_drift(&history, 0).rate - ledger->rates.total;
         ledger->rates.total += ledger->rates.parts[part];
     }
     if (ledger->rise.rule)

@@ -182,7 +182,7 @@ struct evidence evidence_of(const struct history *history, struct growth growth,
     struct evidence evidence = {
         .nature = history->nature,
         .growth = growth,
-        .drift = timeline->can_judge ? floor_drift(history).rate : plain_slope(history),
+        .drift = timeline->can_judge ? floor_drift(history, 0).rate : plain_slope(history),
         .ceiling = INFINITY,
         .loss = loss,
         .live = live,

@@ -328,11 +328,11 @@ struct growth floor_uneven_rise(const struct history *history)
     return growth;
 }
 
-struct slope floor_drift(const struct history *history)
+struct slope floor_drift(const struct history *history, double from_ms)
 {
     enum { QUARTER = FLOOR_STEPS / 4, LAST_QUARTER = FLOOR_STEPS - QUARTER };
-    const struct timeline *timeline = history->timeline;
-    struct floors floors = floors_of(history, timeline_start(timeline), timeline_end(timeline));
+    from_ms = greater(from_ms, timeline_start(history->timeline));
+    struct floors floors = floors_of(history, from_ms, timeline_end(history->timeline));
     /* By quarters, since a sixteenth may lie wholly within a peak. */
     double early = INFINITY, late = INFINITY;
     for (int j = 0; j < QUARTER; j++) {

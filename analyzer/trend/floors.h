@@ -46,8 +46,8 @@ struct slope {
 
 struct slope floor_slope(const struct history *history, double start_ms, double end_ms);
 
-/* How the floor moved after the warm-up, whether or not that is more than noise. */
-struct slope floor_drift(const struct history *history);
+/* How the floor moved after `from_ms` and a warm-up, whether or not that is more than noise. */
+struct slope floor_drift(const struct history *history, double from_ms);
 
 /*
  * Whether the floor stays at a limit, though survivors pile up at `rate` bytes a minute. It must be

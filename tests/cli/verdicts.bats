@@ -99,6 +99,10 @@ says() {
     holds '.verdict == "steady"' report --to deploy late.ht
 }
 
+@test "a leak that moves from one stack to another is counted once" {
+    only_finding moving moving 6000000
+}
+
 @test "neither a load that ends early nor a slow teardown hides a leak" {
     only_finding idle_tail planted_leak 6000000
     holds '.findings[0].running | not' report idle_tail.ht

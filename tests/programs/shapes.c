@@ -196,6 +196,15 @@ static void late(double seconds)
     }
 }
 
+/* One leak goes on at one pace from another call, as when a JIT has compiled the function anew. */
+static void moving(double seconds)
+{
+    PACED(step, seconds / 2)
+        filled(malloc(LEAK_BYTES), LEAK_BYTES);
+    PACED(step, seconds / 2)
+        filled(calloc(1, LEAK_BYTES), LEAK_BYTES);
+}
+
 static void idle_tail(double seconds)
 {
     plain(seconds * 0.8);
@@ -556,8 +565,8 @@ static void chunks(double seconds)
 
 MODES(MODE(plain), MODE(chunks), MODE(clean), MODE(two_leaks), MODE(one_object), MODE(recursion),
       MODE(cache), MODE(refreshed_cache), MODE(leak_beside_refresh), MODE(inherited_cache),
-      MODE(paused_cache), MODE(slow_fill), MODE(late), MODE(idle_tail), MODE(slow_teardown),
-      MODE(buffer), MODE(uneven_buffer), MODE(large_vector), MODE(reserved),
+      MODE(paused_cache), MODE(slow_fill), MODE(late), MODE(moving), MODE(idle_tail),
+      MODE(slow_teardown), MODE(buffer), MODE(uneven_buffer), MODE(large_vector), MODE(reserved),
       MODE(reserved_under_peaks), MODE(among_expiring), MODE(lump), MODE(dwindling),
       MODE(mixed_sizes), MODE(displacing), MODE(reloads), MODE(among_random_lives),
       MODE(last_moments), MODE(rebuilt), MODE(recycled), MODE(workers), MODE(threads), MODE(pool),
