@@ -119,7 +119,19 @@ def idle() -> None:
     row("supervisor of an idle target", "% of a core", [(readings[1] - readings[0]) / 60e9 * 100], "limit", [0.1], 1)
 
 
+def young(name: str, command: List[str], seconds: int, target: float) -> None:
+    job = Job("young", command, PROFILERS["heaptrend"])
+    time.sleep(seconds)
+    threads = Path(f"/proc/{job.process.pid}/task").glob("*/schedstat")
+    spent = sum(int(thread.read_text().split()[0]) for thread in threads)
+    job.wait()
+    row(f"supervisor of {name}, in its first {seconds} s", "% of a core", [spent / seconds / 1e7], "limit", [target], 1)
+
+
 def main() -> None:
+    if wanted("young supervisor"):
+        young("a steady program", [str(BUILD / "programs/shapes"), "clean", "11"], 10, 0.5)
+        young("300 sleeping workers", ["sh", "-c", "for _ in $(seq 300); do sleep 16 & done; wait"], 15, 1)
     if wanted("fork and exec"):
         children()
     if wanted("idle"):
