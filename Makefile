@@ -2,7 +2,7 @@
 # make setup      installs what the other targets need
 # make demo, quick, test, repeat, lint, bench, simulate, fuzz: see docs/development.md
 
-VERSION := 0.3.0
+VERSION := 0.4.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wno-missing-field-initializers \

@@ -44,7 +44,7 @@ static void assert_headed_by(const struct call *calls, uint32_t depth, uint32_t 
     AUTO_PROFILE struct profile *profile = recorded(calls, depth);
     struct places places;
     places_init(&places, profile);
-    struct alloc_stack stack = {profile->tracks.items[0], .growth = &(struct growth){0}};
+    struct alloc_stack stack = {profile->tracks.items[0]};
     sites_assign(&places, &stack, 1);
     assert_string_equal(places.all.items[stack.site].symbol.function, calls[head].function);
     assert_int_equal(places.all.items[stack.site].language, calls[head].language);
