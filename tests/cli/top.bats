@@ -106,7 +106,7 @@ ends_with() {
     top daemon.ht
     shows '^>leak'
     press Enter
-    shows 'Stacks of remember_client' 'It has been leaking since' '^> +remember_client' '> +[0-9]+ +last_client = calloc'
+    shows 'Stacks of remember_client' 'It leaked from the start' '^> +remember_client' '> +[0-9]+ +last_client = calloc'
     press Down
     shows '^> +< accept_client' '> +[0-9]+ +remember_client\('
     press Enter
