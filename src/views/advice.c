@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/units.h"
 #include "views/collected.h"
 #include "views/languages.h"
 #include "views/names.h"
@@ -15,22 +16,59 @@ static bool is_reason(const struct site *site, const char *name)
     return equals(site->reason->name, name);
 }
 
-/* For a part of the ledger, which no code allocates. */
-static const char *advice_on_part(const struct site *site)
+static void write_on_free_space(FILE *out, const struct analysis *analysis, const struct site *site)
 {
-    if (site->kind == KIND_UNEXPLAINED)
-        return site->process->blind ? "Its heap is not tracked, so no site can be named." BREAK
-                                      "Next: see below for how to have it tracked."
-                                    : "No call of malloc or mmap explains it. Raw system calls or "
-                                      "a deepening stack may." BREAK
-                                      "Next: compare the output of pmap -x PID over time, to see "
-                                      "which mapping grows.";
+    fputs("The program has freed this memory, but the allocator has not returned it to the "
+          "system." BREAK,
+          out);
+    AUTO_FREE char *pin =
+        site->pin ? name_place(&analysis->places.all.items[site->pin_place], false) : NULL;
+    if (pin)
+        fprintf(out,
+                "Small, lasting blocks may keep its pages in use. They are allocated by %s." BREAK
+                "Next: free those blocks sooner, or give them a pool of their own.",
+                pin);
+    else
+        fputs("Next: call malloc_trim(0) now and then.", out);
+    fputs(BREAK "If that does not help, set MALLOC_ARENA_MAX=2, or run it on jemalloc.", out);
+}
+
+static void write_on_copies(FILE *out, const struct analysis *analysis, const struct site *site)
+{
+    fputs("Forked processes copy each shared page that they write to. This stops once each has "
+          "copied them all." BREAK,
+          out);
+    const struct site *largest = NULL;
+    FOR_EACH(other, analysis->sites)
+        if (other->place != NO_PLACE && other->process->pid == site->process->parent_pid &&
+            other->held > (largest ? largest->held : 0))
+            largest = other;
+    AUTO_FREE char *name = largest ? name_place(site_place(analysis, largest), false) : NULL;
+    if (name)
+        fprintf(out, "Their parent's largest data is the %s allocated by %s." BREAK,
+                say_bytes(largest->held).text, name);
+    fputs(
+        "Next: allow memory for a copy in each process, or stop writing to the parent's data." BREAK
+        "Counters and reference counts inside that data are the usual writers.",
+        out);
+}
+
+/* For a part of the ledger, which no code allocates. */
+static void write_on_part(FILE *out, const struct analysis *analysis, const struct site *site)
+{
     if (site->kind == KIND_COPY_ON_WRITE)
-        return "Forked processes write to pages that they shared. It stops once each has copied "
-               "them all." BREAK "Next: keep fields that change, such as reference counts, apart "
-               "from the shared data.";
-    return "The program has freed this memory, but the allocator has not returned it to the "
-           "system." BREAK "Next: try MALLOC_ARENA_MAX=2, a periodic malloc_trim(0), or jemalloc.";
+        write_on_copies(out, analysis, site);
+    else if (site->kind != KIND_UNEXPLAINED)
+        write_on_free_space(out, analysis, site);
+    else if (site->process->blind)
+        fputs("Its heap is not tracked, so no site can be named." BREAK
+              "Next: see below for how to have it tracked.",
+              out);
+    else
+        fputs("No call of malloc or mmap explains it. Raw system calls or a deepening stack "
+              "may." BREAK
+              "Next: compare the output of pmap -x PID over time, to see which mapping grows.",
+              out);
 }
 
 /* For growth that says what it is by its shape or its kind. Otherwise NULL. */
@@ -82,6 +120,10 @@ static const char *advice_on_holding(const struct analysis *analysis, const stru
                                      const struct kept *kept)
 {
     bool may_be_cache = site->trend.verdict != VERDICT_LEAK;
+    const struct place *place = site_place(analysis, site);
+    if (place && !place->symbol.function && !place->language && !analysis->profile->source &&
+        !languages_hide_script(analysis, site))
+        return "Next: run it again with debug symbols, which turn these addresses into names.";
     if (kept->holders.count)
         return may_be_cache ? "Next: remove what that holder no longer needs. If it is a cache, "
                               "run until it is full."
@@ -89,10 +131,10 @@ static const char *advice_on_holding(const struct analysis *analysis, const stru
     if (!kept->bytes && !site->process->end_ms && !analysis->profile->source &&
         !analysis->hosts.count && kind_is_allocated(site->kind))
         return "Next: see what keeps these blocks alive, with heaptrend why PID.";
-    return may_be_cache
-               ? "Next: find what should release these blocks. If they are a cache, run "
-                 "until it is full."
-               : "Next: find what should release these blocks, or limit what collects them.";
+    return may_be_cache ? "Next: find what should release these blocks. If they are a cache, run "
+                          "until it is full."
+                        : "Next: find what should release these blocks, or limit the container "
+                          "that keeps them.";
 }
 
 /* A thread's stack, say, comes with a block from malloc. Returns that finding's number, or 0. */
@@ -113,16 +155,14 @@ void advice_write(FILE *out, const struct analysis *analysis, const struct site 
         languages_heap_advice(site_place(analysis, site)) ?: collected_advice(analysis, site);
     advice = advice ?: advice_on_shape(site);
     fputs("     ", out);
-    if (site->pin) {
-        AUTO_FREE char *name = name_place(&analysis->places.all.items[site->pin_place], false);
-        fprintf(out, "Small, lasting blocks from %s may keep freed pages in use." BREAK, name);
-    }
     /* Where the row above does not show why it has its verdict, the reader is told. */
     if (is_reason(site, "keeps-piling-up") ||
         (!site->evidence.growth.rule && !is_reason(site, "part-rises")))
         fprintf(out, "%c%s." BREAK, toupper(*site->reason->text), site->reason->text + 1);
-    if (!site->shares.count)
-        fputs(advice ?: advice_on_part(site), out);
+    if (!site->shares.count && advice)
+        fputs(advice, out);
+    else if (!site->shares.count)
+        write_on_part(out, analysis, site);
     else if (comes_with(analysis, site))
         fprintf(out, "Next: fix finding %u, which has the same site. This probably goes with it.",
                 comes_with(analysis, site));

@@ -168,7 +168,7 @@ static void write_endings(FILE *out, const struct analysis *analysis)
             lines++ >= MOST_LINES)
             continue;
         AUTO_FREE char *name = safe_text(process->name, false);
-        fprintf(out, "%s (pid %d) was %s by %s at %s, holding %s", name, process->pid,
+        fprintf(out, "%s (pid %d) was %s by %s at %s, with an RSS of %s", name, process->pid,
                 balance->timeline.killed ? "killed" : "ended",
                 process->ending.oom_killed ? "the kernel for want of memory"
                                            : name_signal(process->ending.number).text,
@@ -274,6 +274,14 @@ static void write_doubts(FILE *out, const struct analysis *analysis, bool full_n
                     "an attach cannot\n"
                     "  see. Stay attached for longer, or start the program under heaptrend run.\n",
                     name, say_rate(site->evidence.growth.rate).text);
+        else if (site->reason->offset == OFFSET_UNSEEN_FREES)
+            fprintf(out,
+                    "Cannot be judged: %s (seems to hold %s, which is more than RSS)\n"
+                    "  Either heaptrend misses the frees of these blocks, or they are never "
+                    "written to.\n"
+                    "  They are not costing that memory. Check how this code frees them: a longer "
+                    "run will not tell.\n",
+                    name, say_bytes(site->held).text);
         else
             fprintf(out, "May be growing: %s (holds %s)\n  %c%s.\n", name,
                     say_bytes(site->held).text, toupper(*site->reason->text),

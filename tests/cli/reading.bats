@@ -50,6 +50,10 @@ setup_file() {
 
 @test "advice fits its finding" {
     grep '^     Next: fix finding 1, which has the same site' unjoined.report
+    grep "^     Their parent's largest data is the 15 MB allocated by copied_pages ledger.c" copied_pages.report
+    grep '^     Next: free those blocks sooner' fragmentation.report
+    grep '^     Next: run it again with debug symbols' postgresql_prepare.report
+    grep '^Cannot be judged: freed_unseen ledger.c' freed_unseen.report
     run ! grep -E 'with -g|memory limit' copied_pages.report killed_in_surge.report
     run ! grep 'with -g' raw_mappings.report holes.report
 }

@@ -251,7 +251,7 @@ reaches_limit() {
 @test "a surge is a finding if the process is killed in it, and in doubt if it is not" {
     only_finding killed_in_surge expand_entity 4.8e9
     holds '.findings[0].reason == "runaway" and .processes[0].ended == {signal: "SIGKILL"}' report killed_in_surge.ht
-    says killed_in_surge 'was killed by SIGKILL at 16 s, holding 1[12][0-9] MB'
+    says killed_in_surge 'was killed by SIGKILL at 16 s, with an RSS of 1[12][0-9] MB'
     holds '.verdict == "too-early" and .processes[0].ended == {status: 0}' report surge.ht
     steady killed_at_rest
 }
