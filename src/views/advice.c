@@ -23,11 +23,18 @@ static void write_on_free_space(FILE *out, const struct analysis *analysis, cons
           out);
     AUTO_FREE char *pin =
         site->pin ? name_place(&analysis->places.all.items[site->pin_place], false) : NULL;
+    const struct site *cause = NULL;
+    FOR_EACH(other, analysis->findings)
+        cause = !cause && pin && other->place == site->pin_place ? other : cause;
     if (pin)
         fprintf(out,
-                "Small, lasting blocks may keep its pages in use. They are allocated by %s." BREAK
-                "Next: free those blocks sooner, or give them a pool of their own.",
+                "Small, lasting blocks may keep its pages in use. They are allocated by %s." BREAK,
                 pin);
+    if (cause)
+        fprintf(out, "Next: fix finding %td, which is those blocks.",
+                cause - analysis->findings.items + 1);
+    else if (pin)
+        fputs("Next: free those blocks sooner, or give them a pool of their own.", out);
     else
         fputs("Next: call malloc_trim(0) now and then.", out);
     fputs(BREAK "If that does not help, set MALLOC_ARENA_MAX=2, or run it on jemalloc.", out);
@@ -125,9 +132,9 @@ static const char *advice_on_holding(const struct analysis *analysis, const stru
         !languages_hide_script(analysis, site))
         return "Next: run it again with debug symbols, which turn these addresses into names.";
     if (kept->holders.count)
-        return may_be_cache ? "Next: remove what that holder no longer needs. If it is a cache, "
+        return may_be_cache ? "Next: remove old entries from what holds them. If it is a cache, "
                               "run until it is full."
-                            : "Next: remove what that holder no longer needs, or give it a limit.";
+                            : "Next: remove old entries from what holds them, or give it a limit.";
     if (!kept->bytes && !site->process->end_ms && !analysis->profile->source &&
         !analysis->hosts.count && kind_is_allocated(site->kind))
         return "Next: see what keeps these blocks alive, with heaptrend why PID.";

@@ -51,9 +51,10 @@ static void write_stopped(FILE *out, const struct analysis *analysis, bool full_
         if (growth->rate <= 0 || view_is_rest_of_finding(analysis, site) || lines++ >= MOST_LINES)
             continue;
         AUTO_FREE char *name = name_place(site_place(analysis, site), full_names);
-        fprintf(out, "Stopped growing at %s: %s (it had grown by %s, and holds %s)\n",
+        fprintf(out, "Stopped growing at %s: %s (it grew by %s from %s, and holds %s)\n",
                 name_time(analysis->profile, growth->stopped_ms).text, name,
-                name_rate(analysis->profile, growth->rate).text, say_bytes(site->held).text);
+                name_rate(analysis->profile, growth->rate).text,
+                name_time(analysis->profile, growth->began_ms).text, say_bytes(site->held).text);
     }
 }
 
@@ -74,8 +75,9 @@ static void write_limit(FILE *out, const struct analysis *analysis,
             PUSH(loose, site);
     SORT(loose, highest_ceiling_first);
     double most = fmax(analysis->limit, loose.count ? loose.items[0]->trend.ceiling : 0);
-    fprintf(out, "Only a leak of under %s%s could have been missed",
-            name_rate(profile, analysis->limit).text, analysis->hosts.count ? " on a host" : "");
+    fprintf(out, "Only a%s leak of under %s%s could have been missed",
+            analysis->findings.count ? " further" : "", name_rate(profile, analysis->limit).text,
+            analysis->hosts.count ? " on a host" : "");
     if (!equals(name_rate(profile, most).text, name_rate(profile, analysis->limit).text))
         fprintf(out, ", or of under %s at %u hard-to-measure site%s", name_rate(profile, most).text,
                 loose.count, loose.count == 1 ? "" : "s");
@@ -152,8 +154,12 @@ static void write_forecast(FILE *out, const struct analysis *analysis)
     fprintf(out, "If RSS as a whole goes on rising by %s, ", say_rate(forecast->rate).text);
     if (forecast->peak > forecast->limit * TOTAL_RISE_SHARE)
         fprintf(out, "with peaks of %s on top, ", say_bytes(forecast->peak).text);
-    fprintf(out, "it reaches the memory limit of %s in %s.\n", say_bytes(forecast->limit).text,
+    fprintf(out, "it reaches the memory limit of %s in %s", say_bytes(forecast->limit).text,
             say_duration(forecast->minutes_left * MINUTE_MS).text);
+    double room = forecast->rate * forecast->minutes_left;
+    if (!equals(say_bytes(room).text, say_bytes(forecast->limit).text))
+        fprintf(out, " (%s is left)", say_bytes(room).text);
+    fputs(".\n", out);
 }
 
 /* Of the processes that a signal ended: those that were killed, and the one that is named. */
@@ -277,10 +283,10 @@ static void write_doubts(FILE *out, const struct analysis *analysis, bool full_n
         else if (site->reason->offset == OFFSET_UNSEEN_FREES)
             fprintf(out,
                     "Cannot be judged: %s (seems to hold %s, which is more than RSS)\n"
-                    "  Either heaptrend misses the frees of these blocks, or they are never "
-                    "written to.\n"
-                    "  They are not costing that memory. Check how this code frees them: a longer "
-                    "run will not tell.\n",
+                    "  These blocks are not in memory: heaptrend missed their frees, or they are "
+                    "never written to.\n"
+                    "  Next: check that this code frees them. If it does, ignore this site, and go "
+                    "by RSS.\n",
                     name, say_bytes(site->held).text);
         else
             fprintf(out, "May be growing: %s (holds %s)\n  %c%s.\n", name,

@@ -21,7 +21,7 @@ setup_file() {
 
 @test "what is ruled out takes two lines at most, with no bare offset, falling rate or word of the engine's" {
     for report in *.report; do
-        (($(grep -cE '^(Large but not|Only a leak|  A leak of up to)' "$report") <= 2))
+        (($(grep -cE '^(Large but not|Only a |  A leak of up to)' "$report") <= 2))
     done
     run ! grep -E '^Large but not growing: [^ ]*\+0x| -[0-9.]+ .?B/min|floor|plateau|transient|years' ./*.report
 }
@@ -52,6 +52,8 @@ setup_file() {
     grep '^     Next: fix finding 1, which has the same site' unjoined.report
     grep "^     Their parent's largest data is the 15 MB allocated by copied_pages ledger.c" copied_pages.report
     grep '^     Next: free those blocks sooner' fragmentation.report
+    grep '^     Next: fix finding 2, which is those blocks' holes.report
+    grep 'in 2.1 days (1[78] GB is left)' sessions.report
     grep '^     Next: run it again with debug symbols' postgresql_prepare.report
     grep '^Cannot be judged: freed_unseen ledger.c' freed_unseen.report
     run ! grep -E 'with -g|memory limit' copied_pages.report killed_in_surge.report
