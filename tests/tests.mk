@@ -12,10 +12,13 @@ $(BUILD)/sim/%: $(call objects,tests/sim/%.c tests/sim/baselines.c $(WORLD) $(LO
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
-
 $(BUILD)/bench/%: tests/bench/%.c Makefile | $(AFTER_SETUP)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -g -fno-builtin -pthread $< -l:libstdc++.so.6 -o $@
+
+$(BUILD)/bench/pairs-linked: tests/bench/pairs.c Makefile | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -g -fno-builtin -pthread $< -l:libjemalloc_pic.a -lstdc++ -lm -o $@
 
 PROGRAM_FLAGS := -D_GNU_SOURCE -Wall -Wextra $(if $(WERROR),-Werror) -O2 -g -fno-builtin -pthread -Iinclude
 PROGRAMS := $(addprefix $(BUILD)/programs/,daemon shapes ledger memory processes insides entries running \
@@ -109,7 +112,7 @@ lint: | $(AFTER_SETUP)
 lint-flags: | $(AFTER_SETUP)
 	@printf '%s\n' $(LANGUAGE) $(TEST_INCLUDES)
 
-BENCH_TOOLS := $(PRODUCT) $(PROGRAMS) $(addprefix $(BUILD)/bench/,pairs unwinders stacks naming)
+BENCH_TOOLS := $(PRODUCT) $(PROGRAMS) $(addprefix $(BUILD)/bench/,pairs pairs-linked unwinders stacks naming)
 
 bench: $(BENCH_TOOLS)
 	$(BUILD)/bench/unwinders

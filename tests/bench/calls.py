@@ -15,6 +15,7 @@ RIVALS = {
     "heaptrack": Profiler(PROFILERS["heaptrack"].prefix, JEMALLOC),
 }
 SMALL, MIXED = 255, 1023
+SECONDS_EACH = os.environ.get("SECONDS_EACH", "0.5")
 PATTERNS = {"local": "", "remote": ", remote frees", "full": ", 2 M blocks replaced", "ballast": ", 4 GB live"}
 
 
@@ -23,7 +24,7 @@ def nanoseconds(usage: Usage) -> float:
 
 
 def measure(names: Sequence[str], call: str, mask: int, threads: int, pattern: str) -> Dict[str, float]:
-    command = [str(BUILD / "bench/pairs"), call, str(mask), str(threads), pattern, os.environ.get("SECONDS_EACH", "0.5")]
+    command = [str(BUILD / "bench/pairs"), call, str(mask), str(threads), pattern, SECONDS_EACH]
 
     def start(name: str, core: Optional[int] = CORES[0]) -> Job:
         return Job(name, command, RIVALS[name], core)
@@ -50,11 +51,28 @@ def compare(call: str, mask: int, threads: int, pattern: str = "local", all_peer
         row("", "ns", ours, peer, added([measure([bare, peer], call, mask, threads, pattern)], peer, bare), target)
 
 
+def compare_linked(mask: int) -> None:
+    """With jemalloc inside the program, heaptrend patches its entries."""
+    work = f"malloc, 16-{16 + mask} B, jemalloc linked in"
+    if not wanted(work):
+        return
+    command = [str(BUILD / "bench/pairs-linked"), "malloc", str(mask), "1", "local", SECONDS_EACH]
+    rivals = {**PROFILERS, "prof": Profiler([], {"MALLOC_CONF": "prof:true"})}
+
+    def start(name: str) -> Job:
+        return Job(name, command, rivals[name], CORES[0])
+
+    rounds = [{name: nanoseconds(usage) for name, usage in together(["bare", "heaptrend", "prof"], start).items()}
+              for _ in range(ROUNDS)]
+    row(work, "ns", added(rounds, "heaptrend", "bare"), "jemalloc prof", added(rounds, "prof", "bare"), 0.5)
+
+
 def main() -> None:
     for threads, pattern in [(1, "local"), (8, "local"), (2, "remote"), (1, "ballast"), (1, "full")]:
         for mask in SMALL, MIXED:
             compare("malloc", mask, threads, pattern, all_peers=True)
     compare("malloc", MIXED, 64)
+    compare_linked(MIXED)
     for call in "calloc", "realloc", "new":
         compare(call, MIXED, 1)
     if wanted("mmap"):
