@@ -206,8 +206,9 @@ const struct blindness *name_blindness(enum blind blind)
         [BLIND_32_BIT] = {"32-bit", "is a 32-bit program", "build it for x86-64"},
         [BLIND_OTHER_LIBC] = {"musl", "uses a libc that heaptrend does not know",
                               "build it against glibc or musl"},
-        [BLIND_GO] = {"go", "is a Go program without cgo, which never calls malloc",
-                      "use Go's own heap profile (runtime/pprof)"},
+        [BLIND_GO] =
+            {"go", "is a Go program that has no cgo or is statically linked",
+             "use Go's own heap profile (runtime/pprof), and for C memory link it dynamically"},
         [BLIND_OWN_ALLOCATOR] = {"own-allocator",
                                  "has an allocator linked into its executable that heaptrend "
                                  "cannot redirect",
