@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 static volatile sig_atomic_t guards, faults;
+/* What becomes of a SIGBUS that is no guard's. */
+static struct sigaction earlier;
 
 static void fill_page(int number, siginfo_t *info, void *context)
 {
@@ -18,7 +20,7 @@ static void fill_page(int number, siginfo_t *info, void *context)
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED) {
         faults++;
     } else {
-        signal(number, SIG_DFL);
+        sigaction(number, &earlier, NULL);
         raise(number);
     }
     errno = cause;
@@ -27,7 +29,11 @@ static void fill_page(int number, siginfo_t *info, void *context)
 /* For good, since doing and undoing it would take as long as naming a frame does. */
 static void catch_faults(void)
 {
-    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = fill_page, .sa_flags = SA_SIGINFO}, NULL);
+    struct sigaction replaced;
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = fill_page, .sa_flags = SA_SIGINFO},
+              &replaced);
+    if (replaced.sa_sigaction != fill_page)
+        earlier = replaced;
     /* The kernel kills for a fault that is blocked, and a mask is inherited. */
     sigset_t only;
     sigemptyset(&only);

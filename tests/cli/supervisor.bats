@@ -87,9 +87,10 @@ teardown() {
 
 @test "after a crash of the supervisor, signals are still passed on, and run ends with the program's status" {
     for fault in SEGV BUS ILL; do
-        start crashed heaptrend run -o "$fault.ht" families burst 1
+        start crashed heaptrend run -o "$fault.ht" families one_block 50
         socket=$(socket_of "$(<crashed.pid)")
-        eventually lasts "$fault" 0.1
+        # By then it has named frames, for which it handles SIGBUS in its own way.
+        eventually holds '.sites | any(.site.function == "one_block")' report "$fault.ht"
         kill "-$fault" "$(<crashed.job)"
         eventually grep -q 'the supervisor has failed' crashed.log
         kill -USR1 "$(<crashed.job)"

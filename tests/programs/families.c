@@ -174,5 +174,14 @@ static void large_heap(double seconds)
     leak_mappings(seconds);
 }
 
-MODES(MODE(leak_blocks), MODE(burst), MODE(pass_descriptor), MODE(reaper), MODE(main_exits),
-      MODE(child_of_a_late_thread), MODE(guarded), MODE(two_leaks), MODE(large_heap))
+/* Its block is too large to go unsampled. */
+static void one_block(double megabytes)
+{
+    filled(malloc((size_t)(megabytes * 1e6)), 1);
+    wait_for_the_test();
+    exit(OWN_STATUS);
+}
+
+MODES(MODE(leak_blocks), MODE(one_block), MODE(burst), MODE(pass_descriptor), MODE(reaper),
+      MODE(main_exits), MODE(child_of_a_late_thread), MODE(guarded), MODE(two_leaks),
+      MODE(large_heap))
