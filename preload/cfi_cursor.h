@@ -30,7 +30,7 @@ static inline uint8_t byte(struct cursor *cursor)
 
 static inline uint64_t extend_sign(uint64_t value, unsigned bits)
 {
-    return bits < 64 && value >> (bits - 1) ? value | UINT64_MAX << bits : value;
+    return bits && bits < 64 && value >> (bits - 1) ? value | UINT64_MAX << bits : value;
 }
 
 static inline uint64_t fixed(struct cursor *cursor, unsigned bytes)

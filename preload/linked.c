@@ -117,7 +117,8 @@ static bool code_is(bool patched)
     for (const struct linked_patch *patch = plan.patches; patch < plan.patches + plan.patch_count;
          patch++)
         if (rebind_object_at(in_program(patch->address)) != symbols_program() ||
-            memcmp(in_program(patch->address), patched ? patch->after : patch->before, patch->size))
+            memcmp(in_program(patch->address), patched ? patch->after : patch->before,
+                   patch->size) != 0)
             return false;
     return true;
 }

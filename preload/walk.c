@@ -168,7 +168,7 @@ static uintptr_t sp_after_record(uintptr_t record, uintptr_t fp, uint32_t rule)
 {
     long cfa_words = rule >> RULE_CFA_SHIFT;
     long fp_slot = machine_unpack_slots(rule % RULE_FROM_FP, cfa_words).fp;
-    if (MACHINE_RECORD_ON_TOP || !cfa_words || !fp_slot || (rule & RULE_FROM_FP))
+    if (!cfa_words || !fp_slot || (rule & RULE_FROM_FP) || MACHINE_RECORD_ON_TOP)
         return record + 16;
     return fp - (uintptr_t)(cfa_words - fp_slot) * 8;
 }

@@ -52,8 +52,12 @@ void *array_grow(void *items, uint32_t *room, size_t item_size) __attribute__((r
 
 /* Appends zeroed items until there are at least `wanted`. */
 #define EXTEND(array, wanted)                                                                      \
-    while ((array).count < (wanted))                                                               \
-    PUSH(array, (__typeof__(*(array).items)){0})
+    do {                                                                                           \
+        if (!(array).items)                                                                        \
+            (array).items = array_grow(NULL, &(array).room, ITEM_SIZE(array));                     \
+        while ((array).count < (wanted))                                                           \
+            PUSH(array, (__typeof__(*(array).items)){0});                                          \
+    } while (0)
 
 /* Leaves room for just this many, which must be no fewer than it has. */
 #define SET_ROOM(array, wanted)                                                                    \

@@ -36,7 +36,7 @@ static void add_parts(const struct places *places, const struct survey *survey,
         for (uint32_t i = 0; growth.rule && i < part->stacks.count; i++)
             PUSH(growing, part->stacks.items[i]);
     }
-    if (!established)
+    if (!established || !growing.count)
         return;
     const struct alloc_stack *head = growing.items[0];
     FOR_EACH(stack, growing) {

@@ -110,7 +110,7 @@ static branch_list branches_at(const struct grouping *grouping, const struct jun
         struct cluster *cluster = cluster_of(grouping, stack);
         if (thin_only && cluster->flagged)
             continue;
-        if (!cluster->branch) {
+        if (!cluster->branch || !branches.count) {
             PUSH(branches, (struct branch){cluster, stack->path->places[passage->at]});
             cluster->branch = branches.count;
         }
@@ -148,7 +148,7 @@ static bool dispatches(const struct grouping *grouping, const struct junction *j
         if (passage->at == passage->stack->position || line->several_calls)
             continue;
         uint32_t number = intern_number(&lines, &line, sizeof(const struct place *));
-        if (number == firsts.count)
+        if (number >= firsts.count)
             PUSH(firsts, passage);
         const struct passage *first = firsts.items[number];
         if (passage_place(grouping, first, -1)->function !=

@@ -48,7 +48,7 @@ static uint64_t number_at(struct bytes bytes, uint64_t offset, size_t size)
 {
     uint64_t number = 0;
     bytes = after(bytes, offset);
-    if (bytes.size < size)
+    if (!bytes.start || bytes.size < size)
         return UINT64_MAX >> (64 - 8 * size);
     memcpy(&number, bytes.start, size);
     return number;
@@ -129,7 +129,7 @@ static bool find_module(struct go_tables *tables, const struct image *image, uin
 {
     struct bytes bytes = loaded_at(image, address);
     uint64_t count = bytes.size / sizeof(uint64_t);
-    if (count < MODULE_WORDS)
+    if (!bytes.start || count < MODULE_WORDS)
         return false;
     AUTO_FREE uint64_t *words = xmalloc(count * sizeof *words);
     memcpy(words, bytes.start, count * sizeof *words);

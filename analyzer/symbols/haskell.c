@@ -146,16 +146,17 @@ const struct heap_words heap_words = {
                 "--disable-executable-stripping or stack's --no-strip, and with -g for lines.\n",
     .advice =
         {
-            [SORT_THUNK] = "Next: evaluate the value before it is stored: a strict field, a bang, "
-                           "modifyIORef', or a Strict map.",
+            [SORT_THUNK] = ("Next: evaluate the value before it is stored: a strict field, a bang, "
+                            "modifyIORef', or a Strict map."),
             [SORT_STACK] = "Next: see that these threads end, and that a loop calls itself last.",
             [SORT_PINNED_UNUSED] = "Next: copy the slices that are kept, or keep ShortByteStrings.",
             [SORT_DEAD_WEAK] =
-                "Its ForeignPtrs are dead, but their finalizers wait for a major collection, which "
-                "C memory does not bring on.\n     Next: call finalizeForeignPtr, use "
-                "mallocForeignPtrBytes, or call performMajorGC.",
+                ("Its ForeignPtrs are dead, but their finalizers wait for a major collection, "
+                 "which "
+                 "C memory does not bring on.\n     Next: call finalizeForeignPtr, use "
+                 "mallocForeignPtrBytes, or call performMajorGC."),
             [SORT_SPARE] =
-                "GHC's runtime holds it free, as room to copy the heap into.\n     Next: try +RTS "
-                "-c or -F1.5. --disable-delayed-os-memory-return shows what it gives back.",
+                ("GHC's runtime holds it free, as room to copy the heap into.\n     Next: try +RTS "
+                 "-c or -F1.5. --disable-delayed-os-memory-return shows what it gives back."),
         },
 };

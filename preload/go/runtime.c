@@ -33,7 +33,9 @@ static uintptr_t word_at(struct bounds *checked, uintptr_t address)
 {
     if (!bounds_hold(*checked, address))
         *checked = (struct bounds){address & -PAGE_BYTES, address & -PAGE_BYTES};
-    return address % 8 == 0 && bounds_reach_up(checked, address) ? *(const uintptr_t *)address : 0;
+    return address && address % 8 == 0 && bounds_reach_up(checked, address)
+               ? *(const uintptr_t *)address
+               : 0;
 }
 
 /* From the innermost frame pointer to the top of the goroutine's stack; empty if there is none. */

@@ -2,9 +2,9 @@
 load common
 
 setup_file() {
-    local build=(cc -D_GNU_SOURCE -O2 -g -fno-builtin "$BATS_TEST_DIRNAME/../programs/bypass.c")
-    "${build[@]}" -o bypass
-    "${build[@]}" -DPLUGIN -shared -fPIC -o libbypass.so
+    local compile=(cc -D_GNU_SOURCE -O2 -g -fno-builtin "$BATS_TEST_DIRNAME/../programs/bypass.c")
+    "${compile[@]}" -o bypass
+    "${compile[@]}" -DPLUGIN -shared -fPIC -o libbypass.so
     cc -D_GNU_SOURCE -shared -fPIC -o libbetween.so -x c - <<<'#include <dlfcn.h>
         void *calloc(unsigned long count, unsigned long size) {
             return ((__typeof__(&calloc))dlsym(RTLD_NEXT, "calloc"))(count, size);

@@ -115,8 +115,8 @@ essentials() {
 @test "heaptrack: a great many stacks are shortened, and no byte is lost" {
     cc -O2 -g -fno-builtin "$BATS_TEST_DIRNAME/../programs/imports/stacks.c" -o stacks
     heaptrack -o most ./stacks 260000 1
-    heaptrend report --format folded --sort live most.* >folded 2>notes
-    [[ $(awk '/branch/ { bytes += $NF } END { print bytes }' folded) == 260000000 ]]
+    heaptrend report --format folded --sort live most.* >stacks.txt 2>notes
+    [[ $(awk '/branch/ { bytes += $NF } END { print bytes }' stacks.txt) == 260000000 ]]
     grep 'only the innermost 16 frames' notes
 }
 

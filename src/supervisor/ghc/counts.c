@@ -128,7 +128,7 @@ void counts_enter_trace(struct counts *counts, const struct links *links, double
     counts->traced.count = 0;
     FOR_EACH(tally, links->tallies) {
         double bytes = (double)sum_of_ages(tally->bytes);
-        if (bytes <= 0 || tally->sort >= GHC_SORTS)
+        if (bytes <= 0 || tally->sort >= GHC_SORTS || !links->all.items)
             continue;
         struct band sort = sort_of(counts->names, tally->sort, tally->code, tally->function);
         struct portion_traced portion = {sort,

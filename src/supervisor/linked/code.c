@@ -13,11 +13,11 @@ void code_index(struct code *code)
     SORT(code->symbols, by_start);
     FOR_EACH(symbol, code->symbols) {
         uint64_t offset = symbol->start - code->start;
-        struct function *last = code->functions.count ? &LAST(code->functions) : NULL;
-        if (last && last->start == symbol->start) {
+        struct function none = {0}, *last = code->functions.count ? &LAST(code->functions) : &none;
+        if (last->start == symbol->start) {
             last->symbol_count++;
         } else if (offset < code->size && symbol->size && symbol->size <= code->size - offset) {
-            if (last && last->end > symbol->start)
+            if (last->end > symbol->start)
                 last->end = symbol->start;
             PUSH(code->functions,
                  (struct function){symbol->start, symbol->start + symbol->size, symbol, 1});
