@@ -152,8 +152,7 @@ const struct heap_words heap_words = {
             [SORT_PINNED_UNUSED] = "Next: copy the slices that are kept, or keep ShortByteStrings.",
             [SORT_DEAD_WEAK] =
                 ("Its ForeignPtrs are dead, but their finalizers wait for a major collection, "
-                 "which "
-                 "C memory does not bring on.\n     Next: call finalizeForeignPtr, use "
+                 "which C memory does not bring on.\n     Next: call finalizeForeignPtr, use "
                  "mallocForeignPtrBytes, or call performMajorGC."),
             [SORT_SPARE] =
                 ("GHC's runtime holds it free, as room to copy the heap into.\n     Next: try +RTS "

@@ -324,9 +324,8 @@ static struct fit fit_plateau(const struct survivors *survivors, struct window w
            early = survivors_between(survivors, start, start + width / 2).bytes;
     /* Only long lives justify the short fit that they leave, in which a cache seems not to fill. */
     bool lives_long = start >= width / 2 || freed_old(history, start, width / 5) > early / 8;
-    double longest = lives_long && !window.trailing ? LONGEST_LIFE : LONGEST_LIFE / 2;
-    /* A pool's stacks were picked for their survivors, so among many ages one fits by chance. */
-    longest = window.pooled ? 2 * SHORTEST_LIFE : longest;
+    double longest =
+        lives_long && !window.trailing && !window.pooled ? LONGEST_LIFE : LONGEST_LIFE / 2;
     for (double life = SHORTEST_LIFE;; life = fmin(life * 2, longest)) {
         struct fit fit = fit_older(survivors, window, life * width);
         fit.spread =
