@@ -78,6 +78,7 @@ struct forecast {
     double rate;        /* bytes a minute that the kernel charges, at the end */
     double limit, peak; /* bytes; the peak recurs on top of the floor */
     double minutes_left;
+    bool is_total; /* or else the rate is only what the findings add to the total */
 };
 
 enum outcome { OUTCOME_LEAK, OUTCOME_GROWING, OUTCOME_STEADY, OUTCOME_TOO_EARLY };

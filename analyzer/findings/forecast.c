@@ -36,8 +36,7 @@ static struct forecast forecast_of(const struct analysis *analysis, const struct
                                                                 lead->trend.growth.changed_ms)));
     struct slope slope = since < timeline->busy_ms ? floor_slope(total, since, timeline->busy_ms)
                                                    : (struct slope){0};
-    /* A rise to the peaks' high-water mark will stop, and only the findings' share of it goes on.
-     */
+    /* A rise to the peaks' high-water mark will stop, and only the findings' share goes on. */
     if (slope.margin < slope.rate / 2)
         rate = peak_room ? fmin(slope.rate, rate * peak_room) : slope.rate;
     AUTO_FREE double *floor = history_piled(total, &(struct growth){0}, timeline->ms);
@@ -47,7 +46,8 @@ static struct forecast forecast_of(const struct analysis *analysis, const struct
         peak = greater(peak, total->epochs[tick].live - floor[tick]);
     /* The cgroup's use includes the run's own, as that stood when it was read. */
     double room = limit - fmax((double)lead->process->memory_used, floor[timeline->last] + peak);
-    return room > 0 ? (struct forecast){rate, limit, peak, room / rate} : (struct forecast){0};
+    return room > 0 ? (struct forecast){rate, limit, peak, room / rate, rate == slope.rate}
+                    : (struct forecast){0};
 }
 
 bool run_total_forecast(const struct run_total *total, struct analysis *analysis)

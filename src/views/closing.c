@@ -151,7 +151,10 @@ static void write_forecast(FILE *out, const struct analysis *analysis)
         goes_on |= site->kind != KIND_COPY_ON_WRITE && !equals(site->reason->name, "runaway");
     if (!goes_on || forecast->minutes_left <= 0 || forecast->minutes_left > YEAR_MINUTES)
         return;
-    fprintf(out, "If RSS as a whole goes on rising by %s, ", say_rate(forecast->rate).text);
+    fprintf(out,
+            forecast->is_total ? "If RSS as a whole goes on rising by %s, "
+                               : "If this growth goes on adding %s to RSS, ",
+            say_rate(forecast->rate).text);
     if (forecast->peak > forecast->limit * TOTAL_RISE_SHARE)
         fprintf(out, "with peaks of %s on top, ", say_bytes(forecast->peak).text);
     fprintf(out, "it reaches the memory limit of %s in %s", say_bytes(forecast->limit).text,
