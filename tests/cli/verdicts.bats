@@ -35,7 +35,7 @@ says() {
 
 @test "a heap's rise to the room that its peaks need is not carried on into the time to the limit" {
     holds '.charged_bytes_per_minute.total > 10 * .findings[0].bytes_per_minute' report thunks.ht
-    says thunks '^If RSS as a whole goes on rising by [1-3][0-9] MB/min'
+    says thunks '^If this growth goes on adding [1-3][0-9] MB/min to RSS'
 }
 
 @test "a short run is too early to say" {
