@@ -2,6 +2,7 @@
  * Objects are marked as conservatively as any other block, so no type needs to be known. But every
  * container is on one list of the cycle collector's, and a weak reference points to its object as a
  * strong one would. Those edges are weak, or they would be the shortest way to nearly everything.
+ * So are those from beyond an object's fields, where an earlier object's pointers are left.
  */
 #include "scan/python/heap.h"
 
@@ -84,8 +85,9 @@ static bool keeps_edge(struct scan_runtime *runtime, struct scan_state *scan, st
         heap->block = block.start;
         heap->object = python_object_in(&heap->reader, block);
         heap->is_dead = !object->address && python_holds_dead(&heap->reader, block);
+        heap->pointers_end = python_pointers_end(&heap->reader, object);
     }
-    if (heap->is_dead)
+    if (heap->is_dead || source + sizeof source > heap->pointers_end)
         *kind = EDGE_WEAK;
     if (!object->address)
         return true;

@@ -19,6 +19,7 @@ struct python_heap {
     /* The block whose edges are being read. */
     uint64_t block;
     struct python_object object;
+    uint64_t pointers_end;
     bool is_dead;
 };
 

@@ -75,6 +75,21 @@ static bool leads_to_type(struct python_reader *reader, uint64_t address)
     return false;
 }
 
+/*
+ * Some objects have pointers beyond their stated size: inline values, a generator's frame, and the
+ * __dict__ or the hidden fields that follow the items in a subclass.
+ */
+static void read_sizes(struct python_reader *reader, struct python_type *type)
+{
+    uint32_t item_bytes = (uint32_t)python_read(reader, type->address + TYPE_ITEM_SIZE);
+    uint64_t base = python_read(reader, type->address + TYPE_BASE);
+    bool is_subclass = base && python_read(reader, base + TYPE_BASE);
+    if (type->has_inline_values || (item_bytes && (is_subclass || type->sort == SORT_FRAME)))
+        return;
+    type->field_bytes = (uint32_t)python_read(reader, type->address + PYTHON_TYPE_BASIC_SIZE);
+    type->item_bytes = item_bytes < sizeof(uint64_t) ? 0 : item_bytes;
+}
+
 static struct python_type read_type(struct python_reader *reader, uint64_t address)
 {
     uint64_t meta = python_read(reader, address + PYTHON_OBJECT_TYPE);
@@ -86,14 +101,16 @@ static struct python_type read_type(struct python_reader *reader, uint64_t addre
                        : minor < 12 ? FLAG_MANAGED_DICT
                                     : FLAG_MANAGED_DICT | FLAG_MANAGED_WEAK_LIST;
     bool has_links = flags & FLAG_COLLECTED;
-    return (struct python_type){.address = address,
-                                .is_type = flags & FLAG_READY,
-                                .is_class = flags & FLAG_HEAP_TYPE,
-                                .has_links = has_links,
-                                .has_inline_values = minor >= 13 && flags & FLAG_INLINE_VALUES,
-                                .head_bytes = (has_links ? PYTHON_LINKS_BYTES : 0) +
-                                              (flags & managed ? MANAGED_BYTES : 0),
-                                .sort = sort_of(reader, address)};
+    struct python_type type = {.address = address,
+                               .is_type = flags & FLAG_READY,
+                               .is_class = flags & FLAG_HEAP_TYPE,
+                               .has_links = has_links,
+                               .has_inline_values = minor >= 13 && flags & FLAG_INLINE_VALUES,
+                               .head_bytes = (has_links ? PYTHON_LINKS_BYTES : 0) +
+                                             (flags & managed ? MANAGED_BYTES : 0),
+                               .sort = sort_of(reader, address)};
+    read_sizes(reader, &type);
+    return type;
 }
 
 static struct python_object read_object(struct python_reader *reader, uint64_t address,
@@ -114,6 +131,20 @@ static struct python_object read_object(struct python_reader *reader, uint64_t a
 struct python_object python_object_at(struct python_reader *reader, uint64_t address)
 {
     return read_object(reader, address, false);
+}
+
+uint64_t python_pointers_end(struct python_reader *reader, const struct python_object *object)
+{
+    const struct python_type *type = &object->type;
+    if (type->sort == SORT_STRING) {
+        uint8_t state = (uint8_t)scan_field(reader->scan, object->address + PYTHON_STRING_STATE, 1);
+        if (python_character_bytes(state))
+            return object->address + python_text_offset(&reader->layout, state);
+    }
+    if (!type->field_bytes)
+        return UINT64_MAX;
+    return object->address + type->field_bytes +
+           type->item_bytes * python_read(reader, object->address + PYTHON_OBJECT_SIZE);
 }
 
 bool python_holds_dead(struct python_reader *reader, struct stretch block)

@@ -8,6 +8,7 @@
 
 /* Offsets in bytes that no release from 3.9 on has changed. */
 enum {
+    TYPE_ITEM_SIZE = 40,
     TYPE_FLAGS = 168,
     TYPE_MEMBERS = 240,
     TYPE_BASE = 256,
@@ -38,6 +39,8 @@ struct python_type {
     bool has_links, has_inline_values;
     uint8_t head_bytes; /* that lie ahead of each of its objects, in the same block */
     enum python_sort sort;
+    /* The size of its objects' fields, or 0 if unknown, and of each item that may be a pointer. */
+    uint32_t field_bytes, item_bytes;
 };
 
 struct python_object {
@@ -61,6 +64,9 @@ struct python_object python_object_at(struct python_reader *reader, uint64_t add
 
 /* The object that a block holds. Many hold only an object's table or its items. */
 struct python_object python_object_in(struct python_reader *reader, struct stretch block);
+
+/* Where the words that may be its pointers end. Beyond lie its text, its data or padding. */
+uint64_t python_pointers_end(struct python_reader *reader, const struct python_object *object);
 
 /* Whether it holds a container that waits to be reused, and whose pointers are thus stale. */
 bool python_holds_dead(struct python_reader *reader, struct stretch block);

@@ -39,8 +39,18 @@ def texts():
     return [text_of(number) for number in range(2000)]
 
 
+def leave_address(value):
+    """As data, and in a tuple's padding, where an earlier object might have left it. Neither owns the value."""
+    global AS_BYTES, AS_TEXT, PADDED
+    AS_BYTES = id(value).to_bytes(8, "little")
+    AS_TEXT = AS_BYTES.decode("latin-1")
+    PADDED = tuple([None] * (1 if sys.getsizeof((None,)) % 16 else 2))
+    ctypes.memmove(id(PADDED) + PADDED.__sizeof__(), AS_BYTES, 8)
+
+
 def work(is_ready):
     batch = texts()
+    leave_address(batch)
     is_ready.set()
     threading.Event().wait()
     return batch
