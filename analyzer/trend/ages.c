@@ -91,7 +91,6 @@ struct fit {
     double centre;  /* of the births, from 0 to 1; a steady leak has 0.5 */
     double variance;
     bool spread; /* each quarter has its share */
-    int empty_parts;
 };
 
 static struct fit fit_span(const struct survivors *survivors, double from_ms, double until_ms)
@@ -105,7 +104,6 @@ static struct fit fit_span(const struct survivors *survivors, double from_ms, do
     fit.spread = true;
     for (int i = 0; i < PARTS; i++) {
         fit.centre += (upto[i + 1] - upto[i]) / total * (i + 0.5) / PARTS;
-        fit.empty_parts += upto[i + 1] - upto[i] < total / PARTS / 16;
         if (i % 2 == 0)
             scatter += pow(upto[i + 2] - upto[i] - total / 8, 2) * 8 / 7;
         if (i % 4 == 0)
@@ -153,7 +151,7 @@ static bool is_lull(const struct survivors *survivors, const struct fit *fit, do
                     double until_ms)
 {
     double scale = (until_ms - from_ms) / (fit->until_ms - fit->from_ms);
-    return scale * fit->samples >= 5 &&
+    return scale * fit->samples >= LULL_SAMPLES &&
            survivors_between(survivors, from_ms, until_ms).bytes <=
                scale * fit->mass.bytes * LULL_PACE &&
            until_ms - from_ms > 1.5 * longest_gap(survivors->history, fit->from_ms, fit->until_ms);
@@ -230,6 +228,29 @@ static double find_end(const struct survivors *survivors, struct fit *fit)
     return stop;
 }
 
+/*
+ * A leak's blocks are born whatever else is alive. A stack that frees its newest block first has
+ * survivors too, but none that was born while it held a block that it freed later.
+ */
+static bool frees_newest_first(const struct history *history, const struct fit *fit)
+{
+    const struct timeline *timeline = history->timeline;
+    uint32_t last = timeline_tick(timeline, fit->until_ms);
+    /* The time for which such a block was held, and the survivors that were born in that time. */
+    double held_ms = 0, born = 0, kept_bytes = history->epochs[0].kept.bytes;
+    for (uint32_t epoch = 1; epoch <= last; epoch++) {
+        const struct moment *moment = &history->epochs[epoch];
+        kept_bytes += moment->kept.bytes;
+        /* The two sums are rounded differently. */
+        if (timeline->ms[epoch] > fit->from_ms && moment->low > kept_bytes * 1.001) {
+            held_ms += timeline->ms[epoch] - timeline->ms[epoch - 1];
+            born += moment->kept.samples;
+        }
+    }
+    double expected = fit->mass.samples * held_ms / (fit->until_ms - fit->from_ms);
+    return expected >= LULL_SAMPLES && born <= expected * LULL_PACE;
+}
+
 static bool is_convincing(const struct survivors *survivors, struct window window,
                           const struct fit *fit)
 {
@@ -245,7 +266,7 @@ static bool is_convincing(const struct survivors *survivors, struct window windo
     bool wanders = churns && middling > 1.1 * freed_old(history, window.start_ms, width / 32);
     bool clumped = fit->variance > 2 * fit->mass.squares &&
                    pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance;
-    if (wanders && (clumped || fit->empty_parts > 1 + 96 / fit->samples))
+    if (wanders && (clumped || frees_newest_first(history, fit)))
         return false;
     /* The fit leaves out young blocks. Without any, it is a cache that filled some time ago. */
     double busy_ms = history->timeline->busy_ms;
