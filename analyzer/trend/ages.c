@@ -236,19 +236,21 @@ static bool frees_newest_first(const struct history *history, const struct fit *
 {
     const struct timeline *timeline = history->timeline;
     uint32_t last = timeline_tick(timeline, fit->until_ms);
-    /* The time for which such a block was held, and the survivors that were born in that time. */
-    double held_ms = 0, born = 0, kept_bytes = history->epochs[0].kept.bytes;
-    for (uint32_t epoch = 1; epoch <= last; epoch++) {
+    double rate = fit->mass.bytes / (fit->until_ms - fit->from_ms), kept_bytes = 0;
+    /* Samples of survivors, while such a block was held. Peaks make each stand for more bytes. */
+    double born = 0, due = 0, usual = fit->mass.bytes / fit->mass.samples, weight = usual;
+    for (uint32_t epoch = 0; epoch <= last; epoch++) {
         const struct moment *moment = &history->epochs[epoch];
         kept_bytes += moment->kept.bytes;
+        if (moment->allocated.samples > 0)
+            weight = fmax(moment->allocated.bytes / moment->allocated.samples, usual);
         /* The two sums are rounded differently. */
-        if (timeline->ms[epoch] > fit->from_ms && moment->low > kept_bytes * 1.001) {
-            held_ms += timeline->ms[epoch] - timeline->ms[epoch - 1];
+        if (epoch && timeline->ms[epoch] > fit->from_ms && moment->low > kept_bytes * 1.001) {
+            due += rate * (timeline->ms[epoch] - timeline->ms[epoch - 1]) / weight;
             born += moment->kept.samples;
         }
     }
-    double expected = fit->mass.samples * held_ms / (fit->until_ms - fit->from_ms);
-    return expected >= LULL_SAMPLES && born <= expected * LULL_PACE;
+    return due >= LULL_SAMPLES && born <= due * LULL_PACE;
 }
 
 static bool is_convincing(const struct survivors *survivors, struct window window,
