@@ -91,6 +91,7 @@ struct fit {
     double centre;  /* of the births, from 0 to 1; a steady leak has 0.5 */
     double variance;
     bool spread; /* each quarter has its share */
+    int empty_parts;
 };
 
 static struct fit fit_span(const struct survivors *survivors, double from_ms, double until_ms)
@@ -104,6 +105,7 @@ static struct fit fit_span(const struct survivors *survivors, double from_ms, do
     fit.spread = true;
     for (int i = 0; i < PARTS; i++) {
         fit.centre += (upto[i + 1] - upto[i]) / total * (i + 0.5) / PARTS;
+        fit.empty_parts += upto[i + 1] - upto[i] < total / PARTS / 16;
         if (i % 2 == 0)
             scatter += pow(upto[i + 2] - upto[i] - total / 8, 2) * 8 / 7;
         if (i % 4 == 0)
@@ -151,7 +153,7 @@ static bool is_lull(const struct survivors *survivors, const struct fit *fit, do
                     double until_ms)
 {
     double scale = (until_ms - from_ms) / (fit->until_ms - fit->from_ms);
-    return scale * fit->samples >= LULL_SAMPLES &&
+    return scale * fit->samples >= 5 &&
            survivors_between(survivors, from_ms, until_ms).bytes <=
                scale * fit->mass.bytes * LULL_PACE &&
            until_ms - from_ms > 1.5 * longest_gap(survivors->history, fit->from_ms, fit->until_ms);
@@ -228,31 +230,6 @@ static double find_end(const struct survivors *survivors, struct fit *fit)
     return stop;
 }
 
-/*
- * A leak's blocks are born whatever else is alive. A stack that frees its newest block first has
- * survivors too, but none that was born while it held a block that it freed later.
- */
-static bool frees_newest_first(const struct history *history, const struct fit *fit)
-{
-    const struct timeline *timeline = history->timeline;
-    uint32_t last = timeline_tick(timeline, fit->until_ms);
-    double rate = fit->mass.bytes / (fit->until_ms - fit->from_ms), kept_bytes = 0;
-    /* Samples of survivors, while such a block was held. Peaks make each stand for more bytes. */
-    double born = 0, due = 0, usual = fit->mass.bytes / fit->mass.samples, weight = usual;
-    for (uint32_t epoch = 0; epoch <= last; epoch++) {
-        const struct moment *moment = &history->epochs[epoch];
-        kept_bytes += moment->kept.bytes;
-        if (moment->allocated.samples > 0)
-            weight = fmax(moment->allocated.bytes / moment->allocated.samples, usual);
-        /* The two sums are rounded differently. */
-        if (epoch && timeline->ms[epoch] > fit->from_ms && moment->low > kept_bytes * 1.001) {
-            due += rate * (timeline->ms[epoch] - timeline->ms[epoch - 1]) / weight;
-            born += moment->kept.samples;
-        }
-    }
-    return due >= LULL_SAMPLES && born <= due * LULL_PACE;
-}
-
 static bool is_convincing(const struct survivors *survivors, struct window window,
                           const struct fit *fit)
 {
@@ -268,7 +245,7 @@ static bool is_convincing(const struct survivors *survivors, struct window windo
     bool wanders = churns && middling > 1.1 * freed_old(history, window.start_ms, width / 32);
     bool clumped = fit->variance > 2 * fit->mass.squares &&
                    pow(fit->mass.bytes, 2) < LEAST_DOUBTED_SAMPLES * fit->variance;
-    if (wanders && (clumped || frees_newest_first(history, fit)))
+    if (wanders && (clumped || fit->empty_parts > 1 + 96 / fit->samples))
         return false;
     /* The fit leaves out young blocks. Without any, it is a cache that filled some time ago. */
     double busy_ms = history->timeline->busy_ms;

@@ -43,7 +43,6 @@
 #define LEAST_CENTRE 0.35        /* (s) of their births; a leak has 0.5, a filling cache less */
 #define LEAST_POOLED_CENTRE 0.41 /* (s) */
 #define LULL_PACE (1. / 8)       /* (s) of a leak's pace: it has not begun, or has stopped */
-#define LULL_SAMPLES 5           /* (p) that were due, for their absence to be beyond chance */
 #define STOPPED_SHARE (1. / 6)   /* (r) a leak that has stopped for so long is past */
 #define CHANGE_ERRORS 4          /* (s) by which a rate must differ to have changed, */
 #define CHANGE_RATIO 1.5         /* (c) and by this factor */

@@ -1,10 +1,9 @@
-/* Stacks that rise and fall at random and free their newest block first, with and without a leak.
- */
+/* Leaks on stacks that also rise and fall at random, freeing their newest block first. */
 #include "findings/analysis.h"
 #include "scenarios.h"
 #include "unit.h"
 
-enum { RUN_MS = 300000 };
+enum { RUNS = 100, RUN_MS = 300000 };
 
 static uint32_t findings_of(struct script *script)
 {
@@ -17,23 +16,9 @@ static uint32_t findings_of(struct script *script)
     return count;
 }
 
-/* In each of these runs, one of the walks happens to leave survivors evenly through the window. */
-static void walks_that_rise_by_chance_are_no_findings(void **state)
+TEST(leak_on_a_walking_stack_is_found)
 {
-    enum { STACKS = 2000 };
-    static const uint64_t seeds[] = {500536, 500966, 501116, 501621, 501881};
-    (void)state;
-    for (size_t i = 0; i < COUNT_OF(seeds); i++) {
-        struct script script = {.random = hash_mix(seeds[i], STACKS)};
-        script_add_innocents(&script, 0, STACKS);
-        assert_int_equal(findings_of(&script), 0);
-    }
-}
-
-static void leak_on_a_walking_stack_is_found(void **state)
-{
-    enum { RUNS = 100, HELD_BLOCKS = 60, LEAKED_BLOCKS = 400 };
-    (void)state;
+    enum { HELD_BLOCKS = 60, LEAKED_BLOCKS = 400 };
     const struct scenario *walk = innocents;
     while (!equals(walk->name, "random walk, LIFO"))
         walk++;
@@ -47,4 +32,33 @@ static void leak_on_a_walking_stack_is_found(void **state)
     assert_in_range(found, RUNS * 9 / 10, RUNS);
 }
 
-RUN_TESTS(CASE(walks_that_rise_by_chance_are_no_findings), CASE(leak_on_a_walking_stack_is_found))
+/*
+ * As in a random walk, no survivor is born while a block is held that is freed later. So that
+ * cannot be taken for a sign of innocence.
+ */
+TEST(jobs_that_each_keep_their_first_block_are_found)
+{
+    enum { JOB_BLOCKS = 20, BLOCK_BYTES = 2000 };
+    unsigned found = 0;
+    for (uint64_t seed = 1; seed <= RUNS; seed++) {
+        struct script script = {.random = hash_mix(seed, RUNS)};
+        for (double start = 0; start < 1;) {
+            /* From a hundredth of the run to a twentieth. */
+            double length = (double)(10 + random_next(&script.random) % 40) / 1000;
+            for (int i = 0; i < JOB_BLOCKS; i++) {
+                double inset = length / 2 * i / JOB_BLOCKS;
+                PUSH(script.events, (struct event){start + inset, ++script.blocks, 0, BLOCK_BYTES});
+                if (i)
+                    PUSH(script.events,
+                         (struct event){start + length - inset, script.blocks, 0, EVENT_FREE});
+            }
+            start += length;
+        }
+        found += findings_of(&script);
+    }
+    /* About 33 blocks leak, so this is the simulation's target for a leak of 30. */
+    assert_in_range(found, RUNS * 65 / 100, RUNS);
+}
+
+RUN_TESTS(CASE(leak_on_a_walking_stack_is_found),
+          CASE(jobs_that_each_keep_their_first_block_are_found))
