@@ -31,7 +31,8 @@ setup_file() {
     record node node "$SOURCES/keeper.js" buffers 14
     # A perf map would name the caller of a function that has been inlined.
     record node_named node --no-turbo-inlining "${NODE_NAMES[@]}" "$SOURCES/keeper.js" buffers 14
-    record node_heap node "$SOURCES/keeper.js" objects 14
+    # It must outgrow what may be garbage, which it only just reaches in 14 seconds.
+    record node_heap node "$SOURCES/keeper.js" objects 20
     record node_capped node "$SOURCES/keeper.js" capped 14
     record java java Packer 14
     record java_named java "${JAVA_NAMES[@]}" Packer 14

@@ -59,5 +59,6 @@ setup_file() {
     eventually grep -q '^heaptrend_verdict{verdict="leak".*} 1' metered.prom
     rate=$(awk '/^heaptrend_growth_lost_bytes_per_second/ { print int($NF) }' metered.prom)
     kill $!
+    wait $! || true
     ((rate > 50000 && rate < 150000))
 }
