@@ -4,7 +4,9 @@
 
 struct mirror *mirror_new(pid_t pid)
 {
-    struct mirror *mirror = xcalloc(1, sizeof *mirror);
+    /* A page's words are read only once fetched. Clearing them all costs more than most traces. */
+    struct mirror *mirror = xmalloc(sizeof *mirror);
+    memset(mirror, 0, offsetof(struct mirror, words));
     mirror->pid = pid;
     return mirror;
 }
